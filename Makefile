@@ -1,0 +1,45 @@
+# PYTHON makes .venv; `gpu-check` uses it as it is.
+PYTHON ?= python3
+OUT ?= figures
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+# A torch that is already in .venv (a ROCm build, say) is kept.
+PIN = $(shell $(BIN)/python -m pip show --quiet torch 2>/dev/null || echo --constraint constraints.txt)
+
+.PHONY: quickstart setup test test-long lint benchmarks gpu-check
+
+quickstart: .venv/.core
+	$(BIN)/autotune run studies/quickstart.toml
+
+setup: .venv/.everything
+
+test: setup
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-long: setup
+	$(BIN)/python -m pytest -q -m long --timeout 3600
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: setup
+	for name in relay scaling search overhead memory_strength tensor_network sci; do \
+		$(BIN)/python benchmarks/$$name.py --out $(OUT) || exit; done
+
+gpu-check:
+	PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) benchmarks/gpu_check.py --out $(OUT)
+
+.venv/.core: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.everything: .venv/.core constraints.txt
+	$(PIP) $(PIN) --editable '.[all,test,lint]'
+	$(BIN)/python -c 'import triton' 2>/dev/null || $(PIP) triton
+	command -v mpiexec >/dev/null || $(PIP) mpich
+	$(PIP) --only-binary :all: relay-bp==0.2.1
+	touch $@

@@ -1,0 +1,1 @@
+"""An autotuner for quantum HPC kernels."""

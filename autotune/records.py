@@ -1,0 +1,133 @@
+"""What a database holds, as plain data. Every field is made of JSON values; times are ISO 8601 in UTC."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from search_spaces.parameters import Config
+
+Direction = Literal["minimize", "maximize"]
+State = Literal["running", "complete", "pruned", "failed"]
+Cause = Literal[
+    "out_of_memory", "infeasible", "wrong_answer", "error", "crash", "timeout", "no_objective", "interrupted"
+]
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    id: str  # unique across machines
+    name: str
+    workload: str  # a built-in's name, or a class's name without its module
+    device: str  # the model
+    device_count: int
+    problem_hash: str
+    kernel_version: str
+    identity: Mapping[str, str]  # part ("device", "problem", …): its value or hash. Equal identities resume.
+    definition: Mapping[str, Any]  # the study's tables as typed, with --set applied and no module path
+    space: Mapping[str, Mapping[str, Any]]  # parameter: search_spaces.parameters.to_table; pinned ones included
+    default: Config | None
+    objectives: Mapping[str, Direction]  # several: a Pareto front
+    require: Sequence[str]
+    metrics: Mapping[str, Mapping[str, Any]]  # name: the fields of a workloads.contract.Metric
+    charts: Sequence[Mapping[str, Any]]  # the fields of each workloads.contract.Chart
+    snippet: str  # Python that applies the winner
+    environment: Mapping[str, Any]  # device, devices, driver, host_cpu, cores, memory_bytes, versions
+    created: str
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    number: int
+    state: State
+    parameters: Config  # pinned ones included, inactive ones left out
+    proposer: str
+    started: str
+    finished: str | None = None
+    metrics: Mapping[str, float] = field(default_factory=dict)  # pooled over its samples; a pruned trial has them too
+    standard_errors: Mapping[str, float] = field(default_factory=dict)  # of the timings that were repeated
+    scores: Sequence[float] = ()  # what the search was told: one per objective, lower is better
+    violation: float = 0.0  # above 0 where its metrics miss a requirement
+    cause: Cause | None = None
+    error: str | None = None
+    output: str | None = None  # the end of the workers' output, for a failed trial
+    environment: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SampleRecord:
+    id: str  # unique across machines
+    trial: int | None  # None in finals and certificates
+    parameters: Config
+    seed: int
+    stream: str
+    part: int
+    metrics: Mapping[str, float]
+    units: int
+    events: Mapping[str, Sequence[int]]
+    details: Mapping[str, Any]
+    cut_short: bool
+    created: str
+
+
+@dataclass(frozen=True)
+class Finalist:
+    parameters: Config
+    metrics: Mapping[str, float]  # from the finals alone
+    role: Literal["winner", "tie", "front", "beaten", "failed"]  # front: another point of a Pareto front
+    is_default: bool = False
+    gain: Sequence[float] | None = None  # over the default, as (estimate, low, high); above 1 is better
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Winner:
+    """The confirmed result of one run.
+
+    With a certificate, `metrics` also holds `<rate>_upper`, `confidence`, `default_<count>`, and the paired
+    comparison: `only_winner_<count>`, `only_default_<count>` and `paired_p_value`.
+    """
+
+    id: str  # unique across machines
+    study_id: str
+    name: str
+    workload: str
+    device: str
+    problem_hash: str
+    kernel_version: str
+    parameters: Config
+    metrics: Mapping[str, float]
+    verdict: Sequence[str]  # the result in sentences: the gain and its interval, the ties, the bound
+    finalists: Sequence[Finalist]  # the winner and the default among them; empty where no finals were needed
+    details: Mapping[str, Any]  # of the winner's last sample
+    environment: Mapping[str, Any]
+    created: str
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a certificate, stored before its first shot and again when it ends."""
+
+    id: str  # unique across machines; it also names the stream of inputs
+    study_id: str
+    number: int  # from 1, per name, problem and device model
+    parameters: Config
+    default: Config | None
+    count: str  # the metric
+    seed: int
+    units: int
+    part_units: int
+    alpha: float  # its share of the 5%
+    state: Literal["running", "passed", "failed"]
+    created: str
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    verdict: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    """One study, whole."""
+
+    study: StudyRecord
+    trials: Sequence[TrialRecord]
+    winners: Sequence[Winner]  # oldest first
+    attempts: Sequence[Attempt]  # oldest first

@@ -1,0 +1,1 @@
+"""Devices, worker processes, collectives and shared memory. Knows no workload."""

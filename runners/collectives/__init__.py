@@ -1,0 +1,1 @@
+"""Tensor collectives: one interface over gloo, MPI and NCCL."""

@@ -1,0 +1,1 @@
+"""Ready-to-run studies and job scripts; `autotune new` prints them."""

@@ -1,0 +1,1 @@
+"""The Workload contract, the three kernels, and adapters for other programs."""

@@ -1,0 +1,32 @@
+"""The errors that a workload raises on purpose."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class BadInput(ValueError):
+    """The user must change something. The message names the file, the key or line, and the cure."""
+
+
+class Infeasible(Exception):
+    """This configuration cannot run here. It costs the trial, and the workers live on."""
+
+
+class WrongAnswer(Exception):
+    """This configuration ran and gave a wrong result. It costs the trial, and the workers live on."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown `word`: its nearest right spelling, or else all of them."""
+    spellings = {name.lower(): name for name in known}
+    if nearest := difflib.get_close_matches(word.lower(), spellings, n=1):
+        return f"did you mean {spellings[nearest[0]]!r}?"
+    return f"use one of: {', '.join(spellings.values())}" if spellings else "remove it"
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuses, without importing anything, when one of an extra's modules is not installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise BadInput(f"{module} is not installed; in the qhpc-autotune checkout, run: pip install '.[{extra}]'")

@@ -1,0 +1,65 @@
+"""Reading what users write: text files, and the tables of a study."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from workloads.errors import BadInput, suggest
+
+MAX_FILE_BYTES = 2**30
+
+
+class Table(BaseModel):
+    """A table of a study file: no unknown keys, and no guessing at types."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+T = TypeVar("T", bound=Table)
+
+
+def parse_table(model: type[T], table: Mapping[str, Any], where: str) -> T:
+    """Validates `table`, or raises BadInput about its first fault. `where` is its heading, such as "[problem]"."""
+    try:
+        return model.model_validate(dict(table))
+    except ValidationError as invalid:
+        # A misspelt key also shows up as a missing one; the misspelling is the cause.
+        fault = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    key = str(fault["loc"][0]) if fault["loc"] else ""
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if fault["type"] == "extra_forbidden":
+        message = f"has no key {key!r}; {suggest(key, model.model_fields)}"
+    elif fault["type"] == "missing":
+        message = f"needs the key {key!r}"
+    elif fault["type"] == "literal_error":
+        known = [word.strip("'") for word in fault["ctx"]["expected"].replace(" or ", ", ").split(", ")]
+        message = f"{key} = {fault['input']!r} is not known; {suggest(str(fault['input']), known)}"
+    else:
+        message = f"{key} = {fault['input']!r}: {reason}" if key else reason
+    raise BadInput(f"{where} {message}".strip())
+
+
+@contextmanager
+def reading(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> Iterator[None]:
+    """Turns a missing, oversized, unreadable or undecodable file into BadInput."""
+    try:
+        if (size := path.stat().st_size) > limit_bytes:
+            raise BadInput(f"{path} has {size:,} bytes, and the limit is {limit_bytes:,}")
+        yield
+    except FileNotFoundError:
+        alike = sorted(file.name for file in path.parent.glob("*") if file.suffix.lower() == path.suffix.lower())
+        cure = suggest(path.name, alike[:200]) if alike else "check the path"
+        raise BadInput(f"{path} does not exist; {cure}") from None
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror or error}") from None
+
+
+def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
+    """The file's text, with no byte-order mark and with "\\n" for every line end."""
+    with reading(path, limit_bytes):
+        return path.read_text(encoding="utf-8-sig")
