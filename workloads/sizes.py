@@ -1,0 +1,17 @@
+"""Amounts of memory, as people write them."""
+
+import re
+
+from workloads.errors import BadInput
+
+_SIZE = re.compile(r"\s*(\d{1,20}\.?\d*(?:e\+?\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_bytes(size: int | float | str, key: str = "device_memory") -> int:
+    """Bytes from a number, or from a text such as "40GB" (10⁹ each) or "512 MiB" (2²⁰ each)."""
+    if match := _SIZE.fullmatch(str(size)):
+        number, prefix, binary = match.groups()
+        unit = (1024 if binary else 1000) ** ("kmgt".index(prefix.lower()) + 1) if prefix else 1
+        if count := int(float(number) * unit):
+            return count
+    raise BadInput(f'{key} = {size!r} is not an amount of memory; write bytes, or a text such as "40GB"')
