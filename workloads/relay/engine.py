@@ -1,0 +1,78 @@
+"""What every decoding engine offers: a stream of syndrome shards in, a stream of answers out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workloads.errors import BadInput, require_extra, suggest
+from workloads.relay.model import Model
+from workloads.relay.settings import Settings
+
+ENGINES = ("auto", "numba", "triton", "numpy")
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some shots. Bits are packed as Stim packs them: bit `i` of a row is bit `i % 8` of byte `i // 8`."""
+
+    tag: Hashable
+    syndromes: NDArray[np.uint8]  # shots × ⌈detectors / 8⌉; left unchanged by the caller until the shard is answered
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """One shard's answers, a row per shot. A shot that did not converge gets its last hard decision."""
+
+    tag: Hashable
+    observables: NDArray[np.uint8]  # shots × ⌈observables / 8⌉
+    corrections: NDArray[np.uint8] | None  # shots × ⌈mechanisms / 8⌉, if asked for
+    converged: NDArray[np.bool_]  # the correction explains the syndrome
+    iterations: NDArray[np.int32]  # over all passes; at least 1
+    legs: NDArray[np.int32]  # begun after the first pass
+
+
+class Engine(ABC):
+    """Decodes one model on one device. Making another for the same `Model` object is cheap: tables are shared.
+
+    `seconds` and `iterations` run on over an engine's life, and are current whenever it yields or calls `stop`.
+    """
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model = model
+        self.settings = settings
+        self.seconds = 0.0  # spent decoding: neither waiting for shards nor in the caller's hands
+        self.iterations = 0  # spent on all shots, the unfinished ones included
+
+    @abstractmethod
+    def decode(
+        self, shards: Iterable[Shard], *, corrections: bool = False, stop: Callable[[], bool] | None = None
+    ) -> Generator[Decoded, None, None]:
+        """Yields each shard's answers once its last shot is done, so not always in the order given.
+
+        Shards are pulled only as there is room for their shots. `stop` is called many times a second; when it gives
+        True, the stream ends and the unfinished shards are dropped, as they are when the generator is closed.
+        The first shot decoded in a process compiles the kernels or loads them from the cache.
+        """
+
+
+def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:
+    """`auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
+    if name == "auto":
+        name = "numba" if torch_device == "cpu" else "triton"
+    if name == "numba":
+        from workloads.relay.cpu import CpuEngine
+
+        return CpuEngine(model, settings)
+    if name == "triton":
+        require_extra("gpu", "torch", "triton")
+        from workloads.relay.gpu import GpuEngine
+
+        return GpuEngine(model, settings, torch_device)
+    if name == "numpy":
+        from workloads.relay.reference import ReferenceEngine
+
+        return ReferenceEngine(model, settings)
+    raise BadInput(f"there is no engine {name!r}; {suggest(name, ENGINES)}")

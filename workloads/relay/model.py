@@ -1,0 +1,36 @@
+"""A decoding problem as matrices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Independent error mechanisms, and the detectors and observables that each flips.
+
+    Every stored entry of the two matrices is a one, and none is stored twice. Models compare by identity, so tables
+    derived from one can be kept for as long as it lives.
+    """
+
+    checks: csc_array  # detectors × mechanisms
+    observables: csc_array  # observables × mechanisms
+    priors: NDArray[np.float64]  # each mechanism's probability, from 0 to 1
+
+    @property
+    def num_detectors(self) -> int:
+        return int(self.checks.shape[0])
+
+    @property
+    def num_mechanisms(self) -> int:
+        return int(self.checks.shape[1])
+
+    @property
+    def num_observables(self) -> int:
+        return int(self.observables.shape[0])
+
+    @property
+    def num_edges(self) -> int:
+        return int(self.checks.nnz)
