@@ -1,0 +1,172 @@
+"""Parameters together: which are active, which combinations are valid, and how to reach them."""
+
+import graphlib
+import itertools
+import math
+import random
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from search_spaces.expression import Expression
+from search_spaces.parameters import Config, Parameter, Value, value_key
+from search_spaces.scales import Scale
+
+MAX_WALK_STEPS = 300_000  # values tried while listing a space; past it, the space counts as too large to list
+_REPAIR_STEPS = 60  # per parameter
+_DRAWS_BEFORE_EMPTY = 200
+
+
+def config_key(config: Config) -> Hashable:
+    """Equal for equal configurations, whatever the order of their names."""
+    return frozenset((name, value_key(value)) for name, value in config.items())
+
+
+class TooLarge(Exception):
+    """The space cannot be listed within the steps allowed."""
+
+
+class Space:
+    """The valid configurations of some parameters. A configuration holds its active parameters and no others.
+
+    `conditions` gives, for a parameter, the expression under which it is active. A constraint that needs an inactive
+    parameter counts as met. With `points`, only those of them are valid that the rest allows.
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Parameter],
+        conditions: Mapping[str, str] | None = None,
+        constraints: Sequence[str] = (),
+        points: Sequence[Config] | None = None,
+    ) -> None:
+        self.parameters = dict(parameters)
+        self.conditions = {name: Expression(text) for name, text in (conditions or {}).items()}
+        self.constraints = [Expression(text) for text in constraints]
+        known = f"the parameters are {', '.join(self.parameters) or 'none'}"
+        if unknown := self.conditions.keys() - self.parameters.keys():
+            raise ValueError(f"{min(unknown)} has a condition but is not a parameter; {known}")
+        for expression in (*self.conditions.values(), *self.constraints):
+            if unknown := set(expression.names) - self.parameters.keys():
+                raise ValueError(f"{expression.text!r} names {min(unknown)}, which is not a parameter; {known}")
+        self.order = self._order()  # each parameter after those that its condition names
+        self.scales = {name: Scale(parameter) for name, parameter in self.parameters.items()}
+        self._given_points = points
+
+    def active(self, config: Config) -> dict[str, Value]:
+        """`config` without its inactive parameters."""
+        kept = dict(config)
+        for name in self.order if self.conditions else ():
+            if name in kept and not self._is_active(name, kept):
+                del kept[name]
+        return kept
+
+    def violation(self, config: Config) -> float:
+        """0 where the constraints are met, and larger the further off they are."""
+        return sum(c.violation(config) for c in self.constraints if c.names <= config.keys())
+
+    def __contains__(self, config: Config) -> bool:
+        """Whether `config`, less its inactive parameters, is valid."""
+        config = self.active(config)
+        return self._allows(config) if self.points is None else config_key(config) in self._point_keys
+
+    @cached_property
+    def points(self) -> Sequence[dict[str, Value]] | None:
+        """The valid ones among the points given."""
+        if self._given_points is None:
+            return None
+        distinct = {config_key(point): point for point in map(self.active, self._given_points)}
+        return [point for point in distinct.values() if self._allows(point)]
+
+    @property
+    def size_bound(self) -> int | float:
+        """No fewer than the number of valid configurations."""
+        if self.points is not None:
+            return len(self.points)
+        sizes = [parameter.size for parameter in self.parameters.values()]
+        return math.inf if math.inf in sizes else math.prod(sizes)
+
+    def walk(self, steps: float = math.inf) -> Iterator[dict[str, Value]]:
+        """Every valid configuration, once. Raises TooLarge after trying `steps` values, or at a continuous range."""
+        if self.points is not None:
+            yield from self.points
+            return
+        # Checking a constraint as soon as its last parameter is set skips whole branches.
+        due: list[list[Expression]] = [[] for _ in range(len(self.order) + 1)]
+        for constraint in self.constraints:
+            due[max((self.order.index(name) + 1 for name in constraint.names), default=0)].append(constraint)
+        tried = itertools.count()
+        config: dict[str, Value] = {}
+
+        def extend(depth: int) -> Iterator[dict[str, Value]]:
+            if not all(c.holds(config) for c in due[depth] if c.names <= config.keys()):
+                return
+            if depth == len(self.order):
+                yield {name: config[name] for name in self.parameters if name in config}
+            elif not self._is_active(name := self.order[depth], config):
+                yield from extend(depth + 1)
+            elif self.parameters[name].size == math.inf:
+                raise TooLarge
+            else:
+                for config[name] in self.parameters[name].values:
+                    if next(tried) >= steps:
+                        raise TooLarge
+                    yield from extend(depth + 1)
+                del config[name]
+
+        yield from extend(0)
+
+    def draw(self, rng: random.Random) -> dict[str, Value] | None:
+        """A random valid configuration, or None where this try found none."""
+        if self.points is not None:
+            return dict(rng.choice(self.points)) if self.points else None
+        for _ in range(20):
+            whole = {name: scale.value(scale.position_at(rng.random())) for name, scale in self.scales.items()}
+            if not (violation := self.violation(config := self.active(whole))):
+                return config
+        # Valid points are rare, so descend on the violation, in steps of every length.
+        movable = [name for name, scale in self.scales.items() if scale.parameter.size > 1]
+        for _ in range(_REPAIR_STEPS * len(movable)):
+            moved = dict(whole)
+            for name in rng.choices(movable, k=rng.choice((1, 1, 2))):
+                moved[name] = self.scales[name].near(moved[name], rng)
+            if (after := self.violation(config := self.active(moved))) <= violation:
+                whole, violation = moved, after
+                if not violation:
+                    return config
+        return None
+
+    def is_empty(self) -> bool:
+        """Exact for a space that can be listed. For a larger one: whether a long search finds no valid point."""
+        rng = random.Random(0)
+        if self.draw(rng) is not None:
+            return False
+        try:
+            return next(self.walk(MAX_WALK_STEPS), None) is None
+        except TooLarge:
+            return all(self.draw(rng) is None for _ in range(_DRAWS_BEFORE_EMPTY))
+
+    @cached_property
+    def _point_keys(self) -> set[Hashable]:
+        return set(map(config_key, self.points or ()))
+
+    def _is_active(self, name: str, config: Config) -> bool:
+        try:
+            return name not in self.conditions or self.conditions[name].holds(config)
+        except KeyError:  # it hangs on a parameter that is itself inactive
+            return False
+
+    def _allows(self, config: Config) -> bool:
+        return (
+            all(name in self.parameters and value in self.parameters[name] for name, value in config.items())
+            and not any(name not in config and self._is_active(name, config) for name in self.parameters)
+            and not self.violation(config)
+        )
+
+    def _order(self) -> list[str]:
+        needs = {
+            name: sorted(self.conditions[name].names) if name in self.conditions else () for name in self.parameters
+        }
+        try:
+            return list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError as cycle:
+            raise ValueError(f"the conditions go in a circle ({' → '.join(cycle.args[1])}); remove one") from None
