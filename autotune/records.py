@@ -67,6 +67,7 @@ class SampleRecord:
     details: Mapping[str, Any]
     cut_short: bool
     created: str
+    wall_seconds: float = 0.0  # of the whole call, warm-up included
 
 
 @dataclass(frozen=True)

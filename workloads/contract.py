@@ -41,6 +41,7 @@ class Metric:
     # The rest describe a count.
     out_of: str | None = None  # the metric that holds `Sample.units`
     tie_breaker: str | None = None  # a positive mean per unit, lower where the count is likely to be lower
+    tie_breaker_within: Sequence[str] = ()  # it compares only candidates that agree on these parameters
     floor: str | None = None  # the count of those events that no candidate can avoid
     rate: str | None = None  # the tuner derives <rate>, <rate>_upper and, given `rounds`, <rate>_per_round
     rounds: int | None = None
@@ -88,6 +89,8 @@ class Description:
     charts: Sequence[Chart] = ()
     snippet: str = ""  # Python that applies a winner; `{best}` stands for the call that fetches it
     units: int = 1024  # the stated size of a measurement on a count metric
+    ranks: int = 1  # how many measure where there is no `devices` knob
+    required: Sequence[str] = ()  # parameters without a knob that the study must bring
     takes_extra: Callable[[Config], bool] | None = None  # given the pinned values: may a study add parameters?
     extra_metrics: bool = False  # samples may hold metrics not listed here, which count as timings
     estimate_seconds: Callable[[Config], float] | None = None  # of one measurement; trims "auto" to the time budget
