@@ -1,0 +1,1 @@
+"""The database: `reader.Reader` reads it, `writer.Store` creates and writes it, `merging.merge` joins several."""

@@ -1,0 +1,186 @@
+"""One connection to a database, used one transaction at a time."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, StaticPool, create_engine, event, select
+from sqlalchemy.engine.interfaces import DBAPIConnection
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from autotune.store import faults, schema
+from autotune.store.location import Location
+from workloads.errors import BadInput, require_extra, suggest
+
+PATIENCE_SECONDS = 120  # for another program's lock
+_CREATION_LOCK = int.from_bytes(b"autotune")
+# With these, either end notices within half a minute that the other's host has vanished.
+_LIBPQ = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_SESSION = (
+    f"SET lock_timeout = '{PATIENCE_SECONDS}s'; "
+    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+)
+
+
+class Database:
+    """Checks the format on opening and, if `writable`, creates it. No driver's error gets past it."""
+
+    def __init__(self, location: Location, *, writable: bool) -> None:
+        self.location = location
+        self._writable = writable or (location.path is None and location.url is None)
+        self._turn = threading.RLock()  # claims beat from a thread of their own
+        self._recovered: tempfile.TemporaryDirectory[str] | None = None
+        self._opening = True
+        if location.path is not None:
+            _check_file(location, location.path, writable)
+        self._engine = _server_engine(location) if location.url else _sqlite_engine(location.path, self._writable)
+        try:
+            self._check_format()
+        except BaseException:
+            self.close()
+            raise
+        self._opening = False
+
+    def close(self) -> None:
+        with self._turn:
+            self._engine.dispose()
+            if self._recovered is not None:
+                self._recovered.cleanup()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A transaction that sees one state of the database."""
+        with self._turn, self._explained():
+            if self.location.path is not None and not self._writable:
+                self._recover(self.location.path)
+            with self._engine.begin() as connection:
+                if self._engine.name == "sqlite":
+                    connection.exec_driver_sql("BEGIN")
+                elif self._engine.name == "postgresql":
+                    connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                yield connection
+
+    @contextmanager
+    def writing(self, *, alone: bool = False) -> Iterator[Connection]:
+        """A transaction that is stored whole or not at all. While one runs `alone`, no other writes."""
+        with self._turn, self._explained(), self._engine.begin() as connection:
+            if self._engine.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif not self._opening:
+                connection.execute(select(schema.format_version).with_for_update(read=not alone))
+            elif self._engine.name == "postgresql":
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
+            yield connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            fault = faults.explain(error, self.location, opening=self._opening)
+            try:
+                raise fault from None
+            finally:
+                fault.__context__ = None  # the driver's error holds the connection's settings
+
+    def _check_format(self) -> None:
+        with self.reading() as connection:
+            if schema.exists(connection, self.location):
+                return
+        if not self._writable:
+            raise BadInput(f"{self.location.shown} holds no results; run a study first, or choose another with --db")
+        with self.writing(alone=True) as connection:
+            if not schema.exists(connection, self.location):
+                schema.create(connection)
+
+    def _recover(self, path: Path) -> None:
+        """A writer killed inside a transaction leaves a journal to roll back. A reader does that in a private copy."""
+        journal = Path(f"{path.resolve()}-journal")
+        while self._recovered is None and (before := _stamp(journal)) and self._needs_rollback():
+            folder = tempfile.TemporaryDirectory(prefix="autotune-")
+            copy = Path(folder.name, "copy.db")
+            try:
+                shutil.copyfile(journal, f"{copy}-journal")
+                shutil.copyfile(path, copy)
+            except OSError as error:
+                if _stamp(journal) == before:
+                    raise BadInput(
+                        f"{self.location.shown} was left in the middle of a write, and cannot be copied to be read "
+                        f"({error.strerror}); resume its study, which mends it"
+                    ) from None
+            if _stamp(journal) != before:  # a writer came back meanwhile
+                folder.cleanup()
+                continue
+            self._engine.dispose()
+            self._engine, self._recovered = _sqlite_engine(copy, writable=True), folder
+
+    def _needs_rollback(self) -> bool:
+        try:
+            with self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA schema_version").all()
+        except DBAPIError as error:
+            if faults.sqlite_code(error) == "READONLY_ROLLBACK":
+                return True
+            raise
+        return False
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _check_file(location: Location, path: Path, writable: bool) -> None:
+    if os.path.isdir(path):
+        raise BadInput(f"{location.shown} is a folder; give --db the path of a file")
+    if os.path.exists(path):
+        if not path.is_file() or path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one
+            raise faults.foreign(location)
+    elif not os.path.isdir(path.parent):
+        raise BadInput(f"the folder of {location.shown} does not exist; create it, or choose another path with --db")
+    elif not writable:
+        alike = sorted(file.name for file in path.parent.glob("*.db"))[:20]
+        cure = suggest(path.name, alike) if alike else "run a study first, or name a database with --db"
+        raise BadInput(f"{location.shown} does not exist; {cure}")
+
+
+def _sqlite_engine(path: Path | None, writable: bool) -> Engine:
+    """SQLite's default rollback journal stays: WAL needs memory shared by all users, which NFS and Lustre lack."""
+    uri = f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}" if path else ":memory:"
+
+    def connect() -> sqlite3.Connection:
+        return sqlite3.connect(uri, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+    return create_engine("sqlite://", creator=connect, poolclass=StaticPool, hide_parameters=True)
+
+
+def _server_engine(location: Location) -> Engine:
+    url = location.url
+    assert url is not None
+    if url.drivername == "postgresql+psycopg":
+        require_extra("postgres", "psycopg")
+        url = url.update_query_dict({key: str(value) for key, value in _LIBPQ.items() if key not in url.query})
+    try:
+        engine = create_engine(url, pool_size=1, pool_pre_ping=True, hide_parameters=True)
+    except ImportError as error:
+        fault = f"needs a driver that is not installed ({error}); install it with pip"
+    except (ArgumentError, ValueError, TypeError):
+        fault = "is no URL that SQLAlchemy knows; use postgresql://USER@HOST/DATABASE, or a path"
+    else:
+        if engine.name == "postgresql":
+            event.listen(engine, "connect", _set_up_session)
+        return engine
+    raise BadInput(f"{location.shown} {fault}")
+
+
+def _set_up_session(connection: DBAPIConnection, _: object) -> None:
+    connection.cursor().execute(_SESSION)
+    connection.commit()

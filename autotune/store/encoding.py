@@ -1,0 +1,40 @@
+"""Records as JSON text, and back. NaN and infinity are written as Python's json writes them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Any, TypeVar
+
+from autotune.records import Finalist
+
+R = TypeVar("R")
+
+
+def encode(value: Any) -> str:
+    return json.dumps(value, default=_plain, separators=(",", ":"))
+
+
+def decode(kind: type[R], text: str) -> R:
+    """A field that is a sequence comes back as a tuple, and any sequence deeper down as a list."""
+    return _record(kind, json.loads(text))
+
+
+def column_text(text: str) -> str:
+    """Text for a column of its own. Databases refuse NUL, and the stray bytes that a file's name may hold."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+def _record(kind: type[R], fields: dict[str, Any]) -> R:
+    if "finalists" in fields:
+        fields["finalists"] = [_record(Finalist, finalist) for finalist in fields["finalists"]]
+    return kind(**{name: tuple(value) if type(value) is list else value for name, value in fields.items()})
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return vars(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be stored; records hold JSON values only")

@@ -1,0 +1,85 @@
+"""From what a user gives as `db` to where the database is, with passwords kept out of sight."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from workloads.errors import BadInput
+
+Db = str | os.PathLike[str] | None
+
+MEMORY = ":memory:"
+_LIKE_A_URL = re.compile(r"://|^(postgres|mysql|sqlite)[\w+]*:|\bpassword\s*=", re.IGNORECASE)
+_SECRET_KEY = re.compile(r"pass|pwd|secret|token|odbc_connect|conninfo|dsn", re.IGNORECASE)
+# It never quotes the URL: where one cannot be parsed, any part of it may be the password.
+_BAD_URL = (
+    "the database URL cannot be read; write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///PATH, "
+    "with %40 for an @ and %3F for a ? in a name or password"
+)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A SQLite file (`path`), a server (`url`), or neither: this process's memory."""
+
+    shown: str
+    path: Path | None = None
+    url: URL | None = field(default=None, repr=False)
+
+    def scrub(self, text: str) -> str:
+        """`text`, such as a driver's message, without this location's passwords."""
+        if self.url is not None:
+            query = self.url.normalized_query
+            for secret in [self.url.password, *(value for key in _secret_keys(self.url) for value in query[key])]:
+                text = text.replace(secret, "***") if secret else text
+        return text
+
+    def same_as(self, other: "Location") -> bool:
+        if self.path and other.path:
+            return self.path.exists() and other.path.exists() and self.path.samefile(other.path)
+        return self.url is not None and self.shown == other.shown
+
+
+def locate(db: Db) -> Location:
+    text = os.fspath(db) if db is not None else os.environ.get("AUTOTUNE_DB") or "autotune.db"
+    if not _LIKE_A_URL.search(text):
+        return _file(text)
+    url = _parse(text.strip())
+    if url is None:
+        raise BadInput(_BAD_URL)
+    if url.get_backend_name() == "sqlite":
+        if url.host or url.username or url.query:
+            raise BadInput("a SQLite URL holds a path and nothing else: sqlite:///relative.db or sqlite:////absolute.db")
+        return _file(url.database or MEMORY)
+    public = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, url.query)
+    shown = public.difference_update_query(_secret_keys(url)).render_as_string()
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    return Location(shown, url=url)
+
+
+def _file(text: str) -> Location:
+    if text == MEMORY:
+        return Location(MEMORY)
+    if not text.strip():
+        raise BadInput("the database's path is empty; give a path, a URL or :memory:")
+    return Location(text, path=Path(os.path.expanduser(text)).absolute())
+
+
+def _parse(text: str) -> URL | None:
+    # With a stray @, the end of a password would be taken for the host, and then be shown and looked up.
+    before, at, _ = text.rpartition("@")
+    if at and not text.startswith("sqlite") and ("@" in before or "?" in before):
+        return None
+    try:
+        return make_url(text)
+    except (ArgumentError, ValueError):
+        return None
+
+
+def _secret_keys(url: URL) -> list[str]:
+    return [key for key in url.query if _SECRET_KEY.search(key)]

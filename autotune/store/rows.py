@@ -1,0 +1,101 @@
+"""Records into and out of our tables, inside a transaction that the caller owns."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Table, func, select
+
+from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
+from autotune.store import optuna_view, schema
+from autotune.store.encoding import column_text, decode, encode
+
+R = TypeVar("R")
+Dated = TypeVar("Dated", StudyRecord, Winner, Attempt)
+
+
+def fetch(connection: Connection, table: Table, kind: type[R], *where: ColumnElement[bool]) -> dict[str, R]:
+    """The matching records by id, in their order of arrival."""
+    found = connection.execute(select(table.c.id, table.c.record).where(*where).order_by(table.c.position)).all()
+    return {row_id: decode(kind, text) for row_id, text in found}
+
+
+def oldest_first(connection: Connection, table: Table, kind: type[Dated], *where: ColumnElement[bool]) -> list[Dated]:
+    """A merge brings old records late, so the order of arrival only breaks ties."""
+    return sorted(fetch(connection, table, kind, *where).values(), key=lambda record: record.created)
+
+
+def study(connection: Connection, study_id: str) -> StudyRecord:
+    return fetch(connection, schema.studies, StudyRecord, schema.studies.c.id == study_id)[study_id]
+
+
+def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
+    return fetch(connection, schema.trials, TrialRecord, schema.trials.c.study_id == study_id)
+
+
+def prepared(connection: Connection, study_id: str) -> bytes | None:
+    table = schema.prepared
+    pieces = connection.scalars(select(table.c.data).where(table.c.study_id == study_id).order_by(table.c.piece)).all()
+    return b"".join(pieces) if pieces else None
+
+
+def add_study(connection: Connection, record: StudyRecord) -> None:
+    optuna_name = optuna_view.free_name(connection, record)
+    connection.execute(schema.studies.insert(), _row(record, name=column_text(record.name), optuna_name=optuna_name))
+    optuna_view.add_study(connection, record, optuna_name)
+
+
+def next_number(connection: Connection, study_id: str) -> int:
+    last = connection.scalar(select(func.max(schema.trials.c.number)).where(schema.trials.c.study_id == study_id))
+    return 0 if last is None else last + 1
+
+
+def add_trial(connection: Connection, owner: StudyRecord, trial_id: str, trial: TrialRecord) -> None:
+    row = {"id": trial_id, "study_id": owner.id, "number": trial.number, "record": encode(trial)}
+    connection.execute(schema.trials.insert(), row)
+    _show(connection, owner, trial)
+
+
+def replace_trial(connection: Connection, owner: StudyRecord, trial: TrialRecord) -> None:
+    table = schema.trials
+    update = table.update().where(table.c.study_id == owner.id, table.c.number == trial.number)
+    if not connection.execute(update, {"record": encode(trial)}).rowcount:
+        raise KeyError(f"trial {trial.number} of {owner.name!r} was never started")
+    _show(connection, owner, trial)
+
+
+def add_samples(connection: Connection, study_id: str, samples: Iterable[SampleRecord]) -> None:
+    if new := [_row(sample, study_id=study_id, stream=column_text(sample.stream)) for sample in samples]:
+        connection.execute(schema.samples.insert(), new)
+
+
+def add_winner(connection: Connection, winner: Winner) -> None:
+    connection.execute(schema.winners.insert(), _row(winner, study_id=winner.study_id, name=column_text(winner.name)))
+
+
+def save_attempt(connection: Connection, attempt: Attempt) -> None:
+    table, row = schema.attempts, _row(attempt, study_id=attempt.study_id)
+    if not connection.execute(table.update().where(table.c.id == attempt.id), {"record": row["record"]}).rowcount:
+        connection.execute(table.insert(), row)
+
+
+def save_prepared(connection: Connection, study_id: str, data: bytes) -> None:
+    """In pieces, since SQLite and PostgreSQL both limit one value to 1 GB and copy it several times."""
+    table = schema.prepared
+    connection.execute(table.delete().where(table.c.study_id == study_id))
+    for piece, start in enumerate(range(0, len(data) or 1, schema.PIECE_BYTES)):
+        row = {"study_id": study_id, "piece": piece, "data": data[start : start + schema.PIECE_BYTES]}
+        connection.execute(table.insert(), row)
+
+
+def _row(record: StudyRecord | SampleRecord | Winner | Attempt, **columns: str) -> dict[str, Any]:
+    return {"id": record.id, "record": encode(record), **columns}
+
+
+def _show(connection: Connection, owner: StudyRecord, trial: TrialRecord) -> None:
+    name = connection.execute(select(schema.studies.c.optuna_name).where(schema.studies.c.id == owner.id)).scalar_one()
+    shown = [trial]
+    if (optuna_id := optuna_view.find_study(connection, name)) is None:  # deleted or renamed in optuna-dashboard
+        optuna_id = optuna_view.add_study(connection, owner, name)
+        shown = list(trials(connection, owner.id).values())
+    for each in shown:
+        optuna_view.put_trial(connection, optuna_id, owner, each)
