@@ -1,0 +1,1 @@
+"""One offline HTML page, made from stored results alone."""

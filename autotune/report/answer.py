@@ -1,0 +1,129 @@
+"""What a reader came for: the winner, its gain, and how to apply it; or why there is none."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autotune.report.view import StudyView
+from autotune.report.wording import amount, counted, finite, literal, moment, number, words
+from search_spaces.parameters import Config
+
+
+@dataclass(frozen=True)
+class Tile:
+    value: str
+    label: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: str
+    confirmed: bool
+    context: str
+    tiles: Sequence[Tile]
+    sentences: Sequence[str]
+    settings: Sequence[tuple[str, str, str]]  # a searched parameter, its value, and its default
+    pinned: str
+    snippet: str
+
+
+def answer(view: StudyView) -> Answer:
+    study, winner = view.study, view.winner
+    best = winner or view.leader
+    parameters: Config = best.parameters if best else {}
+    default = study.default or {}
+    searched = [name for name in view.searched if name in parameters]
+    return Answer(
+        status=status(view),
+        confirmed=winner is not None,
+        context=" · ".join([study.workload, view.hardware, counted(len(view.trials), "trial"), moment(view.updated)]),
+        tiles=_tiles(view, best.metrics) if best else [],
+        sentences=[*(winner.verdict if winner else _why_no_winner(view)), *_caveats(view)],
+        settings=[(name, literal(parameters[name]), literal(default.get(name, ""))) for name in searched],
+        pinned=", ".join(f"{name} = {literal(value)}" for name, value in parameters.items() if name not in searched),
+        snippet=study.snippet if winner else "",
+    )
+
+
+def status(view: StudyView) -> str:
+    if view.winner:
+        return "Confirmed winner"
+    if view.attempts and view.attempts[-1].state == "failed":
+        return "Certificate failed"
+    if view.eligible:
+        return "Best so far, not confirmed"
+    if view.measured:
+        return "Requirements not met" if all(trial.violation > 0 for trial in view.measured) else "Unfinished"
+    if any(trial.state == "failed" for trial in view.trials):
+        return "Every trial failed"
+    return "Unfinished" if view.trials else "No trials yet"
+
+
+def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> Tile | None:
+    if (value := finite(metrics.get(name))) is None:
+        return None
+    metric = view.metric(name)
+    if view.is_count(name) and metric["out_of"] in metrics:
+        upper, confidence = metrics.get(f"{metric.get('rate')}_upper"), metrics.get("confidence")
+        bound = ""
+        if upper is not None and confidence is not None:
+            bound = f"rate below {number(upper, 3)} at {number(100 * confidence)}%"
+        return Tile(number(value), f"{words(name)} in {number(metrics[metric['out_of']])} {metric['out_of']}", bound)
+    digits = 9 if metric.get("kind") == "exact" else 4
+    default = finite(view.default_metrics.get(name))
+    beside = "" if default is None else f"default: {amount(name, default, digits)}"
+    label = name.removesuffix("_bytes") if value >= 1e3 else name
+    return Tile(amount(name, value, digits), words(label), beside)
+
+
+def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
+    certified = [attempt.count for attempt in view.attempts[-1:] if view.winner]
+    names = dict.fromkeys([*view.study.objectives, *certified])
+    tiles = [tile for name in names if (tile := objective_tile(view, metrics, name))]
+    if view.gain:
+        estimate, low, high = view.gain
+        label = "gain over the default" if low > 1 else "against the default: no clear gain"
+        tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}"))
+    if ties := [finalist for finalist in view.finalists if finalist.role == "tie"]:
+        label = "other setting ties with it" if len(ties) == 1 else "other settings tie with it"
+        tiles.append(Tile(str(len(ties)), label, "the default ties" if any(tie.is_default for tie in ties) else ""))
+    return tiles
+
+
+def _why_no_winner(view: StudyView) -> list[str]:
+    if view.attempts and view.attempts[-1].state == "failed":
+        return [*view.attempts[-1].verdict, "The figures here are the search's own, and hold no promise."]
+    if view.leader:
+        return [
+            f"Trial {view.leader.number} leads the search. Its figures were picked for being the best, so they flatter "
+            "it. Run the study again to confirm a winner on fresh measurements."
+        ]
+    if view.measured and all(trial.violation > 0 for trial in view.measured):
+        nearest = min(view.measured, key=lambda trial: trial.violation)
+        return [
+            f"No trial met {' and '.join(view.study.require)}. Trial {nearest.number} came nearest. "
+            "Widen the ranges, run more trials, or relax the requirement."
+        ]
+    failed = [trial for trial in view.trials if trial.state == "failed"]
+    if failed and not view.measured:
+        cause, count = Counter(trial.cause for trial in failed).most_common(1)[0]
+        error = next(trial.error for trial in failed if trial.cause == cause) or "no message"
+        return [
+            f"Nothing was measured. The commonest cause is “{words(cause or 'error')}”, in {counted(count, 'trial')}: "
+            f"{error.strip()[:300]}",
+            "The messages and the workers' output are under Failures.",
+        ]
+    return ["No trial has finished yet. Run the study again to resume it."]
+
+
+def _caveats(view: StudyView) -> list[str]:
+    caveats = []
+    if view.winner:
+        if later := sum(trial.started > view.winner.created for trial in view.trials):
+            caveats.append(f"The study ran {counted(later, 'more trial')} after this winner was confirmed.")
+        if view.attempts and view.attempts[-1].state == "failed" and view.attempts[-1].created > view.winner.created:
+            caveats.append("A later attempt at a certificate failed; see Certificate.")
+    if view.attempts and view.attempts[-1].state == "running":
+        caveats.append("A certificate is unfinished. Run the study again to resume it.")
+    return caveats

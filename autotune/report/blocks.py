@@ -1,0 +1,58 @@
+"""What a page is made of. Text is plain here; whatever shows it escapes it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Row = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Row]
+    note: str = ""
+    links: Sequence[str] = ()  # per row: the anchor that its first cell leads to
+    marked: int | None = None  # the row that stands out
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`traces` and `layout` are Plotly's, with their text escaped by `plot`. The rows are what it saves as CSV."""
+
+    title: str
+    traces: Sequence[Mapping[str, Any]]
+    layout: Mapping[str, Any]
+    columns: Sequence[str]
+    rows: Sequence[Row]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Sentences:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    facts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Code:
+    title: str
+    text: str
+    file_name: str = ""  # offers it as a file
+    note: str = ""
+    folded: bool = False
+
+
+Block = Table | Figure | Sentences | Facts | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]

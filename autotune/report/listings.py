@@ -1,0 +1,159 @@
+"""The parts of a study that are read rather than drawn: certificates, failures, trials, and how to repeat it."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from autotune.records import TrialRecord
+from autotune.report.blocks import Block, Code, Facts, Sentences, Table
+from autotune.report.view import StudyView
+from autotune.report.wording import amount, counted, finite, literal, moment, settings, shortened, words
+
+MESSAGES_PER_CAUSE = 5
+OUTPUT_CHARACTERS = 4000
+
+
+def certificate(view: StudyView) -> list[Block]:
+    if not view.attempts:
+        return []
+    count = view.attempts[-1].count
+    rate = view.metric(count).get("rate")
+    first = [count, f"default_{count}", f"{rate}_upper", "confidence", f"{rate}_per_round", "paired_p_value"]
+    first += [f"only_winner_{count}", f"only_default_{count}"]
+    names = [name for name in first if any(name in attempt.metrics for attempt in view.attempts)]
+    rows = [
+        [a.number, a.state, a.units, *map(a.metrics.get, names), settings(a.parameters, view.searched), a.seed]
+        for a in view.attempts
+    ]
+    note = (
+        "Each attempt fixes its size beforehand and uses inputs that the search never saw. "
+        "Every attempt stays on record, and a later one gets a smaller share of the 5% risk."
+    )
+    columns = ["attempt", "state", view.metric(count).get("out_of") or "units", *names, "settings", "seed"]
+    told = view.winner.verdict if view.winner else ()
+    untold = [sentence for sentence in view.attempts[-1].verdict if sentence not in told]
+    return [Sentences(untold), Table("Attempts", columns, rows, note)]
+
+
+def failures(view: StudyView) -> list[Block]:
+    causes: dict[str, list[TrialRecord]] = defaultdict(list)
+    for trial in view.trials:
+        if trial.state == "failed":
+            causes[words(trial.cause or "error")].append(trial)
+    rows, examples = [], []
+    for cause, trials in sorted(causes.items(), key=lambda item: -len(item[1])):
+        # Messages that differ only in their numbers tell one story.
+        stories = [re.sub(r"\d+", "0", _headline(trial)) for trial in trials]
+        common = [(trials[stories.index(s)], n) for s, n in Counter(stories).most_common(MESSAGES_PER_CAUSE)]
+        rows.append([cause, len(trials), _shared(view, trials), _headline(common[0][0])])
+        examples += [_example(view, cause, trial, alike) for trial, alike in common]
+    if not rows:
+        return []
+    return [Table("Failures by cause", ["cause", "trials", "in common", "commonest message"], rows), *examples]
+
+
+def trial_table(view: StudyView) -> list[Block]:
+    if not view.trials:
+        return []
+    seen = dict.fromkeys(name for trial in view.trials for name in trial.metrics)
+    objectives = [name for o in view.study.objectives for name in (view.comparable_name(o), o) if name in seen]
+    objectives = list(dict.fromkeys(objectives))
+    others = [name for name in seen if name not in objectives]
+    rows = [
+        [
+            trial.number,
+            "misses a requirement" if trial.state == "complete" and trial.violation > 0 else trial.state,
+            *map(trial.metrics.get, objectives),
+            *map(trial.parameters.get, view.searched),
+            *map(trial.metrics.get, others),
+            trial.proposer,
+            _headline(trial) or None,
+        ]
+        for trial in view.trials
+    ]
+    states = Counter(trial.state for trial in view.trials)
+    note = ", ".join(f"{count:,} {state}" for state, count in states.most_common()) + "."
+    if states["pruned"]:
+        note += " A pruned trial had clearly lost and was stopped early, so its figures rest on fewer samples."
+    won = [i for i, trial in enumerate(view.trials) if view.winner and trial.parameters == view.winner.parameters]
+    columns = ["trial", "state", *objectives, *view.searched, *others, "proposer", "error"]
+    return [Table("Every trial", columns, rows, note, marked=won[0] if won else None)]
+
+
+def reproduce(view: StudyView) -> list[Block]:
+    study = view.study
+    environment = {**study.environment, **(view.winner.environment if view.winner else {})}
+    versions = environment.pop("versions", None) or {}
+    machine = {words(name.removesuffix("_bytes")): _fact(name, value) for name, value in environment.items() if value}
+    identity = {
+        "objective": ", ".join(f"{direction} {name}" for name, direction in study.objectives.items()),
+        "requires": " and ".join(study.require) or "nothing",
+        "kernel version": study.kernel_version,
+        "problem hash": study.problem_hash,
+        "study id": study.id,
+        "started": moment(study.created),
+    }
+    file_name = re.sub(r"[^\w.-]+", "_", study.name).lstrip(".-")[:100] + ".toml"
+    rename = "" if file_name == f"{study.name}.toml" else f" --name={shlex.quote(study.name)}"
+    note = (
+        f"Save it beside any files that it names, and run: autotune run {file_name}{rename}. "
+        "The same files give the same problem hash."
+    )
+    return [
+        Code("Study file", tomli_w.dumps(study.definition), file_name, note),
+        Facts("Study", identity),
+        Facts("Searched", {name: _range(study.space[name]) for name in view.searched}),
+        Facts("Machine", machine),
+        Facts("Versions", {name: literal(version) for name, version in versions.items()}),
+    ]
+
+
+def _headline(trial: TrialRecord) -> str:
+    return shortened(" ".join((trial.error or "")[:400].split()), 160)
+
+
+def _shared(view: StudyView, failed: list[TrialRecord]) -> str:
+    """The parameter values that set these trials apart from all that were measured."""
+    found = []
+    for name in view.searched:
+        bad = {trial.parameters.get(name) for trial in failed}
+        good = {trial.parameters[name] for trial in view.measured if name in trial.parameters}
+        if None in bad or not good or bad & good:
+            continue
+        numbers = [x for x in map(finite, bad) if x is not None], [x for x in map(finite, good) if x is not None]
+        if all(numbers) and min(numbers[0]) > max(numbers[1]):
+            found.append(f"{name} ≥ {min(numbers[0])}")
+        elif all(numbers) and max(numbers[0]) < min(numbers[1]):
+            found.append(f"{name} ≤ {max(numbers[0])}")
+        elif len(bad) == 1 and len(failed) > 1:
+            found.append(settings(failed[0].parameters, [name]))
+    return ", ".join(found)
+
+
+def _example(view: StudyView, cause: str, trial: TrialRecord, alike: int) -> Code:
+    title = f"{cause.capitalize()}: trial {trial.number}"
+    if alike > 1:
+        title += f" and {counted(alike - 1, 'other')} like it"
+    parts = [shortened(trial.error or "", OUTPUT_CHARACTERS), (trial.output or "")[-OUTPUT_CHARACTERS:]]
+    text = "\n\n".join(part.strip() for part in parts if part.strip()) or "There was no message."
+    return Code(title, text, note=settings(trial.parameters, view.searched), folded=True)
+
+
+def _fact(name: str, value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(literal, value))
+    return literal(value) if finite(value) is None else amount(name, value)
+
+
+def _range(table: Mapping[str, Any]) -> str:
+    if table["kind"] == "choice":
+        return shortened(", ".join(map(literal, table["values"])), 300)
+    text = f"{table['low']} to {table['high']}"
+    if table["kind"] == "power_of_two":
+        return f"{text}, powers of two"
+    stepped = table.get("step") and (table["kind"] == "real" or table["step"] != 1)
+    return text + (f", step {table['step']}" if stepped else "") + (", log scale" if table.get("log") else "")

@@ -1,0 +1,90 @@
+"""The page: which sections it has, in what order, and how it reaches the disk."""
+
+import base64
+import hashlib
+import importlib.util
+import json
+import os
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from autotune.records import StudyResults
+from autotune.report import listings
+from autotune.report.answer import answer, status
+from autotune.report.blocks import Figure, Section, Table
+from autotune.report.view import StudyView
+
+ASSETS = Path(__file__).with_name("assets")
+
+
+def write_report(results: Sequence[StudyResults], path: Path) -> None:
+    """Replaces `path` in one step, so that a reader or a kill never meets half a page."""
+    text = render(results)
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(text.encode(errors="backslashreplace"))
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def render(results: Sequence[StudyResults]) -> str:
+    views = [StudyView(result, f"study-{index}") for index, result in enumerate(results)]
+    views.sort(key=lambda view: view.updated, reverse=True)
+    views.sort(key=lambda view: view.study.name)
+    # Siblings share a question, and the newest of them answers it.
+    lead = views[0] if len({view.study.name for view in views}) == 1 else None
+    scripts = [_plotly(), (ASSETS / "page.js").read_text(encoding="utf-8")]
+    data: list[Table | Figure] = []
+
+    def keep(block: Table | Figure) -> int:
+        data.append(block)
+        return len(data) - 1
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    templates.globals.update(answer=answer, status=status, sections=sections, keep=keep)
+    templates.filters["kind"] = lambda block: type(block).__name__
+    return templates.get_template("page.html").render(
+        lead=lead,
+        others=[view for view in views if view is not lead],
+        overview=[],
+        style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
+        scripts=[Markup(script) for script in scripts],
+        script_hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
+        data=lambda: Markup(_script_json([vars(block) for block in data])),
+    )
+
+
+def sections(view: StudyView) -> list[Section]:
+    """Those that the study gives something to show."""
+    every = [
+        Section("Certificate", listings.certificate(view)),
+        Section("Failures", listings.failures(view)),
+        Section("Trials", listings.trial_table(view)),
+        Section("Reproduce", listings.reproduce(view)),
+    ]
+    return [section for section in every if section.blocks]
+
+
+def _plotly() -> str:
+    """Plotly's script, found without importing its Python side."""
+    spec = importlib.util.find_spec("plotly")
+    assert spec and spec.origin
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+
+
+def _script_json(value: Any) -> str:
+    """Strict JSON that cannot end its script element. A browser rounds integers past 2⁵³, so those go as text."""
+    strict = json.loads(
+        json.dumps(value), parse_constant=lambda _: None, parse_int=lambda t: int(t) if abs(int(t)) <= 2**53 else t
+    )
+    return json.dumps(strict, separators=(",", ":")).replace("<", "\\u003c")

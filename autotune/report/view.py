@@ -1,0 +1,77 @@
+"""A study's records, read the way that every part of the page needs them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from autotune.records import Finalist, StudyResults, TrialRecord
+from autotune.report.wording import finite
+from search_spaces.parameters import from_table
+
+
+class StudyView:
+    def __init__(self, results: StudyResults, anchor: str = "") -> None:
+        self.study = results.study
+        self.trials = results.trials
+        self.attempts = results.attempts
+        self.winner = results.winners[-1] if results.winners else None
+        self.anchor = anchor
+        self.objective = next(iter(self.study.objectives))
+        self.measured = [trial for trial in self.trials if trial.state in ("complete", "pruned")]
+        self.eligible = [trial for trial in self.measured if trial.state == "complete" and not trial.violation > 0]
+        self.searched = [name for name, table in self.study.space.items() if from_table(table).size > 1]
+
+    @property
+    def hardware(self) -> str:
+        count, device = self.study.device_count, self.study.device
+        return device if count == 1 else f"{count} × {device}"
+
+    @cached_property
+    def updated(self) -> str:
+        times = [self.study.created, *(trial.finished or trial.started for trial in self.trials)]
+        return max(times + [record.created for record in (self.winner, *self.attempts) if record])
+
+    @cached_property
+    def leader(self) -> TrialRecord | None:
+        """The trial that the search ranks first."""
+        return min((t for t in self.eligible if t.scores), key=lambda trial: tuple(trial.scores), default=None)
+
+    @property
+    def finalists(self) -> list[Finalist]:
+        return list(self.winner.finalists) if self.winner else []
+
+    @property
+    def gain(self) -> tuple[float, ...] | None:
+        """The winner's, unless it is the default itself."""
+        gains = [f.gain for f in self.finalists if f.role == "winner" and not f.is_default]
+        return tuple(gains[0]) if gains and gains[0] else None
+
+    @property
+    def default_metrics(self) -> Mapping[str, float]:
+        """The default's figures from the measurements that confirmed the winner."""
+        return next((finalist.metrics for finalist in self.finalists if finalist.is_default), {})
+
+    def metric(self, name: str) -> Mapping[str, Any]:
+        return self.study.metrics.get(name, {})
+
+    def is_count(self, name: str) -> bool:
+        return self.metric(name).get("kind") == "count" and bool(self.metric(name).get("out_of"))
+
+    def sign(self, name: str) -> int:
+        """Times this, a lower value of the metric is better."""
+        if name in self.study.objectives:
+            return -1 if self.study.objectives[name] == "maximize" else 1
+        return -1 if self.metric(name).get("better") == "higher" else 1
+
+    def comparable(self, metrics: Mapping[str, float], name: str) -> float | None:
+        """A metric's value. Trials get unequal numbers of units, so a count is given as a rate."""
+        value = finite(metrics.get(name))
+        if value is None or not self.is_count(name):
+            return value
+        units = finite(metrics.get(self.metric(name)["out_of"]))
+        return value / units if units else None
+
+    def comparable_name(self, name: str) -> str:
+        if not self.is_count(name):
+            return name
+        return self.metric(name).get("rate") or f"{name} / {self.metric(name)['out_of']}"

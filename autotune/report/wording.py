@@ -1,0 +1,59 @@
+"""Numbers, names and settings as a reader would write them."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+def finite(value: Any) -> float | None:
+    """The value where it is a number that can be drawn."""
+    return value if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf else None
+
+
+def number(value: float, digits: int = 4) -> str:
+    if finite(value) is None:
+        return str(value)
+    if abs(value) < 1e9 and (value == int(value) or abs(value) >= 10 ** (digits - 1)):
+        return f"{value:,.0f}"
+    if 1e-3 <= abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    mantissa, exponent = f"{value:.2e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
+
+
+def amount(name: str, value: float, digits: int = 4) -> str:
+    """A metric's value. Its unit is in its name, and only bytes need another."""
+    if name.endswith("_bytes"):
+        for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+            if value >= size:
+                return f"{number(value / size, 3)} {unit}"
+    return number(value, digits)
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def literal(value: Any) -> str:
+    """A value in full, as a study file has it, but for the quotes around a text."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def settings(parameters: Mapping[str, Any], names: Iterable[str], separator: str = ", ") -> str:
+    def brief(value: Any) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else literal(value)
+
+    return separator.join(f"{name} = {brief(parameters[name])}" for name in names if name in parameters)
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def moment(iso: str) -> str:
+    return f"{iso[:10]} {iso[11:16]} UTC"
