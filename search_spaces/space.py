@@ -7,6 +7,7 @@ import random
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+from search_spaces.coordinates import Coordinates
 from search_spaces.expression import Expression
 from search_spaces.parameters import Config, Parameter, Value, value_key
 from search_spaces.scales import Scale
@@ -77,6 +78,10 @@ class Space:
         distinct = {config_key(point): point for point in map(self.active, self._given_points)}
         return [point for point in distinct.values() if self._allows(point)]
 
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self)
+
     @property
     def size_bound(self) -> int | float:
         """No fewer than the number of valid configurations."""
@@ -107,9 +112,10 @@ class Space:
             elif self.parameters[name].size == math.inf:
                 raise TooLarge
             else:
-                for config[name] in self.parameters[name].values:
+                for value in self.parameters[name].values:
                     if next(tried) >= steps:
                         raise TooLarge
+                    config[name] = value
                     yield from extend(depth + 1)
                 del config[name]
 

@@ -1,0 +1,1 @@
+"""The techniques that the bandit shares its trials among."""
