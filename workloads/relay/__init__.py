@@ -1,0 +1,3 @@
+"""The Relay-BP decoder: its problems, its engines and its adapter."""
+
+KERNEL_VERSION = "1"

@@ -1,0 +1,124 @@
+"""Seeded streams of shots. A shot depends on the seed and its own number alone, however the stream is cut up."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numba
+import numpy as np
+import stim
+from numpy.typing import NDArray
+from scipy.sparse import vstack
+
+from workloads.relay.model import Model
+from workloads.relay.problem import Problem
+
+CHUNK_SHOTS = 256  # Stim's shots depend on how many are asked for, so it is always asked for this many
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Shots:
+    """A row per shot, packed as Stim packs bits."""
+
+    syndromes: NDArray[np.uint8]
+    observables: NDArray[np.uint8]
+
+
+class ShotSource(Protocol):
+    def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
+        """The shots with these increasing numbers, from the stream of a 64-bit `seed`."""
+
+
+def shot_source(problem: Problem) -> ShotSource:
+    return ModelShots(problem.model) if problem.exact else CircuitShots(problem.source, problem.kept)
+
+
+class ModelShots:
+    """Jumps from one mechanism that fires to the next, so a shot costs its few errors and not the model's size.
+
+    Mechanism `j` owns a stretch of length -log(1 - p_j) on a line. An exponential step from the end of the last
+    stretch that fired lands in the next one that fires.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._syndrome_bytes = -(-model.num_detectors // 8)
+        self._row_bytes = self._syndrome_bytes + -(-model.num_observables // 8)
+        flips = vstack([model.checks, model.observables], format="csc")
+        padding = 8 * self._syndrome_bytes - model.num_detectors
+        self._bits = (flips.indices + padding * (flips.indices >= model.num_detectors)).astype(np.uint32)
+        self._starts = flips.indptr.astype(np.uint32)
+        with np.errstate(divide="ignore"):
+            lengths = np.minimum(-np.log1p(-model.priors), 40.0)  # longer than any step: p = 1 always fires
+        self._ends = np.concatenate([[0.0], np.cumsum(lengths)])
+        self._scale = len(lengths) / max(self._ends[-1], 1e-200)
+        # For each of as many equal cells as there are mechanisms: the first stretch that can reach into it.
+        cells = (self._ends * self._scale).astype(np.int64)
+        self._guide = np.searchsorted(cells, np.arange(len(lengths) + 2)).astype(np.uint32)
+
+    def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
+        rows = np.zeros((len(shots), self._row_bytes), np.uint8)
+        _fire(np.uint64(seed), shots, self._ends, self._guide, self._scale, self._starts, self._bits, rows)
+        return Shots(np.ascontiguousarray(rows[:, : self._syndrome_bytes]), rows[:, self._syndrome_bytes :].copy())
+
+
+class CircuitShots:
+    """Stim's own simulation, for a circuit whose model only approximates it. It depends on Stim's version and CPU."""
+
+    def __init__(self, circuit: stim.Circuit, kept: NDArray[np.intp] | None) -> None:
+        self._circuit, self._kept = circuit, kept
+        self._last = ((0, 0), self._simulate(0, 0))
+
+    def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
+        like = self._last[1]
+        out = Shots(*(np.empty((len(shots), rows.shape[1]), np.uint8) for rows in (like.syndromes, like.observables)))
+        for chunk in np.unique(shots // CHUNK_SHOTS).tolist():
+            if self._last[0] != (seed, chunk):
+                self._last = ((seed, chunk), self._simulate(seed, chunk))
+            here = slice(*np.searchsorted(shots, [chunk * CHUNK_SHOTS, (chunk + 1) * CHUNK_SHOTS]))
+            out.syndromes[here] = self._last[1].syndromes[shots[here] % CHUNK_SHOTS]
+            out.observables[here] = self._last[1].observables[shots[here] % CHUNK_SHOTS]
+        return out
+
+    def _simulate(self, seed: int, chunk: int) -> Shots:
+        mixed = int(np.random.SeedSequence([seed, chunk]).generate_state(1, np.uint64)[0])
+        sampler = self._circuit.compile_detector_sampler(seed=mixed)
+        syndromes, observables = sampler.sample(CHUNK_SHOTS, separate_observables=True, bit_packed=True)
+        if self._kept is not None:
+            syndromes = np.packbits(np.unpackbits(syndromes, 1, bitorder="little")[:, self._kept], 1, bitorder="little")
+        return Shots(syndromes, observables)
+
+
+@numba.njit(cache=True, inline="always")
+def _mix(state: np.uint64) -> np.uint64:
+    """SplitMix64's output function."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@numba.njit(cache=True, nogil=True)
+def _fire(
+    seed: np.uint64,
+    shots: NDArray[np.int64],
+    ends: NDArray[np.float64],
+    guide: NDArray[np.uint32],
+    scale: float,
+    starts: NDArray[np.uint32],
+    bits: NDArray[np.uint32],
+    rows: NDArray[np.uint8],
+) -> None:
+    """Mechanism `j` owns [ends[j], ends[j + 1]) and flips bits[starts[j] : starts[j + 1]] of a shot's row."""
+    for row in range(len(shots)):
+        state = _mix(_mix(seed) + np.uint64(shots[row]) * _GOLDEN)
+        place = 0.0
+        while True:
+            state += _GOLDEN
+            place -= np.log(((_mix(state) >> np.uint64(12)) + 0.5) * 2.0**-52)
+            if place >= ends[-1]:
+                break
+            end = np.int64(guide[int(place * scale)])
+            while ends[end] <= place:
+                end += 1
+            for edge in range(starts[end - 1], starts[end]):
+                rows[row, bits[edge] >> 3] ^= 1 << (bits[edge] & 7)
+            place = ends[end]

@@ -1,0 +1,109 @@
+"""Stim's two text formats, read within limits that are checked before any loop is expanded."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import stim
+
+from workloads.errors import BadInput
+from workloads.user_input import read_text
+
+# A word is an instruction or one of its targets. The two-gross circuit has 0.25 million, and its model 1.7 million.
+MAX_CIRCUIT_WORDS = 2**22
+MAX_DEM_WORDS = 2**25
+MAX_NESTING = 32
+MAX_DETECTORS = 2**22
+MAX_OBSERVABLES = 2**16
+
+_REMARKS = re.compile(r"(?<!rec)\[[^\]\n]*\]|#.*")  # tags and comments, which may hold anything
+_BRACES = re.compile(r"(?<!\d)(\d{1,30})\s*\{|\}")
+
+T = TypeVar("T", stim.Circuit, stim.DetectorErrorModel)
+
+
+def read_circuit(path: Path) -> stim.Circuit:
+    return _read(path, stim.Circuit, MAX_CIRCUIT_WORDS)
+
+
+def read_dem(path: Path) -> stim.DetectorErrorModel:
+    return _read(path, stim.DetectorErrorModel, MAX_DEM_WORDS)
+
+
+def check_length(text: str, limit: int, name: str) -> None:
+    """Refuses a text that has more than `limit` words once its `repeat` blocks are written out."""
+    text = _REMARKS.sub("", text)
+    words, start, repeats = 0, 0, [1]
+    for brace in _BRACES.finditer(text) if "{" in text else ():
+        words += repeats[-1] * (1 + _count_words(text[start : brace.start()]))
+        start = brace.end()
+        if brace[1]:
+            repeats.append(repeats[-1] * int(brace[1]))
+        elif len(repeats) > 1:
+            repeats.pop()
+        if len(repeats) > MAX_NESTING + 1:
+            raise BadInput(f"{name} nests its repeat blocks more than {MAX_NESTING} deep; flatten some of them")
+    words += repeats[-1] * _count_words(text[start:])
+    if words > limit:
+        count = f"{words:,}" if words < 10**18 else "over 10^18"
+        raise BadInput(
+            f"{name} is too large for memory: written out, it has {count} instructions and targets, "
+            f"and the limit is {limit:,}; use fewer rounds or repeats"
+        )
+
+
+def check_width(parsed: stim.Circuit | stim.DetectorErrorModel, name: str) -> None:
+    """Refuses a detector or observable whose number alone would make every shot huge."""
+    for noun, count, limit in (
+        ("detectors", parsed.num_detectors, MAX_DETECTORS),
+        ("observables", parsed.num_observables, MAX_OBSERVABLES),
+    ):
+        if count > limit:
+            raise BadInput(f"{name} has {count:,} {noun}, and the limit is {limit:,}; number them from 0 without gaps")
+
+
+def _count_words(text: str) -> int:
+    step = 2**20  # a list of all the words at once would be several times the text
+    return sum(len(text[start : start + step].split()) for start in range(0, len(text), step))
+
+
+def _read(path: Path, kind: type[T], limit: int) -> T:
+    text = read_text(path) + "\n"
+    if "\0" in text:  # Stim would stop reading there
+        raise BadInput(f"{path} holds a NUL byte, so it is not plain text; save it as UTF-8")
+    check_length(text, limit, str(path))
+    try:
+        parsed = kind(text)
+    except (ValueError, IndexError) as error:
+        raise BadInput(f"{path}{_fault(text, kind, error)}") from None
+    if len(parsed) == 0:
+        raise BadInput(f"{path} holds no instructions; check that it was saved whole")
+    check_width(parsed, str(path))
+    return parsed
+
+
+def _fault(text: str, kind: type, error: Exception) -> str:
+    """Stim's messages name no line, so find the first one that it refuses by itself."""
+    other, noun, key = (
+        (stim.DetectorErrorModel, "detector error model", "dem")
+        if kind is stim.Circuit
+        else (stim.Circuit, "circuit", "circuit")
+    )
+    if _parses(other, text):
+        return f" is a {noun}; give it as `{key}`"
+    reason = " ".join(str(error).split())[:300] if not isinstance(error, UnicodeError) else "it holds a stray character"
+    for number, line in enumerate(text.split("\n"), 1):
+        if not re.search("[{}]", _REMARKS.sub("", line)) and not _parses(kind, line + "\n"):
+            return (
+                f", line {number} ({line.strip()[:60]!r}): {reason} Correct it, or start it with # if it is a remark."
+            )
+    return f": {reason}"
+
+
+def _parses(kind: Callable[[str], object], text: str) -> bool:
+    try:
+        kind(text)
+    except (ValueError, IndexError):
+        return False
+    return True
