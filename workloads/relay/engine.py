@@ -34,6 +34,15 @@ class Decoded:
     legs: NDArray[np.int32]  # begun after the first pass
 
 
+def check_shard(shard: Shard, model: Model) -> None:
+    """The kernels check no bounds, so nothing reaches them without this."""
+    rows, width = shard.syndromes, -(-model.num_detectors // 8)
+    if rows.dtype != np.uint8 or rows.shape[1:] != (width,):
+        raise BadInput(
+            f"{model.num_detectors} detectors pack into rows of {width} uint8, not {rows.dtype} of shape {rows.shape}"
+        )
+
+
 class Engine(ABC):
     """Decodes one model on one device. Making another for the same `Model` object is cheap: tables are shared.
 

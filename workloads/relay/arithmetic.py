@@ -1,0 +1,80 @@
+"""The numbers that every engine must agree on, bit for bit: priors, limits and memory strengths.
+
+Min-sum does not depend on the unit of its messages, so both precisions count in steps of 1/32 of a log-likelihood
+ratio (finer where every prior is weak). `int16` rounds to whole steps, and its limits are such that no sum overflows.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workloads.relay.model import Model
+from workloads.relay.settings import Settings
+
+GAMMA_BITS = 14  # a memory strength is a whole number of 2⁻¹⁴ths
+
+
+@dataclass(frozen=True)
+class Limits:
+    message: int  # a check's messages are capped here
+    evidence: int  # and a posterior stays this close to its prior
+    impossible: int  # the prior of a mechanism that never happens: no evidence outweighs it
+
+
+LIMITS = {"int16": Limits(2**11 - 1, 2**13 - 1, 2**14 - 1), "float32": Limits(2**19, 2**21, 2**22)}
+
+
+def likely(model: Model) -> NDArray[np.bool_]:
+    """Mechanisms more likely than not. The decoder assumes them and looks for their absence, so priors are positive."""
+    return np.asarray(model.priors > 0.5)
+
+
+def log_ratios(model: Model) -> NDArray[np.float64]:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.abs(np.log1p(-model.priors) - np.log(model.priors)))
+
+
+def priors(model: Model, precision: str) -> NDArray[Any]:
+    """In steps. At least one, since a message of zero silences its check, and less than a degree-one check says."""
+    ratios, limits = log_ratios(model), LIMITS[precision]
+    possible = np.isfinite(ratios)
+    steps = ratios * (256 / np.clip(ratios[possible].max(initial=0), 1e-6, 8))
+    steps = np.clip(np.rint(steps) if precision == "int16" else steps, 1, limits.message - 1)
+    return np.where(possible, steps, limits.impossible).astype(precision)
+
+
+def weights(model: Model) -> NDArray[np.int64]:
+    """What a correction pays for each mechanism. Whole numbers add up alike in any order."""
+    return np.rint(np.minimum(log_ratios(model), 1024) * 2**20).astype(np.int64)
+
+
+def mechanism_keys(count: int) -> NDArray[np.int64]:
+    return (_scramble(np.arange(count, dtype=np.uint64)) >> np.uint64(48)).astype(np.int64)
+
+
+def leg_keys(settings: Settings) -> NDArray[np.int64]:
+    """A row per pass: two 16-bit keys, the lowest strength and the width of the interval. Row 0 is the first pass."""
+    bits = _scramble(np.arange(settings.legs + 1, dtype=np.uint64) + np.uint64(settings.gamma_seed << 32 | 1 << 31))
+    first, low, high = (round(g * 2**GAMMA_BITS) for g in (settings.gamma0, settings.gamma_low, settings.gamma_high))
+    keys = np.empty((settings.legs + 1, 4), np.int64)
+    keys[:, 0], keys[:, 1] = bits >> np.uint64(48), bits & np.uint64(0xFFFF) | np.uint64(1)
+    keys[:, 2:] = low, high - low
+    keys[0, 2:] = first, 0
+    return keys
+
+
+def strengths(mechanisms: NDArray[np.int64], leg: NDArray[np.int64]) -> NDArray[np.int64]:
+    """γ · 2¹⁴ from the keys of some mechanisms and of one pass: four 16-bit operations, cheaper than a load."""
+    mask, odd, low, width = leg
+    uniform = (mechanisms ^ mask) * odd & 0xFFFF
+    return np.asarray(low + (uniform * width >> 16))
+
+
+def _scramble(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The SplitMix64 generator's output at positions `x`."""
+    x = (x + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)
