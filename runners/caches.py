@@ -1,0 +1,28 @@
+"""Caches on the node's own disk: ranks that compile into a shared file system wait on it and corrupt it."""
+
+import os
+import stat
+import tempfile
+from pathlib import Path
+
+from runners.errors import LaunchError
+
+COMPILE_CACHES = {"NUMBA_CACHE_DIR": "numba", "TRITON_CACHE_DIR": "triton"}
+
+
+def cache_folder(name: str) -> Path:
+    """A folder under TMPDIR that only this user can write, since what is cached there gets executed."""
+    root = Path(tempfile.gettempdir()) / f"qhpc-autotune-{os.getuid()}"
+    root.mkdir(mode=0o700, exist_ok=True)
+    found = root.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
+        raise LaunchError(f"{root} is not this user's private folder; remove it, or set TMPDIR to another local folder")
+    (root / name).mkdir(parents=True, exist_ok=True)
+    return root / name
+
+
+def use_local_compile_caches() -> None:
+    """Call it before Numba or Triton is imported. A cache that the user has placed stays where it is."""
+    for variable, name in COMPILE_CACHES.items():
+        if not os.environ.get(variable):
+            os.environ[variable] = str(cache_folder(name))

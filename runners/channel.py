@@ -1,0 +1,114 @@
+"""The control channel: pickled messages over a socket, after each end has proved that it knows the team's secret."""
+
+import contextlib
+import hmac
+import json
+import os
+import pickle
+import socket
+import struct
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+# Open MPI hands only variables with this prefix to ranks on other nodes. Other launchers hand on all of them.
+TICKET_VARIABLE = "OMPI_AUTOTUNE_TICKET"
+HANDSHAKE_SECONDS = 20
+_LENGTH = struct.Struct("!Q")
+_NONCE_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """How to reach a controller. It travels in the environment, which other users cannot read."""
+
+    secret: str
+    addresses: Sequence[str]  # the name of a Unix socket, or hosts to try in turn
+    port: int | None = None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {TICKET_VARIABLE: json.dumps(asdict(self)).encode().hex()}
+
+    @classmethod
+    def take_from_environment(cls) -> Self:
+        return cls(**json.loads(bytes.fromhex(os.environ.pop(TICKET_VARIABLE))))
+
+
+class Channel:
+    """Raises EOFError or OSError once the other end has gone."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        if connection.family != socket.AF_UNIX:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # A node that loses power closes nothing; these notice within two minutes.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+
+    def authenticate(self, secret: str, controller: bool) -> None:
+        """Nothing is unpickled before this has passed. The role in each proof keeps it from being played back."""
+
+        def proof(by_controller: bool, nonce: bytes) -> bytes:
+            return hmac.digest(secret.encode(), bytes([by_controller]) + nonce, "sha256")
+
+        self.socket.settimeout(HANDSHAKE_SECONDS)
+        challenge = os.urandom(_NONCE_BYTES)
+        self.socket.sendall(challenge)
+        self.socket.sendall(proof(controller, bytes(self._read(_NONCE_BYTES))))
+        wanted = proof(not controller, challenge)
+        if not hmac.compare_digest(self._read(len(wanted)), wanted):
+            raise ConnectionRefusedError("the other end does not know the team's secret")
+        self.socket.settimeout(None)
+
+    def send(self, message: object) -> None:
+        data = pickle.dumps(message, protocol=5)
+        self.socket.sendall(_LENGTH.pack(len(data)) + data, socket.MSG_NOSIGNAL)
+
+    def receive(self) -> Any:
+        (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        return pickle.loads(self._read(length))
+
+    def hang_up(self) -> None:
+        """Ends the connection for every process and thread that holds it."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def _read(self, count: int) -> bytearray:
+        data = bytearray(count)
+        rest = memoryview(data)
+        while rest:
+            if not (received := self.socket.recv_into(rest)):
+                raise EOFError
+            rest = rest[received:]
+        return data
+
+
+def listen(addresses: Sequence[str] = ()) -> tuple[socket.socket, Ticket]:
+    """Listens on this machine alone, unless given the `addresses` under which other nodes know it."""
+    secret = os.urandom(32).hex()
+    if addresses:
+        server = socket.create_server(("", 0), backlog=socket.SOMAXCONN)
+        return server, Ticket(secret, list(addresses), server.getsockname()[1])
+    name = f"\0autotune-{os.urandom(8).hex()}"  # an abstract socket leaves no file behind
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(name)
+    server.listen(socket.SOMAXCONN)
+    return server, Ticket(secret, [name])
+
+
+def connect(ticket: Ticket) -> Channel:
+    refusals = []
+    for address in ticket.addresses:
+        connection = socket.socket(socket.AF_UNIX if ticket.port is None else socket.AF_INET)
+        try:
+            connection.settimeout(5)
+            connection.connect(address if ticket.port is None else (address, ticket.port))
+            channel = Channel(connection)
+            channel.authenticate(ticket.secret, controller=False)
+            return channel
+        except (OSError, EOFError) as error:
+            connection.close()
+            refusals.append(f"{address!r}: {error!r}")
+    raise ConnectionError(f"{socket.gethostname()} cannot reach the controller ({'; '.join(refusals)})")

@@ -1,0 +1,41 @@
+"""From what is known of a failed call to its cause, in words."""
+
+import pickle
+import signal
+import sys
+
+from runners.errors import WorkerFailure
+from runners.messages import Ended, Raised
+
+# Unpickling their exceptions would load them into the controller.
+KERNEL_LIBRARIES = ("torch", "triton", "numba", "mpi4py")
+
+
+def death(rank: int, ended: Ended | None, launcher_output: str) -> WorkerFailure:
+    if ended is None:
+        return WorkerFailure("crash", f"rank {rank} was lost: it was killed, or its node has gone", launcher_output)
+    if ended.out_of_memory:
+        return WorkerFailure("out_of_memory", f"rank {rank} was killed by the out-of-memory killer", ended.output)
+    return WorkerFailure("crash", f"rank {rank} {how_it_ended(ended.status)}", ended.output)
+
+
+def error(raised: Raised, output: str) -> WorkerFailure:
+    cause = "out_of_memory" if raised.out_of_memory else "error"
+    return WorkerFailure(cause, raised.summary, output, exception_of(raised))  # type: ignore[arg-type]
+
+
+def exception_of(raised: Raised) -> BaseException:
+    """The exception itself where it can be rebuilt here, or else one that says the same."""
+    if raised.exception and (raised.package not in KERNEL_LIBRARIES or raised.package in sys.modules):
+        try:
+            return pickle.loads(raised.exception)
+        except Exception:
+            pass
+    return RuntimeError(raised.summary)
+
+
+def how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"

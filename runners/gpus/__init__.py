@@ -1,0 +1,1 @@
+"""GPUs as the vendors' management libraries report them. Nothing here creates a GPU context."""

@@ -1,0 +1,47 @@
+"""The controller's part in one call: it answers `claim` and `gather`, and sees when the ranks can go no further."""
+
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+
+from runners.crew import Link
+from runners.messages import Claim, Gather, Members, Raised, Returned
+
+
+class Switchboard:
+    def __init__(self, workers: Sequence[Link]) -> None:
+        self.workers = workers
+        self.replies: dict[int, Returned | Raised] = {}  # in order of arrival
+        self._shards: dict[object, Iterator[int]] = collections.defaultdict(itertools.count)
+        self._gathers: dict[Members, dict[int, bytes]] = collections.defaultdict(dict)
+
+    def handle(self, rank: int, message: object) -> None:
+        if isinstance(message, Claim):
+            self.workers[rank].send(next(self._shards[message.group]))
+        elif isinstance(message, Gather):
+            values = self._gathers[message.members]
+            values[rank] = message.value
+            if len(values) == len(message.members):
+                del self._gathers[message.members]
+                answer = [values[member] for member in message.members]
+                for member in message.members:
+                    self.workers[member].send(answer)
+        elif isinstance(message, Returned | Raised):
+            self.replies[rank] = message
+
+    @property
+    def finished(self) -> bool:
+        return len(self.replies) == len(self.workers)
+
+    @property
+    def raised(self) -> dict[int, Raised]:
+        return {rank: reply for rank, reply in self.replies.items() if isinstance(reply, Raised)}
+
+    @property
+    def deserter(self) -> int | None:
+        """A rank that has left the call while another waits for it in `gather`."""
+        return next((rank for members in self._gathers for rank in members if rank in self.replies), None)
+
+    @property
+    def waiting(self) -> set[int]:
+        return {rank for values in self._gathers.values() for rank in values}

@@ -1,0 +1,105 @@
+"""The worker: it takes its seat, then makes one call after another."""
+
+import contextlib
+import faulthandler
+import gc
+import io
+import os
+import pickle
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from runners.caches import use_local_compile_caches
+from runners.channel import Channel
+from runners.messages import Call, Raised, Ready, Returned, Seat
+from runners.shares import share_of
+from runners.worker.team_rank import Membership, TeamRank
+
+NEW_CALL = b"\0\fnew call\f\0"  # in the output: the keeper drops what came before
+STACK_SIGNAL = signal.SIGUSR2
+
+
+def serve(control: Channel) -> None:
+    faulthandler.enable()
+    faulthandler.register(STACK_SIGNAL)
+    # A scheduler sends these to every process of a job. The controller decides what they mean.
+    for number in (signal.SIGINT, signal.SIGUSR1):
+        signal.signal(number, lambda *_: None)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # a crash must not take the last lines with it
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # rather a worker than the controller
+
+    seat: Seat = control.receive()
+    share = share_of(seat.device, seat.neighbours) if seat.device else None
+    if share:
+        share.enter()
+    use_local_compile_caches()
+    mpi_size = None
+    if seat.mpi:
+        from runners.worker.mpi_world import join_world
+
+        mpi_size = join_world()
+    control.send(Ready(mpi_size))
+    with contextlib.suppress(EOFError):
+        while share is None:
+            control.receive()
+        membership = Membership(seat, share, control)
+        while True:
+            reply = _make(control.receive(), membership)
+            if isinstance(reply, Raised):
+                gc.collect()  # a traceback's cycles hold the tensors of the failed call
+            control.send(reply)
+
+
+def _make(call: Call, membership: Membership) -> Returned | Raised:
+    os.write(2, NEW_CALL)
+    sys.path.extend(entry for entry in call.search_path if entry not in sys.path)  # last, where they shadow nothing
+    expected: tuple[type[BaseException], ...] = ()
+    try:
+        function, arguments, expected = pickle.loads(call.work)
+        try:
+            return Returned(_pickled(function(TeamRank(membership, tuple(range(call.ranks))), *arguments)))
+        finally:
+            _check_device()
+    except BaseException as error:
+        traceback.print_exc()
+        return _describe(error, expected)
+    finally:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+
+
+def _check_device() -> None:
+    """A GPU reports a fault late, and then for ever: this charges it to the call that caused it."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
+def _describe(error: BaseException, expected: tuple[type[BaseException], ...]) -> Raised:
+    if _is_out_of_memory(error) and not isinstance(error, expected):
+        error = MemoryError(str(error))  # torch's and NumPy's own classes mean the same
+    summary = ": ".join(filter(None, (type(error).__name__, str(error))))
+    try:
+        data = _pickled(error)
+    except Exception:
+        data = None
+    package = type(error).__module__.partition(".")[0]
+    return Raised(summary, isinstance(error, expected), isinstance(error, MemoryError), package, data)
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    # torch's CPU allocator, CUDA, HIP and their BLAS libraries raise a plain RuntimeError.
+    phrases = ("DefaultCPUAllocator", "error: out of memory", "_STATUS_ALLOC_FAILED", "std::bad_alloc")
+    return isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
+
+
+def _pickled(value: object) -> bytes:
+    import cloudpickle
+
+    return cloudpickle.dumps(value, protocol=5)
