@@ -17,6 +17,9 @@ from autotune.records import StudyResults
 from autotune.report import listings
 from autotune.report.answer import answer, status
 from autotune.report.blocks import Figure, Section, Table
+from autotune.report.charts import declared, search
+from autotune.report.charts.finals import finals
+from autotune.report.overview import overview
 from autotune.report.view import StudyView
 
 ASSETS = Path(__file__).with_name("assets")
@@ -56,7 +59,7 @@ def render(results: Sequence[StudyResults]) -> str:
     return templates.get_template("page.html").render(
         lead=lead,
         others=[view for view in views if view is not lead],
-        overview=[],
+        overview=overview(views),
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
         scripts=[Markup(script) for script in scripts],
         script_hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
@@ -65,14 +68,16 @@ def render(results: Sequence[StudyResults]) -> str:
 
 
 def sections(view: StudyView) -> list[Section]:
-    """Those that the study gives something to show."""
-    every = [
+    gains, finalists = finals(view)
+    progress = [*search.best_so_far(view), *search.parameter_importance(view), *search.proposer_shares(view)]
+    return [
+        Section("Results", [*search.pareto_fronts(view), *gains, *declared.of_study(view), *finalists]),
         Section("Certificate", listings.certificate(view)),
+        Section("Search", progress),
         Section("Failures", listings.failures(view)),
         Section("Trials", listings.trial_table(view)),
         Section("Reproduce", listings.reproduce(view)),
     ]
-    return [section for section in every if section.blocks]
 
 
 def _plotly() -> str:

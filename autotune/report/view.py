@@ -16,6 +16,7 @@ class StudyView:
         self.attempts = results.attempts
         self.winner = results.winners[-1] if results.winners else None
         self.anchor = anchor
+        self.problem: Mapping[str, Any] = self.study.definition.get("problem", {})
         self.objective = next(iter(self.study.objectives))
         self.measured = [trial for trial in self.trials if trial.state in ("complete", "pruned")]
         self.eligible = [trial for trial in self.measured if trial.state == "complete" and not trial.violation > 0]

@@ -1,0 +1,87 @@
+"""Pieces of Plotly figures, as plain JSON. Plotly reads some HTML in any text, so all text passes through here.
+
+The colours "ink", "muted", "rule" and "card" follow the reader's theme.
+"""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from autotune.report.wording import finite, literal, number, shortened, words
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+# After Okabe and Ito: told apart by colour-blind readers, and visible on white and on black.
+COLORS = ("#1f83c9", "#e07b00", "#009e73", "#cc79a7", "#d1432b", "#56b4e9", "#a89a00", "#8a6fdf")
+DASHES = ("solid", "dash", "dashdot", "dot")
+MAX_POINTS = 1500  # of one trace; more would make an SVG slow to draw and no easier to read
+
+
+def color(index: int) -> str:
+    return COLORS[index % len(COLORS)]
+
+
+def text(value: Any, length: int = 80) -> str:
+    return html.escape(shortened(literal(value), length), quote=False).replace("\n", "<br>")
+
+
+def thinned(items: Sequence[T]) -> Sequence[T]:
+    return items[:: math.ceil(len(items) / MAX_POINTS) or 1]
+
+
+def thinning_note(*groups: Sequence[Any]) -> str:
+    crowded = any(len(group) > MAX_POINTS for group in groups)
+    return " The dots are an even sample of the trials; the CSV has them all." if crowded else ""
+
+
+def trace(name: str, x: Iterable[Any], y: Iterable[Any], hover: Iterable[str] | None = None, **style: Any) -> Json:
+    """A scatter trace, unless `style` gives another `type`."""
+    made: Json = {"name": text(name), "x": _coordinates(x), "y": _coordinates(y), **style}
+    if hover is None:
+        return {"hoverinfo": "skip", **made}
+    return {"hoverinfo": "text", "hovertext": [text(line, 600) for line in hover], **made}
+
+
+def dots(name: str, x: Iterable[Any], y: Iterable[Any], hover: Iterable[str], **marker: Any) -> Json:
+    return trace(name, x, y, hover, mode="markers", marker=marker, cliponaxis=False)
+
+
+def errors(above: Sequence[float | None], below: Sequence[float | None] | None = None) -> Json:
+    bars: Json = {"type": "data", "array": list(above), "thickness": 1.2, "width": 3}
+    return bars if below is None else {**bars, "symmetric": False, "arrayminus": list(below)}
+
+
+def reference(name: str, x: Iterable[Any], y: Iterable[Any]) -> Json:
+    return trace(name, x, y, mode="lines", line={"color": "muted", "dash": "dot", "width": 1.3})
+
+
+def label(words: str, x: float, y: float, layout: Json, **style: Any) -> Json:
+    """An annotation. On a log axis Plotly wants its place as an exponent."""
+    x, y = (math.log10(v) if layout[a].get("type") == "log" and v > 0 else v for v, a in ((x, "xaxis"), (y, "yaxis")))
+    box = {"bgcolor": "card", "opacity": 0.9, "arrowcolor": "ink", "arrowwidth": 1, "arrowhead": 0, "standoff": 6}
+    return {"text": text(words), "x": x, "y": y, "ax": 0, "ay": -28, "font": {"size": 11}, **box, **style}
+
+
+def axis(name: str, values: Iterable[Any] = (), *, log: bool | None = False, ticks: bool = False, **more: Any) -> Json:
+    """`log=None` takes a log scale where the values span a wide range. `ticks` puts a tick at each value."""
+    given = list(dict.fromkeys(value for value in values if value is not None))
+    made: Json = {"title": {"text": text(words(name))}}
+    if any(isinstance(value, str | bool) for value in given):
+        return {**made, "type": "category", **more}
+    given = sorted(value for value in given if finite(value) is not None)
+    positive = bool(given) and given[0] > 0
+    made["type"] = "log" if positive and (log or (log is None and given[-1] > 30 * given[0])) else "linear"
+    tiny = any(given) and max(map(abs, given)) < 1e-3
+    made["exponentformat"] = "power" if tiny or (made["type"] == "log" and given[0] < 1e-3) else "SI"
+    if ticks and len(given) <= 16:
+        made |= {"tickvals": given, "ticktext": [number(value) for value in given]}
+    elif made["type"] == "log":
+        made["dtick"] = "D2" if given[-1] < 300 * given[0] else 1
+        made["minorloglabels"] = "complete"
+    return {**made, **more}
+
+
+def _coordinates(values: Iterable[Any]) -> list[Any]:
+    return [text(value, 200) if isinstance(value, str | bool) else value for value in values]

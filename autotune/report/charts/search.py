@@ -1,0 +1,168 @@
+"""How the search went: its progress, what mattered, who proposed, and the trade between objectives."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import combinations
+
+from autotune.records import TrialRecord
+from autotune.report.blocks import Figure, Row
+from autotune.report.charts import plot
+from autotune.report.importance import importance
+from autotune.report.view import StudyView
+from autotune.report.wording import amount, counted, settings, words
+
+
+def best_so_far(view: StudyView) -> list[Figure]:
+    return [figure for name in view.study.objectives for figure in _progress(view, name)]
+
+
+def parameter_importance(view: StudyView) -> list[Figure]:
+    scored = [trial for trial in view.measured if trial.scores]
+    if len(view.searched) < 2:
+        return []
+    found = importance([t.parameters for t in scored], [t.scores[0] for t in scored], view.searched)
+    if found is None:
+        return []
+    ranked = sorted(found.shares, key=found.shares.__getitem__, reverse=True)
+    shares = [found.shares[name] for name in ranked]
+    hover = [f"{name}: {share:.0%}" for name, share in zip(ranked, shares, strict=True)]
+    bars = plot.trace("", shares, ranked, hover, type="bar", orientation="h", marker={"color": plot.color(0)})
+    layout = {
+        "xaxis": plot.axis("share of the variation", tickformat=".0%", range=[0, max(0.1, 1.05 * shares[0])]),
+        "yaxis": plot.axis("", ranked, autorange="reversed"),
+    }
+    note = (
+        f"What only this parameter explains of the ranking of {counted(len(scored), 'trial')} by {view.objective}. "
+        f"Together they explain {found.explained:.0%}; the rest is noise and interaction."
+    )
+    rows = list(zip(ranked, shares, strict=True))
+    return [Figure("Parameter importance", [bars], layout, ["parameter", "share"], rows, note)]
+
+
+def proposer_shares(view: StudyView) -> list[Figure]:
+    proposed = Counter(trial.proposer for trial in view.trials)
+    if len(proposed.keys() - {"default"}) < 2:
+        return []
+    improved = Counter(trial.proposer for trial in _records(view)[1:])
+    names = [name for name, _ in proposed.most_common()]
+    traces = []
+    for index, (what, counts) in enumerate({"trials": proposed, "new bests": improved}.items()):
+        if total := counts.total():
+            shares = [counts[name] / total for name in names]
+            hover = [f"{name}: {counts[name]:,} of {total:,} {what}" for name in names]
+            marker = {"color": plot.color(index)}
+            traces.append(plot.trace(what, shares, names, hover, type="bar", orientation="h", marker=marker))
+    layout = {
+        "xaxis": plot.axis("share", tickformat=".0%"),
+        "yaxis": plot.axis("", names, autorange="reversed"),
+        "showlegend": True,
+    }
+    rows = [[name, proposed[name], improved[name]] for name in names]
+    note = "Which technique proposed the trials, and which found a new best."
+    return [Figure("Shares of the search", traces, layout, ["proposer", "trials", "new_bests"], rows, note)]
+
+
+def pareto_fronts(view: StudyView) -> list[Figure]:
+    """One figure for each pair of objectives."""
+    return [figure for pair in combinations(view.study.objectives, 2) for figure in _front(view, *pair)]
+
+
+def _records(view: StudyView) -> list[TrialRecord]:
+    """The trials that led the search when they finished."""
+    records: list[TrialRecord] = []
+    for trial in view.eligible:
+        if trial.scores and (not records or trial.scores[0] < records[-1].scores[0]):
+            records.append(trial)
+    return records
+
+
+def _hover(view: StudyView, trial: TrialRecord, metrics: Iterable[str]) -> str:
+    names = [
+        name for metric in metrics for name in (metric, view.metric(metric).get("out_of")) if name in trial.metrics
+    ]
+    figures = [f"{name}: {amount(name, trial.metrics[name])}" for name in names if name]
+    return "\n".join([f"trial {trial.number}", *figures, settings(trial.parameters, view.searched, "\n")])
+
+
+def _progress(view: StudyView, metric: str) -> list[Figure]:
+    values = {t.number: value for t in view.measured if (value := view.comparable(t.metrics, metric)) is not None}
+    if len(values) < 2:
+        return []
+    groups: dict[str, list[TrialRecord]] = {"complete": [], "pruned": [], "misses a requirement": []}
+    rows: list[Row] = []
+    steps: list[tuple[int, float]] = []
+    sign = view.sign(metric)
+    for trial in view.measured:
+        if (value := values.get(trial.number)) is not None:
+            group = "misses a requirement" if trial.violation > 0 else trial.state
+            groups[group].append(trial)
+            if group == "complete" and (not steps or sign * value < sign * steps[-1][1]):
+                steps.append((trial.number, value))
+            rows.append([trial.number, group, value, steps[-1][1] if steps else None])
+    traces = []
+    styles = (plot.color(0), "circle"), ("muted", "circle-open"), (plot.color(4), "x")
+    for (name, trials), (color, symbol) in zip(groups.items(), styles, strict=True):
+        if shown := plot.thinned(trials):
+            x, y = [trial.number for trial in shown], [values[trial.number] for trial in shown]
+            hover = [_hover(view, trial, [metric]) for trial in shown]
+            traces.append(plot.dots(name, x, y, hover, color=color, symbol=symbol, size=6 if len(values) < 500 else 3))
+    last = max(values)
+    if default := [t.number for t in view.measured if t.parameters == view.study.default and t.number in values]:
+        traces.append(plot.reference("default", [min(values), last], [values[default[0]]] * 2))
+    if steps:
+        line = {"shape": "hv", "color": plot.color(1), "width": 2}
+        traces.append(
+            plot.trace("best so far", *zip(*steps, (last, steps[-1][1]), strict=True), mode="lines", line=line)
+        )
+    name = view.comparable_name(metric)
+    layout = {
+        "xaxis": plot.axis("trial", **({"dtick": 1} if last < 10 else {})),
+        "yaxis": plot.axis(name, values.values(), log=None),
+    }
+    title = "Best so far" if len(view.study.objectives) == 1 else f"Best so far: {words(name)}"
+    note = f"{'Lower' if sign > 0 else 'Higher'} is better. These are the search's own measurements."
+    note += plot.thinning_note(*groups.values())
+    return [Figure(title, traces, layout, ["trial", "state", name, "best_so_far"], rows, note)]
+
+
+def _front(view: StudyView, first: str, second: str) -> list[Figure]:
+    points = []
+    for trial in view.measured:
+        x, y = view.comparable(trial.metrics, first), view.comparable(trial.metrics, second)
+        if x is not None and y is not None and not trial.violation > 0:
+            points.append((x, y, trial))
+    if not points:
+        return []
+    sign_x, sign_y = view.sign(first), view.sign(second)
+    front: list[tuple[float, float, TrialRecord]] = []
+    beaten = []
+    for point in sorted(points, key=lambda point: (sign_x * point[0], sign_y * point[1])):
+        unbeaten = not front or sign_y * point[1] < sign_y * front[-1][1] or point[:2] == front[-1][:2]
+        (front if unbeaten and point[2].state == "complete" else beaten).append(point)
+    traces = []
+    for name, group, color, size in (("other trials", beaten, "muted", 5), ("front", front, plot.color(0), 9)):
+        if shown := plot.thinned(group):
+            hover = [_hover(view, trial, [first, second]) for *_, trial in shown]
+            traces.append(plot.dots(name, [p[0] for p in shown], [p[1] for p in shown], hover, color=color, size=size))
+    if front:
+        traces[-1] |= {"mode": "lines+markers", "line": {"shape": "hv", "color": plot.color(0), "width": 1}}
+    rows: list[Row] = [[f"trial {t.number}", x, y, True] for x, y, t in front]
+    rows += [[f"trial {t.number}", x, y, False] for x, y, t in beaten]
+    if confirmed := [finalist for finalist in view.finalists if finalist.role in ("winner", "front")]:
+        xs, ys = ([view.comparable(f.metrics, metric) for f in confirmed] for metric in (first, second))
+        hover = [settings(finalist.parameters, view.searched, "\n") for finalist in confirmed]
+        traces.append(
+            plot.dots("measured again in the finals", xs, ys, hover, symbol="star", size=11, color=plot.color(1))
+        )
+        rows += [["finalist", x, y, True] for x, y in zip(xs, ys, strict=True)]
+    names = view.comparable_name(first), view.comparable_name(second)
+    layout = {
+        "xaxis": plot.axis(names[0], [point[0] for point in points], log=None),
+        "yaxis": plot.axis(names[1], [point[1] for point in points], log=None),
+    }
+    corner = f"{'bottom' if sign_y > 0 else 'top'} {'left' if sign_x > 0 else 'right'}"
+    note = f"No complete trial beats a point of the front on both. Better is to the {corner}."
+    title = "Pareto front" if len(view.study.objectives) == 2 else f"Pareto front: {' and '.join(map(words, names))}"
+    return [
+        Figure(title, traces, layout, ["point", *names, "on_front"], rows, note + plot.thinning_note(beaten, front))
+    ]
