@@ -49,10 +49,7 @@ class Problem:
     rounds: int | None = None
 
     def __post_init__(self) -> None:
-        if self.detectors not in ("all", "basis"):
-            raise BadInput(
-                f"detectors = {self.detectors!r} is not known; {suggest(str(self.detectors), ('all', 'basis'))}"
-            )
+        check_detectors(self.detectors)
         check_length(self.text, MAX_CIRCUIT_WORDS if self.is_circuit else MAX_DEM_WORDS, self.name)
         check_width(self.source, self.name)
         if self.detectors == "basis" and not self.is_circuit:
@@ -94,6 +91,11 @@ class Problem:
             return model_from_dem(self.source, self.name), True
         model, exact = model_from_circuit(self.source, self.name)
         return model if self.kept is None else keep_detectors(model, self.kept), exact
+
+
+def check_detectors(detectors: str) -> None:
+    if detectors not in ("all", "basis"):
+        raise BadInput(f"detectors = {detectors!r} is not known; {suggest(str(detectors), ('all', 'basis'))}")
 
 
 def read_problem(path: Path, detectors: str = "all") -> Problem:

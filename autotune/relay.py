@@ -1,0 +1,18 @@
+"""The Relay-BP decoder: `Decoder(dem, **autotune.best("gross")).decode(syndromes)`."""
+
+from typing import TYPE_CHECKING, Any
+
+from workloads.relay.decoder import Decoder, Result
+
+if TYPE_CHECKING:
+    from workloads.relay.sinter_plugins import SinterDecoder, SinterSampler
+
+__all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from workloads.relay import sinter_plugins  # sinter is an extra, and slow to import
+
+    return getattr(sinter_plugins, name)

@@ -1,0 +1,153 @@
+"""The relay workload."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from runners.hardware import Hardware
+from runners.meters import Meter, team_metrics
+from runners.rank import Rank
+from search_spaces.parameters import Config
+from workloads.contract import Description, Effort, Inputs, Sample, Workload, fingerprint
+from workloads.relay import KERNEL_VERSION
+from workloads.relay.audit import audit
+from workloads.relay.description import FILLS, describe, fits, timing_shots
+from workloads.relay.engine import Engine, Shard
+from workloads.relay.engine_choice import EngineChoice
+from workloads.relay.experiment import Experiment, Limits, Tally
+from workloads.relay.first_pass import FirstPassMemory
+from workloads.relay.outside import OutsideEngine
+from workloads.relay.problem import ProblemTable, load_problem
+from workloads.relay.settings import Settings, device_bytes
+from workloads.relay.shards import claim_shards, shard_shots
+from workloads.user_input import parse_table
+
+_AUDIT_SHOTS = 32
+_WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
+
+
+class RelayWorkload(Workload):
+    """Relay-BP decoding of a quantum memory experiment."""
+
+    kernel_version = KERNEL_VERSION
+    example: ClassVar[Mapping[str, Any]] = {"code": "bb72", "noise": 0.003, "detectors": "basis", "shots": 2048}
+
+    def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
+        super().__init__(problem, folder)
+        table = parse_table(ProblemTable, problem, "[problem]")
+        self._problem, self._shots = load_problem(table, folder), table.shots
+        self.fingerprint = fingerprint(self._problem.text, table.detectors, self._problem.rounds, table.shots)
+        self._first_pass = FirstPassMemory()
+        self._audited: set[tuple[str, Settings]] = set()
+        self._ready: tuple[EngineChoice, Engine] | None = None
+
+    def describe(self, hardware: Hardware) -> Description:
+        return describe(self._problem, self._shots, hardware)
+
+    def load(self, rank: Rank, prepared: bytes) -> None:
+        from workloads.relay.shots import shot_source  # which loads Numba
+
+        self._source = shot_source(self._problem)
+        if rank.device.kind == "cpu":  # a GPU's kernel is compiled for each trial's launch settings
+            self._audit(rank, EngineChoice.of({}, self.folder))
+
+    def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        choice = EngineChoice.of(config, self.folder)
+        settings, on_gpu = choice.settings, rank.device.kind == "gpu"
+        filling = timing_shots(0, {"batch_size": settings.batch_size, "devices": rank.size})
+        shots = effort.units or (self._shots if effort.stated else max(self._shots, filling))
+        size = shard_shots(choice, on_gpu)
+        if effort.give_up and not on_gpu:
+            size = min(size, _WATCHED_SHARD)
+        self._check_room(rank, choice, min(size, shots))
+        engine = self._engine(rank, choice)
+
+        seed = int(fingerprint(inputs.seed, inputs.stream, inputs.part)[:16], 16)
+        record = None
+        if effort.reuse and choice.is_ours and settings.solutions == 1:
+            key = inputs, choice.name, settings.gamma0, settings.pre_iterations, settings.precision
+            record = self._first_pass.record(key, shots)
+        give_up = effort.give_up
+        limits = Limits(give_up.get("failures", np.inf), give_up.get("mean_iterations", np.inf))
+        experiment = Experiment(rank, engine, self._source, seed, record, limits)
+        with Meter(rank) as meter:
+            tallies = experiment.run(claim_shards(rank, shots, size))
+        timings = team_metrics(rank, meter)
+
+        sample = self._sample(tallies, shots, engine, timings)
+        if effort.stated and shots < filling:
+            warning = (
+                f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
+                f"times, so the throughput is too low; use shots = {filling} or more, or a smaller batch_size"
+            )
+            sample = replace(sample, warnings=[warning])
+        return sample
+
+    def _check_room(self, rank: Rank, choice: EngineChoice, shard: int) -> None:
+        """Refuses beforehand what the kernel's out-of-memory killer would end less kindly."""
+        model, settings, memory = self._problem.model, choice.settings, rank.device.memory_bytes
+        if rank.device.kind == "gpu":
+            if not choice.is_ours or fits(model, settings, memory):
+                return
+            needed = device_bytes(model, settings)
+        else:
+            unpacked = 0 if choice.is_ours else 3 * model.num_mechanisms + model.num_detectors
+            needed = shard * (model.num_detectors // 4 + model.num_observables + unpacked + 256)
+            if needed <= memory:
+                return
+        raise MemoryError(
+            f"batch_size = {settings.batch_size:,} needs {needed / 1e9:.3g} GB, which does not fit "
+            f"a device of {memory / 1e9:.3g} GB; use a smaller one"
+        )
+
+    def _engine(self, rank: Rank, choice: EngineChoice) -> Engine:
+        """A checked and warm engine. The last one is kept, since an outside one may be slow to make."""
+        if self._ready is None or self._ready[0] != choice:
+            self._ready = None  # its device memory goes first
+            if choice.is_ours:
+                self._audit(rank, choice)
+            model = self._problem.model
+            engine = choice.make(model, rank.torch_device)
+            list(engine.decode([Shard(0, np.zeros((1, -(-model.num_detectors // 8)), np.uint8))]))
+            self._ready = choice, engine
+        return self._ready[1]
+
+    def _audit(self, rank: Rank, choice: EngineChoice) -> None:
+        """Once for each form of the kernel, briefly. It also compiles that form."""
+        chosen = choice.settings
+        brief = replace(
+            Settings(pre_iterations=12, leg_iterations=4, legs=1, batch_size=_AUDIT_SHOTS, precision=chosen.precision),
+            gpu_block_shots=chosen.gpu_block_shots,
+            gpu_block_nodes=chosen.gpu_block_nodes,
+            gpu_warps=chosen.gpu_warps,
+        )
+        if (choice.name, brief) not in self._audited:
+            engine = replace(choice, settings=brief).make(self._problem.model, rank.torch_device)
+            audit(engine, self._source.sample(0, np.arange(_AUDIT_SHOTS)).syndromes)
+            self._audited.add((choice.name, brief))
+
+    def _sample(self, tallies: list[Tally], wanted: int, engine: Engine, timings: Mapping[str, float]) -> Sample:
+        def total(name: str) -> int:
+            return sum(getattr(tally, name) for tally in tallies)
+
+        shots, cut_short = max(total("shots"), 1), total("answered") < wanted
+        failed, unconverged = (
+            sorted(n for t in tallies for n in getattr(t, name)) for name in ("failed", "unconverged")
+        )
+        reported = engine.reported if isinstance(engine, OutsideEngine) else {"iterations", "legs"}
+        metrics: dict[str, float] = {"shots": shots, "failures": len(failed), "unconverged": len(unconverged)}
+        if "iterations" in reported:
+            metrics["mean_iterations"] = (total("iterations") + total("remembered_iterations")) / shots
+            metrics["edge_updates"] = total("iterations") * engine.model.num_edges
+        if "legs" in reported:
+            metrics |= {"mean_legs": total("legs") / shots, "first_pass_failures": total("first_pass_failures")}
+        if not cut_short and not total("remembered_iterations"):
+            decoding = max(tally.decode_seconds for tally in tallies)
+            metrics |= {**timings, "shots_per_second": shots / timings["seconds"]}
+            metrics["decode_shots_per_second"] = shots / decoding
+            if "edge_updates" in metrics:
+                metrics["edge_updates_per_second"] = metrics["edge_updates"] / decoding
+        return Sample(metrics, shots, {"failures": failed, "unconverged": unconverged}, cut_short=cut_short)

@@ -1,0 +1,162 @@
+"""The adapter's account of what can be tuned, and of what comes back."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from runners.hardware import Hardware
+from search_spaces.parameters import Choice, Config, Integer, Parameter, PowerOfTwo, Real
+from workloads.contract import Chart, Description, Knob, Mark, Metric
+from workloads.relay.engine import ENGINES
+from workloads.relay.engine_choice import check_engine, is_factory
+from workloads.relay.model import Model
+from workloads.relay.problem import Problem
+from workloads.relay.settings import CHOICES, LIMITS, Settings, device_bytes
+
+FILLS = 4  # a timing fills every device's batch at least this often
+_DEFAULTS = Settings()
+_CPU_BATCH = 256
+_USABLE = 0.85  # of a GPU's memory; the rest is its context's and the allocator's
+# Only for keeping "auto" within a time budget: a shot's iterations, and a device's edge updates per second.
+_ITERATIONS, _RATES = 60, {"cpu": 3e9, "gpu": 1e11}
+
+_PUBLISHED = (Mark("gross", -0.24, 0.66), Mark("two-gross", -0.161, 0.815), Mark("surface", -0.254, 0.985))
+_RATES_SHOWN = ("shots_per_second", "decode_shots_per_second")
+_CHARTS = (
+    Chart("curve", "Throughput against batch size", "batch_size", ("shots_per_second",), unit="shots/s", log_x=True),
+    Chart("speedup", "Speed-up against devices, end to end and decode only", "devices", _RATES_SHOWN),
+    Chart("plane", "Memory strengths", "gamma_low", ("gamma_high",), color="mean_iterations", marks=_PUBLISHED),
+)
+_SNIPPET = """\
+import autotune
+
+with autotune.relay.Decoder({source}, **{{best}}) as decoder:
+    predicted = decoder.decode(syndromes).observables"""
+
+
+def timing_shots(shots: int, config: Config) -> int:
+    return max(shots, FILLS * int(config["batch_size"]) * int(config["devices"]))
+
+
+def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
+    def estimate_seconds(config: Config) -> float:
+        updates = timing_shots(shots, config) * problem.model.num_edges * _ITERATIONS
+        return updates / _RATES[hardware.device.kind] / int(config["devices"])
+
+    return Description(
+        knobs=_speed_knobs(problem.model, shots, hardware) | _answer_knobs(hardware),
+        metrics=_metrics(problem),
+        objective="shots_per_second",
+        constraints={"gamma_low <= gamma_high": "the interval is reversed: swap gamma_low and gamma_high"},
+        charts=_CHARTS,
+        snippet=_SNIPPET.format(source='circuit, detectors="basis"' if problem.detectors == "basis" else "dem"),
+        units=shots,
+        takes_extra=lambda pinned: is_factory(pinned.get("engine")),
+        estimate_seconds=estimate_seconds,
+    )
+
+
+def fits(model: Model, settings: Settings, memory_bytes: int) -> bool:
+    return device_bytes(model, settings) <= _USABLE * memory_bytes
+
+
+def _speed_knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
+    """No answer depends on these."""
+    count, on_gpu = len(hardware.devices), hardware.device.kind == "gpu"
+    if on_gpu:
+        sizes = PowerOfTwo(1, 2**20).values
+        fitting = (n for n in sizes if fits(model, replace(_DEFAULTS, batch_size=n), hardware.device.memory_bytes))
+        largest = max(fitting, default=1)
+        default, batches = min(_DEFAULTS.batch_size, largest), PowerOfTwo(min(64, largest), largest)
+    else:
+        # A larger shard would be timed on more shots than the others, and win by that alone.
+        default, batches = _CPU_BATCH, PowerOfTwo(16, max(_CPU_BATCH, min(2**14, shots // (FILLS * count))))
+    triton = "engine in ['auto', 'triton']" if on_gpu else "engine == 'triton'"
+    launch = {
+        "gpu_block_shots": "shots in one program's tile",
+        "gpu_block_nodes": "checks or mechanisms in one program's tile",
+        "gpu_warps": "warps that run one program",
+    }
+    return {
+        "batch_size": replace(
+            _knob("batch_size", batches, "shots in flight on a GPU; the shots of a shard on a CPU", searched=True),
+            default=default,
+        ),
+        "devices": Knob(1, Integer(1, count), Integer(1, 2**16), searched=True, help="GPUs, or CPU cores"),
+        **{name: _knob(name, None, text, searched=on_gpu, when=triton) for name, text in launch.items()},
+    }
+
+
+def _answer_knobs(hardware: Hardware) -> dict[str, Knob]:
+    on_gpu = hardware.device.kind == "gpu"
+    check: Callable[[Any], None] = lambda name: check_engine(name, on_gpu)  # noqa: E731
+    knobs = {
+        "gamma0": (Real(0, 0.7, 0.025), "the first pass's memory strength"),
+        "gamma_low": (Real(-0.6, 0.3), "the least memory strength of a leg"),
+        "gamma_high": (Real(0.3, 1.1), "the greatest memory strength of a leg"),
+        "gamma_seed": (Integer(0, 15), "picks each leg's memory strengths"),
+        "pre_iterations": (Integer(20, 160, 20), "the first pass's iterations, at most"),
+        "leg_iterations": (Integer(20, 120, 10), "a leg's iterations, at most"),
+        "legs": (Integer(10, 300, log=True), "legs after the first pass, at most"),
+        "solutions": (Integer(1, 5), "solutions to find, of which the lightest is the answer"),
+    }
+    return {
+        **{name: _knob(name, suggested, text) for name, (suggested, text) in knobs.items()},
+        "precision": _knob("precision", None, "of the messages", when=f"engine in {list(ENGINES)}"),
+        "engine": Knob("auto", Choice(["auto"]), check=check, help=f"{', '.join(ENGINES)}, relay-bp or module:factory"),
+    }
+
+
+def _knob(name: str, suggested: Parameter | None, text: str, searched: bool = False, when: str | None = None) -> Knob:
+    default = getattr(_DEFAULTS, name)
+    allowed: Parameter
+    if name in CHOICES:
+        allowed = Choice(CHOICES[name], ordered=not isinstance(default, str))
+    else:
+        low, high = LIMITS[name]
+        allowed = Real(low, high) if isinstance(default, float) else Integer(int(low), int(high))
+    return Knob(default, allowed if suggested is None else suggested, allowed, searched, when, help=text)
+
+
+def _metrics(problem: Problem) -> dict[str, Metric]:
+    silent = None
+    if not problem.model.num_mechanisms:
+        silent = f"{problem.name} has no noise, so no shot can fail; add noise to it"
+    blind = silent
+    if not problem.model.num_observables:
+        blind = f"{problem.name} has no observables, so no logical failure can be seen; add them (OBSERVABLE_INCLUDE)"
+    return {
+        "shots": Metric("exact", "higher", "sum", help="shots measured"),
+        "failures": Metric(
+            "count",
+            unusable=blind,
+            help="shots with wrong observables, or a correction that does not explain the syndrome",
+            out_of="shots",
+            tie_breaker="mean_iterations",
+            tie_breaker_within=("solutions",),
+            floor="first_pass_failures",
+            rate="failure_rate",
+            rounds=problem.rounds,
+        ),
+        "first_pass_failures": Metric(
+            "count", unusable=blind, out_of="shots", help="failures of the first pass, which no interval removes"
+        ),
+        "unconverged": Metric(
+            "count",
+            unusable=silent,
+            help="shots whose correction does not explain the syndrome",
+            out_of="shots",
+            tie_breaker="mean_iterations",
+            tie_breaker_within=("solutions",),
+        ),
+        "mean_iterations": Metric("exact", help="per shot, over all passes"),
+        "mean_legs": Metric("exact", help="per shot, after the first pass"),
+        "edge_updates": Metric("exact", pool="sum", help="edges × iterations really run"),
+        "shots_per_second": Metric("timing", "higher", help="end to end: sampling, decoding and counting"),
+        "decode_shots_per_second": Metric("timing", "higher", help="over the busiest device's decoding time alone"),
+        "edge_updates_per_second": Metric("timing", "higher", help="over the same time"),
+        "seconds": Metric("timing", help="end to end"),
+        "device_seconds": Metric("timing", help="seconds × devices"),
+        "peak_memory_bytes": Metric("timing", pool="max", help="per device"),
+        "joules": Metric("timing", help="where the devices report it"),
+    }

@@ -1,0 +1,63 @@
+"""Our parameters as the keyword arguments of other Relay-BP decoders.
+
+All three count legs after the first pass, and a solution found in the first pass, as we do. Each draws its memory
+strengths from a generator of its own, so a setting carries over statistically and a certificate does not.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from workloads.relay.settings import Settings
+
+_NARROWEST = 1e-9  # relay-bp panics on an empty interval
+
+
+def relay_bp(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """For `relay_bp.RelayDecoderF32(check_matrix, error_priors, **these)`."""
+    settings = _settings(parameters)
+    return {
+        "gamma0": settings.gamma0,
+        "pre_iter": settings.pre_iterations,
+        "num_sets": settings.legs,
+        "set_max_iter": settings.leg_iterations,
+        "gamma_dist_interval": (settings.gamma_low, max(settings.gamma_high, settings.gamma_low + _NARROWEST)),
+        "stop_nconv": settings.solutions,
+        "seed": settings.gamma_seed,
+    }
+
+
+def pelagos(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """For `pelagos.RelayBPDecoder(H_csr, error_priors, **these)`, which has no default for `algo`."""
+    return relay_bp(parameters) | {"algo": "relay"}
+
+
+def cudaq(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """For `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, **these)`, from version 0.6."""
+    settings = _settings(parameters)
+    return {
+        "use_sparsity": True,
+        "bp_method": 3,  # min-sum with disordered memory
+        "composition": 1,  # sequential relay
+        "gamma0": settings.gamma0,
+        "gamma_dist": [settings.gamma_low, settings.gamma_high],
+        "max_iterations": settings.leg_iterations,
+        "srelay_config": {
+            "pre_iter": settings.pre_iterations,
+            "num_sets": settings.legs,
+            "stopping_criterion": "NConv",
+            "stop_nconv": settings.solutions,
+        },
+        "bp_seed": settings.gamma_seed % 2**31,
+    }
+
+
+def _settings(parameters: Mapping[str, Any]) -> Settings:
+    return Settings(**{field.name: parameters[field.name] for field in fields(Settings) if field.name in parameters})
+
+
+DIALECTS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
+    "relay-bp": relay_bp,
+    "pelagos": pelagos,
+    "cudaq": cudaq,
+}

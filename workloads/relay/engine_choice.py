@@ -1,0 +1,76 @@
+"""A winner's parameters, sorted into the engine that they name and what that engine is given."""
+
+import importlib.util
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from workloads.errors import BadInput, suggest
+from workloads.relay.engine import ENGINES, Engine, make_engine
+from workloads.relay.model import Model
+from workloads.relay.outside import Factory, OutsideEngine, relay_bp_factory
+from workloads.relay.settings import Settings
+from workloads.user_code import load_object
+
+SETTINGS = tuple(field.name for field in fields(Settings))
+_SHARED = tuple(key for key in SETTINGS if not key.startswith(("gpu_", "precision")))  # with outside engines
+_HOST_ONLY = ("numba", "numpy", "relay-bp")
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    name: str
+    settings: Settings
+    extra: Mapping[str, Any]  # for a factory
+    folder: Path  # where a factory's module is looked for first
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any], folder: Path) -> Self:
+        """`devices` is the caller's business, and is passed over."""
+        name = parameters.get("engine", "auto")
+        check_engine(name)
+        known = (*SETTINGS, "engine", "devices")
+        extra = {key: value for key, value in parameters.items() if key not in known}
+        if extra and not is_factory(name):
+            key = next(iter(extra))
+            raise BadInput(f"the relay decoder has no parameter {key!r}; {suggest(key, known)}")
+        return cls(name, Settings(**{key: parameters[key] for key in SETTINGS if key in parameters}), extra, folder)
+
+    @property
+    def is_ours(self) -> bool:
+        return self.name in ENGINES
+
+    @property
+    def needs_cpu(self) -> bool:
+        return self.name in _HOST_ONLY
+
+    def make(self, model: Model, torch_device: str) -> Engine:
+        if self.is_ours:
+            return make_engine(self.name, model, self.settings, torch_device)
+        factory = self._factory()
+        asked = inspect.signature(factory).parameters
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in asked.values())
+        shared = {key: getattr(self.settings, key) for key in _SHARED if takes_all or key in asked}
+        return OutsideEngine(model, self.settings, factory, {**shared, **self.extra})
+
+    def _factory(self) -> Factory:
+        factory = relay_bp_factory if self.name == "relay-bp" else load_object(self.name, self.folder)
+        if not callable(factory):
+            raise BadInput(f"engine = {self.name!r} is a {type(factory).__name__}; name a function or a class")
+        return factory
+
+
+def is_factory(name: Any) -> bool:
+    return isinstance(name, str) and ":" in name
+
+
+def check_engine(name: Any, on_gpu: bool = False) -> None:
+    known = (*ENGINES, "relay-bp")
+    if name not in known and not is_factory(name):
+        raise BadInput(f"there is no engine {name!r}; {suggest(str(name), (*known, 'module:factory'))}")
+    if name == "relay-bp" and importlib.util.find_spec("relay_bp") is None:
+        raise BadInput("relay-bp is not installed; run: pip install --only-binary :all: relay-bp")
+    if on_gpu and name in _HOST_ONLY:
+        raise BadInput(f"engine = {name!r} runs on a CPU, and this is a GPU run; choose the device cpu")

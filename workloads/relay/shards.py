@@ -1,0 +1,32 @@
+"""Cutting a run of shots into shards, which the ranks of a team take as they come free."""
+
+import itertools
+from collections.abc import Iterator
+
+from runners.rank import Rank
+from workloads.relay.engine_choice import EngineChoice
+
+_SMALLEST = 16
+_GPU_SHARD = (64, 4096)
+
+
+def shard_shots(choice: EngineChoice, on_gpu: bool) -> int:
+    """Our GPU engine fills its batch from several shards, so that sampling one overlaps with decoding the others."""
+    batch = choice.settings.batch_size
+    return min(batch, max(_GPU_SHARD[0], min(batch // 4, _GPU_SHARD[1]))) if on_gpu and choice.is_ours else batch
+
+
+def claim_shards(rank: Rank, shots: int, size: int) -> Iterator[slice]:
+    """This rank's part of `shots`. The last shards shrink, so that the ranks finish together."""
+    whole = max(0, shots // size - (2 * rank.size if rank.size > 1 else 0))
+    bounds = [whole * size]
+    while left := shots - bounds[-1]:
+        share = left // (2 * rank.size) if rank.size > 1 else left
+        bounds.append(bounds[-1] + min(size, left, max(_SMALLEST, share)))
+    for index in itertools.count() if rank.size == 1 else iter(rank.claim, None):
+        if index < whole:
+            yield slice(index * size, (index + 1) * size)
+        elif index - whole + 1 < len(bounds):
+            yield slice(bounds[index - whole], bounds[index - whole + 1])
+        else:
+            return
