@@ -5,6 +5,7 @@ its process, and any other by whether the row still changes. A holder that was g
 finds its row gone, and its write is undone.
 """
 
+import logging
 import os
 import socket
 import threading
@@ -135,7 +136,10 @@ def _first_living(database: Database, rivals: set[_Row], me: Holder) -> Holder |
         return None
     silence = max(0.0, time.time() - max(row.beat for row in doubtful.values()))
     # However old a beat looks, watch for a few more: the other host's clock may be behind.
-    deadline = time.monotonic() + max(LAPSE_SECONDS - silence, 3 * BEAT_SECONDS)
+    patience = max(LAPSE_SECONDS - silence, 3 * BEAT_SECONDS)
+    hosts = ", ".join(sorted({row.holder.host for row in doubtful.values()}))
+    logging.getLogger("autotune").info("waiting up to %.0f s to see if a controller on %s still runs", patience, hosts)
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 8)
         with database.reading() as connection:

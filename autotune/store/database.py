@@ -14,13 +14,21 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from autotune.store import faults, schema
+from autotune.store.errors import NotFound
 from autotune.store.location import Location
 from workloads.errors import BadInput, require_extra, suggest
 
 PATIENCE_SECONDS = 120  # for another program's lock
 _CREATION_LOCK = int.from_bytes(b"autotune")
-# With these, either end notices within half a minute that the other's host has vanished.
-_LIBPQ = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_LIBPQ = {
+    "client_encoding": "utf8",  # a server set up in the C locale would otherwise answer in bytes
+    "connect_timeout": 10,
+    # With these, either end notices within half a minute that the other's host has vanished.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 _SESSION = (
     f"SET lock_timeout = '{PATIENCE_SECONDS}s'; "
     "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
@@ -93,7 +101,7 @@ class Database:
             if schema.exists(connection, self.location):
                 return
         if not self._writable:
-            raise BadInput(f"{self.location.shown} holds no results; run a study first, or choose another with --db")
+            raise NotFound(f"{self.location.shown} holds no results; run a study first, or choose another with --db")
         with self.writing(alone=True) as connection:
             if not schema.exists(connection, self.location):
                 schema.create(connection)
@@ -145,11 +153,11 @@ def _check_file(location: Location, path: Path, writable: bool) -> None:
         if not path.is_file() or path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one
             raise faults.foreign(location)
     elif not os.path.isdir(path.parent):
-        raise BadInput(f"the folder of {location.shown} does not exist; create it, or choose another path with --db")
+        raise NotFound(f"the folder of {location.shown} does not exist; create it, or choose another path with --db")
     elif not writable:
         alike = sorted(file.name for file in path.parent.glob("*.db"))[:20]
         cure = suggest(path.name, alike) if alike else "run a study first, or name a database with --db"
-        raise BadInput(f"{location.shown} does not exist; {cure}")
+        raise NotFound(f"{location.shown} does not exist; {cure}")
 
 
 def _sqlite_engine(path: Path | None, writable: bool) -> Engine:
@@ -157,7 +165,7 @@ def _sqlite_engine(path: Path | None, writable: bool) -> Engine:
     uri = f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}" if path else ":memory:"
 
     def connect() -> sqlite3.Connection:
-        return sqlite3.connect(uri, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(uri, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
     return create_engine("sqlite://", creator=connect, poolclass=StaticPool, hide_parameters=True)
 

@@ -13,7 +13,7 @@ from workloads.errors import BadInput
 Db = str | os.PathLike[str] | None
 
 MEMORY = ":memory:"
-_LIKE_A_URL = re.compile(r"://|^(postgres|mysql|sqlite)[\w+]*:|\bpassword\s*=", re.IGNORECASE)
+_LIKE_A_URL = re.compile(r"://|^(postgres|mysql|sqlite)[\w+]*:|^\w+(//\w+)?:[^/]*@|\bpassword\s*=", re.IGNORECASE)
 _SECRET_KEY = re.compile(r"pass|pwd|secret|token|odbc_connect|conninfo|dsn", re.IGNORECASE)
 # It never quotes the URL: where one cannot be parsed, any part of it may be the password.
 _BAD_URL = (
@@ -53,7 +53,9 @@ def locate(db: Db) -> Location:
         raise BadInput(_BAD_URL)
     if url.get_backend_name() == "sqlite":
         if url.host or url.username or url.query:
-            raise BadInput("a SQLite URL holds a path and nothing else: sqlite:///relative.db or sqlite:////absolute.db")
+            raise BadInput(
+                "a SQLite URL holds a path and nothing else: sqlite:///relative.db or sqlite:////absolute.db"
+            )
         return _file(url.database or MEMORY)
     public = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, url.query)
     shown = public.difference_update_query(_secret_keys(url)).render_as_string()
@@ -76,9 +78,10 @@ def _parse(text: str) -> URL | None:
     if at and not text.startswith("sqlite") and ("@" in before or "?" in before):
         return None
     try:
-        return make_url(text)
+        url = make_url(text)
     except (ArgumentError, ValueError):
         return None
+    return url.set(drivername=url.drivername.lower())
 
 
 def _secret_keys(url: URL) -> list[str]:

@@ -38,7 +38,9 @@ def _child(name: str, key: str, parent: Table, *columns: Column) -> Table:
 
 
 def _attributes(kind: str, parent: Table) -> Table:
-    return _child(f"{kind}_attributes", f"{kind}_attribute_id", parent, Column("key", _NAME), Column("value_json", Text))
+    return _child(
+        f"{kind}_attributes", f"{kind}_attribute_id", parent, Column("key", _NAME), Column("value_json", Text)
+    )
 
 
 studies = Table(

@@ -13,6 +13,8 @@ from autotune.store import schema
 from autotune.store.encoding import column_text, encode
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real, Value, from_table
 
+Row = dict[str, Any]
+
 _STATES = {"running": "RUNNING", "complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL"}
 _INFINITE = {math.inf: "INF_POS", -math.inf: "INF_NEG"}
 _OF_A_TRIAL = (optuna.parameters, optuna.values, optuna.trial_user_attributes, optuna.trial_system_attributes)
@@ -22,7 +24,7 @@ def free_name(connection: Connection, study: StudyRecord) -> str:
     """The study's own name, or for a sibling one with its device model and a count."""
     taken = {*connection.scalars(select(optuna.studies.c.study_name))}
     taken.update(connection.scalars(select(schema.studies.c.optuna_name)))
-    stem, device = column_text(study.name)[:300], column_text(study.device)[:150]
+    stem, device = _key(study.name, 300), _key(study.device, 150)
     names = [stem, *(f"{stem} #{count} ({device})" for count in range(2, len(taken) + 2))]
     return next(name for name in names if name not in taken)
 
@@ -32,52 +34,77 @@ def find_study(connection: Connection, name: str) -> int | None:
 
 
 def add_study(connection: Connection, study: StudyRecord, name: str) -> int:
-    owner = {"study_id": _insert_one(connection, optuna.studies, {"study_name": name})}
+    connection.execute(optuna.studies.insert(), {"study_name": name})
+    optuna_id = find_study(connection, name)
+    assert optuna_id is not None
     directions = [{"objective": index, "direction": way.upper()} for index, way in enumerate(study.objectives.values())]
     about = {"workload": study.workload, "device": study.device, "require": study.require}
-    _insert(connection, optuna.directions, owner, directions)
-    _insert(connection, optuna.study_user_attributes, owner, _attributes(about))
-    _insert(connection, optuna.study_system_attributes, owner, _attributes({"study:metric_names": [*study.objectives]}))
-    return owner["study_id"]
+    for table, rows in (
+        (optuna.directions, directions),
+        (optuna.study_user_attributes, _attributes(about)),
+        (optuna.study_system_attributes, _attributes({"study:metric_names": [*study.objectives]})),
+    ):
+        _insert(connection, table, [{"study_id": optuna_id, **row} for row in rows])
+    return optuna_id
 
 
-def put_trial(connection: Connection, optuna_id: int, study: StudyRecord, trial: TrialRecord) -> None:
-    values = _objective_values(study, trial)
-    # Optuna has no complete trial without its values.
-    state = "FAIL" if trial.state == "complete" and not values else _STATES[trial.state]
-    row = {"state": state, "datetime_start": _naive(trial.started), "datetime_complete": _naive(trial.finished)}
-    columns = optuna.trials.c
-    trial_id = connection.scalar(
-        select(columns.trial_id).where(columns.study_id == optuna_id, columns.number == trial.number)
+def put_trials(connection: Connection, optuna_id: int, study: StudyRecord, trials: Sequence[TrialRecord]) -> None:
+    """Adds or replaces them, by number."""
+    columns, numbers = optuna.trials.c, [trial.number for trial in trials]
+    find = select(columns.number, columns.trial_id).where(
+        columns.study_id == optuna_id, columns.number.between(min(numbers), max(numbers))
     )
-    if trial_id is None:
-        trial_id = _insert_one(connection, optuna.trials, {"study_id": optuna_id, "number": trial.number, **row})
-    else:
-        connection.execute(optuna.trials.update().where(columns.trial_id == trial_id), row)
-        for table in _OF_A_TRIAL:
-            connection.execute(table.delete().where(table.c.trial_id == trial_id))
+    ids = dict(connection.execute(find).all())
+    for trial in trials:
+        if trial.number in ids:
+            connection.execute(optuna.trials.update().where(columns.trial_id == ids[trial.number]), _head(study, trial))
+            for table in _OF_A_TRIAL:
+                connection.execute(table.delete().where(table.c.trial_id == ids[trial.number]))
+    if new := [_head(study, trial) for trial in trials if trial.number not in ids]:
+        _insert(connection, optuna.trials, [{"study_id": optuna_id, **row} for row in new])
+        ids = dict(connection.execute(find).all())
 
+    space = {name: from_table(table) for name, table in study.space.items()}
+    parts = [(ids[trial.number], _parts(study, space, trial)) for trial in trials]
+    for table in _OF_A_TRIAL:
+        _insert(connection, table, [{"trial_id": owner, **row} for owner, part in parts for row in part[table]])
+
+
+def _head(study: StudyRecord, trial: TrialRecord) -> Row:
+    # Optuna has no complete trial without its values.
+    state = "FAIL" if trial.state == "complete" and not _objective_values(study, trial) else _STATES[trial.state]
+    times = {"datetime_start": _naive(trial.started), "datetime_complete": _naive(trial.finished)}
+    return {"number": trial.number, "state": state, **times}
+
+
+def _parts(study: StudyRecord, space: Mapping[str, Parameter], trial: TrialRecord) -> dict[Table, list[Row]]:
     notes = {"proposer": trial.proposer, "cause": trial.cause, "error": trial.error}
-    about = {key: note for key, note in notes.items() if note} | dict(trial.metrics)
     violation = math.inf if math.isnan(trial.violation) else trial.violation
     constraints = {"constraints:require": violation} if study.require and trial.state != "running" else {}
-    parameters = [_parameter(name, value, study.space.get(name)) for name, value in trial.parameters.items()]
-    for table, new in zip(_OF_A_TRIAL, (parameters, values, _attributes(about), _attributes(constraints)), strict=True):
-        _insert(connection, table, {"trial_id": trial_id}, new)
+    return {
+        optuna.parameters: [_parameter(name, value, space.get(name)) for name, value in trial.parameters.items()],
+        optuna.values: _objective_values(study, trial),
+        optuna.trial_user_attributes: _attributes({k: note for k, note in notes.items() if note} | dict(trial.metrics)),
+        optuna.trial_system_attributes: _attributes(constraints),
+    }
 
 
-def _objective_values(study: StudyRecord, trial: TrialRecord) -> list[dict[str, Any]]:
+def _objective_values(study: StudyRecord, trial: TrialRecord) -> list[Row]:
     values = [float(trial.metrics.get(name, math.nan)) for name in study.objectives]
     if trial.state not in ("complete", "pruned") or any(map(math.isnan, values)):
         return []
     return [
-        {"objective": index, "value": None if value in _INFINITE else value, "value_type": _INFINITE.get(value, "FINITE")}
+        {
+            "objective": index,
+            "value": None if value in _INFINITE else value,
+            "value_type": _INFINITE.get(value, "FINITE"),
+        }
         for index, value in enumerate(values)
     ]
 
 
-def _parameter(name: str, value: Value, table: Mapping[str, Any] | None) -> dict[str, Any]:
-    kind, attributes, position = _distribution(from_table(table) if table else Choice([value]), value)
+def _parameter(name: str, value: Value, parameter: Parameter | None) -> Row:
+    kind, attributes, position = _distribution(parameter or Choice([value]), value)
     distribution = encode({"name": f"{kind}Distribution", "attributes": attributes})
     return {"param_name": _key(name), "param_value": position, "distribution_json": distribution}
 
@@ -100,13 +127,13 @@ def _distribution(parameter: Parameter, value: Value) -> tuple[str, dict[str, An
     return "Categorical", {"choices": [*choices, value]}, len(choices)
 
 
-def _attributes(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _attributes(values: Mapping[str, Any]) -> list[Row]:
     by_key = {_key(key): value for key, value in values.items()}
     return [{"key": key, "value_json": encode(value)} for key, value in by_key.items()]
 
 
-def _key(name: str) -> str:
-    return column_text(name)[: optuna.NAME_LENGTH]
+def _key(name: str, limit_bytes: int = optuna.NAME_LENGTH) -> str:
+    return column_text(name).encode()[:limit_bytes].decode(errors="ignore")
 
 
 def _naive(time: str | None) -> datetime | None:
@@ -116,12 +143,6 @@ def _naive(time: str | None) -> datetime | None:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def _insert(connection: Connection, table: Table, owner: Mapping[str, int], rows: Sequence[Mapping[str, Any]]) -> None:
+def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
     if rows:
-        connection.execute(table.insert(), [{**owner, **row} for row in rows])
-
-
-def _insert_one(connection: Connection, table: Table, row: Mapping[str, Any]) -> int:
-    key = connection.execute(table.insert(), row).inserted_primary_key
-    assert key is not None
-    return key[0]
+        connection.execute(table.insert(), rows)

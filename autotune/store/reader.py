@@ -10,8 +10,9 @@ from autotune.records import Attempt, SampleRecord, StudyRecord, StudyResults, T
 from autotune.store import rows, schema
 from autotune.store.database import Database
 from autotune.store.encoding import column_text
+from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
-from workloads.errors import BadInput, suggest
+from workloads.errors import suggest
 
 
 class Reader:
@@ -46,7 +47,7 @@ class Reader:
             return found
         known = sorted({study.name for study in self.studies()})
         cure = suggest(name, known) if known else "run it first, or choose another database with --db"
-        raise BadInput(f"{self.shown} has no study named {name!r}; {cure}")
+        raise NotFound(f"{self.shown} has no study named {name!r}; {cure}")
 
     def trials(self, study_id: str) -> list[TrialRecord]:
         with self.database.reading() as connection:

@@ -1,6 +1,6 @@
 """Records into and out of our tables, inside a transaction that the caller owns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Table, func, select
@@ -49,10 +49,10 @@ def next_number(connection: Connection, study_id: str) -> int:
     return 0 if last is None else last + 1
 
 
-def add_trial(connection: Connection, owner: StudyRecord, trial_id: str, trial: TrialRecord) -> None:
-    row = {"id": trial_id, "study_id": owner.id, "number": trial.number, "record": encode(trial)}
-    connection.execute(schema.trials.insert(), row)
-    _show(connection, owner, trial)
+def add_trials(connection: Connection, owner: StudyRecord, by_id: Mapping[str, TrialRecord]) -> None:
+    if new := [{"id": key, "study_id": owner.id, "number": t.number, "record": encode(t)} for key, t in by_id.items()]:
+        connection.execute(schema.trials.insert(), new)
+        _show(connection, owner, list(by_id.values()))
 
 
 def replace_trial(connection: Connection, owner: StudyRecord, trial: TrialRecord) -> None:
@@ -60,7 +60,7 @@ def replace_trial(connection: Connection, owner: StudyRecord, trial: TrialRecord
     update = table.update().where(table.c.study_id == owner.id, table.c.number == trial.number)
     if not connection.execute(update, {"record": encode(trial)}).rowcount:
         raise KeyError(f"trial {trial.number} of {owner.name!r} was never started")
-    _show(connection, owner, trial)
+    _show(connection, owner, [trial])
 
 
 def add_samples(connection: Connection, study_id: str, samples: Iterable[SampleRecord]) -> None:
@@ -91,11 +91,9 @@ def _row(record: StudyRecord | SampleRecord | Winner | Attempt, **columns: str) 
     return {"id": record.id, "record": encode(record), **columns}
 
 
-def _show(connection: Connection, owner: StudyRecord, trial: TrialRecord) -> None:
+def _show(connection: Connection, owner: StudyRecord, shown: Sequence[TrialRecord]) -> None:
     name = connection.execute(select(schema.studies.c.optuna_name).where(schema.studies.c.id == owner.id)).scalar_one()
-    shown = [trial]
     if (optuna_id := optuna_view.find_study(connection, name)) is None:  # deleted or renamed in optuna-dashboard
         optuna_id = optuna_view.add_study(connection, owner, name)
         shown = list(trials(connection, owner.id).values())
-    for each in shown:
-        optuna_view.put_trial(connection, optuna_id, owner, each)
+    optuna_view.put_trials(connection, optuna_id, owner, shown)

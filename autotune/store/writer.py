@@ -39,7 +39,7 @@ class Store(Reader):
     def start_trial(self, study_id: str, parameters: Config, proposer: str, started: str) -> int:
         with self._writing() as connection:
             trial = TrialRecord(rows.next_number(connection, study_id), "running", parameters, proposer, started)
-            rows.add_trial(connection, rows.study(connection, study_id), uuid.uuid4().hex, trial)
+            rows.add_trials(connection, rows.study(connection, study_id), {uuid.uuid4().hex: trial})
         return trial.number
 
     def finish_trial(self, study_id: str, trial: TrialRecord, samples: Iterable[SampleRecord] = ()) -> None:

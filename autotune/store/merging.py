@@ -1,0 +1,107 @@
+"""Joining databases. Every record has an id that is unique across machines, so a merge is a union."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from sqlalchemy import Connection, Table, select
+
+from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
+from autotune.store import claims, rows, schema
+from autotune.store.location import Db, locate
+from autotune.store.reader import Reader
+from autotune.store.writer import Store
+from workloads.errors import BadInput
+
+
+def merge(sources: Sequence[Db], target: Db) -> Counter[str]:
+    """Adds to `target` what it lacks, in one transaction, and counts it: studies, trials, samples and so on.
+
+    A source that is the target itself is passed over, so that `*.db` may name it.
+    """
+    place = locate(target)
+    if place.path is None and place.url is None:
+        raise BadInput("a merge into :memory: would keep nothing; give -o a path or a URL")
+    if not (others := [source for source in sources if not locate(source).same_as(place)]):
+        raise BadInput(f"{place.shown} cannot be merged into itself; name the other databases too")
+    added: Counter[str] = Counter()
+    with ExitStack() as stack:
+        readers = [stack.enter_context(Reader(source)) for source in others]  # a bad one must not create the target
+        store = stack.enter_context(Store(target))
+        with claims.unrivalled(store.database) as connection:
+            for reader in readers:
+                for study in reader.studies():
+                    added += _merge_study(reader, study, connection)
+    return added
+
+
+def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Counter[str]:
+    # One short transaction, since a study may be running in the source, and waits while SQLite is read.
+    with source.database.reading() as connection:
+        trials = rows.trials(connection, study.id)
+        samples = rows.fetch(connection, schema.samples, SampleRecord, schema.samples.c.study_id == study.id)
+        winners = rows.fetch(connection, schema.winners, Winner, schema.winners.c.study_id == study.id)
+        attempts = rows.fetch(connection, schema.attempts, Attempt, schema.attempts.c.study_id == study.id)
+
+    added: Counter[str] = Counter()
+    if not rows.fetch(target, schema.studies, StudyRecord, schema.studies.c.id == study.id):
+        rows.add_study(target, study)
+        added["studies"] = 1
+    if not _has_prepared(target, study) and (prepared := source.prepared(study.id)) is not None:
+        rows.save_prepared(target, study.id, prepared)
+        added["preparations"] = 1
+
+    numbers, added["trials"] = _merge_trials(trials, study, target)
+    known = _ids(target, schema.samples, study)
+    new = [sample for sample in samples.values() if sample.id not in known]
+    rows.add_samples(target, study.id, (s if s.trial is None else replace(s, trial=numbers[s.trial]) for s in new))
+    added["samples"] = len(new)
+
+    known = _ids(target, schema.winners, study)
+    for winner in winners.values():
+        if winner.id not in known:
+            rows.add_winner(target, winner)
+            added["winners"] += 1
+
+    held = rows.fetch(target, schema.attempts, Attempt, schema.attempts.c.study_id == study.id)
+    for attempt in attempts.values():
+        if attempt.id not in held or (held[attempt.id].state == "running" and attempt.state != "running"):
+            rows.save_attempt(target, attempt)
+            added["certificate attempts"] += 1
+    return added
+
+
+def _merge_trials(
+    trials: Mapping[str, TrialRecord], study: StudyRecord, target: Connection
+) -> tuple[dict[int, int], int]:
+    """Gives the target's number for each of the source's, and how many trials were added or finished.
+
+    Two copies of a database give the same numbers to different trials, so a new trial takes the next free one.
+    """
+    held, first = rows.trials(target, study.id), rows.next_number(target, study.id)
+    numbers, finished = {}, 0
+    new: dict[str, TrialRecord] = {}
+    for key, trial in trials.items():
+        number = numbers[trial.number] = held[key].number if key in held else first + len(new)
+        if key not in held:
+            new[key] = replace(trial, number=number)
+        elif _progress(trial) > _progress(held[key]):
+            rows.replace_trial(target, study, replace(trial, number=number))
+            finished += 1
+    rows.add_trials(target, study, new)
+    return numbers, len(new) + finished
+
+
+def _progress(trial: TrialRecord) -> tuple[bool, bool, str]:
+    """A copy closes as interrupted the trial that the original goes on to finish."""
+    return trial.state != "running", trial.cause != "interrupted", trial.finished or ""
+
+
+def _ids(connection: Connection, table: Table, study: StudyRecord) -> set[str]:
+    return set(connection.scalars(select(table.c.id).where(table.c.study_id == study.id)))
+
+
+def _has_prepared(connection: Connection, study: StudyRecord) -> bool:
+    table = schema.prepared
+    return connection.scalar(select(table.c.piece).where(table.c.study_id == study.id).limit(1)) is not None
