@@ -14,6 +14,7 @@ from typing import Any, Self
 # Open MPI hands only variables with this prefix to ranks on other nodes. Other launchers hand on all of them.
 TICKET_VARIABLE = "OMPI_AUTOTUNE_TICKET"
 HANDSHAKE_SECONDS = 20
+LOOPBACK = "127.0.0.1"
 _LENGTH = struct.Struct("!Q")
 _NONCE_BYTES = 32
 

@@ -5,16 +5,20 @@ import os
 import queue
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from runners import channel
 from runners.channel import Channel
+from runners.children import start_guarded
 from runners.messages import Ended, Hello, Stop
 
+BOOT = (sys.executable, "-P", str(Path(__file__).with_name("boot.py")))
 STOP_SECONDS = 3
 
 
@@ -26,6 +30,7 @@ class Launch:
     ranks: int  # that they start between them
     mpi: bool = False
     addresses: Sequence[str] = ()  # of the controller, where ranks are on other nodes
+    environment: Mapping[str, str] = field(default_factory=dict)
 
 
 class Link:
@@ -89,16 +94,20 @@ class Crew:
 
     def launch(self) -> None:
         _spawn(self._accept)
+        environment = {**os.environ, **self._launch.environment, **self._ticket.environment}
         for command in self._launch.commands:
-            # A session of its own keeps a terminal's Ctrl-C for the controller.
-            process = subprocess.Popen(
-                command,
-                env=os.environ | self._ticket.environment,
-                stdin=subprocess.PIPE,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,
-            )
+            if self._launch.mpi:
+                process = start_guarded(command, environment, self._log, self._log, grace_seconds=STOP_SECONDS / 2)
+            else:
+                # A session of its own keeps a terminal's Ctrl-C for the controller.
+                process = subprocess.Popen(
+                    command,
+                    env=environment,
+                    stdin=subprocess.PIPE,
+                    stdout=self._log,
+                    stderr=self._log,
+                    start_new_session=True,
+                )
             self._processes.append(process)
             _spawn(self._report_exit, process)
 
@@ -128,7 +137,8 @@ class Crew:
     def _reap(self) -> None:
         for process in self._processes:
             assert process.stdin is not None
-            process.stdin.close()  # the guard of an MPI launcher watches it
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()  # the guard of an MPI launcher watches it
         deadline = time.monotonic() + STOP_SECONDS
         for process in self._processes:
             with contextlib.suppress(subprocess.TimeoutExpired):

@@ -33,7 +33,10 @@ class Rank(ABC):
 
     @abstractmethod
     def split(self, size: int) -> "Rank":
-        """This rank within its group of `size` consecutive ranks; the last group may be smaller. All ranks call it."""
+        """This rank within its group of `size` consecutive ranks; the last group may be smaller. All ranks call it.
+
+        Each group claims its own shards.
+        """
 
     @property
     @abstractmethod

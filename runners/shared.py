@@ -33,7 +33,7 @@ class MemoryFile:
 
 
 class Counter:
-    """0, 1, 2, … over all processes that open one MemoryFile. An append is atomic, so the file's length is the count."""
+    """0, 1, 2, … over all processes that open one MemoryFile. An append is atomic, so its length is the count."""
 
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)

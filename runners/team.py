@@ -10,9 +10,11 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from runners import failures, shared
+from runners.channel import LOOPBACK
 from runners.crew import Closed, Crew, Exited, Launch, Link
 from runners.errors import LaunchError, WorkerFailure
 from runners.hardware import Device
@@ -78,8 +80,7 @@ class Team:
         ranks = len(self.devices) if ranks is None else ranks
         if not 1 <= ranks <= len(self.devices):
             raise ValueError(f"a team of {len(self.devices)} cannot run on {ranks} ranks")
-        search_path = [os.path.abspath(entry) for entry in sys.path]
-        call = Call(ranks, search_path, shared.pickled((function, arguments, expected)))
+        call = Call(ranks, _search_path(), shared.pickled((function, arguments, expected)))
         with self._operation():
             self._start()
             board = self._call(call, math.inf if timeout is None else timeout)
@@ -143,7 +144,7 @@ class Team:
             neighbours=hosts[link.hello.host],
             counter=None if self._launch.mpi else self._counter.path,
             mpi=self._launch.mpi,
-            address=link.channel.socket.getpeername()[0] if len(hosts) > 1 else "127.0.0.1",
+            address=link.channel.socket.getpeername()[0] if len(hosts) > 1 and self._launch.addresses else LOOPBACK,
         )
 
     def _muster(self, kind: type, count: int, deadline: float) -> list[tuple[Link, Any]]:
@@ -223,6 +224,12 @@ class Team:
     def _stop(self, show_stack: bool = False) -> tuple[dict[str, Ended], str]:
         crew, self._crew, self._workers = self._crew, None, []
         return crew.stop(show_stack) if crew else ({}, "")
+
+
+def _search_path() -> list[str]:
+    """This process's, so that workers find its modules. The working folder goes last, where it shadows nothing."""
+    ours = str(Path(__file__).absolute().parents[1])
+    return sorted(map(os.path.abspath, sys.path), key=lambda entry: entry == os.getcwd() != ours)
 
 
 def _seating(devices: Sequence[Device], started: Sequence[Link]) -> list[Link]:

@@ -2,6 +2,8 @@
 
 Tensors may be empty, non-contiguous or complex. Counts are rows along the first axis, one count per rank. Each
 `start_` method returns at once; its tensors must stay untouched until `wait()`. A contiguous `out` is filled in place.
+All ranks start their collectives in the same order. Two ranks post the sends and receives between them in matching
+order, since NCCL runs them one after the other: in an exchange, one sends first and the other receives first.
 """
 
 from __future__ import annotations

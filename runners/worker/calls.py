@@ -56,7 +56,7 @@ def serve(control: Channel) -> None:
 
 def _make(call: Call, membership: Membership) -> Returned | Raised:
     os.write(2, NEW_CALL)
-    sys.path.extend(entry for entry in call.search_path if entry not in sys.path)  # last, where they shadow nothing
+    sys.path[:] = dict.fromkeys([*call.search_path, *sys.path])
     expected: tuple[type[BaseException], ...] = ()
     try:
         function, arguments, expected = pickle.loads(call.work)

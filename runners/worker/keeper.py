@@ -18,6 +18,7 @@ from runners import lifetime
 from runners.channel import Channel, Ticket, connect
 from runners.devices import MASKS
 from runners.messages import Ended, Hello, Stop
+from runners.tail import Tail
 from runners.worker.calls import NEW_CALL, STACK_SIGNAL, serve
 from runners.worker.segments import remove_mapped_segments
 
@@ -42,37 +43,13 @@ def keep() -> NoReturn:
         lifeline.socket.close()
         _work(control, writable)
     os.close(writable)
-    ended = _watch(worker, lifeline, Output(readable))
+    ended = _watch(worker, lifeline, Tail(readable, OUTPUT_BYTES, NEW_CALL))
     control.hang_up()
     with contextlib.suppress(OSError, EOFError):
         lifeline.send(ended)
         while True:  # an MPI launcher kills the other keepers when one exits, and they may still be at work
             lifeline.receive()
     os._exit(0)
-
-
-class Output:
-    """The end of what the worker has printed in its current call."""
-
-    def __init__(self, descriptor: int) -> None:
-        os.set_blocking(descriptor, False)
-        self.descriptor = descriptor
-        self.tail = b""
-        self.open = True
-
-    def read(self) -> bool:
-        try:
-            data = os.read(self.descriptor, 1 << 16)
-        except BlockingIOError:
-            return False
-        self.tail = (self.tail + data).rpartition(NEW_CALL)[2][-OUTPUT_BYTES:]
-        self.open = bool(data)
-        return self.open
-
-    def finish(self) -> str:
-        while self.read():
-            pass
-        return self.tail.decode(errors="replace").replace("\0", "").strip()
 
 
 def _work(control: Channel, output: int) -> NoReturn:
@@ -87,7 +64,7 @@ def _work(control: Channel, output: int) -> NoReturn:
         os._exit(1)
 
 
-def _watch(worker: int, lifeline: Channel, output: Output) -> Ended:
+def _watch(worker: int, lifeline: Channel, output: Tail) -> Ended:
     wakeups = lifetime.watch_children()
     kills_before, stopped = _out_of_memory_kills(), False
     while not stopped and not os.waitid(os.P_PID, worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
@@ -104,10 +81,10 @@ def _watch(worker: int, lifeline: Channel, output: Output) -> Ended:
     status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
     lifetime.kill_descendants()
     killed_for_memory = status == -signal.SIGKILL and _out_of_memory_kills() > kills_before
-    return Ended(status, killed_for_memory, output.finish())
+    return Ended(status, killed_for_memory, output.finish().strip())
 
 
-def _obey(lifeline: Channel, worker: int, output: Output) -> None:
+def _obey(lifeline: Channel, worker: int, output: Tail) -> None:
     with contextlib.suppress(OSError, EOFError):
         stop: Stop = lifeline.receive()
         if stop.show_stack:

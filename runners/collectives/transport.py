@@ -1,0 +1,78 @@
+"""What a communication library must do. Its tensors are one-dimensional, contiguous and real."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from runners.collectives.interface import Reduction
+
+Wait = Callable[[], object]  # finishes a transfer, and keeps its tensors alive until then
+
+# Message tags, so that a workload's own sends never meet those that make up a collective.
+POINT_TO_POINT = 0
+COLLECTIVE = 1
+
+
+class Transport(ABC):
+    """The collectives with uneven counts are built here from sends and receives."""
+
+    def __init__(self, index: int, size: int) -> None:
+        self.index = index
+        self.size = size
+
+    @abstractmethod
+    def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait: ...
+
+    @abstractmethod
+    def send(self, tensor: Tensor, to: int, tag: int = POINT_TO_POINT) -> Wait: ...
+
+    @abstractmethod
+    def receive(self, out: Tensor, source: int, tag: int = POINT_TO_POINT) -> Wait: ...
+
+    def exchange(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Wait:
+        """One tensor, perhaps empty, to and from each other rank. This rank's own entries are left alone."""
+        peers = [(self.index + step) % self.size for step in range(1, self.size)]
+        waits = [self.receive(received[peer], peer, COLLECTIVE) for peer in peers if received[peer].numel()]
+        waits += [self.send(sent[peer], peer, COLLECTIVE) for peer in peers if sent[peer].numel()]
+        return lambda: [wait() for wait in waits]
+
+    def all_to_all(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Wait:
+        wait = self.exchange(sent, received)
+        received[self.index].copy_(sent[self.index])
+        return wait
+
+    def all_gather(self, tensor: Tensor, sizes: list[int], out: Tensor) -> Wait:
+        return self.all_to_all([tensor] * self.size, out.split(sizes))
+
+    def reduce_scatter(self, tensor: Tensor, sizes: list[int], out: Tensor) -> Wait:
+        """Needs room for `size - 2` more tensors like `out`, and one more if `out` is the rank's own part."""
+        terms = list(parts := tensor.split(sizes))
+        peers = [peer for peer in range(self.size) if peer != self.index]
+        in_place = out.data_ptr() == parts[self.index].data_ptr()
+        for peer in peers:
+            terms[peer] = out if peer == peers[0] and not in_place else torch.empty_like(out)
+        wait = self.exchange(parts, terms)
+
+        def finish() -> None:
+            wait()
+            if not peers:
+                out.copy_(terms[self.index])
+                return
+            for rank, term in enumerate(terms):
+                if rank != (self.index if in_place else peers[0]):
+                    out.add_(term)
+
+        return finish
+
+
+class Alone(Transport):
+    def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait:
+        return lambda: None
+
+    def send(self, tensor: Tensor, to: int, tag: int = POINT_TO_POINT) -> Wait:
+        raise ValueError("a single rank has no peer")
+
+    def receive(self, out: Tensor, source: int, tag: int = POINT_TO_POINT) -> Wait:
+        raise ValueError("a single rank has no peer")

@@ -1,0 +1,107 @@
+"""The ways of starting ranks. Each says what hardware it reaches, and how to start a team on some of it."""
+
+import collections
+import functools
+import os
+import shutil
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from runners import survey
+from runners.crew import BOOT, Launch
+from runners.devices import local_hardware
+from runners.errors import LaunchError
+from runners.hardware import Device, Hardware
+
+
+class Placement(ABC):
+    fixed_ranks = False  # whether the user has said how many there are
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def hardware(self) -> Hardware:
+        return local_hardware(self.device)
+
+    @abstractmethod
+    def launch(self, devices: Sequence[Device]) -> Launch: ...
+
+
+class Local(Placement):
+    def launch(self, devices: Sequence[Device]) -> Launch:
+        return Launch([BOOT] * len(devices), len(devices))
+
+
+class Mpiexec(Placement):
+    """MPI ranks on this host."""
+
+    # Workers take their own share of the cores, so Open MPI 4, Open MPI 5 and Intel MPI must not bind or count them.
+    UNBOUND = (
+        ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+        ("PRTE_MCA_hwloc_default_binding_policy", "none"),
+        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+        ("I_MPI_PIN", "0"),
+    )
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        if not (program := find_program("mpiexec")):
+            raise LaunchError("mpiexec was not found; load the cluster's MPI module, or else run: pip install mpich")
+        self._program = program
+
+    def launch(self, devices: Sequence[Device]) -> Launch:
+        command = [self._program, "-host", "localhost", "-n", str(len(devices)), *BOOT]
+        return Launch([command], len(devices), mpi=True, environment=dict(self.UNBOUND))
+
+
+class Srun(Placement):
+    """A job step for each team, on the nodes of its devices."""
+
+    # Every task sees all that the job has on its node and takes its own share; several teams can run side by side.
+    STEP = ("srun", "--export=ALL", "--overlap", "--whole", "--overcommit", "--cpu-bind=none", "--cpus-per-task=1")
+
+    @functools.cached_property
+    def _sightings(self) -> list[survey.Sighting]:
+        return survey.sight(self._step(int(os.environ.get("SLURM_JOB_NUM_NODES", 1)), 1), self.device)
+
+    def hardware(self) -> Hardware:
+        return survey.hardware_of(self._sightings, device_per_rank=False)
+
+    def launch(self, devices: Sequence[Device]) -> Launch:
+        counts = collections.Counter(device.host for device in devices)
+        nodes = [sighting for sighting in self._sightings if sighting.host in counts]
+        per_node = max(counts.values())  # on a node with fewer devices, the spare ranks idle
+        command = [*self._step(len(nodes), per_node), f"--nodelist={','.join(node.node for node in nodes)}", *BOOT]
+        return Launch([command], len(nodes) * per_node, mpi=True, addresses=survey.controller_addresses(nodes))
+
+    def _step(self, nodes: int, per_node: int) -> list[str]:
+        return [*self.STEP, f"--nodes={nodes}", f"--ntasks={nodes * per_node}", f"--ntasks-per-node={per_node}"]
+
+
+class Command(Placement):
+    """The user's own command, run as it is for every team. Each rank is a device, and those outside the team idle."""
+
+    fixed_ranks = True
+
+    def __init__(self, device: str, words: Sequence[str]) -> None:
+        super().__init__(device)
+        self._words = [find_program(words[0]) or words[0], *words[1:]]
+
+    @functools.cached_property
+    def _sightings(self) -> list[survey.Sighting]:
+        return survey.sight(self._words, self.device)
+
+    def hardware(self) -> Hardware:
+        return survey.hardware_of(self._sightings, device_per_rank=True)
+
+    def launch(self, devices: Sequence[Device]) -> Launch:
+        addresses = survey.controller_addresses(self._sightings)
+        return Launch([[*self._words, *BOOT]], len(self._sightings), mpi=True, addresses=addresses)
+
+
+def find_program(name: str) -> str | None:
+    """Beside this Python first: mpi4py, too, prefers an MPI that is installed in its environment."""
+    return shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
