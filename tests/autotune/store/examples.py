@@ -11,6 +11,7 @@ from autotune.records import Attempt, Finalist, SampleRecord, StudyRecord, Trial
 from autotune.store.reader import Reader
 from autotune.store.writer import Store
 from search_spaces.parameters import Choice, PowerOfTwo, Real, to_table
+from workloads.relay import KERNEL_VERSION
 
 H100 = "NVIDIA H100 80GB HBM3"
 ROOT = Path(__file__).parents[3]
@@ -29,7 +30,7 @@ def study(name="gross", **changes):
         device=H100,
         device_count=1,
         problem_hash="a1b2c3d4e5f60718",
-        kernel_version="1",
+        kernel_version=KERNEL_VERSION,
         identity={"device": H100},
         definition={"problem": {"code": "gross", "noise": 0.003}},
         space={key: to_table(parameter) for key, parameter in space.items()},

@@ -1,0 +1,92 @@
+"""`autotune trials`: every trial of a study."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autotune.cli.listing import DeviceModel, chosen_format, note, print_table
+from autotune.cli.options import Db, Json, print_json
+from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from autotune.records import StudyRecord
+
+_ERROR_WIDTH = 80
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+def trials(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A study's file or name.", show_default=False)],
+    db: Db = None,
+    as_json: Json = False,
+    form: Annotated[
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="JSON and CSV hold every column.", show_default="table"),
+    ] = None,
+    device_model: DeviceModel = None,
+    sibling: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Which study of this name, from 1, the oldest.", show_default="the newest"),
+    ] = None,
+) -> None:
+    """List a study's trials."""
+    from autotune.exports import csv_text, flat, trial_json
+    from autotune.store.reader import Reader
+
+    form = chosen_format(form, as_json, Format)
+    with Reader(db) as reader:
+        record = _choose(reader.named(study), device_model, sibling)
+        rows = [trial_json(trial) for trial in reader.trials(record.id)]
+    if form is Format.JSON:
+        print_json(rows)
+    elif not rows:
+        note(f"{record.name!r} has no trials yet")
+    elif form is Format.CSV:
+        print(csv_text(flat(rows)), end="")
+    else:
+        print_table(flat(_abridged(rows, record)))
+
+
+def _choose(siblings: Sequence["StudyRecord"], device_model: str | None, sibling: int | None) -> "StudyRecord":
+    from autotune.lookup import Target, listed
+
+    name, numbered = siblings[0].name, dict(enumerate(siblings, 1))
+    if device_model is not None:
+        target = Target.of(device_model)
+        numbered = {number: each for number, each in numbered.items() if target.is_model(each.device)}
+        if not numbered:
+            raise BadInput(f"{name!r} was not run on {target.model!r}, only on {listed(s.device for s in siblings)}")
+    if sibling is not None:
+        if sibling not in numbered:
+            raise BadInput(f"{name!r} has no sibling {sibling} to show; use one of: {', '.join(map(str, numbered))}")
+        return numbered[sibling]
+    newest = numbered[max(numbered)]
+    if len(numbered) > 1:
+        note(f"Showing the newest of {len(numbered)} studies named {name!r}; choose with --device-model or --sibling:")
+        for number, each in numbered.items():
+            differing = ", ".join(part for part, value in each.identity.items() if value != newest.identity.get(part))
+            remark = " (shown)" if each is newest else f" (differs in {differing})" if differing else ""
+            note(f"  {number}: {each.device}, started {each.created[:10]} {each.created[11:16]} UTC{remark}")
+    return newest
+
+
+def _abridged(rows: Sequence[dict[str, Any]], study: "StudyRecord") -> list[dict[str, Any]]:
+    """The parameters that vary, the objective, and the start of each error."""
+    names = dict.fromkeys(name for row in rows for name in row["parameters"])
+    varied = [name for name in names if len({repr(row["parameters"].get(name)) for row in rows}) > 1] or names
+    return [
+        row
+        | {
+            "parameters": {name: row["parameters"].get(name) for name in varied},
+            "metrics": {name: row["metrics"].get(name) for name in study.objectives},
+            "error": " ".join((row["error"] or "").split())[:_ERROR_WIDTH],
+        }
+        for row in rows
+    ]

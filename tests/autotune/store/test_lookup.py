@@ -1,0 +1,88 @@
+import json
+import warnings
+from types import SimpleNamespace
+
+import pytest
+
+import autotune
+from autotune.store.writer import Store
+from runners import devices
+from tests.autotune.store.examples import H100, day, fill, parameters, python, study
+from workloads.relay import KERNEL_VERSION
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "r.db"
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Stands in for what NVML lists."""
+    found = SimpleNamespace(model=H100, driver="550.54", memory_bytes=80 * 2**30)
+    monkeypatch.setattr(devices, "visible_gpus", lambda: [found])
+    return found
+
+
+def test_the_newest_winner_for_this_device_is_given(db, gpu):
+    fill(db, xs=[2], created=day(6))
+    fill(db, xs=[1], created=day(5))
+    fill(db, xs=[3], created=day(7), device=devices.device_model("cpu"), environment={"driver": ""})
+    fill(db, xs=[4], created=day(8), device="NVIDIA H200")
+    fill(db, "other", xs=[5], created=day(9))
+    assert autotune.best("gross", db=db) == autotune.best("studies/gross.toml", db=db, device="gpu") == parameters(2)
+    assert autotune.best("gross", db=db, device="cpu") == parameters(3)
+    assert autotune.best("gross", db=db, device="nvidia  h200", nearest=True) == parameters(4)
+
+
+def test_with_no_entry_the_error_says_what_there_is(path, gpu):
+    with pytest.raises(LookupError, match="does not exist"):
+        autotune.best("gross", db=path)
+    assert not path.exists()
+    with Store(path) as store:
+        store.add_study(study())
+    with pytest.raises(LookupError, match="no confirmed winner"):
+        autotune.best("gross", db=path, nearest=True)
+    fill(path, device="NVIDIA H200 NVL")
+    with pytest.raises(LookupError, match="did you mean 'gross'"):
+        autotune.best("gros", db=path)
+    with pytest.raises(LookupError, match=f"no winner for '{H100}', only for 'NVIDIA H200 NVL'.*nearest=True"):
+        autotune.best("gross", db=path)
+    with pytest.raises(LookupError):
+        autotune.best("gross", db=path, device="NVIDIA H200")
+
+
+def test_the_nearest_is_of_the_same_kind_maker_and_family_and_is_named(path, gpu):
+    models = [H100, "NVIDIA A100-SXM4-80GB", "NVIDIA L4", "AMD Instinct MI250X", "AMD Instinct MI300X"]
+    for x, model in enumerate(models):
+        fill(path, xs=[x], device=model)
+    fill(path, xs=[9], device="AMD EPYC 0000", environment={"driver": ""})
+    for gpu.model, x in [("NVIDIA H200", 0), ("NVIDIA A30", 1), ("NVIDIA L40S", 2), ("AMD Instinct MI355X", 4)]:
+        with pytest.warns(UserWarning, match=f"no winner for '{gpu.model}'; the nearest is for '{models[x]}'"):
+            assert autotune.best("gross", db=path, nearest=True) == parameters(x)
+    with pytest.warns(UserWarning, match="the nearest is for 'AMD EPYC"):
+        assert autotune.best("gross", db=path, device="cpu", nearest=True) == parameters(9)
+
+
+def test_another_driver_or_kernel_version_is_warned_of_at_the_callers_line(path, gpu):
+    fill(path, kernel_version="0")
+    fill(path, "own", kernel_version="0", workload="MyWorkload")
+    assert autotune.best("own", db=path) == parameters(2)
+    gpu.driver = "570.86"
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert autotune.best("gross", db=path) == parameters(2)
+    driver, kernel = (str(warning.message) for warning in caught)
+    assert "driver 550.54, and this machine has 570.86" in driver
+    assert f"kernel version 0 of relay, and this release has {KERNEL_VERSION}" in kernel
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_a_lookup_loads_nothing_heavy(path):
+    fill(path, device=devices.device_model())
+    code = "import autotune, json; print(json.dumps([autotune.best('gross', db=sys.argv[1]), list(sys.modules)]))"
+    with python(code, path) as process:
+        found, modules = json.loads(process.communicate()[0])
+    assert found == parameters(2)
+    assert not {"optuna", "alembic", "torch", "scipy", "numba", "sklearn", "stim"} & set(modules)
