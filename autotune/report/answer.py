@@ -70,7 +70,7 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
         if upper is not None and confidence is not None:
             bound = f"rate below {number(upper, 3)} at {number(100 * confidence)}%"
         return Tile(number(value), f"{words(name)} in {number(metrics[metric['out_of']])} {metric['out_of']}", bound)
-    digits = 9 if metric.get("kind") == "exact" else 4
+    digits = 7 if metric.get("kind") == "exact" else 4
     default = finite(view.default_metrics.get(name))
     beside = "" if default is None else f"default: {amount(name, default, digits)}"
     label = name.removesuffix("_bytes") if value >= 1e3 else name
@@ -81,6 +81,12 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     certified = [attempt.count for attempt in view.attempts[-1:] if view.winner]
     names = dict.fromkeys([*view.study.objectives, *certified])
     tiles = [tile for name in names if (tile := objective_tile(view, metrics, name))]
+    for name in names:
+        if (count := finite(metrics.get(f"default_{name}"))) is not None:
+            p_value = finite(metrics.get("paired_p_value"))
+            test = "" if p_value is None else f"paired test: p = {number(p_value, 2)}"
+            units = view.metric(name).get("out_of") or "inputs"
+            tiles.append(Tile(number(count), f"with the default, on the same {units}", test))
     if view.gain:
         estimate, low, high = view.gain
         label = "gain over the default" if low > 1 else "against the default: no clear gain"

@@ -1,7 +1,7 @@
 """What a page is made of. Text is plain here; whatever shows it escapes it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 Row = Sequence[Any]
@@ -15,6 +15,12 @@ class Table:
     note: str = ""
     links: Sequence[str] = ()  # per row: the anchor that its first cell leads to
     marked: int | None = None  # the row that stands out
+
+    def without_empty_columns(self) -> "Table":
+        kept = [index for index in range(len(self.columns)) if any(row[index] is not None for row in self.rows)]
+        return replace(
+            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
+        )
 
 
 @dataclass(frozen=True)

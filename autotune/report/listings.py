@@ -15,6 +15,7 @@ from autotune.report.wording import amount, counted, finite, literal, moment, se
 
 MESSAGES_PER_CAUSE = 5
 OUTPUT_CHARACTERS = 4000
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def certificate(view: StudyView) -> list[Block]:
@@ -81,7 +82,7 @@ def trial_table(view: StudyView) -> list[Block]:
         note += " A pruned trial had clearly lost and was stopped early, so its figures rest on fewer samples."
     won = [i for i, trial in enumerate(view.trials) if view.winner and trial.parameters == view.winner.parameters]
     columns = ["trial", "state", *objectives, *view.searched, *others, "proposer", "error"]
-    return [Table("Every trial", columns, rows, note, marked=won[0] if won else None)]
+    return [Table("Every trial", columns, rows, note, marked=won[0] if won else None).without_empty_columns()]
 
 
 def reproduce(view: StudyView) -> list[Block]:
@@ -113,7 +114,7 @@ def reproduce(view: StudyView) -> list[Block]:
 
 
 def _headline(trial: TrialRecord) -> str:
-    return shortened(" ".join((trial.error or "")[:400].split()), 160)
+    return shortened(" ".join(_TERMINAL_CODES.sub("", (trial.error or "")[:400]).split()), 160)
 
 
 def _shared(view: StudyView, failed: list[TrialRecord]) -> str:
@@ -140,7 +141,7 @@ def _example(view: StudyView, cause: str, trial: TrialRecord, alike: int) -> Cod
         title += f" and {counted(alike - 1, 'other')} like it"
     parts = [shortened(trial.error or "", OUTPUT_CHARACTERS), (trial.output or "")[-OUTPUT_CHARACTERS:]]
     text = "\n\n".join(part.strip() for part in parts if part.strip()) or "There was no message."
-    return Code(title, text, note=settings(trial.parameters, view.searched), folded=True)
+    return Code(title, _TERMINAL_CODES.sub("", text), note=settings(trial.parameters, view.searched), folded=True)
 
 
 def _fact(name: str, value: Any) -> str:

@@ -9,44 +9,26 @@ from autotune.report.blocks import Block, Row, Section, Table
 from autotune.report.charts.declared import across_devices
 from autotune.report.charts.sweep import sweeps
 from autotune.report.view import StudyView
-from autotune.report.wording import literal, moment, settings, shortened
+from autotune.report.wording import number, settings
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:
     """`views` has the newest of each name first."""
     if len(views) < 2:
         return []
-    names = _names(views)
     problems: dict[tuple[str, str], dict[str, StudyView]] = defaultdict(dict)
     # A study that was confirmed speaks for its device model before a newer one that was not.
     for view in sorted(views, key=lambda view: (view.winner is None, not view.measured)):
         problems[view.study.name, view.study.problem_hash].setdefault(view.study.device, view)
     models: list[Block] = []
     if len({view.study.device for view in views}) > 1:
-        models.append(_device_table([view for group in problems.values() for view in group.values()], names))
+        models.append(_device_table([view for group in problems.values() for view in group.values()]))
     for group in problems.values():
         if len(group) > 1:
             members = [group[device] for device in sorted(group)]
-            prefix = f"{names[members[0]]}: " if len(problems) > 1 else ""
+            prefix = f"{members[0].label}: " if len(problems) > 1 else ""
             models += [replace(figure, title=prefix + figure.title) for figure in across_devices(members)]
-    return [Section("Overview", [_study_table(views, names), *sweeps(views)]), Section("Device models", models)]
-
-
-def _names(views: Sequence[StudyView]) -> dict[StudyView, str]:
-    """A study's name, with what sets its problem apart from others of that name."""
-    siblings = defaultdict(list)
-    for view in views:
-        siblings[view.study.name].append(view)
-    names = {}
-    for name, group in siblings.items():
-        keys = dict.fromkeys(key for view in group for key in view.problem)
-        differing = [key for key in keys if len({literal(view.problem.get(key)) for view in group}) > 1]
-        for view in group:
-            apart = shortened(settings(view.problem, differing), 80)
-            if not differing and len({other.study.problem_hash for other in group}) > 1:
-                apart = f"problem {view.study.problem_hash[:8]}"
-            names[view] = f"{name} ({apart})" if apart else name
-    return names
+    return [Section("Overview", [_study_table(views), *sweeps(views)]), Section("Device models", models)]
 
 
 def _result(view: StudyView) -> str:
@@ -57,6 +39,8 @@ def _result(view: StudyView) -> str:
 def _gain(view: StudyView) -> str | None:
     if view.gain:
         return "{:.2f}× ({:.2f} to {:.2f})".format(*view.gain)
+    if view.winner and (count := view.winner.metrics.get(f"default_{view.objective}")) is not None:
+        return f"the default had {number(count)}"
     return "the default won" if view.winner and view.winner.parameters == view.study.default else None
 
 
@@ -64,17 +48,17 @@ def _winner(view: StudyView) -> str | None:
     return settings(view.winner.parameters, view.searched) if view.winner else None
 
 
-def _study_table(views: Sequence[StudyView], names: dict[StudyView, str]) -> Table:
+def _study_table(views: Sequence[StudyView]) -> Table:
     columns = ["study", "hardware", "result", "gain (95% interval)", "winner", "trials", "updated"]
-    rows = [[names[v], v.hardware, _result(v), _gain(v), _winner(v), len(v.trials), moment(v.updated)] for v in views]
+    rows = [[v.label, v.hardware, _result(v), _gain(v), _winner(v), len(v.trials), v.updated[:10]] for v in views]
     return Table("Studies", columns, rows, links=[view.anchor for view in views])
 
 
-def _device_table(views: Sequence[StudyView], names: dict[StudyView, str]) -> Table:
+def _device_table(views: Sequence[StudyView]) -> Table:
     """Problems down, device models across."""
     devices = sorted({view.study.device for view in views})
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for view in views:
-        cells[names[view]][view.study.device] = " with ".join(filter(None, [_result(view), _winner(view)]))
+        cells[view.label][view.study.device] = " with ".join(filter(None, [_result(view), _winner(view)]))
     rows: list[Row] = [[name, *map(row.get, devices)] for name, row in cells.items()]
     return Table("Best settings per device model", ["study", *devices], rows, "The newest confirmed winner of each.")

@@ -20,7 +20,8 @@ from autotune.report.blocks import Figure, Section, Table
 from autotune.report.charts import declared, search
 from autotune.report.charts.finals import finals
 from autotune.report.overview import overview
-from autotune.report.view import StudyView
+from autotune.report.view import StudyView, views_of
+from autotune.report.wording import moment
 
 ASSETS = Path(__file__).with_name("assets")
 
@@ -39,9 +40,7 @@ def write_report(results: Sequence[StudyResults], path: Path) -> None:
 
 
 def render(results: Sequence[StudyResults]) -> str:
-    views = [StudyView(result, f"study-{index}") for index, result in enumerate(results)]
-    views.sort(key=lambda view: view.updated, reverse=True)
-    views.sort(key=lambda view: view.study.name)
+    views = views_of(results)
     # Siblings share a question, and the newest of them answers it.
     lead = views[0] if len({view.study.name for view in views}) == 1 else None
     scripts = [_plotly(), (ASSETS / "page.js").read_text(encoding="utf-8")]
@@ -55,7 +54,7 @@ def render(results: Sequence[StudyResults]) -> str:
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     templates.globals.update(answer=answer, status=status, sections=sections, keep=keep)
-    templates.filters["kind"] = lambda block: type(block).__name__
+    templates.filters.update(kind=lambda block: type(block).__name__, moment=moment)
     return templates.get_template("page.html").render(
         lead=lead,
         others=[view for view in views if view is not lead],

@@ -1,22 +1,23 @@
 """A study's records, read the way that every part of the page needs them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from autotune.records import Finalist, StudyResults, TrialRecord
-from autotune.report.wording import finite
+from autotune.records import Finalist, StudyRecord, StudyResults, TrialRecord
+from autotune.report.wording import differing, finite, settings, shortened
 from search_spaces.parameters import from_table
 
 
 class StudyView:
-    def __init__(self, results: StudyResults, anchor: str = "") -> None:
+    def __init__(self, results: StudyResults, label: str, anchor: str) -> None:
         self.study = results.study
         self.trials = results.trials
         self.attempts = results.attempts
         self.winner = results.winners[-1] if results.winners else None
+        self.label = label
         self.anchor = anchor
-        self.problem: Mapping[str, Any] = self.study.definition.get("problem", {})
+        self.problem = _problem(self.study)
         self.objective = next(iter(self.study.objectives))
         self.measured = [trial for trial in self.trials if trial.state in ("complete", "pruned")]
         self.eligible = [trial for trial in self.measured if trial.state == "complete" and not trial.violation > 0]
@@ -76,3 +77,27 @@ class StudyView:
         if not self.is_count(name):
             return name
         return self.metric(name).get("rate") or f"{name} / {self.metric(name)['out_of']}"
+
+
+def views_of(results: Sequence[StudyResults]) -> list[StudyView]:
+    """By name, and the newest of each name first."""
+    studies = [result.study for result in results]
+    views = [StudyView(each, _label(each.study, studies), f"study-{index}") for index, each in enumerate(results)]
+    views.sort(key=lambda view: view.updated, reverse=True)
+    return sorted(views, key=lambda view: view.study.name)
+
+
+def _problem(study: StudyRecord) -> Mapping[str, Any]:
+    return study.definition.get("problem") or {}
+
+
+def _label(study: StudyRecord, studies: Sequence[StudyRecord]) -> str:
+    """Its name, with what sets its problem apart from others of that name."""
+    siblings = [other for other in studies if other.name == study.name]
+    if len({sibling.problem_hash for sibling in siblings}) == 1:
+        return study.name
+    keys = differing([_problem(sibling) for sibling in siblings])
+    apart = [shortened(settings(_problem(study), keys), 80)]
+    if any(_problem(other) == _problem(study) and other.problem_hash != study.problem_hash for other in siblings):
+        apart.append(f"problem {study.problem_hash[:8]}")  # a file that it names has changed
+    return f"{study.name} ({', '.join(filter(None, apart))})" if any(apart) else study.name

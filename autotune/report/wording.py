@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -49,6 +49,12 @@ def settings(parameters: Mapping[str, Any], names: Iterable[str], separator: str
         return f"{value:.4g}" if isinstance(value, float) else literal(value)
 
     return separator.join(f"{name} = {brief(parameters[name])}" for name in names if name in parameters)
+
+
+def differing(tables: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The keys on which the tables do not all agree."""
+    keys = dict.fromkeys(key for table in tables for key in table)
+    return [key for key in keys if any(table.get(key) != tables[0].get(key) for table in tables)]
 
 
 def shortened(text: str, length: int) -> str:

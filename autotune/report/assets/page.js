@@ -21,7 +21,8 @@ function screenColors() {
 
 function themed(block, colors) {
   const axis = {
-    gridcolor: "rule", linecolor: "muted", showline: true, zeroline: false, automargin: true, title: { standoff: 8 },
+    gridcolor: "rule", linecolor: "muted", showline: true, zeroline: false,
+    ticks: "outside", ticklen: 4, tickcolor: "muted", automargin: true, title: { standoff: 8 },
   };
   const layout = {
     font: { family: "system-ui, Helvetica, Arial, sans-serif", size: 12, color: "ink" },
@@ -29,6 +30,7 @@ function themed(block, colors) {
     plot_bgcolor: "card",
     margin: { l: 10, r: 14, t: 14, b: 10 },
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    bargap: 0.35,
     hovermode: "closest",
     hoverlabel: { bgcolor: "card", bordercolor: "muted", font: { color: "ink" }, align: "left" },
     // On a touch screen, a drag has to scroll the page.
@@ -48,7 +50,7 @@ function drawCharts() {
     drawing = drawing.then(async () => {
       const colors = screenColors();
       if (card.closest("details:not([open])") || card.dataset.drawn === colors.card) return;
-      const config = { displayModeBar: false, responsive: true, showTips: false };
+      const config = { displayModeBar: false, responsive: true };
       await Plotly.react(card.querySelector(".plot"), { ...themed(blockOf(card), colors), config });
       card.dataset.drawn = colors.card;
       await new Promise((resume) => setTimeout(resume));
@@ -69,7 +71,7 @@ const collator = new Intl.Collator("en", { numeric: true });
 function shown(value) {
   if (typeof value !== "number") return value === null ? "" : String(value);
   const size = Math.abs(value);
-  if (size >= 1e9 || (size < 1e-3 && size > 0)) return value.toExponential(3).replace("e+", "e");
+  if (size >= 1e9 || (size < 1e-3 && size > 0)) return value.toExponential(3).replace(/\.?0*e\+?/, "e");
   if (Number.isInteger(value) || size >= 1e4) return Math.round(value).toLocaleString("en");
   return String(Number(value.toPrecision(size >= 10 ? 6 : 4)));
 }

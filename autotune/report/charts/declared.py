@@ -40,7 +40,8 @@ def _charts(view: StudyView) -> list[Chart]:
 
 def _from_details(chart: Chart, source: Any) -> list[Block]:
     records = [row for row in source if isinstance(row, Mapping)] if isinstance(source, list | tuple) else []
-    names = [name for name in chart.y if any(record.get(name) is not None for record in records)]
+    value = _cell if chart.kind == "table" else finite
+    names = [name for name in chart.y if any(value(record.get(name)) is not None for record in records)]
     if not names:
         return []
     columns = [chart.x, *names]

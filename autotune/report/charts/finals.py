@@ -33,10 +33,8 @@ def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
         ]
         for label, f in named.items()
     ]
-    filled = [index for index in range(len(columns)) if any(row[index] is not None for row in rows)]
-    columns, rows = [columns[index] for index in filled], [[row[index] for index in filled] for row in rows]
     note = "Measured again on fresh inputs. The winner's figures come from these measurements alone."
-    return _gains(view, named), [Table("Finalists", columns, rows, note, marked=0)]
+    return _gains(view, named), [Table("Finalists", columns, rows, note, marked=0).without_empty_columns()]
 
 
 def _gains(view: StudyView, named: dict[str, Finalist]) -> list[Figure]:

@@ -76,11 +76,23 @@ def axis(name: str, values: Iterable[Any] = (), *, log: bool | None = False, tic
     tiny = any(given) and max(map(abs, given)) < 1e-3
     made["exponentformat"] = "power" if tiny or (made["type"] == "log" and given[0] < 1e-3) else "SI"
     if ticks and len(given) <= 16:
-        made |= {"tickvals": given, "ticktext": [number(value) for value in given]}
+        made |= {"tickvals": given, "ticktext": [number(value).replace(",", "") for value in given]}
     elif made["type"] == "log":
         made["dtick"] = "D2" if given[-1] < 300 * given[0] else 1
         made["minorloglabels"] = "complete"
     return {**made, **more}
+
+
+def rate_axis(name: str, rates: Iterable[float]) -> tuple[Json, float]:
+    """An axis for rates, and where 0 goes on it: rates span decades, so 0 gets a tick of its own below them."""
+    given = set(rates)
+    positive = [rate for rate in given if rate > 0]
+    if len(positive) == len(given) or not positive or max(positive) < 10 * min(positive):
+        return axis(name, given, log=None), 0
+    zero = min(positive) / 4
+    powers = [10.0**power for power in range(math.ceil(math.log10(2 * zero)), 1)]
+    ticks = {"tickvals": [zero, *powers], "ticktext": ["0", *map(number, powers)]}
+    return axis(name, type="log", **ticks), zero
 
 
 def _coordinates(values: Iterable[Any]) -> list[Any]:

@@ -41,7 +41,7 @@ def parameter_importance(view: StudyView) -> list[Figure]:
 
 def proposer_shares(view: StudyView) -> list[Figure]:
     proposed = Counter(trial.proposer for trial in view.trials)
-    if len(proposed.keys() - {"default"}) < 2:
+    if not view.measured or len(proposed.keys() - {"default"}) < 2:
         return []
     improved = Counter(trial.proposer for trial in _records(view)[1:])
     names = [name for name, _ in proposed.most_common()]
@@ -99,6 +99,10 @@ def _progress(view: StudyView, metric: str) -> list[Figure]:
             if group == "complete" and (not steps or sign * value < sign * steps[-1][1]):
                 steps.append((trial.number, value))
             rows.append([trial.number, group, value, steps[-1][1] if steps else None])
+    title = view.comparable_name(metric)
+    up, zero = plot.axis(title, values.values(), log=None), 0.0
+    if view.is_count(metric):
+        up, zero = plot.rate_axis(title, values.values())
     traces = []
     styles = (plot.color(0), "circle"), ("muted", "circle-open"), (plot.color(4), "x")
     for (name, trials), (color, symbol) in zip(groups.items(), styles, strict=True):
@@ -114,15 +118,12 @@ def _progress(view: StudyView, metric: str) -> list[Figure]:
         traces.append(
             plot.trace("best so far", *zip(*steps, (last, steps[-1][1]), strict=True), mode="lines", line=line)
         )
-    name = view.comparable_name(metric)
-    layout = {
-        "xaxis": plot.axis("trial", **({"dtick": 1} if last < 10 else {})),
-        "yaxis": plot.axis(name, values.values(), log=None),
-    }
-    title = "Best so far" if len(view.study.objectives) == 1 else f"Best so far: {words(name)}"
+    traces = [{**trace, "y": [y or zero for y in trace["y"]]} for trace in traces]
+    layout = {"xaxis": plot.axis("trial", dtick=1 if last < 10 else None), "yaxis": up}
+    heading = "Best so far" if len(view.study.objectives) == 1 else f"Best so far: {words(title)}"
     note = f"{'Lower' if sign > 0 else 'Higher'} is better. These are the search's own measurements."
     note += plot.thinning_note(*groups.values())
-    return [Figure(title, traces, layout, ["trial", "state", name, "best_so_far"], rows, note)]
+    return [Figure(heading, traces, layout, ["trial", "state", title, "best_so_far"], rows, note)]
 
 
 def _front(view: StudyView, first: str, second: str) -> list[Figure]:

@@ -9,7 +9,7 @@ from typing import Any
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import finite, literal, number, settings, words
+from autotune.report.wording import differing, finite, literal, number, settings, words
 
 RISK = 0.05
 
@@ -42,24 +42,34 @@ def sweeps(views: Sequence[StudyView]) -> list[Figure]:
 
 def _series(views: Sequence[StudyView], key: str) -> list[dict[Any, StudyView]]:
     """Studies alike in device model and all other keys, by their value of `key`. The last given for a value counts."""
-    series: dict[str, dict[Any, StudyView]] = defaultdict(dict)
+    alike: dict[str, list[tuple[Any, StudyView]]] = defaultdict(list)
     for view in views:
         if key in view.problem:
             rest = json.dumps([view.study.device, {**view.problem, key: None}], sort_keys=True)
             value = view.problem[key]
-            series[rest][literal(value) if finite(value) is None else value] = view
-    return [members for members in series.values() if len(members) > 1]
+            alike[rest].append((literal(value) if finite(value) is None else value, view))
+    series = []
+    for members in alike.values():
+        # Names that meet at one value are rival ways to tune, and get a curve each.
+        if len({(x, view.study.name) for x, view in members}) > len(dict(members)):
+            names = sorted({view.study.name for _, view in members})
+            series += [{x: view for x, view in members if view.study.name == name} for name in names]
+        else:
+            series.append(dict(members))
+    return [members for members in series if len(members) > 1]
 
 
 def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) -> Figure:
     firsts = [next(iter(members.values())) for members in series]
-    others = dict.fromkeys(name for view in firsts for name in view.problem if name != key)
-    differing = [name for name in others if len({literal(view.problem.get(name)) for view in firsts}) > 1]
+    apart = [name for name in differing([view.problem for view in firsts]) if name != key]
+    names = [{view.study.name for view in members.values()} for members in series]
+    several_names = all(len(each) == 1 for each in names) and len(set().union(*names)) > 1
     several_devices = len({view.study.device for view in firsts}) > 1
     traces = []
     rows: list[Row] = []
     for index, (first, members) in enumerate(zip(firsts, series, strict=True)):
-        labels = [settings(first.problem, differing), first.study.device if several_devices else ""]
+        labels = [settings(first.problem, apart) or (first.study.name if several_names else "")]
+        labels += [first.study.device] if several_devices else []
         for setting in ("tuned", "default"):
             ordered = sorted(members, key=lambda x: (isinstance(x, str), x))
             readings = [reading for x in ordered if (reading := _reading(members[x], metric, x, setting))]
@@ -124,7 +134,8 @@ def _traces(name: str, readings: Sequence[Reading], color: str, dashed: bool) ->
             name, [r.x for r in values], [r.value for r in values], hover, symbol=f"circle{hollow}", size=7
         )
         line = {"color": color, "dash": "dash" if dashed else "solid"}
-        traces.append({**dots, "mode": "lines+markers", "line": line, "error_y": {**bars, "color": color}})
+        mode = "markers" if isinstance(values[0].x, str) else "lines+markers"
+        traces.append({**dots, "mode": mode, "line": line, "error_y": {**bars, "color": color}})
     if limits:
         hover = [f"{name}: 0 in {number(r.units or 0)}, so below {number(r.high or 1, 3)}" for r in limits]
         at = [r.x for r in limits], [r.high for r in limits]

@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import pytest
+from scipy.stats import binomtest
+
+from autotune.report.charts import declared, search
+from autotune.report.charts.sweep import sweeps
+from autotune.report.overview import overview
+from autotune.report.view import views_of
+from tests.autotune.report import examples
+from workloads.contract import Chart
+
+
+def view(results):
+    return views_of([results])[0]
+
+
+def records(block, **where):
+    rows = [dict(zip(block.columns, row, strict=True)) for row in block.rows]
+    return [row for row in rows if where.items() <= row.items()]
+
+
+def column(block, name, **where):
+    return [row[name] for row in records(block, **where)]
+
+
+def drawn(figure, name):
+    return [(x, y) for t in figure.traces if t["name"] == name for x, y in zip(t["x"], t["y"], strict=True)]
+
+
+def renamed(results, **fields):
+    return replace(results, study=replace(results.study, **fields))
+
+
+def test_a_curve_marks_its_knee_and_the_sizes_that_did_not_fit():
+    (figure,) = declared.of_study(view(examples.batches(half=32, fits=4096)))
+    # 512/544 is 0.9485 of 4096/4128, and 1024/1056 is 0.977.
+    assert drawn(figure, "knee") == [(1024, pytest.approx(1000 * 1024 / 1056))]
+    assert [x for x, _ in drawn(figure, "out of memory")] == [8192, 16384, 32768]
+    assert figure.traces[0]["error_y"]["array"] == pytest.approx([y / 50 for y in figure.traces[0]["y"]])
+
+
+def test_a_curve_takes_the_best_trial_that_met_the_requirements():
+    whole = examples.batches()
+    config = whole.trials[0].parameters
+    more = [
+        examples.trial(20, config, {"shots_per_second": 300}, -300),
+        examples.trial(21, config, {"shots_per_second": 900}, -900, violation=1.0),
+        examples.failed(22, config, "out_of_memory", "with other settings"),
+    ]
+    (figure,) = declared.of_study(view(replace(whole, trials=[*whole.trials, *more])))
+    assert [(row["value"], row["remark"]) for row in records(figure, batch_size=16)] == [(300, None)]
+
+
+def test_each_device_model_has_its_own_curve_and_its_own_winner():
+    slow, fast = examples.batches(), examples.batches("Model B", peak=3000, fits=1024)
+    abandoned = renamed(examples.without_winner("unfinished"), created=examples.LATER, id="newer")
+    table, figure = overview(views_of([slow, fast, abandoned]))[1].blocks
+    assert drawn(figure, "Model A") == [(2**n, pytest.approx(1000 * 2**n / (2**n + 64))) for n in range(4, 14)]
+    assert drawn(figure, "Model B") == [(2**n, pytest.approx(3000 * 2**n / (2**n + 64))) for n in range(4, 11)]
+    (row,) = records(table)
+    assert row["Model A"] == "992.2 shots per second with batch_size = 8192"
+    assert row["Model B"] == "2,824 shots per second with batch_size = 1024"
+
+
+def test_different_problems_are_not_drawn_as_rival_device_models():
+    other = renamed(examples.batches("Model B"), problem_hash="another")
+    (table,) = overview(views_of([examples.batches(), other]))[1].blocks
+    assert sorted(column(table, "study")) == ["batches (problem another)", "batches (problem hash of )"]
+
+
+def test_speedup_follows_amdahl_whichever_way_the_metric_points():
+    speedup, efficiency = declared.of_study(view(examples.scaling()))
+    amdahl = [1 / (0.1 + 0.9 / times) for times in (1, 2, 4, 8)]
+    assert [y for _, y in drawn(speedup, "seconds")] == pytest.approx(amdahl)
+    assert drawn(speedup, "inner per second") == drawn(speedup, "ideal") == [(2, 1), (4, 2), (8, 4), (16, 8)]
+    assert drawn(efficiency, "seconds")[-1] == (16, pytest.approx(amdahl[-1] / 8))
+    assert column(speedup, "standard_error", metric="seconds")[-1] == pytest.approx(amdahl[-1] * 0.03 * 2**0.5)
+
+
+def test_counts_are_compared_as_rates():
+    whole = examples.memory()
+    few, many = ({"gamma_low": low, "gamma_high": 0.5, "gamma0": 0.1} for low in (-0.5, -0.1))
+    trials = [
+        examples.trial(0, few, {"failures": 5, "shots": 100}, 0.05),
+        examples.trial(1, many, {"failures": 20, "shots": 10_000}, 0.002),
+    ]
+    study = view(replace(whole, trials=trials))
+    (plane,), (progress,) = declared.of_study(study), search.best_so_far(study)
+    assert column(plane, "failure_rate", state="complete") == column(progress, "best_so_far") == [0.05, 0.002]
+    assert records(plane, point="second paper")[0]["gamma_high"] == 0.815
+    assert {label["text"] for label in plane.layout["annotations"]} == {"first paper", "second paper"}
+
+
+def test_only_a_complete_trial_that_meets_the_requirements_is_a_best_so_far():
+    whole = examples.batches()
+    first, second, third, fourth = whole.trials[:4]
+    trials = [first, replace(second, violation=2.0), replace(third, state="pruned"), fourth]
+    (figure,) = search.best_so_far(view(replace(whole, trials=trials)))
+    assert column(figure, "best_so_far") == pytest.approx([200, 200, 200, 1000 * 128 / 192])
+
+
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+def test_the_front_is_what_brute_force_finds(direction):
+    whole = renamed(examples.stages(), objectives={"seconds": direction, "peak_memory_bytes": "minimize"})
+    sign = 1 if direction == "minimize" else -1
+    costs = [(sign * t.metrics["seconds"], t.metrics["peak_memory_bytes"]) for t in whole.trials]
+    unbeaten = {n for n, a in enumerate(costs) if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in costs)}
+    (figure,) = search.pareto_fronts(view(whole))
+    assert set(column(figure, "point", on_front=True)) - {"finalist"} == {f"trial {n}" for n in unbeaten}
+
+
+def test_shares_count_proposals_and_new_bests():
+    (figure,) = search.proposer_shares(view(examples.batches()))
+    assert figure.rows == [["surrogate", 5, 5], ["neighbours", 3, 2], ["evolution", 3, 2], ["default", 1, 0]]
+
+
+def test_charts_with_nothing_to_draw_are_left_out():
+    titles = [block.title for block in declared.of_study(view(examples.stages()))]
+    assert titles == ["Predicted and measured", "Energy by round", "Steps"]
+    pinned = vars(Chart("curve", "Against legs", "legs", ["shots_per_second"]))
+    assert declared.of_study(view(renamed(examples.batches(), charts=[pinned]))) == []
+
+
+@pytest.mark.parametrize("rows", [None, "text", 3, [1, 2], [{"round": None, "energy": "low"}], {"round": [1]}])
+def test_details_that_are_not_rows_of_numbers_draw_nothing(rows):
+    whole = examples.stages()
+    assert declared.of_study(view(replace(whole, winners=[replace(whole.winners[0], details={"rounds": rows})]))) == []
+
+
+def test_a_sweep_draws_zeros_as_upper_limits_and_the_rest_with_exact_intervals():
+    (figure,) = sweeps(views_of([*examples.noise_sweep(), examples.stages()]))
+    assert figure.title == "Failure rate against noise"
+    assert column(figure, "failures", setting="tuned") == [0, 0, 10, 900]
+    assert column(figure, "failures", setting="default") == [0, 12, 150, 2500]
+    (measured,) = records(figure, setting="default", noise=0.002)
+    assert (measured["low"], measured["high"]) == pytest.approx(tuple(binomtest(12, 100_000).proportion_ci()))
+    limits = [t for t in figure.traces if t["marker"]["symbol"].startswith("triangle-down")]
+    one_sided = binomtest(0, 100_000, alternative="less").proportion_ci().high
+    assert [(t["x"], t["y"]) for t in limits] == [
+        ([0.001, 0.002], [3.69e-5] * 2),
+        ([0.001], [pytest.approx(one_sided)]),
+    ]
+
+
+def test_a_sweep_keeps_codes_device_models_and_rival_studies_apart():
+    def on(code, noise, **fields):
+        return renamed(
+            examples.memory(noise, 5, count=3), definition={"problem": {"code": code, "noise": noise}}, **fields
+        )
+
+    def curves(*studies):
+        return [[t["name"] for t in figure.traces if "tuned" in t["name"]] for figure in sweeps(views_of(studies))]
+
+    pair = on("a", 0.1), on("a", 0.2)
+    assert curves(*pair, on("b", 0.1), on("b", 0.2)) == [["code = a, tuned", "code = b, tuned"]]
+    assert curves(*pair, on("a", 0.1, name="rival"), on("a", 0.2, name="rival")) == [["memory, tuned", "rival, tuned"]]
+    assert curves(on("a", 0.1, name="low"), on("a", 0.2, name="high")) == [["tuned"]]
+    assert curves(on("a", 0.1), on("a", 0.2, device="Model B")) == []
+    assert curves(on("a", 0.1), on("b", 0.2)) == []
