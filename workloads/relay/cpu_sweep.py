@@ -69,7 +69,6 @@ class _Sweep(_Emitter):
     def emit(self, restarted: Any, backwards: Any) -> None:
         b, v = self.b, self.v
         self.continuing = b.not_(b.trunc(restarted, v.mask))
-        self.keys = [v.load(self.data["keys"], v.of(I16), row) for row in range(4)]
         with cgutils.for_range(b, self.rows["runs"]) as runs:
             index = b.select(backwards, b.sub(b.sub(self.rows["runs"], I64(1)), runs.index), runs.index)
             run = v.at(self.data["runs"], ir.ArrayType(I64, 4), index)
@@ -131,7 +130,7 @@ class _Sweep(_Emitter):
     def update(self, node: Any, heard: Any, may_overflow: bool) -> tuple[Any, Any]:
         """The posterior, and its decisions where `parities` wants them."""
         b, v = self.b, self.v
-        mask, odd, low, width = self.keys
+        mask, odd, low, width = (v.load(self.data["keys"], v.of(I16), row) for row in range(4))
         uniform = b.mul(b.xor(self.node_field(node, 1, I16), mask), odd)
         gamma = b.add(low, v.high_product(uniform, width, signed=False))
         self.prefetch(v.at(self.data["evidence"], v.numbers, node), 1024)

@@ -28,6 +28,8 @@ LIMITS: dict[str, tuple[float, float]] = {
     "solutions": (1, 100_001),
     "batch_size": (1, 2**24),
 }
+RING_BATCHES = 4  # a GPU's rings of waiting shots and of answers hold this many batches
+MOVE_SHARE = 16  # compaction moves at most one in this many of a batch's shots at a time
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,12 @@ def _checked(name: str, value: object, kind: type) -> object:
 
 
 def device_bytes(model: "Model", settings: Settings, corrections: bool = False) -> int:
-    """The GPU memory that `settings.batch_size` shots in flight need. It is linear in the batch size."""
+    """The GPU memory that `settings.batch_size` shots in flight need, at most. It is linear in the batch size."""
     width = 2 if settings.precision == "int16" else 4
-    shot = model.num_mechanisms * (2 * width + 1) + model.num_detectors * (8 * width + 8) + model.num_edges // 4
-    return 32 * (model.num_edges + model.num_mechanisms) + settings.batch_size * (shot + 256)
+    mechanisms, detectors, observable_words = model.num_mechanisms, model.num_detectors, model.num_observables // 64 + 1
+    sign_bytes = model.num_edges // 8 + detectors
+    record = 8 * (4 + observable_words + corrections * (mechanisms // 64 + 1))
+    slot = 64 + record + width * mechanisms + (2 * width + 3) * detectors + sign_bytes
+    shot = slot + slot // MOVE_SHARE + RING_BATCHES * (record + detectors // 8 + 1)
+    tables = (24 + 8 * observable_words) * mechanisms + 8 * model.num_edges + 64 * sign_bytes + 16 * detectors
+    return tables + 16 * (settings.legs + 4) + (settings.batch_size + settings.gpu_block_shots) * shot

@@ -1,0 +1,109 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.workloads.relay.engine_cases import CASES, PRECISIONS, SHORT, answers, model_of, random_model, syndromes_of
+from workloads.relay import arithmetic
+from workloads.relay.engine import make_engine
+from workloads.relay.settings import Settings
+
+
+def decode(model, settings, syndromes):
+    found = answers(make_engine("numpy", model, settings), syndromes)
+    return found | {"bits": unpack(found["corrections"], model.num_mechanisms)}
+
+
+def unpack(rows, count):
+    return np.unpackbits(rows, axis=1, count=count, bitorder="little").astype(int)
+
+
+def gammas(settings, mechanisms):
+    keys = arithmetic.mechanism_keys(mechanisms)
+    return np.array([arithmetic.strengths(keys, leg) for leg in arithmetic.leg_keys(settings)]) / 2**14
+
+
+def textbook(model, settings, syndrome):
+    """Relay-BP as it is published: unscaled float64 ratios, and every message from the other edges' messages."""
+    checks, prior = model.checks.toarray().astype(bool), np.log((1 - model.priors) / model.priors)
+    edges = list(zip(*checks.nonzero(), strict=True))
+    posterior, spent = prior, 0
+    for leg, gamma in enumerate(gammas(settings, len(prior))):
+        up = checks * prior
+        for _ in range(settings.leg_iterations if leg else settings.pre_iterations):
+            down = np.zeros_like(up)
+            for c, m in edges:
+                others = up[c, checks[c] & (np.arange(len(prior)) != m)]
+                down[c, m] = (-1) ** (syndrome[c] + (others < 0).sum()) * np.abs(others).min()
+            posterior = (1 - gamma) * prior + gamma * posterior + down.sum(axis=0)
+            up = checks * (posterior - down)
+            spent += 1
+            if (checks @ (posterior < 0).astype(int) % 2 == syndrome).all():
+                return (posterior < 0).tolist(), spent, leg
+    return (posterior < 0).tolist(), spent, leg
+
+
+def test_float32_follows_the_published_algorithm():
+    model, settings = random_model(0, 12, 36), replace(SHORT, solutions=1, precision="float32")
+    syndromes = syndromes_of(model, 30)
+    found = decode(model, settings, syndromes)
+    ours = list(zip(found["bits"].astype(bool).tolist(), found["iterations"], found["legs"], strict=True))
+    assert ours == [textbook(model, settings, syndrome) for syndrome in unpack(syndromes, 12)]
+    assert found["legs"].max() > 1
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("ends", [(0.1, 0.02), (0.9, 0.3), (0, 0.2), (1, 0.2), (0.5, 0.03)])
+def test_a_tree_gets_its_most_likely_correction(precision, ends):
+    checks = np.array([[1, 1, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 0]])
+    priors = np.array([ends[0], 0.07, 0.6, ends[1], 1e-9, 0.8])
+    errors = np.array(list(itertools.product((0, 1), repeat=6)))
+    chances, caused = np.where(errors, priors, 1 - priors).prod(axis=1), errors @ checks.T % 2
+    syndromes = np.unique(caused, axis=0)
+    best = [errors[np.argmax(chances * (caused == syndrome).all(axis=1))] for syndrome in syndromes]
+    settings = Settings(gamma0=0, legs=0, precision=precision)
+    found = decode(model_of(checks, np.eye(6), priors), settings, np.packbits(syndromes, axis=1, bitorder="little"))
+    assert found["converged"].all()
+    np.testing.assert_array_equal(found["bits"], best)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_answers_are_consistent_with_the_matrices(name):
+    model, settings = CASES[name]
+    syndromes = syndromes_of(model, 10)
+    with np.errstate(over="raise", invalid="raise"):
+        found = decode(model, replace(settings, precision="float32"), syndromes)
+    explained = (model.checks @ found["bits"].T).T % 2 == unpack(syndromes, model.num_detectors)
+    np.testing.assert_array_equal(found["converged"], explained.all(axis=1))
+    flipped = (model.observables @ found["bits"].T).T % 2
+    np.testing.assert_array_equal(unpack(found["observables"], model.num_observables), flipped)
+    assert not found["bits"][:, model.priors == 0].any()
+    assert found["bits"][:, model.priors == 1].all()
+    assert (found["legs"][~found["converged"]] == settings.legs).all()
+
+
+def test_more_solutions_give_lighter_corrections():
+    model = random_model(0, 12, 60)
+    syndromes = syndromes_of(model, 30)
+    one, five = (decode(model, replace(SHORT, legs=12, leg_iterations=10, solutions=n), syndromes) for n in (1, 5))
+    saved = (one["bits"] - five["bits"]) @ np.log((1 - model.priors) / model.priors)
+    assert saved.min() >= 0
+    assert saved.max() > 0
+
+
+def test_memory_strengths_are_uniform_and_unrelated():
+    settings = Settings(gamma0=0.125, gamma_low=-0.25, gamma_high=0.75, legs=200)
+    first, *rest = gammas(settings, 5000)
+    legs = np.array(rest)
+    assert (first == 0.125).all()
+    assert legs.min() >= -0.25
+    assert legs.max() <= 0.75
+    for draws in (*legs[:3], *legs.T[:3]):
+        assert stats.kstest(draws, stats.uniform(-0.25, 1).cdf).pvalue > 1e-3
+    other_seed = gammas(replace(settings, gamma_seed=1), 5000)[1:]
+    for rows in (np.vstack([legs, other_seed]), legs.T[:400]):
+        correlations = np.corrcoef(rows)[np.triu_indices(len(rows), 1)]
+        assert np.std(correlations) < 1.2 / np.sqrt(rows.shape[1])
+    np.testing.assert_array_equal(gammas(replace(settings, legs=3), 10)[1:], legs[:3, :10])

@@ -1,0 +1,69 @@
+"""The host's link to a GPU: kernels on one stream, and copies through pinned memory on another."""
+
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+STAGING_BYTES = 2**22
+
+
+class Link:
+    """On the device `cpu`, where Triton's interpreter runs the kernels, everything happens at once."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._gpu = device.type == "cuda"
+        self._kernels = torch.cuda.default_stream(device) if self._gpu else None
+        self._copies = torch.cuda.Stream(device) if self._gpu else None
+
+    def launching(self) -> AbstractContextManager[Any]:
+        return torch.cuda.stream(self._kernels) if self._gpu else nullcontext()
+
+    def mark(self) -> Any:
+        """The moment at which the kernels launched so far will have ended."""
+        if self._kernels is None:
+            return time.perf_counter()
+        return self._kernels.record_event(torch.cuda.Event(enable_timing=True))
+
+    def wait(self, start: Any, end: Any) -> float:
+        """Waits for the mark `end`, and gives the seconds since `start`."""
+        if not self._gpu:
+            return float(end - start)
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
+    def snapshot(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A host copy, which holds the values once a later mark has passed."""
+        return self._pinned(tensor.shape, tensor.dtype).copy_(tensor, non_blocking=True)
+
+    def push(self, ring: torch.Tensor, position: int, rows: NDArray[Any]) -> None:
+        """Waits for the copy alone, as `pull` does: kernels run on meanwhile."""
+        for done, part, staging in self._parts(ring, position, len(rows)):
+            staging.numpy()[:] = rows[done : done + len(part)]
+            self._copy(part, staging)
+
+    def pull(self, ring: torch.Tensor, position: int, count: int) -> NDArray[np.int64]:
+        rows = np.empty((count, ring.shape[1]), np.int64)
+        for done, part, staging in self._parts(ring, position, count):
+            self._copy(staging, part)
+            rows[done : done + len(part)] = staging.numpy()
+        return rows
+
+    def _parts(self, ring: torch.Tensor, position: int, count: int) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
+        most = 1 + STAGING_BYTES // max(1, ring[0].nbytes)
+        done = 0
+        while done < count:
+            part = ring[(position + done) % len(ring) :][: min(most, count - done)]
+            yield done, part, self._pinned(part.shape, part.dtype)
+            done += len(part)
+
+    def _copy(self, target: torch.Tensor, source: torch.Tensor) -> None:
+        with torch.cuda.stream(self._copies) if self._gpu else nullcontext():
+            target.copy_(source)
+
+    def _pinned(self, shape: torch.Size, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(shape, dtype=dtype, pin_memory=self._gpu)  # torch keeps freed pinned blocks for reuse
