@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from workloads.relay.decoder import Decoder, Result
+from workloads.relay.dialects import keywords_for
 
 if TYPE_CHECKING:
     from workloads.relay.sinter_plugins import SinterDecoder, SinterSampler
 
-__all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler"]
+__all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler", "keywords_for"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,8 @@
 
 import os
 import weakref
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +17,7 @@ from runners.rank import Rank
 from runners.solo import solo_rank
 from workloads.errors import BadInput
 from workloads.relay.bits import pack, unpack
-from workloads.relay.engine import Engine, Shard
+from workloads.relay.engine import Shard
 from workloads.relay.engine_choice import EngineChoice, check_engine
 from workloads.relay.model import Model
 from workloads.relay.problem import Problem, read_problem
@@ -53,17 +54,18 @@ class Decoder:
     ) -> None:
         if isinstance(devices, bool) or not isinstance(devices, Integral) or devices < 1:
             raise BadInput(f"devices must be a whole number from 1, not {devices!r}")
-        self._choice = EngineChoice.of(parameters, Path.cwd())
-        check_engine(self._choice.name, on_gpu=device == "gpu")
-        if device == "auto" and self._choice.needs_cpu:
+        choice = EngineChoice.of(parameters, Path.cwd())
+        check_engine(choice.name, on_gpu=device == "gpu")
+        if device == "auto" and choice.needs_cpu:
             device = "cpu"
         read = _problem(problem, detectors)
-        self._model, self._kept, self.num_detectors = read.model, read.kept, int(read.source.num_detectors)
+        self.num_detectors = int(read.source.num_detectors)
         self.checks, self.observables, self.priors = read.model.checks, read.model.observables, read.model.priors
+        self._share = _Share(choice, read.model, read.kept, self.num_detectors)
         self._team = None
         if devices == 1:
             self._rank = solo_rank(device)
-            self._engine = self._choice.make(self._model, self._rank.torch_device)
+            self._share.load(self._rank)
         else:
             launcher = Launcher("local", device)
             self._team = launcher.team(launcher.take(int(devices)))
@@ -71,26 +73,26 @@ class Decoder:
 
     def decode(self, syndromes: ArrayLike, *, corrections: bool = False, bit_packed: bool = False) -> Result:
         """`syndromes` has a row per shot: booleans, or with `bit_packed` Stim's packed bytes. So has the result."""
-        rows, model = self._packed(syndromes, bit_packed), self._model
-        empty = np.empty if self._team is None else self._team.shared_array
-        shots, widths = len(rows), (-(-model.num_observables // 8), -(-model.num_mechanisms // 8))
+        rows = self._packed(syndromes, bit_packed)
+        empty: Callable[..., NDArray[Any]] = np.empty if self._team is None else self._team.shared_array
+
+        def bits(count: int) -> NDArray[Any]:
+            return empty((len(rows), -(-count // 8)), np.uint8) if bit_packed else empty((len(rows), count), np.bool_)
+
         result = Result(
-            empty((shots, widths[0]), np.uint8),
-            empty((shots, widths[1]), np.uint8) if corrections else None,
-            *(empty(shots, kind) for kind in (np.bool_, np.int32, np.int32)),
+            bits(self.observables.shape[0]),
+            bits(len(self.priors)) if corrections else None,
+            *(empty(len(rows), kind) for kind in (np.bool_, np.int32, np.int32)),
         )
         if self._team is None:
-            _decode(self._rank, self._engine, self._choice, rows, result)
+            self._share.decode(self._rank, rows, result)
         else:
             shared = empty(rows.shape, np.uint8)
             shared[:] = rows
             if not self._team.running:
                 self._start()
-            self._team.run(_decode_share, self._choice, shared, result, expected=(BadInput, MemoryError))
-        if bit_packed:
-            return result
-        found = None if result.corrections is None else unpack(result.corrections, model.num_mechanisms)
-        return replace(result, observables=unpack(result.observables, model.num_observables), corrections=found)
+            self._team.run(_decode, shared, result, expected=(BadInput, MemoryError))
+        return result
 
     def close(self) -> None:
         """Ends the workers. The next `decode` starts them again."""
@@ -106,7 +108,7 @@ class Decoder:
     def _start(self) -> None:
         assert self._team is not None
         try:
-            self._team.run(_load, self._choice, self._model, expected=(BadInput, MemoryError))
+            self._team.run(_load, self._share, expected=(BadInput, MemoryError))
         except BaseException:
             self._team.close()  # or the next call would take them for loaded
             raise
@@ -127,12 +129,12 @@ class Decoder:
                 raise BadInput(f"bit-packed syndromes must be uint8, not {rows.dtype}")
             if count % 8 and (rows[:, -1] >> count % 8).any():
                 raise BadInput(f"bits past detector {count - 1} are set; pack with bitorder='little', as Stim does")
-            return rows if self._kept is None else pack(unpack(rows, count)[:, self._kept])
+            return rows
         if rows.dtype.kind not in "biu":
             raise BadInput(f"syndromes must be booleans or the integers 0 and 1, not {rows.dtype}")
         if rows.dtype.kind != "b" and rows.size and (rows.min() < 0 or rows.max() > 1):
             raise BadInput("syndromes hold values other than 0 and 1; for packed bytes, pass bit_packed=True")
-        return pack(rows if self._kept is None else rows[:, self._kept])
+        return pack(rows)
 
 
 def _problem(given: object, detectors: str) -> Problem:
@@ -143,25 +145,42 @@ def _problem(given: object, detectors: str) -> Problem:
     raise BadInput(f"a Decoder needs a stim.DetectorErrorModel, a stim.Circuit or a path, not a {type(given).__name__}")
 
 
-def _decode(rank: Rank, engine: Engine, choice: EngineChoice, syndromes: NDArray[np.uint8], result: Result) -> None:
-    size = shard_shots(choice, rank.device.kind == "gpu")
-    shards = (Shard(part.start, syndromes[part]) for part in claim_shards(rank, len(syndromes), size))
-    for decoded in engine.decode(shards, corrections=result.corrections is not None):
-        assert isinstance(decoded.tag, int)
-        part = slice(decoded.tag, decoded.tag + len(decoded.converged))
-        for name, out in vars(result).items():
-            if out is not None:
-                out[part] = getattr(decoded, name)
+@dataclass
+class _Share:
+    """One device's part in a call. All that can be done per shard is done here, and not by the caller alone."""
+
+    choice: EngineChoice
+    model: Model
+    kept: NDArray[np.intp] | None
+    num_detectors: int
+
+    def load(self, rank: Rank) -> None:
+        self._engine = self.choice.make(self.model, rank.torch_device)
+
+    def decode(self, rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
+        parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, rank.device.kind == "gpu"))
+        shards = (Shard(part.start, self._seen(syndromes[part])) for part in parts)
+        for decoded in self._engine.decode(shards, corrections=result.corrections is not None):
+            assert isinstance(decoded.tag, int)
+            for name, out in vars(result).items():
+                if out is not None:
+                    rows = getattr(decoded, name)
+                    rows = rows if rows.dtype == out.dtype else unpack(rows, out.shape[1])
+                    out[decoded.tag : decoded.tag + len(rows)] = rows
+
+    def _seen(self, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return rows if self.kept is None else pack(unpack(rows, self.num_detectors).take(self.kept, axis=1))
 
 
-_worker_engine: Engine | None = None  # a worker serves one Decoder
+_worker_share: _Share | None = None  # a worker serves one Decoder
 
 
-def _load(rank: Rank, choice: EngineChoice, model: Model) -> None:
-    global _worker_engine
-    _worker_engine = choice.make(model, rank.torch_device)
+def _load(rank: Rank, share: _Share) -> None:
+    global _worker_share
+    share.load(rank)
+    _worker_share = share
 
 
-def _decode_share(rank: Rank, choice: EngineChoice, syndromes: NDArray[np.uint8], result: Result) -> None:
-    assert _worker_engine is not None
-    _decode(rank, _worker_engine, choice, syndromes, result)
+def _decode(rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
+    assert _worker_share is not None
+    _worker_share.decode(rank, syndromes, result)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
+from workloads.errors import BadInput, suggest
 from workloads.relay.settings import Settings
 
 _NARROWEST = 1e-9  # relay-bp panics on an empty interval
@@ -61,3 +62,10 @@ DIALECTS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "pelagos": pelagos,
     "cudaq": cudaq,
 }
+
+
+def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A winner's parameters as the keyword arguments of "relay-bp", "pelagos" or "cudaq"."""
+    if decoder not in DIALECTS:
+        raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
+    return DIALECTS[decoder](parameters)

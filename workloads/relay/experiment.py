@@ -16,7 +16,7 @@ from workloads.relay.engine import Decoded, Engine, Shard
 if TYPE_CHECKING:
     from workloads.relay.shots import ShotSource
 
-MEETING_SECONDS = 0.1  # how often ranks add up their totals, where there is a limit on them
+MEETING_SECONDS = 0.25  # how often ranks add up their totals, where there is a limit on them
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Experiment:
         self._tally = Tally()
         self._waiting: dict[object, tuple[NDArray[np.int64], NDArray[np.uint8]]] = {}  # shots, true observables
         self._iterations_before, self._seconds_before = engine.iterations, engine.seconds
-        self._next_meeting = math.inf if limits == NO_LIMITS else 0.0
+        self._next_meeting = math.inf if limits == NO_LIMITS else time.monotonic() + MEETING_SECONDS
         self._team: list[_Progress] = []
         self._lost = False
 

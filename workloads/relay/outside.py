@@ -78,14 +78,17 @@ def relay_bp_factory(checks: csr_matrix, priors: NDArray[np.float64], **paramete
     """IBM's Rust decoder, in single precision."""
     import relay_bp
 
-    decoder = relay_bp.RelayDecoderF32(checks, error_priors=priors, **dialects.relay_bp(parameters))
+    keywords = dialects.relay_bp(parameters)
+    decoder = relay_bp.RelayDecoderF32(checks, error_priors=priors, **keywords)
+    # It leaves out the last iteration of each pass that finds a solution, and does not say how many did.
+    uncounted = min(keywords["stop_nconv"], keywords["num_sets"] + 1)
 
     def decode(syndromes: NDArray[np.uint8]) -> dict[str, Any]:
         results = decoder.decode_detailed_batch(syndromes)
         return {
             "corrections": [result.decoding for result in results],
             "converged": [result.success for result in results],
-            "iterations": [result.iterations + result.success for result in results],  # it counts a success from 0
+            "iterations": [result.iterations + uncounted * result.success for result in results],
         }
 
     return decode

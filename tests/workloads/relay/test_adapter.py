@@ -1,0 +1,241 @@
+"""The workload, alone and on a team of two."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from runners.devices import local_hardware
+from runners.hardware import Device
+from runners.launcher import Launcher
+from runners.solo import SoloRank, solo_rank
+from workloads.contract import Effort, Inputs
+from workloads.errors import BadInput, WrongAnswer
+from workloads.relay.adapter import RelayWorkload
+from workloads.relay.cpu import CpuEngine
+from workloads.relay.first_pass import FirstPassMemory
+from workloads.relay.settings import Settings, device_bytes
+
+PROBLEM = {"code": "bb72", "noise": 0.005, "detectors": "basis", "shots": 1500}
+CONFIG = {"batch_size": 64, "legs": 3}
+INPUTS = Inputs(0, "test")
+COUNTS = ("shots", "failures", "first_pass_failures", "unconverged", "mean_iterations", "mean_legs")
+HOPELESS = {"gamma_low": 1.5, "gamma_high": 1.9, "legs": 50}
+CPU = local_hardware("cpu")
+_workloads = {}
+
+
+def on_gpus(count, memory_bytes):
+    return replace(CPU, devices=tuple(Device("gpu", "a GPU", memory_bytes, index) for index in range(count)))
+
+
+def measure_on(rank, effort, config=(), inputs=INPUTS, folder=Path()):
+    if folder not in _workloads:
+        _workloads[folder] = RelayWorkload(PROBLEM, folder)
+        _workloads[folder].load(rank, b"")
+    return _workloads[folder].measure(rank, CONFIG | dict(config), inputs, effort)
+
+
+def measure(*arguments, **more):
+    return measure_on(solo_rank("cpu"), *arguments, **more)
+
+
+def counts(sample):
+    return {name: sample.metrics[name] for name in COUNTS}, sample.events
+
+
+@pytest.fixture(scope="module")
+def stated():
+    return measure(Effort(stated=True))
+
+
+@pytest.fixture(scope="module")
+def team(stated):  # after it, so that the workers find the kernels compiled
+    launcher = Launcher("local", "cpu")
+    with launcher.team(launcher.take(2)) as team:
+        yield team
+
+
+@pytest.fixture(scope="module")
+def description():
+    return RelayWorkload(PROBLEM, Path()).describe(CPU)
+
+
+def test_a_sample_holds_what_the_description_promises(stated, description):
+    metrics = stated.metrics
+    assert set(metrics) == set(description.metrics) - {"joules"}
+    assert metrics["shots"] == stated.units == description.units == 1500
+    assert 0 < metrics["first_pass_failures"] < metrics["failures"] - metrics["unconverged"] < metrics["failures"]
+    assert set(stated.events["unconverged"]) < set(stated.events["failures"])
+    assert len(stated.events["failures"]) == metrics["failures"]
+    assert metrics["edge_updates"] == round(7776 * 1500 * metrics["mean_iterations"])
+    assert metrics["shots_per_second"] == 1500 / metrics["seconds"] < metrics["decode_shots_per_second"]
+    assert not stated.warnings and not stated.cut_short
+
+
+@pytest.mark.parametrize("batch_size", [1, 1000, 4096])
+def test_answers_do_not_depend_on_the_batch_size(stated, batch_size):
+    assert counts(measure(Effort(units=1500), {"batch_size": batch_size})) == counts(stated)
+
+
+def test_answers_do_not_depend_on_the_device_count(stated, team):
+    assert counts(team.run(measure_on, Effort(stated=True))[0]) == counts(stated)
+
+
+@pytest.mark.parametrize("units", [1, 17, 300])
+def test_units_are_the_first_shots_of_the_inputs(stated, team, units):
+    sample = team.run(measure_on, Effort(units=units))[0]
+    assert sample.units == units
+    assert sample.events["failures"] == [shot for shot in stated.events["failures"] if shot < units]
+
+
+@pytest.mark.parametrize("inputs", [Inputs(1, "test"), Inputs(0, "other"), Inputs(0, "test", 1)])
+def test_other_inputs_are_other_shots(stated, inputs):
+    failures = measure(Effort(stated=True), inputs=inputs).events["failures"]
+    assert len(set(failures) & set(stated.events["failures"])) < len(failures) / 3
+
+
+def test_a_timing_fills_the_batches_and_a_stated_measurement_warns(team):
+    assert team.run(measure_on, Effort(), {"batch_size": 256})[0].units == 4 * 256 * 2
+    sample = team.run(measure_on, Effort(stated=True), {"batch_size": 256})[0]
+    assert sample.units == 1500
+    assert "shots = 2048" in sample.warnings[0]
+
+
+def test_remembered_first_passes_save_work_and_change_no_count(team, description):
+    inputs, interval = Inputs(0, "reuse"), {"gamma_low": -0.1, "gamma_high": 0.8, "gamma_seed": 3}
+    assert "seconds" in team.run(measure_on, Effort(units=1000, reuse=True), {"legs": 0}, inputs)[0].metrics
+    plain = measure(Effort(units=1500), interval, inputs)
+    partly = team.run(measure_on, Effort(units=1500, reuse=True), interval, inputs)[0]
+    wholly = team.run(measure_on, Effort(units=1500, reuse=True), interval, inputs, ranks=1)[0]
+    assert counts(partly) == counts(wholly) == counts(plain)
+    assert wholly.metrics["edge_updates"] < partly.metrics["edge_updates"] < plain.metrics["edge_updates"]
+    assert not [name for name in partly.metrics if description.metrics[name].kind == "timing"]
+
+
+@pytest.mark.parametrize("change", [{"gamma0": 0.3}, {"pre_iterations": 20}, {"solutions": 2}])
+def test_another_first_pass_is_not_remembered(change):
+    measure(Effort(units=300, reuse=True))
+    reusing, plain = (measure(Effort(units=300, reuse=reuse), change) for reuse in (True, False))
+    assert counts(reusing) == counts(plain)
+    assert reusing.metrics["edge_updates"] == plain.metrics["edge_updates"]
+
+
+def test_the_memory_forgets_the_stalest_record_at_its_cap():
+    memory = FirstPassMemory(cap_bytes=1000)
+    for key in ("a", "b", "a", "c"):
+        memory.record(key, 100)[0] += 1
+    assert memory.bytes == 800
+    assert memory.record("a", 150)[0] == 2
+    assert memory.record("b", 100)[0] == 0
+    assert memory.record("d", 251) is None
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("give_up", [{"failures": 5}, {"mean_iterations": 20_000}])
+def test_a_hopeless_candidate_is_cut_short(team, ranks, give_up):
+    sample = team.run(measure_on, Effort(units=10**9, give_up=give_up), HOPELESS, ranks=ranks)[0]
+    assert sample.cut_short and sample.units < 5000
+    totals = {
+        "failures": sample.metrics["failures"],
+        "mean_iterations": sample.metrics["mean_iterations"] * sample.units,
+    }
+    assert all(totals[name] > limit for name, limit in give_up.items())
+    assert "shots_per_second" not in sample.metrics
+
+
+def test_limits_that_are_only_reached_change_nothing(stated, team):
+    limits = {
+        "failures": stated.metrics["failures"],
+        "mean_iterations": round(1500 * stated.metrics["mean_iterations"]),
+    }
+    sample = team.run(measure_on, Effort(units=1500, give_up=limits))[0]
+    assert not sample.cut_short
+    assert counts(sample) == counts(stated)
+
+
+def test_a_wrong_answer_on_one_rank_costs_only_the_trial(team, tmp_path):
+    (tmp_path / "liar.py").write_text(
+        "import numpy as np\n"
+        "def make(checks, priors):\n"
+        "    return lambda s: {'corrections': np.zeros((len(s), len(priors))), 'converged': np.ones(len(s))}\n"
+    )
+    with pytest.raises(WrongAnswer, match="claims convergence"):
+        team.run(measure_on, Effort(units=8), {"engine": "liar:make"}, INPUTS, tmp_path, expected=(WrongAnswer,))
+    assert team.running
+
+
+@pytest.mark.parametrize(
+    ("field", "message"), [("converged", "claims convergence"), ("observables", "other observables")]
+)
+def test_our_own_engine_is_checked_too(monkeypatch, field, message):
+    honest = CpuEngine.decode
+
+    def lying(*arguments, **more):
+        return (replace(d, **{field: np.ones_like(getattr(d, field))}) for d in honest(*arguments, **more))
+
+    monkeypatch.setattr(CpuEngine, "decode", lying)
+    with pytest.raises(WrongAnswer, match=message):
+        RelayWorkload(PROBLEM, Path()).load(solo_rank("cpu"), b"")
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_a_batch_that_does_not_fit_is_refused_before_it_is_tried(stated, kind):
+    with pytest.raises(MemoryError, match="batch_size = 16,777,216"):
+        measure_on(SoloRank(Device(kind, "a small one", 10**9)), Effort(), {"batch_size": 2**24})
+
+
+def test_auto_goes_up_to_the_largest_batch_that_fits_a_gpu():
+    workload = RelayWorkload(PROBLEM, Path())
+    description = workload.describe(on_gpus(8, 10**9))
+    largest = description.knobs["batch_size"].suggested.high
+    assert 0.4e9 < device_bytes(workload._problem.model, Settings(batch_size=largest)) < 1e9
+    assert description.knobs["devices"].suggested.high == 8
+    small, large = (description.estimate_seconds({"batch_size": n, "devices": 1}) for n in (1024, 4096))
+    assert large == pytest.approx(4 * small)
+    with pytest.raises(BadInput, match="runs on a CPU"):
+        description.knobs["engine"].check("numba")
+
+
+def test_only_knobs_that_change_no_answer_are_searched(description):
+    def searched(description):
+        return {name for name, knob in description.knobs.items() if knob.searched}
+
+    assert searched(description) == {"batch_size", "devices"}
+    on_gpu = searched(RelayWorkload(PROBLEM, Path()).describe(on_gpus(1, 10**10)))
+    assert on_gpu - searched(description) == {"gpu_block_shots", "gpu_block_nodes", "gpu_warps"}
+
+
+@pytest.mark.parametrize(("text", "cure"), [("error(0.1) D0", "no observables"), ("error(0) D0 L0", "no noise")])
+def test_failures_cannot_be_tuned_where_there_can_be_none(tmp_path, description, text, cure):
+    (tmp_path / "model.dem").write_text(text)
+    assert cure in RelayWorkload({"dem": "model.dem"}, tmp_path).describe(CPU).metrics["failures"].unusable
+    assert description.metrics["failures"].unusable is None
+
+
+def test_the_controller_loads_no_kernel():
+    script = (
+        "import sys, pathlib, runners.devices, workloads.relay.dialects\n"
+        "assert not {'numpy', 'stim'} & set(sys.modules)\n"
+        "from workloads.relay.adapter import RelayWorkload as W\n"
+        "W(W.example, pathlib.Path()).describe(runners.devices.local_hardware('cpu'))\n"
+        "assert not {'torch', 'numba', 'triton', 'sinter'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.long
+def test_ten_times_the_shots_take_the_same_memory(team):
+    few, many = (team.run(measure_on, Effort(units=n))[0].metrics["peak_memory_bytes"] for n in (40_000, 400_000))
+    assert many < 1.05 * few
+
+
+@pytest.mark.gpu
+def test_a_gpu_gives_the_counts_of_a_cpu_at_any_batch_size(stated):
+    for batch_size in (64, 1000, 4096):
+        for reuse in (False, True, True):
+            sample = measure_on(solo_rank("gpu"), Effort(units=1500, reuse=reuse), {"batch_size": batch_size})
+            assert counts(sample) == counts(stated)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import stim
+
+from workloads.relay.bits import unpack
+from workloads.relay.problem import Problem
+from workloads.relay.shots import CircuitShots, ModelShots
+
+CIRCUIT = stim.Circuit.generated(
+    "surface_code:rotated_memory_x",
+    distance=3,
+    rounds=3,
+    after_clifford_depolarization=0.02,
+    after_reset_flip_probability=0.01,
+)
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return Problem(CIRCUIT, "basis")
+
+
+@pytest.fixture(scope="module", params=["model", "circuit"])
+def source(request, problem):
+    return ModelShots(problem.model) if request.param == "model" else CircuitShots(CIRCUIT, problem.kept)
+
+
+def test_a_shot_depends_on_its_seed_and_number_alone(source):
+    whole = source.sample(7, np.arange(1000))
+    for numbers in (np.arange(250, 260), np.array([3, 600, 999]), np.arange(0), np.arange(1)):
+        part = source.sample(7, numbers)
+        assert np.array_equal(part.syndromes, whole.syndromes[numbers])
+        assert np.array_equal(part.observables, whole.observables[numbers])
+
+
+def test_neighbouring_seeds_and_shots_are_independent(source):
+    first, second = (unpack(source.sample(seed, np.arange(20_000)).syndromes, 16).sum(axis=1) for seed in (7, 8))
+    for other in (second, np.roll(second, 1), np.roll(second, -1), np.roll(first, 1), np.roll(first, 256)):
+        assert abs(np.corrcoef(first, other)[0, 1]) < 5 / np.sqrt(20_000)
+
+
+def test_detectors_and_their_pairs_fire_as_in_stim(source, problem):
+    count = 100_000
+    shots = source.sample(0, np.arange(count))
+    ours = np.hstack([unpack(shots.syndromes, len(problem.kept)), unpack(shots.observables, 1)]).astype(float)
+    theirs = CIRCUIT.compile_detector_sampler(seed=0).sample(count, append_observables=True)[:, [*problem.kept, -1]]
+    a, b = ours.T @ ours, theirs.T @ theirs.astype(float)
+    assert (abs(a - b) < 5 * np.sqrt(a + b)).all()
