@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from autotune.report.view import StudyView
-from autotune.report.wording import amount, counted, finite, literal, moment, number, words
+from autotune.report.wording import amount, bound, counted, finite, literal, moment, number, words
 from search_spaces.parameters import Config
 
 
@@ -48,7 +48,7 @@ def answer(view: StudyView) -> Answer:
 
 def status(view: StudyView) -> str:
     if view.winner:
-        return "Confirmed winner"
+        return "Confirmed winner" + (": the default" if view.winner.parameters == view.study.default else "")
     if view.attempts and view.attempts[-1].state == "failed":
         return "Certificate failed"
     if view.eligible:
@@ -66,10 +66,8 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
     metric = view.metric(name)
     if view.is_count(name) and metric["out_of"] in metrics:
         upper, confidence = metrics.get(f"{metric.get('rate')}_upper"), metrics.get("confidence")
-        bound = ""
-        if upper is not None and confidence is not None:
-            bound = f"rate below {number(upper, 3)} at {number(100 * confidence)}%"
-        return Tile(number(value), f"{words(name)} in {number(metrics[metric['out_of']])} {metric['out_of']}", bound)
+        limit = f"rate below {bound(upper)} at {number(100 * confidence)}%" if upper and confidence else ""
+        return Tile(number(value), f"{words(name)} in {number(metrics[metric['out_of']])} {metric['out_of']}", limit)
     digits = 7 if metric.get("kind") == "exact" else 4
     default = finite(view.default_metrics.get(name))
     beside = "" if default is None else f"default: {amount(name, default, digits)}"
@@ -90,10 +88,12 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     if view.gain:
         estimate, low, high = view.gain
         label = "gain over the default" if low > 1 else "against the default: no clear gain"
-        tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}"))
+        tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}" if low < high else ""))
     if ties := [finalist for finalist in view.finalists if finalist.role == "tie"]:
         label = "other setting ties with it" if len(ties) == 1 else "other settings tie with it"
-        tiles.append(Tile(str(len(ties)), label, "the default ties" if any(tie.is_default for tie in ties) else ""))
+        tiles.append(
+            Tile(str(len(ties)), label, "the default among them" if any(tie.is_default for tie in ties) else "")
+        )
     return tiles
 
 

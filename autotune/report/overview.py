@@ -38,7 +38,8 @@ def _result(view: StudyView) -> str:
 
 def _gain(view: StudyView) -> str | None:
     if view.gain:
-        return "{:.2f}× ({:.2f} to {:.2f})".format(*view.gain)
+        estimate, low, high = view.gain
+        return f"{estimate:.2f}×" + (f" ({low:.2f} to {high:.2f})" if low < high else "")
     if view.winner and (count := view.winner.metrics.get(f"default_{view.objective}")) is not None:
         return f"the default had {number(count)}"
     return "the default won" if view.winner and view.winner.parameters == view.study.default else None

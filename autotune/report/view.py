@@ -1,11 +1,11 @@
 """A study's records, read the way that every part of the page needs them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from autotune.records import Finalist, StudyRecord, StudyResults, TrialRecord
-from autotune.report.wording import differing, finite, settings, shortened
+from autotune.report.wording import amount, differing, finite, number, settings, shortened, words
 from search_spaces.parameters import from_table
 
 
@@ -77,6 +77,16 @@ class StudyView:
         if not self.is_count(name):
             return name
         return self.metric(name).get("rate") or f"{name} / {self.metric(name)['out_of']}"
+
+    def describe(self, trial: TrialRecord, metrics: Iterable[str]) -> str:
+        """A few lines on a trial, for the pointer to show."""
+        lines = [f"trial {trial.number}, {words(trial.cause or trial.state)}"]
+        for name in dict.fromkeys(metrics):
+            if name in trial.metrics:
+                out_of = self.metric(name).get("out_of")
+                units = f" in {number(trial.metrics[out_of])} {out_of}" if out_of and out_of in trial.metrics else ""
+                lines.append(f"{name}: {amount(name, trial.metrics[name])}{units}")
+        return "\n".join([*lines, settings(trial.parameters, self.searched, "\n")])
 
 
 def views_of(results: Sequence[StudyResults]) -> list[StudyView]:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 
@@ -20,6 +21,11 @@ def number(value: float, digits: int = 4) -> str:
         return f"{value:.{digits}g}"
     mantissa, exponent = f"{value:.2e}".split("e")
     return f"{mantissa}e{int(exponent)}"
+
+
+def bound(rate: float) -> str:
+    """Two digits, rounded up so that it stays a bound."""
+    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(rate)):.1e}"
 
 
 def amount(name: str, value: float, digits: int = 4) -> str:

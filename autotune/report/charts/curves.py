@@ -9,7 +9,7 @@ from autotune.records import TrialRecord
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import amount, finite, literal, number, settings, words
+from autotune.report.wording import finite, literal, number, words
 from workloads.contract import Chart
 
 KNEE = 0.95
@@ -39,7 +39,7 @@ def curve(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
     xs = [point.x for each in curves for point in each.points] + [x for sizes in unfit for x in sizes]
     if len(set(xs)) < 2 or not curves:
         return []
-    traces = [_line(each, chart.x, each.points) for each in curves]
+    traces = [_line(each, each.points) for each in curves]
     rows: list[Row] = []
     knees = [(each, point) for each in curves if each.metric == curves[0].metric and (point := _knee(each))]
     for each in curves:
@@ -93,8 +93,8 @@ def speedup(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
         base = each.points[0]
         relative = [_relative(point, base, each.view.sign(each.metric)) for point in each.points]
         shares = [Point(p.x, p.y * base.x / p.x, p.error and p.error * base.x / p.x, p.trial) for p in relative]
-        gains.append(_line(each, chart.x, relative, "speed-up"))
-        efficiencies.append(_line(each, chart.x, shares, "efficiency"))
+        gains.append(_line(each, relative, "speed-up"))
+        efficiencies.append(_line(each, shares, "efficiency"))
         rows += [
             [each.view.study.device, each.metric, p.x, p.y, gain.y, gain.error, share.y, p.trial.number]
             for p, gain, share in zip(each.points, relative, shares, strict=True)
@@ -171,14 +171,10 @@ def _relative(point: Point, base: Point, sign: int) -> Point:
     return Point(point.x, ratio, ratio * math.hypot(point.error / point.y, base.error / base.y), point.trial)
 
 
-def _line(each: Curve, parameter: str, points: Sequence[Point], quantity: str = "") -> plot.Json:
-    quantity = quantity or each.view.comparable_name(each.metric)
+def _line(each: Curve, points: Sequence[Point], quantity: str = "") -> plot.Json:
     points = plot.thinned(points)
-    shown = dict.fromkeys([parameter, *each.view.searched])
     hover = [
-        "\n".join(
-            [f"{quantity}: {amount(quantity, p.y)} (trial {p.trial.number})", settings(p.trial.parameters, shown, "\n")]
-        )
+        (f"{quantity}: {number(p.y, 3)}\n" if quantity else "") + each.view.describe(p.trial, [each.metric])
         for p in points
     ]
     symbols = ["circle-open" if p.trial.state == "pruned" or p.trial.violation > 0 else "circle" for p in points]

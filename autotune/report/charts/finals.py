@@ -27,7 +27,7 @@ def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
             label,
             f.role,
             *map(f.metrics.get, metrics),
-            *(f.gain or [None] * 3),
+            *(f.gain or (None, None, None)),
             *map(f.parameters.get, view.searched),
             f.error and shortened(f.error, 300),
         ]
@@ -38,11 +38,11 @@ def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
 
 
 def _gains(view: StudyView, named: dict[str, Finalist]) -> list[Figure]:
-    gains = {f"{label} ({f.role})": (f, *f.gain) for label, f in named.items() if f.gain and not f.is_default}
+    gains = {f"{label} ({f.role})": (f, f.gain) for label, f in named.items() if f.gain and not f.is_default}
     if not gains:
         return []
     traces = []
-    for label, (finalist, estimate, low, high) in gains.items():
+    for label, (finalist, (estimate, low, high)) in gains.items():
         color = ROLE_COLORS.get(finalist.role, "muted")
         hover = f"{estimate:.3f}× ({low:.3f} to {high:.3f})\n" + settings(finalist.parameters, view.searched, "\n")
         bars = {**plot.errors([high - estimate], [estimate - low]), "color": color, "thickness": 2}
@@ -54,6 +54,8 @@ def _gains(view: StudyView, named: dict[str, Finalist]) -> list[Figure]:
         "shapes": [{**default, "line": {"color": "muted", "dash": "dot", "width": 1.3}}],
         "showlegend": False,
     }
-    rows = [[label, *gain] for label, (_, *gain) in gains.items()]
-    note = "95% intervals, corrected for the number of finalists. The dotted line is the default."
+    rows = [[label, *gain] for label, (_, gain) in gains.items()]
+    note = "The dotted line is the default."
+    if any(low < high for _, (_, low, high) in gains.values()):
+        note += " Bars are 95% intervals, corrected for the number of finalists."
     return [Figure("Gain over the default", traces, layout, ["finalist", "gain", "gain_low", "gain_high"], rows, note)]

@@ -7,7 +7,7 @@ from autotune.records import TrialRecord
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import amount, finite, number, settings, words
+from autotune.report.wording import finite, number, settings, words
 from workloads.contract import Chart
 
 # Viridis without its darkest end, which a dark page would hide.
@@ -25,14 +25,7 @@ def plane(chart: Chart, view: StudyView) -> list[Figure]:
 
     def dots(name: str, trials: Sequence[TrialRecord], **marker: object) -> plot.Json:
         x, y = ([trial.parameters[parameter] for trial in trials] for parameter in (across, up))
-        return plot.dots(name, x, y, map(describe, trials), **marker)
-
-    def describe(trial: TrialRecord) -> str:
-        figure = words(trial.cause or trial.state)
-        if trial.number in values:
-            figure = f"{metric}: {amount(metric, trial.metrics[metric])}"
-            figure += f" in {number(trial.metrics[units])} {units}" if counted else ""
-        return "\n".join([f"{figure} (trial {trial.number})", settings(trial.parameters, view.searched, "\n")])
+        return plot.dots(name, x, y, [view.describe(trial, [metric, view.objective]) for trial in trials], **marker)
 
     # The best are drawn last, on top.
     measured = sorted((t for t in placed if t.number in values), key=lambda t: -view.sign(metric) * values[t.number])

@@ -91,8 +91,7 @@ def rate_axis(name: str, rates: Iterable[float]) -> tuple[Json, float]:
         return axis(name, given, log=None), 0
     zero = min(positive) / 4
     powers = [10.0**power for power in range(math.ceil(math.log10(2 * zero)), 1)]
-    ticks = {"tickvals": [zero, *powers], "ticktext": ["0", *map(number, powers)]}
-    return axis(name, type="log", **ticks), zero
+    return axis(name, type="log", tickvals=[zero, *powers], ticktext=["0", *map(number, powers)]), zero
 
 
 def _coordinates(values: Iterable[Any]) -> list[Any]:

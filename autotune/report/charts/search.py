@@ -1,7 +1,6 @@
 """How the search went: its progress, what mattered, who proposed, and the trade between objectives."""
 
 from collections import Counter
-from collections.abc import Iterable
 from itertools import combinations
 
 from autotune.records import TrialRecord
@@ -9,15 +8,15 @@ from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.importance import importance
 from autotune.report.view import StudyView
-from autotune.report.wording import amount, counted, settings, words
+from autotune.report.wording import counted, settings, words
 
 
 def best_so_far(view: StudyView) -> list[Figure]:
-    return [figure for name in view.study.objectives for figure in _progress(view, name)]
+    return [figure for index, name in enumerate(view.study.objectives) for figure in _progress(view, name, index)]
 
 
 def parameter_importance(view: StudyView) -> list[Figure]:
-    scored = [trial for trial in view.measured if trial.scores]
+    scored = [trial for trial in view.measured if trial.scores and view.objective in trial.metrics]
     if len(view.searched) < 2:
         return []
     found = importance([t.parameters for t in scored], [t.scores[0] for t in scored], view.searched)
@@ -67,36 +66,28 @@ def pareto_fronts(view: StudyView) -> list[Figure]:
     return [figure for pair in combinations(view.study.objectives, 2) for figure in _front(view, *pair)]
 
 
-def _records(view: StudyView) -> list[TrialRecord]:
-    """The trials that led the search when they finished."""
+def _records(view: StudyView, index: int = 0) -> list[TrialRecord]:
+    """The trials that led the search on one objective when they finished."""
     records: list[TrialRecord] = []
     for trial in view.eligible:
-        if trial.scores and (not records or trial.scores[0] < records[-1].scores[0]):
+        if trial.scores and (not records or trial.scores[index] < records[-1].scores[index]):
             records.append(trial)
     return records
 
 
-def _hover(view: StudyView, trial: TrialRecord, metrics: Iterable[str]) -> str:
-    names = [
-        name for metric in metrics for name in (metric, view.metric(metric).get("out_of")) if name in trial.metrics
-    ]
-    figures = [f"{name}: {amount(name, trial.metrics[name])}" for name in names if name]
-    return "\n".join([f"trial {trial.number}", *figures, settings(trial.parameters, view.searched, "\n")])
-
-
-def _progress(view: StudyView, metric: str) -> list[Figure]:
+def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     values = {t.number: value for t in view.measured if (value := view.comparable(t.metrics, metric)) is not None}
     if len(values) < 2:
         return []
     groups: dict[str, list[TrialRecord]] = {"complete": [], "pruned": [], "misses a requirement": []}
     rows: list[Row] = []
     steps: list[tuple[int, float]] = []
-    sign = view.sign(metric)
+    leaders = {trial.number for trial in _records(view, index)}
     for trial in view.measured:
         if (value := values.get(trial.number)) is not None:
             group = "misses a requirement" if trial.violation > 0 else trial.state
             groups[group].append(trial)
-            if group == "complete" and (not steps or sign * value < sign * steps[-1][1]):
+            if trial.number in leaders:
                 steps.append((trial.number, value))
             rows.append([trial.number, group, value, steps[-1][1] if steps else None])
     title = view.comparable_name(metric)
@@ -108,7 +99,7 @@ def _progress(view: StudyView, metric: str) -> list[Figure]:
     for (name, trials), (color, symbol) in zip(groups.items(), styles, strict=True):
         if shown := plot.thinned(trials):
             x, y = [trial.number for trial in shown], [values[trial.number] for trial in shown]
-            hover = [_hover(view, trial, [metric]) for trial in shown]
+            hover = [view.describe(trial, [metric]) for trial in shown]
             traces.append(plot.dots(name, x, y, hover, color=color, symbol=symbol, size=6 if len(values) < 500 else 3))
     last = max(values)
     if default := [t.number for t in view.measured if t.parameters == view.study.default and t.number in values]:
@@ -121,7 +112,9 @@ def _progress(view: StudyView, metric: str) -> list[Figure]:
     traces = [{**trace, "y": [y or zero for y in trace["y"]]} for trace in traces]
     layout = {"xaxis": plot.axis("trial", dtick=1 if last < 10 else None), "yaxis": up}
     heading = "Best so far" if len(view.study.objectives) == 1 else f"Best so far: {words(title)}"
-    note = f"{'Lower' if sign > 0 else 'Higher'} is better. These are the search's own measurements."
+    note = f"{'Lower' if view.sign(metric) > 0 else 'Higher'} is better. These are the search's own measurements."
+    if view.is_count(metric):
+        note += f" The line follows the leader, and can rise: later trials get more {view.metric(metric)['out_of']}."
     note += plot.thinning_note(*groups.values())
     return [Figure(heading, traces, layout, ["trial", "state", title, "best_so_far"], rows, note)]
 
@@ -136,14 +129,14 @@ def _front(view: StudyView, first: str, second: str) -> list[Figure]:
         return []
     sign_x, sign_y = view.sign(first), view.sign(second)
     front: list[tuple[float, float, TrialRecord]] = []
-    beaten = []
+    beaten: list[tuple[float, float, TrialRecord]] = []
     for point in sorted(points, key=lambda point: (sign_x * point[0], sign_y * point[1])):
         unbeaten = not front or sign_y * point[1] < sign_y * front[-1][1] or point[:2] == front[-1][:2]
         (front if unbeaten and point[2].state == "complete" else beaten).append(point)
     traces = []
     for name, group, color, size in (("other trials", beaten, "muted", 5), ("front", front, plot.color(0), 9)):
         if shown := plot.thinned(group):
-            hover = [_hover(view, trial, [first, second]) for *_, trial in shown]
+            hover = [view.describe(trial, [first, second]) for *_, trial in shown]
             traces.append(plot.dots(name, [p[0] for p in shown], [p[1] for p in shown], hover, color=color, size=size))
     if front:
         traces[-1] |= {"mode": "lines+markers", "line": {"shape": "hv", "color": plot.color(0), "width": 1}}

@@ -9,7 +9,7 @@ from typing import Any
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import differing, finite, literal, number, settings, words
+from autotune.report.wording import bound, differing, finite, literal, number, settings, words
 
 RISK = 0.05
 
@@ -137,7 +137,7 @@ def _traces(name: str, readings: Sequence[Reading], color: str, dashed: bool) ->
         mode = "markers" if isinstance(values[0].x, str) else "lines+markers"
         traces.append({**dots, "mode": mode, "line": line, "error_y": {**bars, "color": color}})
     if limits:
-        hover = [f"{name}: 0 in {number(r.units or 0)}, so below {number(r.high or 1, 3)}" for r in limits]
+        hover = [f"{name}: 0 in {number(r.units or 0)}, so below {bound(r.high or 1)}" for r in limits]
         at = [r.x for r in limits], [r.high for r in limits]
         dots = plot.dots(name, *at, hover, symbol=f"triangle-down{hollow}", size=17 if dashed else 11, color=color)
         traces.append({**dots, "showlegend": not values})

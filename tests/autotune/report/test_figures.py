@@ -92,6 +92,17 @@ def test_counts_are_compared_as_rates():
     assert {label["text"] for label in plane.layout["annotations"]} == {"first paper", "second paper"}
 
 
+def test_an_early_lucky_zero_does_not_stay_the_best_so_far():
+    whole = examples.memory()
+    first, second = (trial.parameters for trial in whole.trials[:2])
+    trials = [
+        examples.trial(0, first, {"failures": 0, "shots": 100}, 0.0),
+        examples.trial(1, second, {"failures": 1, "shots": 10_000}, -0.5),
+    ]
+    (figure,) = search.best_so_far(view(replace(whole, trials=trials)))
+    assert column(figure, "best_so_far") == [0, 1e-4]
+
+
 def test_only_a_complete_trial_that_meets_the_requirements_is_a_best_so_far():
     whole = examples.batches()
     first, second, third, fourth = whole.trials[:4]

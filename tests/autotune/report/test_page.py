@@ -63,7 +63,7 @@ def test_an_interval_that_holds_one_is_not_called_a_gain():
 
 def test_zero_failures_come_with_their_shots_bound_and_the_default():
     tuned, default = answer(view(examples.memory())).tiles
-    assert (tuned.value, tuned.label, tuned.detail) == ("0", "failures in 100,000 shots", "rate below 3.69e-5 at 97.5%")
+    assert (tuned.value, tuned.label, tuned.detail) == ("0", "failures in 100,000 shots", "rate below 3.7e-5 at 97.5%")
     assert default.value == "31"
 
 
