@@ -1,5 +1,6 @@
 """Caches on the node's own disk: ranks that compile into a shared file system wait on it and corrupt it."""
 
+import contextlib
 import os
 import stat
 import tempfile
@@ -13,7 +14,8 @@ COMPILE_CACHES = {"NUMBA_CACHE_DIR": "numba", "TRITON_CACHE_DIR": "triton"}
 def cache_folder(name: str) -> Path:
     """A folder under TMPDIR that only this user can write, since what is cached there gets executed."""
     root = Path(tempfile.gettempdir()) / f"qhpc-autotune-{os.getuid()}"
-    root.mkdir(mode=0o700, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        root.mkdir(mode=0o700)
     found = root.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
         raise LaunchError(f"{root} is not this user's private folder; remove it, or set TMPDIR to another local folder")

@@ -76,6 +76,11 @@ def gpu_of(device: Device) -> Gpu:
     return gpus[device.index if len(gpus) > 1 else 0]
 
 
+def binding() -> tuple[str, ...]:
+    """What a launcher has bound this process to, as a key that puts the ranks of a host in one order every time."""
+    return (*(os.environ.get(mask, "") for mask in MASKS), f"{min(os.sched_getaffinity(0)):06}")
+
+
 def core_count() -> int:
     return max(1, int(min(len(os.sched_getaffinity(0)), cgroups.core_limit())))
 

@@ -22,10 +22,10 @@ def guard(words: list[str], env: dict[str, str], cwd: str | None, cores: list[in
     wakeups, parent = lifetime.watch_children(), os.getpid()
     if cores:
         os.sched_setaffinity(0, cores)
+    start = time.perf_counter()
     child = subprocess.Popen(
         words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, process_group=0, preexec_fn=lambda: lifetime.die_with(parent)
     )
-    start = time.perf_counter()
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
         if 0 in select.select([0, wakeups], [], [])[0]:
             _ask_to_leave(child, grace)

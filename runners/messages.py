@@ -15,7 +15,7 @@ class Hello:
     name: str  # the same on both
     lifeline: bool  # the keeper's own channel; the other is the worker's
     host: str
-    given: tuple[str, ...]  # the launcher's binding of this rank, which tells the ranks of a host apart
+    binding: tuple[str, ...]
 
 
 @dataclass(frozen=True)

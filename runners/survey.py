@@ -38,6 +38,7 @@ class Sighting:
     gpus: dict[str, tuple[str, int, str]]  # by UUID: model, memory in bytes, driver
     cpu: str
     affinity: int  # a bit per core
+    binding: list[str]
     cores: int
     memory_bytes: int
 
@@ -56,6 +57,7 @@ def print_sighting(device: str) -> None:
         gpus={gpu.uuid: (found.model, found.memory_bytes, found.driver) for gpu, found in gpus},
         cpu=devices.cpu_model(),
         affinity=sum(1 << core for core in os.sched_getaffinity(0)),
+        binding=list(devices.binding()),
         cores=devices.core_count(),
         memory_bytes=devices.memory_bytes(),
     )
@@ -76,7 +78,7 @@ def sight(command: Sequence[str], device: str) -> list[Sighting]:
         ending = how_it_ended(ran.status) if ran.status else "started no rank"
         problem = f"gave no answer in {SURVEY_SECONDS} s" if ran.timed_out else ending
         raise LaunchError(f"`{shlex.join(command)}` {problem}\n{ran.stderr[-2000:]}".strip())
-    return sorted(found, key=lambda seen: (seen.host != socket.gethostname(), seen.host, seen.affinity))
+    return sorted(found, key=lambda seen: (seen.host != socket.gethostname(), seen.host, seen.binding))
 
 
 def hardware_of(sightings: Sequence[Sighting], device_per_rank: bool) -> Hardware:

@@ -236,7 +236,7 @@ def _seating(devices: Sequence[Device], started: Sequence[Link]) -> list[Link]:
     """A started rank for each device. Where a launcher binds its ranks, a host's k-th rank holds its k-th device."""
     seated: dict[int, Link] = {}
     for host in {device.host for device in devices}:
-        ranks = sorted((link for link in started if link.hello.host == host), key=lambda link: link.hello.given)
+        ranks = sorted((link for link in started if link.hello.host == host), key=lambda link: link.hello.binding)
         wanted = {seat: device.index for seat, device in enumerate(devices) if device.host == host}
         if len(ranks) < len(wanted):
             raise LaunchError(f"{len(wanted)} ranks are needed on {host}, but the launcher started {len(ranks)} there")

@@ -16,13 +16,14 @@ from typing import NoReturn
 
 from runners import lifetime
 from runners.channel import Channel, Ticket, connect
-from runners.devices import MASKS
+from runners.devices import binding
 from runners.messages import Ended, Hello, Stop
 from runners.tail import Tail
 from runners.worker.calls import NEW_CALL, STACK_SIGNAL, serve
 from runners.worker.segments import remove_mapped_segments
 
 OUTPUT_BYTES = 8000
+KERNEL_COUNTS = Path("/proc/vmstat")
 
 
 def keep() -> NoReturn:
@@ -32,9 +33,8 @@ def keep() -> NoReturn:
     except ConnectionError as error:
         sys.exit(str(error))
     name = os.urandom(8).hex()
-    given = (*(os.environ.get(mask, "") for mask in MASKS), f"{min(os.sched_getaffinity(0)):06}")
     for channel in (lifeline, control):
-        channel.send(Hello(name, channel is lifeline, socket.gethostname(), given))
+        channel.send(Hello(name, channel is lifeline, socket.gethostname(), binding()))
 
     lifetime.adopt_orphans()
     keeper, (readable, writable) = os.getpid(), os.pipe()
@@ -98,6 +98,6 @@ def _obey(lifeline: Channel, worker: int, output: Tail) -> None:
 
 def _out_of_memory_kills() -> int:
     with contextlib.suppress(OSError, ValueError):
-        words = Path("/proc/vmstat").read_text().split()
+        words = KERNEL_COUNTS.read_text().split()
         return int(words[words.index("oom_kill") + 1])
     return 0
