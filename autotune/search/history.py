@@ -6,26 +6,26 @@ from autotune.search.outcome import Outcome
 
 
 class History:
-    def __init__(self, objectives: int) -> None:
-        self._objectives = objectives
+    def __init__(self, objectives: int, parameters: int) -> None:
+        self.objectives = objectives
         self._rows: list[np.ndarray] = []  # violation, out of memory, the scores, the point
-        self._table = np.empty((0, 2 + objectives))
+        self._table = np.empty((0, 2 + objectives + parameters))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def add(self, point: np.ndarray, outcome: Outcome) -> None:
-        violation, scores = (np.inf, [np.inf] * self._objectives) if outcome.failed else (0.0, outcome.scores)
+        violation, scores = (np.inf, [np.inf] * self.objectives) if outcome.failed else (0.0, outcome.scores)
         violation = max(violation, min(outcome.violation, 1e300))
         self._rows.append(np.array([violation, outcome.out_of_memory, *scores, *point], dtype=float))
 
     @property
     def points(self) -> np.ndarray:
-        return self._columns[:, 2 + self._objectives :]
+        return self._columns[:, 2 + self.objectives :]
 
     @property
     def scores(self) -> np.ndarray:
-        return self._columns[:, 2 : 2 + self._objectives]
+        return self._columns[:, 2 : 2 + self.objectives]
 
     @property
     def violations(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class History:
     @property
     def _columns(self) -> np.ndarray:
         if (known := len(self._table)) < len(self._rows):
-            self._table = np.vstack([self._table, *self._rows[known:]] if known else self._rows)
+            self._table = np.vstack([self._table, *self._rows[known:]])
         return self._table
 
 

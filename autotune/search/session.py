@@ -7,7 +7,6 @@ from typing import Protocol
 import numpy as np
 
 from autotune.search.baselines import Grid, OptunaBaseline
-from autotune.search.ensemble import Ensemble
 from autotune.search.outcome import Guide, Outcome
 from autotune.search.unexplored import Unexplored
 from search_spaces.parameters import Config
@@ -48,6 +47,8 @@ class Search:
         self._default = None if default is None else self._point(default)
         self._strategy: Strategy
         if sampler == "bandit":
+            from autotune.search.ensemble import Ensemble  # loads SciPy
+
             self._strategy = Ensemble(self._unexplored, objectives, guides)
         elif sampler == "grid":
             self._strategy = Grid(self._unexplored)
@@ -73,6 +74,15 @@ class Search:
         if (point := self._point(config)) is not None:
             self._unexplored.take(point)
             self._strategy.observe(point, outcome, proposer)
+
+    def reserve(self, config: Config) -> None:
+        """Keeps `config` from being proposed, since it is being measured elsewhere."""
+        if (point := self._point(config)) is not None:
+            self._unexplored.take(point)
+
+    @property
+    def used_up(self) -> bool:
+        return self._unexplored.any(np.random.default_rng(self._seed)) is None
 
     def _point(self, config: Config) -> np.ndarray | None:
         return self._space.coordinates.points([self._space.active(config)])[0] if config in self._space else None

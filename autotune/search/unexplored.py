@@ -19,6 +19,7 @@ class Unexplored:
         self._space = space
         self._taken: set[bytes] = set()
         self._walk = self._walk_while_listable()
+        self._walked: list[Config] = []  # the last one found, which the walk is past even if nobody took it
 
     @property
     def taken(self) -> int:
@@ -55,8 +56,9 @@ class Unexplored:
             return rng.choice(points) if len(points) else None
         draws = random.Random(int(rng.integers(2**63)))
         drawn = (config for _ in range(_DRAWS_BEFORE_USED_UP) if (config := self._space.draw(draws)) is not None)
-        for config in itertools.chain(itertools.islice(drawn, 3), self._walk, drawn):
+        for config in itertools.chain(self._walked, itertools.islice(drawn, 3), self._walk, drawn):
             if (point := self.coordinates.points([config])[0]) in self:
+                self._walked = [config]
                 return point
         return None
 

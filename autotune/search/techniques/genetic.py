@@ -1,0 +1,19 @@
+"""Uniform crossover of two good trials, then mutation."""
+
+import numpy as np
+
+from autotune.search.situation import Situation
+from autotune.search.techniques.technique import Technique
+from search_spaces.neighbourhoods import mutate
+
+_PARENTS, _CHILDREN = 10, 128
+
+
+class Genetic(Technique):
+    name = "genetic"
+
+    def propose(self, situation: Situation) -> np.ndarray | None:
+        rng = situation.rng
+        mothers, fathers = rng.choice(situation.leaders[:_PARENTS], (2, _CHILDREN))
+        children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+        return situation.most_promising(situation.open(mutate(situation.coordinates, children, rng, changes=1)))

@@ -1,0 +1,21 @@
+"""What a technique is."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from autotune.search.features import Features
+from autotune.search.situation import Situation
+
+
+class Technique(ABC):
+    name: ClassVar[str]  # recorded as a trial's proposer
+    share: ClassVar[float] = 1.0  # of the trials, relative to the others, while none of them improves on the best
+
+    def __init__(self, features: Features) -> None:
+        self.features = features
+
+    @abstractmethod
+    def propose(self, situation: Situation) -> np.ndarray | None:
+        """An open point, or None to pass the turn."""
