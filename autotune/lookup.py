@@ -10,8 +10,8 @@ from typing import Any
 
 from autotune.records import Winner
 from autotune.store.errors import NotFound
-from autotune.store.location import Db
-from autotune.store.reader import Reader
+from autotune.store.glance import named_winners
+from autotune.store.location import Db, locate
 from runners import devices
 from workloads.registry import kernel_version
 
@@ -24,12 +24,10 @@ def best(
     `device` is "cpu", "gpu" or a model's name. With `nearest`, a model without a winner gets that of the model most
     like it, and a warning. A winner measured with another driver or kernel version comes with a warning too.
     """
-    with Reader(db) as reader:
-        study = reader.named(name)[0].name
-        winners = reader.winners(study)
+    study, winners = named_winners(db, name)
     target = Target.of(device or "auto")
     if (winner := target.choose(winners, nearest=nearest)) is None:
-        raise target.no_winner(f"{study!r} in {reader.shown}", winners, "nearest=True")
+        raise target.no_winner(f"{study!r} in {locate(db).shown}", winners, "nearest=True")
     for caution in cautions(winner, target):
         warnings.warn(caution, stacklevel=2)
     return dict(winner.parameters)

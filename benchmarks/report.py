@@ -18,6 +18,9 @@ from autotune.store import schema
 from autotune.store.encoding import encode
 from autotune.store.writer import Store
 from search_spaces.parameters import Integer, to_table
+
+# The tests' studies and browser. A dependency installs a `tests` package of its own, so ours has to come first.
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.autotune.report import examples
 from tests.autotune.report.browser import Visit, launch
 

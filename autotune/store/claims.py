@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from autotune.store import schema
 from autotune.store.database import Database
@@ -29,6 +29,7 @@ BEAT_SECONDS = 2.0
 LAPSE_SECONDS = 15.0  # of silence, after which a holder counts as dead
 SKEW_SECONDS = 600.0  # the most that two hosts' clocks are taken to differ
 
+_RENEW = schema.claims.update().where(schema.claims.c.token == bindparam("holder"))
 _held_here: set[str] = set()  # tokens; a release can fail, and leave a row that names this living process
 
 
@@ -56,8 +57,7 @@ class Claim:
     label: str
 
     def renew(self, connection: Connection) -> None:
-        update = schema.claims.update().where(schema.claims.c.token == self.token)
-        if not connection.execute(update, {"beat": time.time()}).rowcount:
+        if not connection.execute(_RENEW, {"holder": self.token, "beat": time.time()}).rowcount:
             raise StoreError(f"another controller took over {self.label} while this one was silent, so this one stops")
 
 

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from autotune.records import Finalist
 
+FORMAT = 1  # of the records and their tables; docs/database.md has the rule for raising it
+
 R = TypeVar("R")
 
 

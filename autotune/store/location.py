@@ -4,11 +4,12 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
+from typing import TYPE_CHECKING
 
 from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
 Db = str | os.PathLike[str] | None
 
@@ -28,7 +29,7 @@ class Location:
 
     shown: str
     path: Path | None = None
-    url: URL | None = field(default=None, repr=False)
+    url: "URL | None" = field(default=None, repr=False)
 
     def scrub(self, text: str) -> str:
         """`text`, such as a driver's message, without this location's passwords."""
@@ -57,7 +58,7 @@ def locate(db: Db) -> Location:
                 "a SQLite URL holds a path and nothing else: sqlite:///relative.db or sqlite:////absolute.db"
             )
         return _file(url.database or MEMORY)
-    public = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, url.query)
+    public = url.create(url.drivername, url.username, None, url.host, url.port, url.database, url.query)
     shown = public.difference_update_query(_secret_keys(url)).render_as_string()
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
@@ -72,7 +73,10 @@ def _file(text: str) -> Location:
     return Location(text, path=Path(os.path.expanduser(text)).absolute())
 
 
-def _parse(text: str) -> URL | None:
+def _parse(text: str) -> "URL | None":
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
+
     # With a stray @, the end of a password would be taken for the host, and then be shown and looked up.
     before, at, _ = text.rpartition("@")
     if at and not text.startswith("sqlite") and ("@" in before or "?" in before):
@@ -84,5 +88,5 @@ def _parse(text: str) -> URL | None:
     return url.set(drivername=url.drivername.lower())
 
 
-def _secret_keys(url: URL) -> list[str]:
+def _secret_keys(url: "URL") -> list[str]:
     return [key for key in url.query if _SECRET_KEY.search(key)]

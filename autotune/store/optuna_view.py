@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from autotune.records import StudyRecord, TrialRecord
 from autotune.store import optuna_schema as optuna
@@ -19,6 +19,17 @@ _STATES = {"running": "RUNNING", "complete": "COMPLETE", "pruned": "PRUNED", "fa
 _INFINITE = {math.inf: "INF_POS", -math.inf: "INF_NEG"}
 _OF_A_TRIAL = (optuna.parameters, optuna.values, optuna.trial_user_attributes, optuna.trial_system_attributes)
 
+# What every trial runs is built once: SQLAlchemy takes longer to build a statement than SQLite to run it.
+_INSERT = {table: table.insert() for table in optuna.metadata.tables.values()}
+_CLEAR = [table.delete().where(table.c.trial_id == bindparam("trial")) for table in _OF_A_TRIAL]
+_UPDATE = optuna.trials.update().where(optuna.trials.c.trial_id == bindparam("trial"))
+_TRIAL_IDS = select(optuna.trials.c.number, optuna.trials.c.trial_id).where(
+    optuna.trials.c.study_id == bindparam("study"), optuna.trials.c.number.between(bindparam("low"), bindparam("high"))
+)
+_STUDY_ID = select(optuna.studies.c.study_id).where(
+    optuna.studies.c.study_name == schema.studies.c.optuna_name, schema.studies.c.id == bindparam("study")
+)
+
 
 def free_name(connection: Connection, study: StudyRecord) -> str:
     """The study's own name, or for a sibling one with its device model and a count."""
@@ -29,13 +40,14 @@ def free_name(connection: Connection, study: StudyRecord) -> str:
     return next(name for name in names if name not in taken)
 
 
-def find_study(connection: Connection, name: str) -> int | None:
-    return connection.scalar(select(optuna.studies.c.study_id).where(optuna.studies.c.study_name == name))
+def find_study(connection: Connection, study: StudyRecord) -> int | None:
+    return connection.scalar(_STUDY_ID, {"study": study.id})
 
 
-def add_study(connection: Connection, study: StudyRecord, name: str) -> int:
-    connection.execute(optuna.studies.insert(), {"study_name": name})
-    optuna_id = find_study(connection, name)
+def add_study(connection: Connection, study: StudyRecord) -> int:
+    name = connection.scalar(select(schema.studies.c.optuna_name).where(schema.studies.c.id == study.id))
+    _insert(connection, optuna.studies, [{"study_name": name}])
+    optuna_id = find_study(connection, study)
     assert optuna_id is not None
     directions = [{"objective": index, "direction": way.upper()} for index, way in enumerate(study.objectives.values())]
     about = {"workload": study.workload, "device": study.device, "require": study.require}
@@ -50,19 +62,17 @@ def add_study(connection: Connection, study: StudyRecord, name: str) -> int:
 
 def put_trials(connection: Connection, optuna_id: int, study: StudyRecord, trials: Sequence[TrialRecord]) -> None:
     """Adds or replaces them, by number."""
-    columns, numbers = optuna.trials.c, [trial.number for trial in trials]
-    find = select(columns.number, columns.trial_id).where(
-        columns.study_id == optuna_id, columns.number.between(min(numbers), max(numbers))
-    )
-    ids = dict(connection.execute(find).all())
+    numbers = [trial.number for trial in trials]
+    span = {"study": optuna_id, "low": min(numbers), "high": max(numbers)}
+    ids = dict(connection.execute(_TRIAL_IDS, span).all())
     for trial in trials:
         if trial.number in ids:
-            connection.execute(optuna.trials.update().where(columns.trial_id == ids[trial.number]), _head(study, trial))
-            for table in _OF_A_TRIAL:
-                connection.execute(table.delete().where(table.c.trial_id == ids[trial.number]))
+            connection.execute(_UPDATE, {"trial": ids[trial.number], **_head(study, trial)})
+            for clear in _CLEAR:
+                connection.execute(clear, {"trial": ids[trial.number]})
     if new := [_head(study, trial) for trial in trials if trial.number not in ids]:
         _insert(connection, optuna.trials, [{"study_id": optuna_id, **row} for row in new])
-        ids = dict(connection.execute(find).all())
+        ids = dict(connection.execute(_TRIAL_IDS, span).all())
 
     space = {name: from_table(table) for name, table in study.space.items()}
     parts = [(ids[trial.number], _parts(study, space, trial)) for trial in trials]
@@ -145,4 +155,4 @@ def _naive(time: str | None) -> datetime | None:
 
 def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
     if rows:
-        connection.execute(table.insert(), rows)
+        connection.execute(_INSERT[table], rows)

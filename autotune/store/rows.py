@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Table, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store import optuna_view, schema
@@ -11,6 +11,13 @@ from autotune.store.encoding import column_text, decode, encode
 
 R = TypeVar("R")
 Dated = TypeVar("Dated", StudyRecord, Winner, Attempt)
+
+# Built once, since every trial runs them.
+_OF_THE_STUDY = schema.trials.c.study_id == bindparam("study")
+_LAST_NUMBER = select(func.max(schema.trials.c.number)).where(_OF_THE_STUDY)
+_REPLACE_TRIAL = schema.trials.update().where(_OF_THE_STUDY, schema.trials.c.number == bindparam("trial"))
+_ADD_TRIAL, _ADD_SAMPLE = schema.trials.insert(), schema.samples.insert()
+_STUDY = select(schema.studies.c.record).where(schema.studies.c.id == bindparam("study"))
 
 
 def fetch(connection: Connection, table: Table, kind: type[R], *where: ColumnElement[bool]) -> dict[str, R]:
@@ -25,7 +32,7 @@ def oldest_first(connection: Connection, table: Table, kind: type[Dated], *where
 
 
 def study(connection: Connection, study_id: str) -> StudyRecord:
-    return fetch(connection, schema.studies, StudyRecord, schema.studies.c.id == study_id)[study_id]
+    return decode(StudyRecord, connection.execute(_STUDY, {"study": study_id}).scalar_one())
 
 
 def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
@@ -41,31 +48,31 @@ def prepared(connection: Connection, study_id: str) -> bytes | None:
 def add_study(connection: Connection, record: StudyRecord) -> None:
     optuna_name = optuna_view.free_name(connection, record)
     connection.execute(schema.studies.insert(), _row(record, name=column_text(record.name), optuna_name=optuna_name))
-    optuna_view.add_study(connection, record, optuna_name)
+    optuna_view.add_study(connection, record)
 
 
 def next_number(connection: Connection, study_id: str) -> int:
-    last = connection.scalar(select(func.max(schema.trials.c.number)).where(schema.trials.c.study_id == study_id))
+    last = connection.scalar(_LAST_NUMBER, {"study": study_id})
     return 0 if last is None else last + 1
 
 
 def add_trials(connection: Connection, owner: StudyRecord, by_id: Mapping[str, TrialRecord]) -> None:
     if new := [{"id": key, "study_id": owner.id, "number": t.number, "record": encode(t)} for key, t in by_id.items()]:
-        connection.execute(schema.trials.insert(), new)
+        connection.execute(_ADD_TRIAL, new)
         _show(connection, owner, list(by_id.values()))
 
 
 def replace_trial(connection: Connection, owner: StudyRecord, trial: TrialRecord) -> None:
-    table = schema.trials
-    update = table.update().where(table.c.study_id == owner.id, table.c.number == trial.number)
-    if not connection.execute(update, {"record": encode(trial)}).rowcount:
+    if not connection.execute(
+        _REPLACE_TRIAL, {"study": owner.id, "trial": trial.number, "record": encode(trial)}
+    ).rowcount:
         raise KeyError(f"trial {trial.number} of {owner.name!r} was never started")
     _show(connection, owner, [trial])
 
 
 def add_samples(connection: Connection, study_id: str, samples: Iterable[SampleRecord]) -> None:
     if new := [_row(sample, study_id=study_id, stream=column_text(sample.stream)) for sample in samples]:
-        connection.execute(schema.samples.insert(), new)
+        connection.execute(_ADD_SAMPLE, new)
 
 
 def add_winner(connection: Connection, winner: Winner) -> None:
@@ -92,8 +99,7 @@ def _row(record: StudyRecord | SampleRecord | Winner | Attempt, **columns: str) 
 
 
 def _show(connection: Connection, owner: StudyRecord, shown: Sequence[TrialRecord]) -> None:
-    name = connection.execute(select(schema.studies.c.optuna_name).where(schema.studies.c.id == owner.id)).scalar_one()
-    if (optuna_id := optuna_view.find_study(connection, name)) is None:  # deleted or renamed in optuna-dashboard
-        optuna_id = optuna_view.add_study(connection, owner, name)
+    if (optuna_id := optuna_view.find_study(connection, owner)) is None:  # deleted or renamed in optuna-dashboard
+        optuna_id = optuna_view.add_study(connection, owner)
         shown = list(trials(connection, owner.id).values())
     optuna_view.put_trials(connection, optuna_id, owner, shown)

@@ -16,10 +16,10 @@ from sqlalchemy import (
 )
 
 from autotune.store import faults, optuna_schema
+from autotune.store.encoding import FORMAT
 from autotune.store.location import Location
 from workloads.errors import BadInput
 
-FORMAT = 1  # docs/database.md has the rule for raising it
 PIECE_BYTES = 2**23
 
 metadata = MetaData()

@@ -15,11 +15,12 @@ from pathlib import Path
 import optuna
 import pytest
 
+from autotune.lookup import best
 from autotune.store import database, schema
 from autotune.store.errors import StoreError
 from autotune.store.reader import Reader
 from autotune.store.writer import Store
-from tests.autotune.store.examples import ROOT, contents, day, fill, parameters, python, run_trial, study, trial
+from tests.autotune.store.examples import H100, ROOT, contents, day, fill, parameters, python, run_trial, study, trial
 from tests.postgres import PASSWORD
 from workloads.errors import BadInput
 
@@ -176,6 +177,7 @@ with Store(sys.argv[1]) as store, store.claim("gross", "gross"), store.database.
     assert len(wreck["r.db"]) > 2**22
     assert "r.db-journal" in wreck
     assert contents(db) == stored
+    assert best("gross", db=db, device=H100) == parameters(2)
     assert files(tmp_path) == wreck
     assert_resumes_after(db, 3)
 

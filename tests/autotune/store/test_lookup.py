@@ -1,5 +1,9 @@
 import json
+import sqlite3
+import subprocess
+import sys
 import warnings
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +11,7 @@ import pytest
 import autotune
 from autotune.store.writer import Store
 from runners import devices
-from tests.autotune.store.examples import H100, day, fill, parameters, python, study
+from tests.autotune.store.examples import H100, ROOT, day, fill, parameters, study
 from workloads.relay import KERNEL_VERSION
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -81,8 +85,16 @@ def test_another_driver_or_kernel_version_is_warned_of_at_the_callers_line(path,
 
 def test_a_lookup_loads_nothing_heavy(path):
     fill(path, device=devices.device_model())
-    code = "import autotune, json; print(json.dumps([autotune.best('gross', db=sys.argv[1]), list(sys.modules)]))"
-    with python(code, path) as process:
-        found, modules = json.loads(process.communicate()[0])
+    code = "import autotune, json, sys; print(json.dumps([autotune.best('gross', db=sys.argv[1]), list(sys.modules)]))"
+    found, modules = json.loads(subprocess.check_output([sys.executable, "-c", code, path], cwd=ROOT))
     assert found == parameters(2)
-    assert not {"optuna", "alembic", "torch", "scipy", "numba", "sklearn", "stim"} & set(modules)
+    assert not {"optuna", "sqlalchemy", "torch", "scipy", "numba", "sklearn", "stim"} & set(modules)
+
+
+def test_a_database_that_cannot_be_used_is_not_taken_for_a_missing_entry(path, gpu):
+    fill(path)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE autotune_format SET version = version + 1")
+    with pytest.raises(autotune.BadInput, match="newer format") as refused:
+        autotune.best("gross", db=path)
+    assert not isinstance(refused.value, LookupError)
