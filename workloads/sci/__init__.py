@@ -1,0 +1,3 @@
+"""Selected configuration interaction, with a neural network or perturbation theory choosing the determinants."""
+
+KERNEL_VERSION = "1"

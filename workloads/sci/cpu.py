@@ -1,0 +1,119 @@
+"""The engine for one CPU core."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from workloads.sci import cpu_kernels
+from workloads.sci.determinants import pack
+from workloads.sci.engine import Engine
+from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.shelf import FileShelf, Shelf
+from workloads.sci.tables import Tables, excitation_tables
+
+_PIECE_ROWS = 2**13
+
+
+class CpuEngine(Engine):
+    xp = np
+    device = "cpu"
+
+    def __init__(self, hamiltonian: Hamiltonian, tile: int = 32) -> None:
+        qubits = hamiltonian.filling.qubits
+        tables = excitation_tables(hamiltonian)
+        block_rows, blocks = _blocks(tables, qubits)
+        self._words = (0,) * hamiltonian.filling.words
+        self._tables = (self._words, tuple(tables), block_rows, blocks, pack(np.eye(qubits)), min(tile, 64))
+        self._diagonal_form = hamiltonian.diagonal_form
+        self._generation_seconds = 0.0
+        self.resident_bytes = sum(array.nbytes for array in (*tables, block_rows, blocks))
+
+    def download(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def count(self, sources: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
+        counts = np.zeros(len(sources), np.uint64)
+        cpu_kernels.couple(*self._tables, sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0))
+        return counts.view(np.int64)[:, None]
+
+    def generate(
+        self, sources: np.ndarray, cutoffs: np.ndarray, weights: np.ndarray, counts: np.ndarray, total: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        targets, values = np.empty((total, len(self._words)), np.int64), np.empty(total)
+        cursors = (counts.cumsum() - counts.ravel()).view(np.uint64)
+        cpu_kernels.couple(*self._tables, sources, cutoffs, weights, cursors, targets, values)
+        return targets, values
+
+    def compact(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return compact(keys, values)
+
+    def diagonal(self, determinants: np.ndarray) -> np.ndarray:
+        out = np.empty(len(determinants))
+        cpu_kernels.diagonal(determinants, *self._diagonal_form, out)
+        return out
+
+    def index(self, space: np.ndarray) -> Any:
+        bits = (4 * len(space)).bit_length()
+        index = (self._words, space, np.full(2**bits, -1, np.int32), np.zeros(2**bits, np.uint8), 64 - bits - 3)
+        cpu_kernels.build_index(*index)
+        return index
+
+    def locate(self, index: Any, determinants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, positions = np.empty((2, len(determinants)), np.uint32)
+        found = cpu_kernels.locate(*index, determinants, rows, positions)
+        return rows[:found].astype(np.int64), positions[:found].copy()
+
+    def multiply(self, offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        out = np.empty(len(offsets) - 1)
+        cpu_kernels.multiply(offsets, columns, values, vector, out)
+        return out
+
+    def shelf(self, room_bytes: int) -> Shelf:
+        return FileShelf(room_bytes)
+
+    @contextmanager
+    def timing_generation(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._generation_seconds += time.perf_counter() - start
+
+    def generation_seconds(self) -> float:
+        return self._generation_seconds
+
+
+def compact(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spread keys sort in linear time: into pieces that fit the cache, then into buckets of about one key."""
+    if not len(keys):
+        return keys, values
+    words, size = (0,) * keys.shape[1], 0
+    out_keys, out_values = np.empty_like(keys), np.empty_like(values)
+    ends = np.array([len(keys)])
+    if len(keys) > 2 * _PIECE_ROWS:
+        ends = np.zeros(len(keys) // _PIECE_ROWS, np.uint32)
+        cpu_kernels.distribute(words, keys, values, out_keys, out_values, ends)
+        keys, values = out_keys, out_values
+    for start, end in pairwise([0, *np.unique(ends).tolist()]):
+        piece = np.empty_like(keys[start:end]), np.empty(end - start)
+        buckets = np.zeros(2 * (end - start), np.uint32)
+        cpu_kernels.distribute(words, keys[start:end], values[start:end], *piece, buckets)
+        size += cpu_kernels.insert(words, *piece, out_keys[size:], out_values[size:])
+    return out_keys[:size].copy(), out_values[:size].copy()
+
+
+def _blocks(tables: Tables, qubits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's first block, and the blocks, as `cpu_kernels.couple` describes them."""
+    lengths = np.diff(tables.double_rows)
+    block_rows = np.concatenate([[0], np.cumsum(-(-lengths // 64))])
+    blocks = np.zeros((block_rows[-1], qubits), np.uint64)
+    for first in range(0, qubits**2, qubits):  # in pieces, to keep the temporaries small
+        rows = slice(first, first + qubits)
+        entries = np.arange(tables.double_rows[first], tables.double_rows[first + qubits])
+        places = entries + np.repeat(64 * block_rows[rows] - tables.double_rows[rows], lengths[rows])
+        bits = np.uint64(1) << (places & 63).astype(np.uint64)
+        for targets in tables.double_targets[entries].T:
+            np.add.at(blocks.ravel(), (places >> 6) * qubits + targets, bits)
+    return block_rows, blocks

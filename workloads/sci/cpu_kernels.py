@@ -1,0 +1,307 @@
+"""The Numba kernels.
+
+`words` is a tuple as long as a determinant, which makes that length a constant of the compiled code. Indices in the
+inner loops are unsigned, which spares Numba's test for negative ones.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from workloads.sci.determinants import GOLDEN
+from workloads.sci.tables import Tables
+
+Words = tuple[int, ...]
+_ONE = np.uint64(1)
+_ALL = np.uint64(2**64 - 1)
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@intrinsic
+def _popcount(context: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@_kernel
+def couple(
+    words: Words,
+    tables: Tables,
+    block_rows: np.ndarray,
+    blocks: np.ndarray,
+    bits: np.ndarray,
+    tile: int,
+    sources: np.ndarray,
+    cutoffs: np.ndarray,
+    weights: np.ndarray,
+    cursors: np.ndarray,
+    targets: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Advances each source's cursor by its couplings above its cutoff, and writes them there if `values` has room.
+
+    A `tile` of at most 64 sources walks the tables together, so that a row is fetched once for all that use it. A row
+    of doubles is cut into blocks of 64 entries. Bit e of blocks[block, x] says that entry e fills spin orbital x, so
+    one OR per electron finds all that the Pauli principle forbids. bits[x] is the string with only x occupied.
+    """
+    single_rows, single_targets, single_values, single_fields, double_rows, double_targets, double_values = tables
+    qubits, write = len(bits), len(values) > 0
+    occupied = np.empty((tile, qubits + 1), np.uint8)
+    signs = np.empty((tile, qubits))
+    holders = np.empty(qubits, np.uint64)  # bit s: the tile's source s has an electron here
+    rest = np.empty(len(words), np.int64)
+    electrons = 0
+    for first in range(0, len(sources), tile):
+        for x in range(qubits):
+            holders[x] = 0
+        for member in range(min(tile, len(sources) - first)):
+            electrons = 0
+            for x in range(qubits):
+                bit = (sources[uint64(first + member), uint64(x >> 6)] >> (x & 63)) & 1
+                signs[member, x] = 1 - 2 * (electrons & 1)
+                occupied[member, uint64(electrons)] = x
+                holders[x] |= uint64(bit << member)
+                electrons += bit
+
+        for i in range(uint64(qubits)):
+            for entry in range(uint64(single_rows[i]), uint64(single_rows[i + _ONE])):
+                a = single_targets[entry]
+                users = holders[i] & ~holders[a]
+                while users:
+                    s = trailing_zeros(users)
+                    users &= users - _ONE
+                    source, value = uint64(first) + s, single_values[entry]
+                    for k in range(electrons):
+                        value += single_fields[entry, occupied[s, k]]
+                    if abs(value) > cutoffs[source]:
+                        at = cursors[source]
+                        cursors[source] += _ONE
+                        if write:
+                            values[at] = value * weights[source] * signs[s, i] * signs[s, a]
+                            for w in range(len(words)):
+                                targets[at, w] = sources[source, w] ^ bits[i, w] ^ bits[a, w]
+
+            for j in range(i + _ONE, uint64(qubits)):
+                row = i * uint64(qubits) + j
+                start, end, block = uint64(double_rows[row]), uint64(double_rows[row + _ONE]), uint64(block_rows[row])
+                while start < end:
+                    length = min(end - start, uint64(64))
+                    largest, smallest = abs(double_values[start]), abs(double_values[start + length - _ONE])
+                    users = holders[i] & holders[j]
+                    while users:
+                        s = trailing_zeros(users)
+                        users &= users - _ONE
+                        source = uint64(first) + s
+                        cutoff, last = cutoffs[source], length - _ONE
+                        if largest <= cutoff:
+                            continue
+                        if smallest <= cutoff:  # a binary search for the last entry above it
+                            last, step = uint64(0), uint64(32)
+                            while step:
+                                probe = min(last + step, length - _ONE)
+                                last += step * uint64(abs(double_values[start + probe]) > cutoff)
+                                step >>= _ONE
+                        forbidden = uint64(0)
+                        for w in range(len(words)):
+                            word = uint64(sources[source, w])
+                            rest[w] = sources[source, w] ^ bits[i, w] ^ bits[j, w]
+                            while word:
+                                forbidden |= blocks[block, uint64(64 * w) + trailing_zeros(word)]
+                                word &= word - _ONE
+                        allowed = ~forbidden & (_ALL >> (uint64(63) - last))
+                        at = cursors[source]
+                        cursors[source] += _popcount(allowed)
+                        factor = weights[source] * signs[s, i] * signs[s, j]
+                        while write and allowed:
+                            entry = start + trailing_zeros(allowed)
+                            allowed &= allowed - _ONE
+                            a, b = double_targets[entry, 0], double_targets[entry, 1]
+                            values[at] = double_values[entry] * factor * signs[s, a] * signs[s, b]
+                            for w in range(len(words)):
+                                targets[at, w] = rest[w] ^ bits[a, w] ^ bits[b, w]
+                            at += _ONE
+                    start += length
+                    block += _ONE
+
+
+@_kernel
+def distribute(
+    words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray, ends: np.ndarray
+) -> None:
+    """A stable counting sort on the keys' leading bits, into at most len(ends) buckets. `ends` starts as zeros."""
+    low = high = keys[0, 0]
+    for row in range(len(keys)):
+        low, high = min(low, keys[row, 0]), max(high, keys[row, 0])
+    span, shift = uint64(high) - uint64(low), uint64(0)
+    while span >> shift >= uint64(len(ends)):
+        shift += _ONE
+    for row in range(len(keys)):
+        ends[(uint64(keys[row, 0]) - uint64(low)) >> shift] += 1
+    total = 0
+    for bucket in range(len(ends)):
+        ends[bucket], total = total, total + ends[bucket]
+    for row in range(len(keys)):
+        home = (uint64(keys[row, 0]) - uint64(low)) >> shift
+        to = ends[home]
+        ends[home] += 1
+        out_values[to] = values[row]
+        for w in range(len(words)):
+            out_keys[to, w] = keys[row, w]
+
+
+@_kernel
+def insert(words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray) -> int:
+    """An insertion sort of almost sorted keys that sums the values of equal ones. Gives the number of rows written."""
+    size = uint64(0)
+    for row in range(len(keys)):
+        at, order = size, 1
+        while at:
+            order = 0
+            for w in range(len(words)):
+                if order == 0:
+                    new, old = keys[row, w], out_keys[at - _ONE, w]
+                    order = np.int64(new > old) - np.int64(new < old)
+            if order >= 0:
+                break
+            at -= _ONE
+        if order == 0:
+            out_values[at - _ONE] += values[row]
+            continue
+        hole = size
+        while hole > at:
+            out_values[hole] = out_values[hole - _ONE]
+            for w in range(len(words)):
+                out_keys[hole, w] = out_keys[hole - _ONE, w]
+            hole -= _ONE
+        out_values[at] = values[row]
+        for w in range(len(words)):
+            out_keys[at, w] = keys[row, w]
+        size += _ONE
+    return np.int64(size)
+
+
+@njit(inline="always")
+def _hash(words: Words, determinants: np.ndarray, row: int) -> int:
+    mixed = 0
+    for w in range(len(words)):
+        mixed = (mixed ^ (mixed >> 29) ^ determinants[row, w]) * GOLDEN
+    return uint64(mixed)
+
+
+@_kernel
+def build_index(words: Words, space: np.ndarray, slots: np.ndarray, marks: np.ndarray, shift: int) -> None:
+    """Fills an open-addressed table of positions, and a byte per slot with a bit for the next three of each hash."""
+    for row in range(len(space)):
+        fine = _hash(words, space, row) >> uint64(shift)
+        slot = fine >> uint64(3)
+        marks[slot] |= 1 << (fine & uint64(7))
+        while slots[slot] >= 0:
+            slot = (slot + _ONE) & uint64(len(slots) - 1)
+        slots[slot] = row
+
+
+@_kernel
+def locate(
+    words: Words,
+    space: np.ndarray,
+    slots: np.ndarray,
+    marks: np.ndarray,
+    shift: int,
+    determinants: np.ndarray,
+    rows: np.ndarray,
+    positions: np.ndarray,
+) -> int:
+    """Writes which `rows` of `determinants` are in the space, and at which `positions`. Gives their number."""
+    suspects = uint64(0)
+    for row in range(len(determinants)):  # most are absent, and this loop drops them without a branch
+        fine = _hash(words, determinants, row) >> uint64(shift)
+        rows[suspects] = row
+        suspects += (uint64(marks[fine >> uint64(3)]) >> (fine & uint64(7))) & _ONE
+    found = 0
+    for suspect in range(suspects):
+        asked = rows[suspect]
+        slot = _hash(words, determinants, asked) >> uint64(shift + 3)
+        while slots[slot] >= 0:
+            position, difference = uint64(slots[slot]), 0
+            for w in range(len(words)):
+                difference |= space[position, w] ^ determinants[asked, w]
+            if difference == 0:
+                rows[uint64(found)], positions[uint64(found)] = asked, position
+                found += 1
+                break
+            slot = (slot + _ONE) & uint64(len(slots) - 1)
+    return found
+
+
+@_kernel
+def diagonal(determinants: np.ndarray, field: np.ndarray, repulsion: np.ndarray, out: np.ndarray) -> None:
+    occupied = np.empty(len(field), np.uint8)
+    for row in range(len(determinants)):
+        electrons, energy = 0, 0.0
+        for w in range(determinants.shape[1]):
+            word = uint64(determinants[row, w])
+            while word:
+                x = uint64(64 * w) + trailing_zeros(word)
+                word &= word - _ONE
+                added = field[x]
+                for k in range(electrons):
+                    added += repulsion[x, occupied[k]]
+                energy += added
+                occupied[uint64(electrons)] = x
+                electrons += 1
+        out[row] = energy
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def multiply(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    """A block of compressed sparse rows, times a vector."""
+    for row in range(len(out)):
+        total = 0.0
+        for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            total += values[entry] * vector[columns[entry]]
+        out[row] = total
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+def slater(orbitals: np.ndarray, occupations: np.ndarray, out: np.ndarray, cofactors: np.ndarray) -> None:
+    """out[d] is the determinant of orbitals[d]'s occupied rows; `cofactors`, if it has room, gets its derivatives.
+
+    Elimination with partial pivoting: forward alone for the value, and Gauss-Jordan in place for the inverse.
+    """
+    n, invert = uint64(orbitals.shape[2]), len(cofactors) > 0
+    work, origin = np.empty((n, n)), np.empty(n + _ONE, np.uint64)
+    for d in range(len(out)):
+        filled = uint64(0)
+        for orbital in range(occupations.shape[1]):
+            origin[filled] = orbital
+            filled += uint64(occupations[d, orbital])
+        for row in range(n):
+            for column in range(n):
+                work[row, column] = orbitals[d, origin[row], column]
+        value = 1.0
+        for k in range(n):
+            pivot = k
+            for row in range(k + _ONE, n):
+                pivot = row if abs(work[row, k]) > abs(work[pivot, k]) else pivot
+            if pivot != k:
+                value, origin[k], origin[pivot] = -value, origin[pivot], origin[k]
+                for column in range(n):
+                    work[k, column], work[pivot, column] = work[pivot, column], work[k, column]
+            head = work[k, k] if work[k, k] else 1e-100  # a singular matrix has cofactors too
+            value *= head
+            scale, first = 1 / head, uint64(0) if invert else k + _ONE
+            work[k, k] = 1
+            for column in range(first, n):
+                work[k, column] *= scale
+            for row in range(first, n):
+                if row != k:
+                    factor, work[row, k] = work[row, k], 0
+                    for column in range(first, n):
+                        work[row, column] -= factor * work[k, column]
+        out[d] = value
+        if invert:
+            for row in range(n):
+                for column in range(n):
+                    cofactors[d, origin[row], column] = value * work[column, row]

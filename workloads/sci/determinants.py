@@ -1,0 +1,86 @@
+"""Determinants as bit strings.
+
+A set of them is an int64 array of (determinants, words). Spin orbital x is bit x % 64 of word x // 64. The α orbitals
+come first, then the β ones, and a determinant's creation operators stand in that order.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workloads.errors import BadInput
+from workloads.sci.hamiltonian import Filling
+
+Array = Any  # NumPy's on a CPU, torch's on a GPU
+
+_LETTERS = "0ab2"
+GOLDEN = 0x9E3779B97F4A7C15 - 2**64
+_GOLDEN_INVERSE = (pow(GOLDEN, -1, 2**64) + 2**63) % 2**64 - 2**63
+
+
+@dataclass(frozen=True)
+class Wavefunction:
+    """A normalised vector on the host, and its energy."""
+
+    determinants: np.ndarray
+    coefficients: np.ndarray
+    energy: float
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+
+def pack(occupations: np.ndarray) -> np.ndarray:
+    """Bit strings from rows of zeros and ones."""
+    padded = np.pad(occupations.astype(bool), ((0, 0), (0, -occupations.shape[1] % 64)))
+    return np.packbits(padded, axis=1, bitorder="little").view("<i8")
+
+
+def unpack(determinants: np.ndarray, qubits: int) -> np.ndarray:
+    return np.unpackbits(np.ascontiguousarray(determinants).view(np.uint8), axis=1, count=qubits, bitorder="little")
+
+
+def spell(occupation: np.ndarray) -> str:
+    """One letter per orbital: 2, a, b or 0."""
+    alpha, beta = occupation.astype(int).reshape(2, -1)
+    return "".join(_LETTERS[code] for code in alpha + 2 * beta)
+
+
+def parse(spelling: str, filling: Filling) -> np.ndarray:
+    """The reverse of `spell`, for a user's text."""
+    codes = np.array([_LETTERS.find(letter) for letter in "".join(spelling.lower().split())], dtype=int)
+    alpha, beta = codes & 1, codes >> 1
+    if (codes < 0).any() or Filling(len(codes), alpha.sum(), beta.sum()) != filling:
+        raise BadInput(
+            f"start = {spelling!r} is not a determinant of this problem; write one of 2, a, b or 0 for each of the "
+            f"{filling.orbitals} orbitals, with {filling.alpha} α and {filling.beta} β electrons"
+        )
+    return np.concatenate([alpha, beta]).astype(np.uint8)
+
+
+def scramble(determinants: Array) -> Array:
+    """Turns bit strings into keys, in place and one to one. A key's first word is evenly spread over int64.
+
+    Bit strings crowd around the reference determinant, and differently in every batch. Keys do not, so the splitters
+    from one sample hold for a whole round, and a sort on the first word leaves almost no ties.
+    """
+    _fold(determinants)
+    determinants[:, 0] *= GOLDEN
+    return determinants
+
+
+def unscramble(keys: Array) -> Array:
+    keys[:, 0] *= _GOLDEN_INVERSE
+    _fold(keys)
+    return keys
+
+
+def _fold(rows: Array) -> None:
+    """Mixes the later words into the first; doing it twice undoes it."""
+    for word in range(1, rows.shape[1]):
+        mixed = rows[:, word] >> 32
+        mixed ^= rows[:, word]
+        mixed *= GOLDEN + 2 * word
+        mixed ^= mixed >> 29
+        rows[:, 0] ^= mixed

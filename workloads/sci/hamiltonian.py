@@ -1,0 +1,133 @@
+"""The electronic Hamiltonian in real, restricted orbitals."""
+
+import hashlib
+import io
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from workloads.errors import BadInput
+
+MAX_ORBITALS = 128  # a spin orbital's number fits one byte
+
+
+@dataclass(frozen=True)
+class Filling:
+    """How many electrons of each spin lie in how many orbitals."""
+
+    orbitals: int
+    alpha: int
+    beta: int
+
+    @classmethod
+    def of(cls, orbitals: int, electrons: int, spin: int, cure: str) -> "Filling":
+        """`spin` is the excess of α over β electrons. `cure` ends the message where the three do not go together."""
+        if not 1 <= orbitals <= MAX_ORBITALS:
+            raise BadInput(f"there are {orbitals} orbitals, and from 1 to {MAX_ORBITALS} are supported; {cure}")
+        alpha, beta = (electrons + spin) // 2, (electrons - spin) // 2
+        if electrons < 1 or (electrons + spin) % 2 or min(alpha, beta) < 0:
+            raise BadInput(f"{electrons} electrons cannot have a spin (2S) of {spin}; {cure}")
+        if max(alpha, beta) > orbitals:
+            raise BadInput(f"{alpha} α and {beta} β electrons do not fit in {orbitals} orbitals; {cure}")
+        return cls(orbitals, alpha, beta)
+
+    @property
+    def qubits(self) -> int:
+        return 2 * self.orbitals
+
+    @property
+    def words(self) -> int:
+        return -(-self.qubits // 64)
+
+    @property
+    def electrons(self) -> int:
+        return self.alpha + self.beta
+
+    @property
+    def determinants(self) -> int:
+        return math.comb(self.orbitals, self.alpha) * math.comb(self.orbitals, self.beta)
+
+    @property
+    def excitations(self) -> int:
+        """The singles and doubles of one determinant: a bound on its couplings."""
+        a, b = (count * (self.orbitals - count) for count in (self.alpha, self.beta))
+        same = sum(math.comb(count, 2) * math.comb(self.orbitals - count, 2) for count in (self.alpha, self.beta))
+        return a + b + a * b + same
+
+
+def pair_index(orbitals: int) -> np.ndarray:
+    """[p, q] is the position of the unordered pair in a packed lower triangle."""
+    p, q = np.indices((orbitals, orbitals))
+    high, low = np.maximum(p, q), np.minimum(p, q)
+    return high * (high + 1) // 2 + low
+
+
+@dataclass(frozen=True, eq=False)
+class Hamiltonian:
+    """Integrals in Hartree. Make one with `read_fcidump` or `molecule`."""
+
+    filling: Filling
+    core: float
+    one_body: np.ndarray  # (orbitals, orbitals)
+    two_body: np.ndarray  # (pairs, pairs): (pq|rs) in chemists' order, at [pair_index[p, q], pair_index[r, s]]
+    irreps: tuple[int, ...] = ()  # an FCIDUMP's ORBSYM; it only names the sector
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr((self.filling, float(self.core))).encode())
+        digest.update(np.ascontiguousarray(self.one_body))
+        digest.update(np.ascontiguousarray(self.two_body))
+        return digest.hexdigest()
+
+    @cached_property
+    def diagonal_form(self) -> tuple[np.ndarray, np.ndarray]:
+        """(f, M) over spin orbitals, so that occupations x have the energy core + f·x + x·M·x / 2."""
+        pair = pair_index(self.filling.orbitals)
+        coulomb = self.two_body[np.ix_(pair.diagonal(), pair.diagonal())]
+        same = coulomb - self.two_body[pair, pair]
+        return np.tile(self.one_body.diagonal(), 2), np.block([[same, coulomb], [coulomb, same]])
+
+    def diagonal(self, occupations: np.ndarray) -> np.ndarray:
+        """⟨D|H|D⟩ of each row of occupations."""
+        field, repulsion = self.diagonal_form
+        return self.core + occupations @ field + 0.5 * ((occupations @ repulsion) * occupations).sum(axis=-1)
+
+    @property
+    def first_orbitals_energy(self) -> float:
+        """Of the determinant that fills the first orbitals: Hartree-Fock's, if they are ordered by energy."""
+        order = np.arange(self.filling.orbitals)
+        return float(self.diagonal(np.concatenate([order < self.filling.alpha, order < self.filling.beta]) * 1.0))
+
+    def to_bytes(self) -> bytes:
+        file, filling = io.BytesIO(), self.filling
+        np.savez(
+            file,
+            filling=[filling.orbitals, filling.alpha, filling.beta],
+            core=self.core,
+            one_body=self.one_body,
+            two_body=self.two_body[np.tri(len(self.two_body), dtype=bool)],
+            irreps=self.irreps,
+        )
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Hamiltonian":
+        saved = np.load(io.BytesIO(data))
+        filling = Filling(*saved["filling"].tolist())
+        lower = np.tri(math.comb(filling.orbitals + 1, 2), dtype=bool)
+        two_body = np.zeros(lower.shape)
+        two_body[lower] = two_body.T[lower] = saved["two_body"]
+        return cls(filling, float(saved["core"]), saved["one_body"], two_body, tuple(saved["irreps"].tolist()))
+
+
+def hubbard_ring(filling: Filling, repulsion: float) -> Hamiltonian:
+    """The Hubbard model on a ring of sites, with a hopping of 1."""
+    sites = np.arange(filling.orbitals)
+    one_body = np.zeros((len(sites), len(sites)))
+    one_body[sites, sites - 1] = one_body[sites - 1, sites] = -1
+    on_site = pair_index(len(sites)).diagonal()
+    two_body = np.zeros((on_site[-1] + 1,) * 2)
+    two_body[on_site, on_site] = repulsion
+    return Hamiltonian(filling, 0.0, one_body, two_body)

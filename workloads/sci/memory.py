@@ -1,0 +1,114 @@
+"""How `device_memory` is shared out.
+
+The tables and what grows with the selected space stay on the device. Of the rest, half is for the batch in flight, a
+quarter for merging sorted runs, and an eighth for results that wait for the next stage; what exceeds that is spilled.
+The last eighth is slack for the allocator.
+"""
+
+from dataclasses import dataclass
+
+from workloads.errors import Infeasible
+from workloads.sci.hamiltonian import Filling
+from workloads.sci.settings import Settings
+
+DAVIDSON_VECTORS = 12
+MAX_BATCH_COUPLINGS = 2**31 - 1  # positions within a batch are 32 bits wide
+_SORT_COPIES = 6  # of its rows that a sort and an exchange hold at their peak
+# Default batches stop growing here: a core is fastest within its caches, a GPU once launches no longer count.
+_ENOUGH_BYTES = {"cpu": 2**27, "gpu": 2**33}
+_ENOUGH_INFERRED = {"cpu": 2**12, "gpu": 2**18}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Upper bounds on the bytes that one of each thing takes while it is worked on."""
+
+    filling: Filling
+    settings: Settings
+
+    @property
+    def row(self) -> int:
+        """A key and its value, at rest."""
+        return 8 * self.filling.words + 8
+
+    @property
+    def sorted_coupling(self) -> int:
+        return _SORT_COPIES * self.row
+
+    @property
+    def located_coupling(self) -> int:
+        return 2 * self.row + 40 + 12 * (self.settings.prefetch + 1)
+
+    @property
+    def inferred(self) -> int:
+        """Training is included, since it runs in batches of the same size."""
+        shared = (self.settings.prefetch + 4) * self.row + 96 + 26 * self.filling.qubits
+        if self.settings.selector != "network":
+            return shared
+        return shared + 8 * (8 * self.settings.width + 6 * self.filling.orbitals * self.filling.electrons)
+
+    @property
+    def selected(self) -> int:
+        """The old and new wavefunctions, their index and counts, the running top K, and Davidson's vectors."""
+        return 8 * self.row + 48 + 8 * self.filling.electrons + 8 * (2 * DAVIDSON_VECTORS + 10)
+
+    @property
+    def network(self) -> int:
+        width, outputs = self.settings.width, self.filling.orbitals * self.filling.electrons
+        return 8 * 12 * (width + 1) * (self.filling.qubits + width + outputs) * (self.settings.selector == "network")
+
+
+@dataclass(frozen=True)
+class Batches:
+    generate_batch: int
+    infer_batch: int
+    energy_batch: int
+
+    @classmethod
+    def fitting(cls, costs: Costs, kind: str, cap_bytes: int) -> "Batches":
+        """The settings' own sizes and, for those left open, powers of two that fit a quarter of the cap."""
+        room, couplings = min(cap_bytes // 4, _ENOUGH_BYTES[kind]), max(1, costs.filling.excitations)
+        inferred = min(cap_bytes // 4 // costs.inferred, _ENOUGH_INFERRED[kind])
+        return cls(
+            costs.settings.generate_batch or power_of_two_within(room // (couplings * costs.sorted_coupling)),
+            costs.settings.infer_batch or power_of_two_within(inferred),
+            costs.settings.energy_batch or power_of_two_within(room // (couplings * costs.located_coupling)),
+        )
+
+
+def power_of_two_within(limit: int) -> int:
+    return 2 ** (max(1, limit).bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One device's memory in one round."""
+
+    cap_bytes: int
+    resident_bytes: int
+
+    def __post_init__(self) -> None:
+        if self.resident_bytes >= self.cap_bytes:
+            raise Infeasible(
+                f"the tables and the selected space take {self.resident_bytes:,} bytes, and device_memory is "
+                f"{self.cap_bytes:,}; raise it or lower max_determinants"
+            )
+
+    @property
+    def merge_bytes(self) -> int:
+        return (self.cap_bytes - self.resident_bytes) // 4
+
+    @property
+    def shelf_bytes(self) -> int:
+        return self.merge_bytes // 2
+
+    def admit(self, name: str, size: int, rows: int, row_bytes: int) -> None:
+        """Refuses the batch size `name` if its largest batch, of so many `rows`, does not fit."""
+        cure = f"lower {name} or raise device_memory" if size > 1 else "raise device_memory"
+        if rows * row_bytes > 2 * self.merge_bytes:
+            raise Infeasible(
+                f"{name} = {size:,} needs {rows * row_bytes:,} bytes, and device_memory = {self.cap_bytes:,} leaves "
+                f"{2 * self.merge_bytes:,} for a batch; {cure}"
+            )
+        if rows > MAX_BATCH_COUPLINGS:
+            raise Infeasible(f"{name} = {size:,} gives {rows:,} rows in a batch, and the limit is 2³¹ - 1; lower it")

@@ -1,0 +1,144 @@
+"""Integrals from a geometry, through PySCF."""
+
+import hashlib
+import math
+import os
+import re
+import tempfile
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runners.caches import cache_folder
+from workloads.errors import BadInput, require_extra
+from workloads.sci.geometry import Atom, read_geometry
+from workloads.sci.hamiltonian import Filling, Hamiltonian
+
+
+def molecule(
+    atom: str | os.PathLike[str],
+    basis: str,
+    *,
+    charge: int = 0,
+    spin: int = 0,
+    frozen: int = 0,
+    orbitals: int | None = None,
+) -> Hamiltonian:
+    """The Hamiltonian in Hartree-Fock orbitals (ROHF where `spin`, which is 2S, is above 0).
+
+    `atom` is a geometry in Ångström, such as "H 0 0 0; H 0 0 0.74", or the path of an .xyz file. The lowest `frozen`
+    orbitals stay doubly occupied, and the next `orbitals` (by default all) are correlated.
+    """
+    return Molecule(read_geometry(atom, Path()), basis, charge, spin, frozen, orbitals).hamiltonian()
+
+
+@dataclass(frozen=True)
+class Molecule:
+    """Making one checks it, and computes nothing."""
+
+    atoms: tuple[Atom, ...]
+    basis: str
+    charge: int
+    spin: int
+    frozen: int
+    orbitals: int | None
+
+    def __post_init__(self) -> None:
+        require_extra("pyscf", "pyscf")
+        _ = self.filling
+
+    @cached_property
+    def filling(self) -> Filling:
+        built = self._built
+        if not 0 <= self.frozen <= min(built.nelec) or 2 * self.frozen == built.nelectron:
+            raise BadInput(
+                f"frozen = {self.frozen} does not go with {min(built.nelec)} doubly occupied orbitals; "
+                "freeze no more than those, and leave an electron"
+            )
+        available = built.nao - self.frozen
+        if self.orbitals is not None and self.orbitals > available:
+            raise BadInput(f"orbitals = {self.orbitals}, but {self.basis} gives {available} that are not frozen; lower it")
+        electrons = built.nelectron - 2 * self.frozen
+        orbitals = available if self.orbitals is None else self.orbitals
+        return Filling.of(orbitals, electrons, self.spin, "check charge, spin, basis, frozen and orbitals")
+
+    @cached_property
+    def _built(self) -> Any:
+        from pyscf import gto
+        from pyscf.data.elements import ELEMENTS
+
+        atoms = []
+        for symbol, position in self.atoms:
+            number = int(symbol) if symbol.isdecimal() else ELEMENTS.index(symbol) if symbol in ELEMENTS else 0
+            if not 0 < number < len(ELEMENTS):
+                raise BadInput(f"atom: {symbol!r} is not a chemical element; write its symbol or atomic number")
+            atoms.append((ELEMENTS[number], position))
+        elements = sorted({symbol for symbol, _ in atoms})
+        basis = {element: self._shells(element) for element in elements}
+        cores = {element: core for element in elements if (core := self._core_potential(element))}
+        electrons = sum(ELEMENTS.index(s) - (cores[s][0] if s in cores else 0) for s, _ in atoms) - self.charge
+        if electrons < 1 or not 0 <= self.spin <= electrons or (electrons - self.spin) % 2:
+            raise BadInput(
+                f"charge = {self.charge} leaves {electrons} electrons, which cannot have spin = {self.spin}; "
+                "spin is 2S, the number of unpaired electrons"
+            )
+        # Symmetry-adapted orbitals make most integrals vanish, and the wavefunction more compact.
+        return gto.M(atom=atoms, basis=basis, ecp=cores, charge=self.charge, spin=self.spin, symmetry="D2h" if len(atoms) == 1 else True, verbose=0)
+
+    def _shells(self, element: str) -> Any:
+        from pyscf import gto
+
+        unknown = BadInput(f"basis = {self.basis!r} is not known to PySCF for {element}; name one such as 'cc-pvdz'")
+        if not re.fullmatch(r"[\w+*(),@ -]{1,60}", self.basis):  # PySCF would take other text as a file, or evaluate it
+            raise unknown
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # its advice to install another package
+                return gto.format_basis({element: self.basis})[element]
+        except (RuntimeError, LookupError, ValueError, OSError, AssertionError):
+            raise unknown from None
+
+    def _core_potential(self, element: str) -> Any:
+        """A basis such as def2-SVP leaves out a heavy atom's core, and is wrong without its potential."""
+        from pyscf import gto
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return gto.basis.load_ecp(self.basis, element)
+        except (RuntimeError, LookupError, OSError, TypeError):
+            return None
+
+    def hamiltonian(self) -> Hamiltonian:
+        """Computed once on each machine, and then read from the cache."""
+        import pyscf
+
+        name = hashlib.sha256(f"{self!r} {pyscf.__version__}".encode()).hexdigest()
+        path = cache_folder("integrals") / f"{name}.npz"
+        if not path.exists():
+            data = self._computed().to_bytes()
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
+                partial.write(data)
+            os.replace(partial.name, path)
+        return Hamiltonian.from_bytes(path.read_bytes())
+
+    def _computed(self) -> Hamiltonian:
+        from pyscf import ao2mo, mcscf, scf
+
+        field = scf.RHF(self._built)
+        field.chkfile = None
+        field.run()
+        if not field.converged:
+            field = field.newton().run(field.make_rdm1())
+        filling = self.filling
+        if field.mo_coeff.shape[1] < self.frozen + filling.orbitals:
+            raise BadInput(f"{self.basis} is linearly dependent here; set orbitals = {field.mo_coeff.shape[1] - self.frozen}")
+        active = mcscf.casci.CASCI(field, filling.orbitals, (filling.alpha, filling.beta), ncore=self.frozen)
+        one_body, core = active.get_h1eff()
+        two_body = ao2mo.restore(4, active.get_h2eff(), filling.orbitals)
+        pairs = math.comb(filling.orbitals + 1, 2)
+        return Hamiltonian(filling, float(core), (one_body + one_body.T) / 2, np.reshape(two_body, (pairs, pairs)))

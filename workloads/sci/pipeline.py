@@ -1,0 +1,172 @@
+"""One round: generate and de-duplicate, infer and select, then solve in the selected space and train."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from runners.rank import Rank
+from workloads.sci import davidson, exchange
+from workloads.sci.dedup import Candidates, coupled_set
+from workloads.sci.determinants import Array, Wavefunction, pack
+from workloads.sci.engine import Engine
+from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.matrix import Matrix
+from workloads.sci.memory import Batches, Budget, Costs
+from workloads.sci.selection import Amplitudes, Selection, first_order, outside, select
+from workloads.sci.settings import Settings
+from workloads.sci.shelf import Shelf
+from workloads.sci.state import Round, State
+from workloads.sci.tables import NEGLIGIBLE
+
+if TYPE_CHECKING:
+    from workloads.sci.network import Backflow
+
+TIGHT, LOOSE = 1e-5, 2e-3  # of Davidson's residual; the energy is off by its square over the gap
+_SPARE_CANDIDATES = 2  # per place in the space, below which the screening is too coarse
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """All ranks call its methods together, and get the same answers."""
+
+    rank: Rank
+    engine: Engine
+    hamiltonian: Hamiltonian
+    settings: Settings
+    cap_bytes: int
+
+    @property
+    def costs(self) -> Costs:
+        return Costs(self.hamiltonian.filling, self.settings)
+
+    @property
+    def batches(self) -> Batches:
+        return Batches.fitting(self.costs, self.rank.device.kind, self.cap_bytes)
+
+    def budget(self, determinants: int) -> Budget:
+        costs = self.costs
+        return Budget(self.cap_bytes, self.engine.resident_bytes + costs.network + determinants * costs.selected)
+
+    def begin(self, start: np.ndarray, seed: int = 0) -> State:
+        alone = Wavefunction(pack(start[None]), np.ones(1), float(self.hamiltonian.diagonal(start)))
+        return State(start, alone, alone, self.settings.screening, seed)
+
+    def round(self, state: State, size: int, tolerance: float = TIGHT) -> tuple[State, Selection]:
+        """Moves to the best `size` determinants among the current ones and those coupled to them."""
+        budget, clock = self.budget(max(size, len(state.current))), _Clock(self.engine)
+        network, screening, couplings = self._network(state), state.screening, 0
+        kernel_seconds = self.engine.generation_seconds()
+        while True:
+            with self.engine.shelf(budget.shelf_bytes) as shelf:
+                with clock.stage("generate"):
+                    candidates = self.candidates(state.current, screening, shelf, budget)
+                couplings += candidates.generated
+                if screening and sum(candidates.unique) < _SPARE_CANDIDATES * size and len(state.current) > 1:
+                    screening = screening / 8 if screening > NEGLIGIBLE else 0.0
+                    continue
+                with clock.stage("infer"):
+                    amplitudes = self._amplitudes(state.current, network)
+                    batches = shelf.stream(candidates.items)
+                    selection = select(self.rank, self.engine, state.current, batches, amplitudes, size)
+                    candidates.items.clear()
+                break
+        with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as matrix_shelf:
+            with clock.stage("energy"):
+                matrix = self._matrix(selection.determinants, matrix_shelf, budget)
+                energy, vector = davidson.lowest(matrix, self._guess(matrix, state.current), tolerance)
+                coefficients = self.engine.download(matrix.whole(vector))
+            with clock.stage("train"):
+                saved = self._trained(network, matrix) if network else state.network
+
+        current = Wavefunction(selection.determinants, coefficients, energy + self.hamiltonian.core)
+        clock.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
+        seconds, spills = zip(*self.rank.gather((clock.seconds, shelf.spilled_bytes + matrix_shelf.spilled_bytes)), strict=True)
+        record = Round(
+            determinants=len(current),
+            energy=current.energy,
+            generated=candidates.generated,
+            unique=sum(candidates.unique),
+            largest_share=max(candidates.unique),
+            couplings=couplings + matrix.generated,
+            spilled_bytes=sum(spills),
+            **{stage: max(own[stage] for own in seconds) for stage in clock.seconds},
+        )
+        best = current if current.energy <= state.best.energy + 1e-12 else state.best
+        return State(state.start, current, best, screening, saved, (*state.rounds, record)), selection
+
+    def candidates(self, source: Wavefunction, screening: float, shelf: Shelf, budget: Budget) -> Candidates:
+        costs, batches = self.costs, self.batches
+        found = coupled_set(self.rank, self.engine, source, screening, shelf, costs=costs, batches=batches, budget=budget)
+        largest = min(batches.infer_batch, max(*found.unique, len(source)))
+        budget.admit("infer_batch", batches.infer_batch, largest, costs.inferred)
+        return found
+
+    def train(self, state: State, steps: int) -> State:
+        """Fits the network to the current space, without selecting."""
+        trainer = replace(self, settings=replace(self.settings, selector="network", train_steps=steps))
+        budget, network = trainer.budget(len(state.current)), trainer._network(state)
+        assert network
+        with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as shelf:
+            matrix = trainer._matrix(state.current.determinants, shelf, budget)
+            return replace(state, network=trainer._trained(network, matrix))
+
+    def second_order(self, source: Wavefunction, screening: float, *, damped: bool = False) -> float:
+        """The Epstein-Nesbet correction. `damped` treats each term as a two-level system, which cannot diverge."""
+        engine, budget = self.engine, self.budget(len(source))
+        energy, total = source.energy - self.hamiltonian.core, engine.zeros(1)
+        with engine.shelf(budget.shelf_bytes) as shelf:
+            items = self.candidates(source, screening, shelf, budget).items
+            for determinants, sums in outside(engine, source, shelf.stream(items)):
+                if damped:
+                    total -= abs(sums) @ first_order(engine, energy)(determinants, sums)
+                else:
+                    gaps = engine.diagonal(determinants) - energy
+                    total -= sums @ (sums / (gaps + 1e-12 * (abs(gaps) < 1e-13)))
+        return float(exchange.summed(self.rank, total)[0])
+
+    def _network(self, state: State) -> "Backflow | None":
+        if self.settings.selector != "network":
+            return None
+        from workloads.sci.network import Backflow
+
+        return Backflow(self.hamiltonian.filling, state.start, self.settings.width, self.engine.device, state.network)
+
+    def _amplitudes(self, source: Wavefunction, network: "Backflow | None") -> Amplitudes:
+        if not network:
+            return first_order(self.engine, source.energy - self.hamiltonian.core)
+        batch, mine = self.batches.infer_batch, source.determinants[exchange.own_slice(self.rank, len(source))]
+        psi = network.amplitudes(self.engine.upload(mine), batch)
+        norm = float(exchange.summed(self.rank, psi[None] @ psi)[0]) ** 0.5
+        return lambda determinants, sums: abs(network.amplitudes(determinants, batch)) / norm
+
+    def _matrix(self, space: np.ndarray, shelf: Shelf, budget: Budget) -> Matrix:
+        batch = self.batches.energy_batch
+        return Matrix(self.rank, self.engine, space, shelf, costs=self.costs, batch=batch, budget=budget)
+
+    def _guess(self, matrix: Matrix, previous: Wavefunction) -> Array:
+        rows, positions = self.engine.locate(matrix.index, self.engine.upload(previous.determinants))
+        guess = self.engine.zeros(matrix.size)
+        guess[positions] = self.engine.upload(previous.coefficients)[rows]
+        return guess[matrix.rows]
+
+    def _trained(self, network: "Backflow", matrix: Matrix) -> np.ndarray:
+        network.train(matrix, self.settings.train_steps, self.settings.learning_rate, self.batches.infer_batch)
+        return network.save()
+
+
+class _Clock:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._engine.synchronize()
+        key = f"{name}_seconds"
+        self.seconds[key] = self.seconds.get(key, 0.0) + time.perf_counter() - start

@@ -1,0 +1,124 @@
+"""Where to start. Selection never leaves the symmetry sector of its first determinant, so the low sectors race."""
+
+import math
+from dataclasses import replace
+from functools import reduce
+from operator import xor
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from workloads.sci.determinants import spell
+from workloads.sci.hamiltonian import Hamiltonian, pair_index
+from workloads.sci.pipeline import LOOSE, Pipeline
+
+_MAX_STARTS = 12
+_BROKEN = 1e-7  # Hartree: a smaller integral does not count as breaking a symmetry
+_RACE_SIZES = (1, 16, 64, 256, 1024)
+_RACE_EXCITATIONS = 2**24  # of one space, which bounds the race's cost on large problems
+_RACE_SCREENING = 1e-4
+
+
+def choose_start(pipeline: Pipeline, max_determinants: int) -> np.ndarray:
+    """The occupations of the start whose sector has the lowest energy, by small solves with second-order corrections.
+
+    A sector drops out once it trails by more than half of the corrections, which are the measure of what is unknown.
+    """
+    starts = low_determinants(pipeline.hamiltonian)
+    if max_determinants == 1:
+        return starts[0]
+    settings = replace(pipeline.settings, selector="perturbative", screening=_RACE_SCREENING)
+    racer = replace(pipeline, settings=settings)
+    largest = min(max_determinants, _RACE_EXCITATIONS // max(1, pipeline.hamiltonian.filling.excitations))
+    states = [racer.begin(start) for start in starts]
+    for size in _RACE_SIZES:
+        if len(states) == 1 or size > max(largest, _RACE_SIZES[1]):
+            break
+        if size > 1:
+            states = [racer.round(state, size, LOOSE)[0] for state in states]
+        corrections = np.array([racer.second_order(state.current, state.screening, damped=True) for state in states])
+        estimates = (corrections + [state.current.energy for state in states]).round(7)
+        leader = estimates.argmin()
+        margins = 0.5 * np.maximum(-corrections, -corrections[leader]) * (2 if size == 1 else 1) + 1e-3
+        states = [states[k] for k in estimates.argsort(kind="stable") if estimates[k] - estimates[leader] <= margins[k]]
+    return states[0].start
+
+
+def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
+    """The lowest determinant of each of the lowest classes, by descent; the first is the lowest of all.
+
+    A class is a parity under each symmetry of the integrals, with the fewest open shells or with more. The second part
+    tells a singlet from a triplet, and catches most symmetries that the orbitals hide.
+    """
+    filling, (field, repulsion) = hamiltonian.filling, hamiltonian.diagonal_form
+    n = filling.orbitals
+    parities = np.tile(_symmetries(hamiltonian), (2, 1))
+    codes = np.random.default_rng(0).integers(1, 2**40, parities.shape[1] + 1)
+
+    aufbau = np.zeros(2 * n)
+    for electron in range(max(filling.alpha, filling.beta)):
+        for spin, count in enumerate((filling.alpha, filling.beta)):
+            if electron < count:
+                cost = np.where(aufbau > 0, np.inf, field + repulsion @ aufbau)
+                aufbau[spin * n + cost[spin * n : spin * n + n].argmin()] = 1
+    first = np.concatenate([np.arange(n) < filling.alpha, np.arange(n) < filling.beta])
+
+    lowest: dict[int, tuple[float, bytes]] = {}
+    seen: set[bytes] = set()
+    waiting = [first.astype(np.uint8).tobytes(), aufbau.astype(np.uint8).tobytes()]
+    while waiting:
+        for occupation in waiting:
+            seen.add(occupation)
+            near = _neighbourhood(np.frombuffer(occupation, np.uint8))
+            energies = hamiltonian.diagonal(near).round(9)
+            more_open = (near[:, :n] != near[:, n:]).sum(axis=1) > abs(filling.alpha - filling.beta)
+            classes = np.column_stack([(near @ parities).astype(int) & 1, more_open]) @ codes
+            order = energies.argsort(kind="stable")
+            for row in order[np.unique(classes[order], return_index=True)[1]]:
+                if energies[row] < lowest.get(classes[row], (math.inf,))[0]:
+                    lowest[classes[row]] = (energies[row], near[row].astype(np.uint8).tobytes())
+        leaders = [occupation for _, occupation in sorted(lowest.values())[:_MAX_STARTS]]
+        waiting = [occupation for occupation in leaders if occupation not in seen]
+    return [np.frombuffer(occupation, np.uint8) for occupation in leaders]
+
+
+def sector_name(hamiltonian: Hamiltonian, start: np.ndarray) -> str:
+    if not hamiltonian.irreps:
+        return f"that of the determinant {spell(start)}"
+    irrep = 1 + reduce(xor, (np.tile(hamiltonian.irreps, 2)[start > 0] - 1).tolist())
+    return f"irrep {irrep}, that of the determinant {spell(start)}"
+
+
+def _neighbourhood(occupation: np.ndarray) -> np.ndarray:
+    """The determinant itself, and all that move one electron or one closed pair."""
+    n = len(occupation) // 2
+    alpha, beta = occupation.reshape(2, n) > 0
+    unit, none = np.eye(n), np.zeros((n, n))
+    moves = [np.zeros((1, 2 * n))]
+    for full, empty, change in (
+        (alpha, ~alpha, np.hstack([unit, none])),
+        (beta, ~beta, np.hstack([none, unit])),
+        (alpha & beta, ~alpha & ~beta, np.hstack([unit, unit])),
+    ):
+        moves.append((change[empty][None] - change[full][:, None]).reshape(-1, 2 * n))
+    return occupation + np.concatenate(moves)
+
+
+def _symmetries(hamiltonian: Hamiltonian) -> np.ndarray:
+    """(orbitals, symmetries) of zeros and ones: the sets of orbitals whose electron count keeps its parity under H.
+
+    They come from the integrals, since ORBSYM is often missing or all ones. An integral (pq|rs) demands that its four
+    orbitals' labels cancel; elimination over GF(2) leaves the most general labels that do.
+    """
+    n = hamiltonian.filling.orbitals
+    p, q = np.tril_indices(n)
+    links = abs(hamiltonian.two_body) > _BROKEN
+    links[0, pair_index(n)[abs(hamiltonian.one_body) > _BROKEN]] = True
+    _, groups = connected_components(links, directed=False)
+    leaders = np.unique(groups, return_index=True)[1][groups]
+    labels = [1 << orbital for orbital in range(n)]
+    for a, b, c, d in zip(p.tolist(), q.tolist(), p[leaders].tolist(), q[leaders].tolist(), strict=True):
+        if rest := labels[a] ^ labels[b] ^ labels[c] ^ labels[d]:
+            labels = [label ^ rest if label & rest & -rest else label for label in labels]
+    bits = np.array([[label >> bit & 1 for bit in range(n)] for label in labels], dtype=float)
+    return bits[:, bits.any(axis=0)]

@@ -1,0 +1,34 @@
+"""Batches of small Slater determinants, with their gradients."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def slater(orbitals: torch.Tensor, occupations: torch.Tensor) -> torch.Tensor:
+    """Of the occupied rows of each matrix in (determinants, orbitals, electrons)."""
+    if orbitals.device.type == "cpu":  # where a LAPACK call for each small matrix costs more than its arithmetic
+        return _CpuSlater.apply(orbitals, occupations, torch.is_grad_enabled())
+    return batched_slater(orbitals, occupations)
+
+
+def batched_slater(orbitals: torch.Tensor, occupations: torch.Tensor) -> torch.Tensor:
+    electrons = orbitals.shape[2]
+    rows = occupations.argsort(dim=1, descending=True, stable=True)[:, :electrons, None]
+    return torch.linalg.det(orbitals.gather(1, rows.expand(-1, -1, electrons)))
+
+
+class _CpuSlater(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, orbitals: torch.Tensor, occupations: torch.Tensor, differentiate: bool) -> torch.Tensor:
+        from workloads.sci import cpu_kernels
+
+        matrices, out = orbitals.detach().contiguous().numpy(), np.empty(len(orbitals))
+        context.cofactors = np.zeros(matrices.shape if differentiate else (0, 0, 0))
+        cpu_kernels.slater(matrices, occupations.contiguous().numpy(), out, context.cofactors)
+        return torch.from_numpy(out)
+
+    @staticmethod
+    def backward(context: Any, slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:  # type: ignore[override]
+        return torch.from_numpy(context.cofactors) * slopes[:, None, None], None, None

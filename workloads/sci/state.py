@@ -1,0 +1,94 @@
+"""All that a solve carries from one round to the next, and its form on disk."""
+
+import io
+import json
+import os
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from workloads.errors import BadInput
+from workloads.sci.determinants import Wavefunction
+from workloads.user_input import reading
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Round:
+    """What one round did. Counts are over the team, and times are the slowest rank's."""
+
+    determinants: int
+    energy: float
+    generated: int  # couplings of stage 1, duplicates included
+    unique: int
+    largest_share: int  # of the unique ones, on one rank
+    couplings: int  # of stages 1 and 3
+    spilled_bytes: int
+    kernel_seconds: float  # counting and writing those couplings
+    generate_seconds: float
+    infer_seconds: float
+    energy_seconds: float  # the matrix, and Davidson
+    train_seconds: float
+
+
+@dataclass(frozen=True)
+class State:
+    start: np.ndarray  # the first determinant's occupations
+    current: Wavefunction
+    best: Wavefunction  # a round that swaps determinants may raise the energy
+    screening: float  # lowered whenever it leaves too few candidates
+    network: np.ndarray | int  # as saved, or the seed of one that is yet to be made
+    rounds: tuple[Round, ...] = ()
+
+    def to_bytes(self, identity: str = "") -> bytes:
+        file = io.BytesIO()
+        plain = {"format": _FORMAT, "identity": identity, "screening": self.screening}
+        plain["rounds"] = [asdict(one) for one in self.rounds]
+        arrays = {f"{name}_{key}": value for name in ("current", "best") for key, value in vars(getattr(self, name)).items()}
+        np.savez(file, plain=json.dumps(plain), start=self.start, network=self.network, **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes, identity: str = "") -> "State":
+        saved = np.load(io.BytesIO(data))
+        plain = json.loads(saved["plain"].item())
+        if (plain["format"], plain["identity"]) != (_FORMAT, identity):
+            raise BadInput("was written for other integrals, or another selector, width, start or release")
+        current, best = (
+            Wavefunction(saved[f"{name}_determinants"], saved[f"{name}_coefficients"], saved[f"{name}_energy"].item())
+            for name in ("current", "best")
+        )
+        network = saved["network"] if saved["network"].ndim else saved["network"].item()
+        rounds = tuple(Round(**one) for one in plain["rounds"])
+        return cls(saved["start"], current, best, plain["screening"], network, rounds)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A file that is replaced whole, so that a run killed at any moment leaves the last finished round."""
+
+    path: Path
+    identity: str  # what must not change between the run that wrote it and the one that resumes
+
+    def read(self) -> State | None:
+        if not self.path.exists():
+            return None
+        with reading(self.path, 2**40):
+            data = self.path.read_bytes()
+        try:
+            return State.from_bytes(data, self.identity)
+        except BadInput as error:
+            raise BadInput(f"the checkpoint {self.path} {error}; name another file") from None
+        except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
+            raise BadInput(f"{self.path} is not a checkpoint, or is damaged; name another file") from None
+
+    def write(self, state: State) -> None:
+        partial = self.path.with_name(f".{self.path.name}.partial")
+        with partial.open("wb") as file:
+            file.write(state.to_bytes(self.identity))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self.path)
