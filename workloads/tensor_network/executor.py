@@ -1,0 +1,133 @@
+"""Runs a plan on one rank of a team."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from runners.rank import Rank
+from workloads.tensor_network.kernels.product import Call, Kernels
+from workloads.tensor_network.network import Scaled, times_power_of_two
+from workloads.tensor_network.paths.tree import Factored
+from workloads.tensor_network.planning.distribution import Choice
+from workloads.tensor_network.planning.plan import ONE, Plan, Step
+from workloads.tensor_network.planning.shards import row_bounds, strides_of
+from workloads.tensor_network.shared_step import SharedStep, Tally
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of the whole team. `value` is the sum of the slices that were run."""
+
+    value: Scaled
+    multiply_adds: int
+    communicated_bytes: int
+    communication_seconds: float  # the mean over ranks of the time spent packing and waiting
+
+
+@dataclass
+class Share:
+    """One rank's part of an outcome."""
+
+    sums: dict[tuple[int, ...], Scaled] = field(default_factory=dict)  # by the values of the sliced output modes
+    tally: Tally = field(default_factory=Tally)
+
+
+def device_kernels(rank: Rank, plan: Plan) -> Kernels:
+    dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
+    tensors = len(plan.tree.legs) + 2  # and two for packing: the number 1, and a result whose scale is ignored
+    if rank.device.kind == "gpu":
+        from workloads.tensor_network.kernels.gpu import GpuKernels
+
+        return GpuKernels(plan.arena_elements, tensors, dtype, plan.settings, rank.torch_device)
+    from workloads.tensor_network.kernels.cpu import CpuKernels
+
+    return CpuKernels(plan.arena_elements, tensors, dtype, plan.settings)
+
+
+class Executor:
+    """Allocates everything when it is made. All ranks make one, and call its methods together."""
+
+    def __init__(
+        self, rank: Rank, plan: Plan, network: Factored, kernels: Callable[[Rank, Plan], Kernels] = device_kernels
+    ) -> None:
+        self.rank, self.plan, self.network = rank, plan, network
+        self._group = rank if plan.group_size in (1, rank.size) else rank.split(plan.group_size)
+        self._kernels = kernels(rank, plan)
+        graph, sliced = plan.tree.graph, plan.tree.sliced
+        self._kernels.write(ONE, np.concatenate([[1], *(leaf.mantissa for leaf in network.leaves)]))
+        strides = (strides_of(graph, term) for term in graph.inputs)
+        self._slice_strides = np.array([[each.get(mode, 0) for mode in sliced] for each in strides], np.int64)
+        self._first, self._each = (self._compile([s for s in plan.steps if s.once == once]) for once in (True, False))
+        self._root = plan.steps[-1]
+        split = self._root.choice.result
+        self._root_rows = slice(0, plan.tree.elements[-1] if rank.index % plan.group_size == 0 else 0)
+        if split:
+            bounds = row_bounds(graph.size(split), plan.group_size) * (plan.tree.elements[-1] // graph.size(split))
+            self._root_rows = slice(*bounds[self._group.index :][:2].tolist())
+
+    def _compile(self, steps: list[Step]) -> list[Callable[[Tally], Any]]:
+        forget = self._kernels.forget_tops([step.result for step in steps])
+        actions: list[Callable[[Tally], Any]] = [lambda _: forget()]
+        for alone, run in itertools.groupby(steps, key=lambda step: step.choice == Choice()):
+            if alone:
+                actions.append(self._compile_alone(list(run)))
+            else:
+                actions += [SharedStep(self._group, self._kernels, self.plan, step) for step in run]
+        return actions
+
+    def _compile_alone(self, steps: list[Step]) -> Callable[[Tally], None]:
+        calls = []
+        for step in steps:
+            tensors = (*step.operands, step.result)
+            calls.append(Call(step.product, tensors, np.array([[*(self.plan.offsets[t, ""] for t in tensors), 0]])))
+        program, work = self._kernels.compile(calls), sum(call.product.multiply_adds for call in calls)
+
+        def run(tally: Tally) -> None:
+            program()
+            tally.multiply_adds += work
+
+        return run
+
+    def run(self, slices: Iterable[int] | None = None) -> Share:
+        """This rank's part of some slices, or of all. A slice's number has its last sliced mode running fastest."""
+        plan, share = self.plan, Share()
+        graph, sliced = plan.tree.graph, plan.tree.sliced
+        numbers = range(plan.tree.slices) if slices is None else list(slices)
+        count = self._root_rows.stop - self._root_rows.start
+        for turn, number in enumerate(numbers[self.rank.index // plan.group_size :: plan.groups]):
+            values = []
+            for mode in sliced[::-1]:
+                number, value = divmod(number, graph.sizes[mode])
+                values.insert(0, value)
+            self._kernels.shifts[: len(graph.inputs)] = self._slice_strides @ np.array(values, np.int64)
+            for action in self._each if turn else self._first + self._each:
+                action(share.tally)
+            stored, exponent = self._kernels.read(plan.offsets[self._root.result, ""], count, self._root.result)
+            share.tally.settle(self._kernels)
+            if count:
+                term = Scaled(stored.astype(complex if plan.is_complex else float), exponent)
+                key = tuple(value for mode, value in zip(sliced, values, strict=True) if mode in graph.output)
+                share.sums[key] = share.sums[key] + term if key in share.sums else term
+        return share
+
+    def collect(self, share: Share) -> Outcome:
+        plan, graph = self.plan, self.plan.tree.graph
+        shares = self.rank.gather((share, self._root_rows))
+        terms = [(key, rows, term.normalized()) for each, rows in shares for key, term in each.sums.items()]
+        top = max((term.exponent for *_, term in terms if term.mantissa.any()), default=0)
+        outer = [mode for mode in plan.tree.sliced if mode in graph.output]
+        total = np.zeros([*(graph.sizes[mode] for mode in outer), plan.tree.elements[-1]], terms[0][2].mantissa.dtype)
+        for key, rows, term in terms:
+            total[(*key, rows)] += times_power_of_two(term.mantissa, term.exponent - top)
+        layout = [*outer, *plan.layouts[self._root.result]]
+        ordered = total.reshape([graph.sizes[mode] for mode in layout]).transpose([*map(layout.index, graph.output)])
+        tallies = [each.tally for each, _ in shares]
+        return Outcome(
+            Scaled(ordered.reshape(self.network.shape), top + self.network.exponent),
+            sum(tally.multiply_adds for tally in tallies),
+            sum(tally.sent_elements for tally in tallies) * plan.settings.element_bytes(plan.is_complex),
+            sum(tally.communication_seconds for tally in tallies) / len(tallies),
+        )

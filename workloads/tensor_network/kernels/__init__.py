@@ -1,0 +1,1 @@
+"""The product of two strided tensors, on a CPU and on a GPU."""

@@ -1,0 +1,92 @@
+"""An arena in host memory, and products on one core."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba.extending import get_cython_function_address
+
+from workloads.tensor_network.kernels.cpu_kernel import run_steps
+from workloads.tensor_network.kernels.product import LOWEST_SHIFT, NO_TOP, Call
+from workloads.tensor_network.kernels.tiling import tile
+from workloads.tensor_network.settings import Settings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class CpuKernels:
+    def __init__(self, elements: int, tensors: int, dtype: np.dtype, settings: Settings) -> None:
+        self._arena = _aligned(elements, dtype)
+        self._reals = self._arena.view(self._arena.real.dtype)
+        self._bits = self._reals.view(f"i{self._reals.itemsize}")
+        self._width = dtype.itemsize // self._reals.itemsize
+        self._tile_bytes = settings.cpu_tile_bytes
+        self._gemm = get_cython_function_address("scipy.linalg.cython_blas", f"{'sd'[self._reals.itemsize // 8]}gemm")
+        self._scratch, self._tables = _aligned(1, self._reals.dtype), np.empty((8, 1), np.int64)
+        self._factors = np.ones(3, self._reals.dtype)
+        self._exponents, self._tops = np.zeros((2, tensors), np.int32)
+        self.shifts = np.zeros(tensors, np.int64)
+
+    def write(self, offset: int, values: np.ndarray) -> None:
+        self._arena[offset : offset + len(values)] = values
+
+    def read(self, offset: int, count: int, tensor: int) -> tuple[np.ndarray, int]:
+        return self._arena[offset : offset + count], int(self._exponents[tensor])
+
+    def view(self, offset: int, count: int) -> "Tensor":
+        import torch
+
+        return torch.from_numpy(self._arena[offset : offset + count])
+
+    def view_tops(self) -> "Tensor":
+        import torch
+
+        return torch.from_numpy(self._tops)
+
+    def forget_tops(self, tensors: Sequence[int]) -> Callable[[], None]:
+        return functools.partial(self._tops.put, np.array(tensors, np.int64), NO_TOP)
+
+    def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
+        width, real = self._width, self._reals.dtype
+        steps: list[list[int]] = []
+        axes: list[tuple[int, ...]] = []
+        rows = 0
+        for call in calls:
+            tiling = tile(call.product, real.itemsize, width, self._tile_bytes)
+            a_run, b_run = tiling.runs
+            step = [*call.tensors, rows, rows := rows + len(call.rows), *tiling.shape]
+            step += [width * size for size in (tiling.a_row, tiling.c_row, a_run.extent, b_run.extent, *a_run[1:3])]
+            step.append(len(axes))
+            for group in (tiling.loops, *tiling.tables, (), ())[:5]:
+                axes += group
+                step.append(len(axes))
+            steps.append(step)
+            if tiling.scratch_reals(width) > len(self._scratch):
+                self._scratch = _aligned(tiling.scratch_reals(width), real)
+            if tiling.table_length > self._tables.shape[1]:
+                self._tables = np.empty((8, tiling.table_length), np.int64)
+        program = (
+            np.array(steps, np.int64),
+            np.array(axes, np.int64).reshape(-1, 4) * [1, width, width, width],
+            np.concatenate([call.rows for call in calls]),
+        )
+        state = self.shifts, self._exponents, self._tops, self._reals, self._bits
+        no_sign = self._bits.dtype.type(np.iinfo(self._bits.dtype).max)
+        constants = self._factors, no_sign, self._gemm, width, LOWEST_SHIFT[real.itemsize]
+        return lambda: run_steps(*program, *state, self._scratch, self._tables, *constants)
+
+    def now(self) -> float:
+        return time.perf_counter()
+
+    def seconds(self, start: float, end: float) -> float:
+        return end - start
+
+
+def _aligned(count: int, dtype: np.dtype) -> np.ndarray:
+    """Starts on a cache line."""
+    spare = np.empty(count * dtype.itemsize + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    return spare[start : start + count * dtype.itemsize].view(dtype)

@@ -1,0 +1,1 @@
+"""Contraction trees: finding, slicing and saving them."""

@@ -1,0 +1,1 @@
+"""From a tree to a plan: layouts, splits, buffers and predicted times."""

@@ -1,0 +1,37 @@
+"""The cost model: how long a device takes to multiply, and a group of them to communicate."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Rates are per device, and those of links are in one direction."""
+
+    name: str
+    kind: str  # "cpu" or "gpu"
+    single_flops_per_second: float
+    double_flops_per_second: float
+    memory_bytes_per_second: float
+    step_seconds: float  # to start one kernel
+    link_bytes_per_second: float  # inside a node
+    network_bytes_per_second: float  # between nodes
+    latency_seconds: float  # of one collective
+    devices_per_node: int
+
+    def compute_seconds(self, precision: str, flops: float, touched_bytes: float, launches: int = 1) -> float:
+        rate = self.single_flops_per_second if precision == "single" else self.double_flops_per_second
+        return launches * self.step_seconds + flops / rate + touched_bytes / self.memory_bytes_per_second
+
+    def transfer_seconds(self, group_size: int, sent_bytes: float, collectives: int = 1) -> float:
+        """For each device to send `sent_bytes`, spread evenly over the others of its group."""
+        far = max(group_size - self.devices_per_node, 0) / max(group_size - 1, 1)
+        slowest = max((1 - far) / self.link_bytes_per_second, far / self.network_bytes_per_second)
+        return collectives * self.latency_seconds + sent_bytes * slowest
+
+    def hidden_seconds(self, compute: float, transfer: float, pieces: int) -> float:
+        """What overlapping saves. A core moves its own data, so it saves nothing."""
+        return min(compute, transfer) * (1 - 1 / pieces) if self.kind == "gpu" else 0.0
+
+
+# Assumed, not measured: 30 TFLOP/s of GEMM, 80% of HBM3's 3.35 TB/s, NVLink's 450 GB/s, and 400 Gb/s of InfiniBand each.
+H100 = Machine("NVIDIA H100 80GB (assumed rates)", "gpu", 30e12, 30e12, 2.68e12, 20e-6, 450e9, 50e9, 30e-6, 8)

@@ -1,0 +1,152 @@
+"""A plan: everything that the executor does, and what it is predicted to cost."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from workloads.tensor_network.kernels.product import Product
+from workloads.tensor_network.paths.tree import Modes, Tree
+from workloads.tensor_network.planning.distribution import Choice
+from workloads.tensor_network.planning.machine import Machine
+from workloads.tensor_network.settings import Settings
+
+ONE = 0  # where the arena holds the number 1
+_TABLE_STEPS = 24
+
+
+@dataclass(frozen=True)
+class Step:
+    """One pair of one slice. Counts are over the devices of a group, and times are those of its slowest."""
+
+    operands: tuple[int, int]
+    result: int
+    choice: Choice
+    chunk: Modes
+    product: Product  # of one row and chunk
+    once: bool  # the same in every slice, so it is made once and kept
+    multiply_adds: int
+    moved_elements: int
+    compute_seconds: float
+    communication_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Groups of `group_size` devices take slices in turn. Each device has an arena of the same layout."""
+
+    tree: Tree
+    settings: Settings
+    machine: Machine
+    is_complex: bool
+    group_size: int
+    steps: Sequence[Step]
+    layouts: Mapping[int, Modes]  # each tensor's modes, outermost first, which starts with its split
+    offsets: Mapping[tuple[int, str], int]  # of (tensor, role): "", "gathered", "partial", "send0", "receive1", …
+    arena_elements: int
+    peak_memory_bytes: int
+
+    @property
+    def groups(self) -> int:
+        return self.settings.devices // self.group_size
+
+    @property
+    def rounds(self) -> int:
+        """The slices of the busiest group."""
+        return -(-self.tree.slices // self.groups)
+
+    def _total(self, name: str, steps: Sequence[Step]) -> Any:
+        once, each = (1, self.rounds) if "seconds" in name else (min(self.groups, self.tree.slices), self.tree.slices)
+        return sum(getattr(step, name) * (once if step.once else each) for step in steps)
+
+    def _costs(self, steps: Sequence[Step]) -> dict[str, Any]:
+        return {
+            "flops": self._total("multiply_adds", steps) * (8 if self.is_complex else 2),
+            "communicated_bytes": self._total("moved_elements", steps) * self.settings.element_bytes(self.is_complex),
+            "compute_seconds": self._total("compute_seconds", steps),
+            "communication_seconds": self._total("communication_seconds", steps),
+        }
+
+    @property
+    def multiply_adds(self) -> int:
+        """Over all devices and slices, with the small steps that every device of a group repeats."""
+        return self._total("multiply_adds", self.steps)
+
+    @property
+    def flops(self) -> int:
+        """Real operations: 2 for a real multiply-add and 8 for a complex one."""
+        return self._costs(self.steps)["flops"]
+
+    @property
+    def communicated_bytes(self) -> int:
+        """Of tensors, sent from one device to another."""
+        return self._costs(self.steps)["communicated_bytes"]
+
+    @property
+    def compute_seconds(self) -> float:
+        return self._total("compute_seconds", self.steps)
+
+    @property
+    def communication_seconds(self) -> float:
+        return self._total("communication_seconds", self.steps)
+
+    @property
+    def seconds(self) -> float:
+        return self.compute_seconds + self.communication_seconds
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The costliest steps in their order, the others, and the total, each over all slices."""
+        by_time = sorted(self.steps, key=lambda step: -step.compute_seconds - step.communication_seconds)
+        shown = {step.result for step in by_time[:_TABLE_STEPS]}
+        blank = {"result_elements": "", "split": "", "collectives": ""}
+        rows = [
+            {
+                "step": str(number),
+                "result_elements": self.tree.elements[step.result],
+                "split": " ".join(map(str, step.choice.split)),
+                "collectives": ", ".join(filter(None, (*step.choice.fetches, step.choice.finish))),
+                **self._costs([step]),
+            }
+            for number, step in enumerate(self.steps, 1)
+            if step.result in shown
+        ]
+        if others := by_time[_TABLE_STEPS:]:
+            rows.append({"step": f"{len(others)} others", **blank, **self._costs(others)})
+        return [*rows, {"step": "total", **blank, **self._costs(self.steps)}]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "devices": self.settings.devices,
+            "group_size": self.group_size,
+            "slices": self.tree.slices,
+            "predicted_seconds": self.seconds,
+            "flops": self.flops,
+            "communicated_bytes": self.communicated_bytes,
+            "peak_memory_bytes": self.peak_memory_bytes,
+        }
+
+    def __str__(self) -> str:
+        rows = self.rows()
+        cells = [list(rows[0]), *([v if isinstance(v, str) else f"{v:.3g}" for v in row.values()] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join(
+            [
+                f"{self.tree.slices:,} slice(s) on {self.groups:,} group(s) of {self.group_size:,} × {self.machine.name}",
+                *("  ".join(map(str.rjust, line, widths)) for line in cells),
+                f"predicted: {self.seconds:.3g} s, and a peak of {self.peak_memory_bytes:,} bytes on each device",
+            ]
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes JSON. Modes are numbered, and a step's figures are those of one slice."""
+        steps = [
+            {**vars(step), "choice": vars(step.choice), "product": vars(step.product)}
+            | {"layout": self.layouts[step.result]}
+            for step in self.steps
+        ]
+        parts = {"settings": self.settings, "machine": self.machine, "tree": self.tree}
+        content = self.summary() | {name: dataclasses.asdict(part) for name, part in parts.items()} | {"steps": steps}
+        Path(path).write_text(json.dumps(content))

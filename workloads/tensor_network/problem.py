@@ -1,0 +1,119 @@
+"""The [problem] table: which network, to what tolerance, in how much memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from workloads.contract import fingerprint
+from workloads.errors import BadInput
+from workloads.sizes import parse_bytes
+from workloads.tensor_network.network import MAX_TENSORS, Network
+from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
+from workloads.tensor_network.simplify import simplify
+from workloads.tensor_network.sources import cnf, dynamics, error_model, network_file, qasm, qsim
+from workloads.tensor_network.sources.circuit import amplitude_network
+from workloads.user_input import Table, parse_table
+
+_FORMATS = {".qasm": "qasm", ".qsim": "qsim", ".stim": "stim", ".dem": "stim", ".cnf": "cnf", ".dimacs": "cnf"}
+_FORMATS |= {".json": "json", ".txt": "qsim", "": "qsim"}
+_ALWAYS = {"file", "generator", "tree", "tolerance", "device_memory", "path_seconds"}
+_KEYS = {
+    "qasm": ("bitstring",),
+    "qsim": ("bitstring",),
+    "stim": ("bitstring", "parities"),
+    "cnf": (),
+    "json": ("arrays", "seed"),
+    "sycamore": ("rows", "columns", "cycles", "seed", "bitstring"),
+    "surface_code": ("distance", "rounds", "noise", "bitstring", "parities"),
+    "vertex_cover": ("variables", "seed"),
+    "ising": ("rows", "columns", "steps", "time_step", "coupling", "field", "observable"),
+}
+
+
+class ProblemTable(Table):
+    file: str | None = None
+    generator: Literal["sycamore", "surface_code", "vertex_cover", "ising"] | None = None
+    bitstring: str | None = None
+    arrays: str | None = None
+    tree: str | None = None
+    tolerance: float = Field(1e-4, gt=0)
+    device_memory: int | float | str | None = None
+    path_seconds: float = Field(30.0, ge=0)
+    seed: int = Field(0, ge=0)
+    rows: int = Field(4, ge=1, le=300)
+    columns: int = Field(4, ge=1, le=300)
+    cycles: int = Field(8, ge=0)
+    distance: int = Field(3, ge=2, le=25)
+    rounds: int = Field(2, ge=1, le=1000)
+    noise: float = Field(0.01, ge=0, le=0.5)
+    parities: Literal["auto", "fourier", "direct"] = "auto"
+    variables: int = Field(100, ge=3, le=100_000)
+    steps: int = Field(4, ge=0)
+    time_step: float = 0.25
+    coupling: float = 1.0
+    field: float = 1.0
+    observable: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    network: Network  # a JSON network as it is written, and any other simplified
+    tree: GivenTree | None
+    tolerance: float
+    device_memory: int | None
+    path_seconds: float
+    fingerprint: str
+
+
+def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
+    if isinstance(problem.get("bitstring"), int):
+        raise BadInput('[problem] bitstring is a number, which loses its leading zeros; quote it: bitstring = "0110"')
+    table = parse_table(ProblemTable, problem, "[problem]")
+    if (table.file is None) == (table.generator is None):
+        raise BadInput("[problem] needs either file, or generator (sycamore, surface_code, vertex_cover or ising)")
+    path = folder / Path(table.file or "").expanduser()
+    if not (kind := table.generator or _FORMATS.get(path.suffix.lower())):
+        raise BadInput(f"{path} is of no known format; its name should end in one of {' '.join(_FORMATS).strip()}")
+    if idle := sorted(table.model_fields_set - _ALWAYS - set(_KEYS[kind])):
+        takes = ", ".join(_KEYS[kind]) or "no keys of its own"
+        raise BadInput(f"[problem] {idle[0]} has no effect on {table.file or kind}, which takes {takes}; remove it")
+    memory = None if table.device_memory is None else parse_bytes(table.device_memory)
+    written = _network(kind, table, path, folder)
+    network = written if kind == "json" else simplify(written)
+    tree = None if table.tree is None else read_tree(folder / Path(table.tree).expanduser(), network)
+    # Computed arrays differ between machines in their last bits, so they are rounded; a file's arrays are not.
+    content = [(array if kind == "json" else array.round(10) + 0.0).tobytes() for array in written.arrays]
+    stated = table.model_dump(include={"noise", "tolerance", "path_seconds"})
+    identity = fingerprint(written.inputs, written.output, written.exponent, b"".join(content), tree, memory, stated)
+    return Problem(network, tree, table.tolerance, memory, table.path_seconds, identity)
+
+
+def _network(kind: str, table: ProblemTable, path: Path, folder: Path) -> Network:
+    gates = table.rows * table.columns * {"sycamore": 2 * table.cycles, "ising": 6 * table.steps}.get(kind, 0)
+    if gates > MAX_TENSORS:
+        raise BadInput(f"[problem] asks for about {gates:,} gates, and the limit is {MAX_TENSORS:,}")
+    match kind:
+        case "qasm":
+            return amplitude_network(qasm.read_qasm(path), table.bitstring)
+        case "qsim":
+            return amplitude_network(qsim.read_qsim(path), table.bitstring)
+        case "sycamore":
+            circuit = qsim.sycamore_like(table.rows, table.columns, table.cycles, table.seed)
+            return amplitude_network(circuit, table.bitstring)
+        case "stim":
+            return error_model.probability_network(error_model.read_error_model(path), table.bitstring, table.parities)
+        case "surface_code":
+            model = error_model.surface_code(table.distance, table.rounds, table.noise)
+            return error_model.probability_network(model, table.bitstring, table.parities)
+        case "cnf":
+            return cnf.counting_network(cnf.read_cnf(path))
+        case "vertex_cover":
+            return cnf.counting_network(cnf.vertex_covers(table.variables, table.seed))
+        case "ising":
+            angles = table.coupling * table.time_step, table.field * table.time_step
+            return dynamics.ising_network(table.rows, table.columns, table.steps, *angles, table.observable)
+    arrays = None if table.arrays is None else folder / Path(table.arrays).expanduser()
+    return network_file.read_network(path, arrays, table.seed)

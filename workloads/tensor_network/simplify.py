@@ -1,0 +1,112 @@
+"""Exact rewrites that shrink a network before its path is sought. They run on the host, in double precision."""
+
+import itertools
+import math
+from collections import defaultdict, deque
+from collections.abc import Hashable
+
+import numpy as np
+
+from workloads.tensor_network.network import Network, Scaled, Term, einsum
+
+_SMALL = 4096  # elements; larger tensors are work for the devices
+_NEIGHBOURS = 64  # looked at per index
+
+
+def simplify(network: Network) -> Network:
+    """Absorbs tensors that do not enlarge a neighbour, and drops indices that zeros pin or tie to another.
+
+    Tensors keep their order, which is often a good sweep.
+    """
+    return _Simplifier(network).run()
+
+
+class _Simplifier:
+    def __init__(self, network: Network) -> None:
+        self.output = network.output
+        self.sizes = network.size_dict
+        self.exponent = network.exponent
+        self.tensors: dict[int, tuple[Term, np.ndarray]] = {}
+        # Dictionaries, not sets: the order of strings in a set differs between processes.
+        self.holders: dict[Hashable, dict[int, None]] = defaultdict(dict)
+        self.queue: deque[int] = deque()
+        self.scalar = np.ones((), complex if network.is_complex else float)
+        for position, (term, array) in enumerate(zip(network.inputs, network.arrays, strict=True)):
+            self._put(position, term, array)
+
+    def run(self) -> Network:
+        while self.queue:
+            if (position := self.queue.popleft()) in self.tensors and self.tensors[position][1].size <= _SMALL:
+                _ = self._sum_alone(position) or self._use_zeros(position) or self._absorb(position)
+        kept = [self.tensors[position] for position in sorted(self.tensors)] or [((), np.ones(()))]
+        kept[0] = (kept[0][0], np.asarray(kept[0][1] * self.scalar))
+        return Network(tuple(term for term, _ in kept), self.output, tuple(array for _, array in kept), self.exponent)
+
+    def _put(self, position: int, term: Term, array: np.ndarray) -> None:
+        if len(distinct := tuple(dict.fromkeys(term))) < len(term):
+            term, array = distinct, einsum(distinct, (term, array))
+        if array.size <= _SMALL:
+            unit = Scaled(array if term else np.asarray(array * self.scalar)).normalized()
+            array, self.exponent = unit.mantissa, self.exponent + unit.exponent
+        if not term:
+            self.scalar = array
+            return
+        self.tensors[position] = (term, array)
+        for index in term:
+            self.holders[index][position] = None
+        self.queue.append(position)
+
+    def _take(self, position: int) -> tuple[Term, np.ndarray]:
+        for index in self.tensors[position][0]:
+            del self.holders[index][position]
+        return self.tensors.pop(position)
+
+    def _sum_alone(self, position: int) -> bool:
+        term = self.tensors[position][0]
+        kept = tuple(index for index in term if len(self.holders[index]) > 1 or index in self.output)
+        if kept != term:
+            self._put(position, kept, einsum(kept, self._take(position)))
+        return kept != term
+
+    def _use_zeros(self, position: int) -> bool:
+        term, array = self.tensors[position]
+        if not 0 < np.count_nonzero(array) <= array.size // 2:
+            return False
+        used = zip(term, np.nonzero(array), strict=True)
+        places = {index: values.tolist() for index, values in used if index not in self.output}
+        for index, values in places.items():
+            if len(set(values)) == 1:
+                for holder in list(self.holders[index]):
+                    old, tensor = self._take(holder)
+                    rest = tuple(other for other in old if other != index)
+                    self._put(holder, rest, np.asarray(tensor.take(values[0], old.index(index))))
+                return True
+        for first, second in itertools.combinations(places, 2):
+            if places[first] == places[second] and self.sizes[first] == self.sizes[second]:
+                for holder in list(self.holders[second]):
+                    old, tensor = self._take(holder)
+                    self._put(holder, tuple(first if index == second else index for index in old), tensor)
+                return True
+        return False
+
+    def _absorb(self, position: int) -> bool:
+        term, array = self.tensors[position]
+        nearby = {other: None for index in term for other in itertools.islice(self.holders[index], _NEIGHBOURS)}
+        options = []
+        for other in nearby:
+            other_term, other_array = self.tensors[other]
+            if other != position and other_array.size <= _SMALL:
+                kept = tuple(
+                    index
+                    for index in dict.fromkeys(term + other_term)
+                    if len(self.holders[index]) > (index in term) + (index in other_term) or index in self.output
+                )
+                size = math.prod(self.sizes[index] for index in kept)
+                if size <= max(array.size, other_array.size):
+                    options.append((size, abs(other - position), other, kept))
+        if not options:
+            return False
+        *_, other, kept = min(options)
+        home = position if array.size > self.tensors[other][1].size else other
+        self._put(home, kept, einsum(kept, self._take(position), self._take(other)))
+        return True
