@@ -1,1 +1,80 @@
-"""An autotuner for quantum HPC kernels."""
+"""An autotuner for quantum HPC kernels. The names in `__all__` are the whole public interface."""
+
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autotune import relay, sci, tensor_network
+    from autotune.contract_test import check_workload
+    from autotune.lookup import best
+    from autotune.search.sampler import BanditSampler
+    from autotune.tuning import tune
+    from runners.hardware import Hardware
+    from runners.rank import Rank
+    from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
+    from workloads.contract import Chart, Description, Effort, Inputs, Knob, Mark, Metric, Sample, Workload
+    from workloads.errors import BadInput, Infeasible, WrongAnswer
+
+__all__ = [
+    "BadInput",
+    "BanditSampler",
+    "Chart",
+    "Choice",
+    "Description",
+    "Effort",
+    "Hardware",
+    "Infeasible",
+    "Inputs",
+    "Integer",
+    "Knob",
+    "Mark",
+    "Metric",
+    "PowerOfTwo",
+    "Rank",
+    "Real",
+    "Sample",
+    "Workload",
+    "WrongAnswer",
+    "best",
+    "check_workload",
+    "relay",
+    "sci",
+    "tensor_network",
+    "tune",
+]
+
+_HOMES = {
+    "autotune.contract_test": "check_workload",
+    "autotune.lookup": "best",
+    "autotune.search.sampler": "BanditSampler",
+    "autotune.tuning": "tune",
+    "runners.hardware": "Hardware",
+    "runners.rank": "Rank",
+    "search_spaces.parameters": "Choice Integer PowerOfTwo Real",
+    "workloads.contract": "Chart Description Effort Inputs Knob Mark Metric Sample Workload",
+    "workloads.errors": "BadInput Infeasible WrongAnswer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'autotune' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names.split()), None)
+    return getattr(importlib.import_module(home), name) if home else importlib.import_module(f"autotune.{name}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+def _refuse_shadows() -> None:
+    """Our other packages have common names, and a script's own folder comes first on Python's path."""
+    for name in ("runners", "search_spaces", "workloads"):
+        spec = importlib.util.find_spec(name)
+        if spec and spec.origin and Path(spec.origin).resolve().parent.parent != Path(__file__).resolve().parent.parent:
+            raise ImportError(f"{spec.origin} hides qhpc-autotune's package {name!r}; rename it, or run python -P")
+
+
+_refuse_shadows()

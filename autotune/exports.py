@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.records import TrialRecord
+from autotune.records import TrialRecord, Winner
 
 UNFINISHED = "unfinished: it is still running, or its controller was killed"
 
@@ -26,6 +26,22 @@ def trial_json(trial: TrialRecord) -> dict[str, Any]:
         "metrics": dict(trial.metrics),
         "error": UNFINISHED if running else trial.error,
     }
+
+
+def winner_json(winner: Winner) -> dict[str, Any]:
+    """A finalist's `speedup` over the default is [estimate, low, high]."""
+    finalists = [
+        {
+            "parameters": dict(each.parameters),
+            "metrics": dict(each.metrics),
+            "role": each.role,
+            "default": each.is_default,
+            "speedup": each.gain and list(each.gain),
+        }
+        for each in winner.finalists
+    ]
+    summary = {"parameters": dict(winner.parameters), "metrics": dict(winner.metrics)}
+    return summary | {"verdict": list(winner.verdict), "finalists": finalists}
 
 
 def flat(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from search_spaces.parameters import Config
@@ -11,6 +12,10 @@ State = Literal["running", "complete", "pruned", "failed"]
 Cause = Literal[
     "out_of_memory", "infeasible", "wrong_answer", "error", "crash", "timeout", "no_objective", "interrupted"
 ]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class StudyRecord:
     problem_hash: str
     kernel_version: str
     identity: Mapping[str, str]  # part ("device", "problem", …): its value or hash. Equal identities resume.
-    definition: Mapping[str, Any]  # the study's tables as typed, with --set applied and no module path
+    definition: Mapping[str, Any]  # the study's tables as typed, with --set applied
     space: Mapping[str, Mapping[str, Any]]  # parameter: search_spaces.parameters.to_table; pinned ones included
     default: Config | None
     objectives: Mapping[str, Direction]  # several: a Pareto front
@@ -108,9 +113,9 @@ class Winner:
 class Attempt:
     """One try at a certificate, stored before its first shot and again when it ends."""
 
-    id: str  # unique across machines; it also names the stream of inputs
+    id: str  # unique across machines
     study_id: str
-    number: int  # from 1, per name, problem and device model
+    number: int  # from 1, per name, problem and device model; it also names the stream of inputs
     parameters: Config
     default: Config | None
     count: str  # the metric

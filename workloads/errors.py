@@ -17,6 +17,10 @@ class WrongAnswer(Exception):
     """This configuration ran and gave a wrong result. It costs the trial, and the workers live on."""
 
 
+class ProgramFailed(Exception):
+    """A program that the worker started failed. The arguments are the reason and the end of its output."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: its nearest right spelling, or else all of them."""
     spellings = {name.lower(): name for name in known}

@@ -1,1 +1,53 @@
-"""The `autotune` command."""
+"""The command line. Each command is a module here, which loads nothing heavy until it runs."""
+
+import signal
+import sys
+import time
+from types import FrameType
+
+import typer
+
+from autotune.cli import best, devices, measure, merge, new, report, run, trials, workloads
+from autotune.errors import Stopped, StudyFailed, Unmet
+from autotune.store.errors import StoreError
+from runners.errors import LaunchError
+from workloads.errors import BadInput
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+CLEANUP_SECONDS = 10
+_STATUSES = {BadInput: 2, Unmet: 3, StudyFailed: 1, StoreError: 1, LaunchError: 1}
+
+app = typer.Typer(
+    help="Find the fastest correct settings of a kernel on this hardware, and prove the winner.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (run, measure, best, trials, report, merge, new, workloads, devices):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+
+
+def main() -> None:
+    _stop_on_signals()
+    try:
+        app(prog_name="autotune")
+    except Stopped as stop:
+        print(f"Stopped by {signal.Signals(stop.signal_number).name}; the same command resumes.", file=sys.stderr)
+        sys.exit(128 + stop.signal_number)
+    except tuple(_STATUSES) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)))
+
+
+def _stop_on_signals() -> None:
+    stopped = -float("inf")
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        nonlocal stopped
+        if time.monotonic() - stopped > CLEANUP_SECONDS:  # a second signal must not cut the cleaning up short
+            stopped = time.monotonic()
+            raise Stopped(number)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop)

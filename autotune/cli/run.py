@@ -1,0 +1,79 @@
+"""`autotune run`: search, confirm, and print the winner."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autotune.cli.listing import note, print_table, printable, settings
+from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile, print_json
+
+if TYPE_CHECKING:
+    from autotune.controller.run import Result
+
+
+def run(
+    study: StudyFile,
+    trials: Annotated[int | None, typer.Option(help="The study's total, so a rerun tops up.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="This run's limit, finals included.")] = None,
+    name: Annotated[str | None, typer.Option(help="The study's name. Default: the file's stem.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start a new study instead of resuming.")] = False,
+    seed: Seed = None,
+    device: Device = "auto",
+    launcher: Launcher = "local",
+    changes: Changes = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Search, confirm the winner on new inputs, and write a report."""
+    from autotune.study.definition import parse_changes, read_study
+
+    definition = read_study(study, parse_changes(changes, trials=trials, minutes=minutes, seed=seed), name)
+
+    from autotune.cli.progress import ProgressBar
+    from autotune.controller.run import run_study
+    from autotune.errors import Stopped
+    from autotune.study.allocation import checked_launcher
+
+    with ProgressBar() as bar:
+        result = run_study(definition, db, checked_launcher(launcher, device), fresh, bar.show)
+    if as_json:
+        print_json(result.json())
+    else:
+        _print_winner(result)
+    if not isinstance(result.ending, Stopped) and (path := _write_report(result, db)):
+        (note if as_json else print)(f"Report: {path}")
+    if result.ending is not None:
+        raise result.ending
+
+
+def _print_winner(result: "Result") -> None:
+    if (winner := result.winner) is None:
+        return
+    goal, searched = result.study.goal, result.study.searched(winner.parameters)
+    print(printable(f"Best for {winner.name} on {winner.device}: {settings(searched)}"))
+    for sentence in winner.verdict:
+        print(printable(sentence))
+    if front := [each for each in winner.finalists if each.role in ("winner", "front") and len(goal.objectives) > 1]:
+        figures = [{name: each.metrics.get(name) for name in goal.objectives} for each in front]
+        shown = [settings(result.study.searched(each.parameters)) for each in front]
+        print_table([row | {"parameters": text} for row, text in zip(figures, shown, strict=True)])
+    if pinned := {name: value for name, value in winner.parameters.items() if name not in searched}:
+        print(f"Pinned: {settings(pinned)}")
+    print(f"Metrics: {settings(winner.metrics)}")
+
+
+def _write_report(result: "Result", db: str | None) -> Path | None:
+    """Beside a SQLite file, or else in the working folder. The results are stored by now, so a failure only warns."""
+    from autotune.report.page import write_report
+    from autotune.store.location import locate
+
+    file, stem = locate(db).path, re.sub(r"[^\w .+=,-]", "_", result.stored.study.name)[:60]
+    path = (file.parent if file else Path.cwd()) / f"{stem}.report.html"
+    try:
+        write_report([result.stored], path)
+    except OSError as error:
+        note(f"warning: the report cannot be written to {path}: {error.strerror}")
+        return None
+    return path

@@ -1,0 +1,85 @@
+"""`autotune workloads`: what can be tuned, and what comes back."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autotune.cli.listing import print_table, printable
+from autotune.cli.options import Device, Json, print_json
+from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from runners.hardware import Hardware
+
+
+def workloads(
+    name: Annotated[
+        str | None,
+        typer.Argument(help="A workload, or a study file for its problem. Default: all.", show_default=False),
+    ] = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """List the workloads' parameters and metrics."""
+    from autotune.study.allocation import checked_launcher
+    from workloads.registry import workload_names
+
+    hardware = checked_launcher("local", device).survey()
+    entries = []
+    for each in [name] if name else workload_names():
+        try:
+            entries.append(_entry(each, hardware))
+        except BadInput as error:
+            if name:
+                raise
+            entries.append({"workload": each, "summary": str(error), "parameters": [], "metrics": []})
+    if as_json:
+        print_json(entries)
+        return
+    for entry in entries:
+        print(printable(f"{entry['workload']}: {entry['summary']}"), end="\n\n")
+        for group in ("parameter", "metric"):
+            if rows := entry[f"{group}s"]:
+                print_table([{group: row.pop("name"), **row} for row in rows])
+                print()
+
+
+def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
+    import inspect
+
+    from autotune.study.definition import read_study
+    from autotune.study.goal import rate_names
+    from autotune.study.ranges import shown
+    from workloads.registry import find_workload
+
+    folder, problem = Path.cwd(), None
+    if name.lower().endswith(".toml"):
+        definition = read_study(Path(name), {})
+        name, folder, problem = str(definition.tables["workload"]), definition.folder, definition.tables["problem"]
+    kind = find_workload(name, folder)
+    entry = {"workload": name, "summary": (inspect.getdoc(kind) or "").partition("\n")[0]}
+    if (problem := kind.example if problem is None else problem) is None:
+        return entry | {"parameters": [], "metrics": []}
+    description = kind(problem, folder).describe(hardware)
+    parameters = [
+        {
+            "name": key,
+            "default": knob.default,
+            "auto": shown(knob.suggested),
+            "searched": knob.searched,
+            "help": knob.help,
+        }
+        for key, knob in description.knobs.items()
+    ]
+    metrics = [
+        {
+            "name": key,
+            "kind": metric.kind,
+            "better": metric.better,
+            "help": metric.help if key == count else f"from {count}",
+        }
+        for count, metric in description.metrics.items()
+        for key in (count, *rate_names(metric))
+    ]
+    return entry | {"parameters": parameters, "metrics": metrics}

@@ -1,0 +1,112 @@
+"""The test that every workload must pass, built-in or not."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from autotune.measuring.bench import Bench
+from autotune.records import SampleRecord
+from autotune.study.allocation import checked_launcher, take
+from autotune.study.binding import Study, bind_here
+from autotune.study.definition import define
+from search_spaces.parameters import Config
+from workloads.contract import Effort, Workload
+from workloads.registry import find_workload
+
+_UNITS = 64
+
+
+def check_workload(
+    workload: type[Workload] | str,
+    problem: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    folder: Path | str = ".",
+    device: str = "auto",
+    launcher: str = "local",
+) -> None:
+    """Measures the default configuration, changed by `parameters`, on real workers. Raises AssertionError at a breach.
+
+    `problem` defaults to the class's `example`, and its paths are relative to `folder`.
+    """
+    folder = Path(folder).absolute()
+    kind = find_workload(workload, folder) if isinstance(workload, str) else workload
+    tables = {"workload": workload, "problem": dict((kind.example or {}) if problem is None else problem)}
+    changes = {f"parameters.{name}": value for name, value in (parameters or {}).items()}
+    allocation = checked_launcher(launcher, device)
+    study = bind_here(define(tables, changes, kind.__name__, kind.__name__, folder), allocation)
+    _check_description(study)
+    config = study.default
+    _expect(config is not None, "there is no valid default configuration; give one as `parameters`")
+    assert config is not None
+    with allocation.team(take(allocation, study.ranks(config))) as team:
+        bench = Bench(study, team, 0, None)
+        first = bench.sample(config, "check", 0, Effort(stated=True))
+        _check_sample(study, first)
+        _expect(study.description.objective in first.metrics, "a sample lacks the objective, or it is not finite")
+        _check_sample(study, bench.sample(config, "check", 1, Effort()))
+        team.close()  # new workers get what was prepared, as after a fault or a resume
+        _check_same(study, first, bench.sample(config, "check", 0, Effort(stated=True)), "on equal inputs")
+        if any(metric.kind == "count" for metric in study.description.metrics.values()):
+            _check_counts(bench, config)
+
+
+def _check_description(study: Study) -> None:
+    description, again = study.description, study.recipe.make()
+    _expect(again.fingerprint == study.workload.fingerprint, "the fingerprint differs between two equal problems")
+    tuned = {name: (knob.default, knob.suggested) for name, knob in description.knobs.items()}
+    later = {name: (knob.default, knob.suggested) for name, knob in again.describe(study.hardware).knobs.items()}
+    _expect(tuned == later, "describe() gives other knobs when it is asked again")
+    for name, knob in description.knobs.items():
+        if knob.allowed is not None and knob.default is not None:
+            _expect(knob.default in knob.allowed, f"the default of {name} is not among its allowed values")
+    for name, metric in description.metrics.items():
+        for other in filter(None, (metric.out_of, metric.tie_breaker, metric.floor)):
+            _expect(other in description.metrics, f"the metric {name} names {other}, which is not declared")
+    for chart in description.charts:
+        json.dumps(asdict(chart))
+        if chart.kind in ("curve", "speedup", "plane"):
+            _expect(chart.x in description.knobs, f"the chart {chart.title!r} names no knob as its x")
+
+
+def _check_sample(study: Study, sample: SampleRecord) -> None:
+    declared = study.description.metrics
+    undeclared = [name for name in sample.metrics if name not in declared and not study.description.extra_metrics]
+    _expect(not undeclared, f"a sample has the undeclared metrics {undeclared}")
+    _expect(sample.units >= 1 and not sample.cut_short, "a sample has no units, or was cut short unasked")
+    for name, metric in declared.items():
+        if metric.kind == "count" and name in sample.metrics:
+            _expect(0 <= sample.metrics[name] <= sample.units, f"the count {name} lies outside 0 to the sample's units")
+        if name in sample.events:
+            events = set(sample.events[name])
+            _expect(len(events) == sample.metrics.get(name), f"the events of {name} do not add up to it")
+            _expect(events <= set(range(sample.units)), f"an event of {name} is not one of the sample's units")
+
+
+def _check_same(study: Study, first: SampleRecord, second: SampleRecord, when: str) -> None:
+    for name, metric in study.description.metrics.items():
+        # A sum is work done, which reuse saves; memory belongs to the process.
+        if metric.kind != "timing" and metric.pool == "mean" and name in first.metrics:
+            values = first.metrics[name], second.metrics.get(name, math.nan)
+            _expect(
+                math.isclose(*values, rel_tol=1e-6), f"{name} is no timing, but is {values[0]} and {values[1]} {when}"
+            )
+    _expect(first.events == second.events, f"the events differ {when}")
+
+
+def _check_counts(bench: Bench, config: Config) -> None:
+    plain = bench.sample(config, "check", 2, Effort(units=_UNITS))
+    _expect(plain.units == _UNITS, f"{_UNITS} units were asked for, and {plain.units} measured")
+    _check_sample(bench.study, plain)
+    for _ in range(2):
+        _check_same(
+            bench.study, plain, bench.sample(config, "check", 2, Effort(units=_UNITS, reuse=True)), "with reuse"
+        )
+
+
+def _expect(condition: bool, breach: str) -> None:
+    if not condition:
+        raise AssertionError(breach)

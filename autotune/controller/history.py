@@ -1,0 +1,74 @@
+"""A study's trials, in the store and in memory."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from autotune.records import SampleRecord, StudyRecord, TrialRecord, now
+from autotune.store.writer import Store
+from search_spaces.space import config_key
+
+SAME_FAILURES = 5
+MOST_KILLS = 3
+
+
+class History:
+    """Opening it closes the trials that a killed controller left running."""
+
+    def __init__(self, store: Store, record: StudyRecord) -> None:
+        self._store, self.record = store, record
+        self.trials: list[TrialRecord] = []  # as they ended
+        self.latest: dict[Hashable, TrialRecord] = {}  # per configuration; these count against `trials`
+        for trial in store.trials(record.id):
+            if trial.state == "running":
+                error = "interrupted: its controller was killed"
+                self.add(replace(trial, state="failed", cause="interrupted", error=error, finished=now()))
+            else:
+                self._remember(trial)
+
+    def add(self, trial: TrialRecord, samples: Sequence[SampleRecord] = ()) -> None:
+        self._store.finish_trial(self.record.id, trial, samples)
+        self._remember(trial)
+
+    def ranked(self) -> list[TrialRecord]:
+        """Those that met the requirements, best first."""
+        fit = [trial for trial in self.latest.values() if trial.scores and not trial.violation]
+        return sorted(fit, key=lambda trial: tuple(trial.scores))
+
+    def is_broken(self) -> bool:
+        """Whether nothing has run, and not merely because it is infeasible."""
+        trials = self.latest.values()
+        return not any(trial.scores for trial in trials) and any(trial.cause != "infeasible" for trial in trials)
+
+    def common_failure(self) -> TrialRecord | None:
+        """The last trial, if the study began with nothing but failures and the last five share their cause."""
+        if not self.is_broken():
+            return None
+        last = [trial for trial in self.latest.values() if trial.cause != "infeasible"][-SAME_FAILURES:]
+        causes = {(trial.cause, _without_figures(trial)) for trial in last}
+        return last[-1] if len(last) == SAME_FAILURES and len(causes) == 1 else None
+
+    def killed(self) -> list[TrialRecord]:
+        """Trials whose worker was killed from outside, which says nothing about their configuration."""
+        kills = Counter(config_key(trial.parameters) for trial in self.trials if _was_killed(trial))
+        return [trial for key, trial in self.latest.items() if _was_killed(trial) and kills[key] < MOST_KILLS]
+
+    def _remember(self, trial: TrialRecord) -> None:
+        self.trials.append(trial)
+        if trial.cause != "interrupted":
+            self.latest[config_key(trial.parameters)] = trial
+
+
+def _was_killed(trial: TrialRecord) -> bool:
+    return trial.cause == "crash" and bool(re.search(r"killed by SIG(KILL|TERM)|was lost", trial.error or ""))
+
+
+def _without_figures(trial: TrialRecord) -> str:
+    """A message often repeats the trial's own values."""
+    text = trial.error or ""
+    for value in trial.parameters.values():
+        if isinstance(value, str) and value:
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "", text)
+    figures, status = r"0x[0-9a-f]+|-?\d[\d.,]*(e[+-]?\d+)?", r"status \d+"
+    return re.sub(figures, "", text) + "".join(re.findall(status, text))

@@ -1,0 +1,123 @@
+"""The trial loop: a thread for each team, all fed from one search."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from autotune.controller.clock import Clock
+from autotune.controller.history import History
+from autotune.controller.siblings import outcome
+from autotune.measuring.bench import Bench, Failure, OutOfTime
+from autotune.racing.race import Heat, Race
+from autotune.records import TrialRecord, now
+from autotune.search.session import Proposal, Search
+from autotune.store.writer import Store
+from autotune.study.binding import Study
+
+log = logging.getLogger("autotune")
+
+
+class TrialLoop:
+    def __init__(
+        self,
+        study: Study,
+        store: Store,
+        history: History,
+        search: Search,
+        race: Race,
+        clock: Clock,
+        on_trial: Callable[[TrialRecord], None],
+    ) -> None:
+        self._study, self._store, self._history, self._search = study, store, history, search
+        self._race, self._clock, self._on_trial = race, clock, on_trial
+        self._turn = threading.Lock()  # for everything but measuring
+        self._catching_up = threading.Lock()
+        self._running = 0
+        self._working = any(trial.scores for trial in history.latest.values())
+        self._retries = [Proposal(trial.parameters, trial.proposer) for trial in history.killed()]
+
+    def run(self, benches: Sequence[Bench]) -> None:
+        with ThreadPoolExecutor(len(benches), "trials") as threads:
+            turns = [threads.submit(self._feed, bench) for bench in benches]
+            try:
+                # In slices, since another thread may take a signal whose handler runs in this one.
+                while (waited := wait(turns, 0.2, FIRST_EXCEPTION)).not_done:
+                    for turn in waited.done:
+                        turn.result()
+                for turn in turns:
+                    turn.result()
+            finally:
+                while not all(turn.done() for turn in turns):
+                    for bench in benches:
+                        bench.stop()
+                    wait(turns, 0.05)
+
+    def _feed(self, bench: Bench) -> None:
+        while not bench.stopped:
+            with self._turn:
+                deadline = self._clock.search_end(*self._race.closing_seconds())
+                if time.monotonic() >= deadline or (proposal := self._propose()) is None:
+                    return
+                self._running += 1
+            try:
+                bench.ready()
+                bench.check_company()
+                with self._catching_up:
+                    self._race.catch_up(bench, deadline)
+                self._trial(bench, proposal, deadline)
+            except (OutOfTime, Failure):  # the second only when the run is stopped
+                return
+
+    def _propose(self) -> Proposal | None:
+        history, wanted = self._history, self._study.definition.trials
+        if not self._working and history.common_failure():
+            return None
+        if (wanted is None or len(history.latest) + self._running < wanted) and (proposal := self._search.ask()):
+            return proposal
+        # Once the whole space is tried, only what an earlier run lost to a kill keeps the result from being certain.
+        if self._retries and (len(history.latest) + self._running < (wanted or 0) or self._search.ask() is None):
+            return self._retries.pop()
+        return None
+
+    def _trial(self, bench: Bench, proposal: Proposal, deadline: float) -> None:
+        with self._turn:
+            started = now()
+            number = self._store.start_trial(self._history.record.id, proposal.config, proposal.proposer, started)
+        heat = Heat(bench, proposal.config, number, deadline)
+        trial = TrialRecord(
+            number, "failed", proposal.config, proposal.proposer, started, environment=self._study.environment
+        )
+        try:
+            finish = self._race.run(heat)
+        except Failure as failure:
+            self._close(replace(trial, cause=failure.cause, error=failure.error, output=failure.output), heat)
+        except Exception as error:
+            reason = "the run's minutes were over" if isinstance(error, OutOfTime) else str(error)
+            self._close(replace(trial, cause="interrupted", error=f"interrupted: {reason}"), heat)
+            raise
+        else:
+            measured = replace(
+                trial,
+                state="pruned" if finish.pruned else "complete",
+                metrics=finish.metrics,
+                standard_errors=finish.standard_errors,
+                scores=finish.scores,
+                violation=finish.violation,
+            )
+            self._close(measured, heat)
+
+    def _close(self, trial: TrialRecord, heat: Heat) -> None:
+        trial = replace(trial, finished=now())
+        with self._turn:
+            self._running -= 1
+            self._history.add(trial, heat.samples)
+            if trial.cause == "interrupted":
+                return
+            if trial.scores:
+                self._working = True
+                self._race.observe(trial, heat.samples)
+            self._search.tell(trial.parameters, outcome(trial), trial.proposer)
+            self._on_trial(trial)

@@ -1,0 +1,105 @@
+"""A study among the others of its name: which one a run resumes, and what it inherits from the rest."""
+
+import logging
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from autotune.records import StudyRecord, TrialRecord, now
+from autotune.search.session import Guide, Outcome
+from autotune.store.writer import Store
+from autotune.study.binding import Study
+from search_spaces.parameters import Config, to_table
+from workloads.contract import Chart
+
+MOST_GUIDES = 5
+
+log = logging.getLogger("autotune")
+
+
+def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
+    """The newest stored study of this identity, or else a new one."""
+    name, identity = study.definition.name, study.identity
+    siblings = store.studies(name)
+    same = [sibling for sibling in siblings if sibling.identity == identity]
+    if same and not fresh:
+        return same[-1]
+    if same:
+        log.info(f"Starting a new study beside the earlier {name!r}, as --fresh asks.")
+    elif siblings:
+        changes = min((_changes(sibling, study) for sibling in reversed(siblings)), key=len)
+        log.info(f"Starting a new study beside the earlier {name!r}, since this differs: {', '.join(changes)}.")
+    record = _new_record(study)
+    store.add_study(record)
+    return record
+
+
+def outcome(trial: TrialRecord) -> Outcome:
+    return Outcome(trial.scores, trial.violation, trial.cause == "out_of_memory")
+
+
+def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:
+    """The trials of siblings that wanted the same. What failed on another device or problem may well run here."""
+    if not study.definition.search.warm_start or study.definition.search.sampler != "bandit":
+        return []
+    found: list[Guide] = []
+    for sibling in reversed(store.studies(record.name)):
+        alike = (sibling.workload, list(sibling.objectives.items())) == (
+            record.workload,
+            list(record.objectives.items()),
+        )
+        if alike and sibling.id != record.id and len(found) < MOST_GUIDES:
+            trials = [trial for trial in store.trials(sibling.id) if trial.finished and trial.cause != "interrupted"]
+            if sum(bool(trial.scores) for trial in trials) > 1:
+                found.append([(trial.parameters, outcome(trial)) for trial in trials])
+    if found:
+        log.info(f"Warm start: the ranking of {sum(map(len, found)):,} earlier trials guides the search.")
+    return found
+
+
+def holder(store: Store, study: Study, record: StudyRecord) -> Config | None:
+    """The reigning winner for this name, problem and device model, if it still fits the study."""
+    key = record.problem_hash, record.device
+    winners = [winner for winner in store.winners(record.name) if (winner.problem_hash, winner.device) == key]
+    if not winners or study.description.points is not None:  # a recorded table has no finals to join
+        return None
+    config = winners[-1].parameters
+    return config if config in study.space and study.space.active(config) == config else None
+
+
+def _changes(sibling: StudyRecord, study: Study) -> list[str]:
+    readable = ("workload", "device model", "device count", "kernel version")
+    return [
+        f"the {part} (was {sibling.identity.get(part)}, is {value})" if part in readable else f"the {part}"
+        for part, value in study.identity.items()
+        if sibling.identity.get(part) != value
+    ]
+
+
+def _new_record(study: Study) -> StudyRecord:
+    description, name = study.description, study.definition.name
+    charts = list(description.charts)
+    objective = next(iter(study.goal.objectives))
+    scales = "devices" in study.space.parameters and study.goal.metric(objective).kind == "timing"
+    if scales and not any(chart.kind == "speedup" for chart in charts):
+        charts.append(Chart("speedup", "Speed-up against device count", "devices", [objective]))
+    return StudyRecord(
+        id=uuid.uuid4().hex,
+        name=name,
+        workload=study.recipe.name,
+        device=study.hardware.device.model,
+        device_count=len(study.hardware.devices),
+        problem_hash=study.workload.fingerprint,
+        kernel_version=study.workload.kernel_version,
+        identity=study.identity,
+        definition=study.tables,
+        space={key: to_table(parameter) for key, parameter in study.space.parameters.items()},
+        default=study.default,
+        objectives=study.goal.objectives,
+        require=study.goal.require,
+        metrics={key: asdict(study.goal.metric(key)) for key in {**description.metrics, **study.goal.objectives}},
+        charts=[asdict(chart) for chart in charts],
+        snippet=(description.snippet or "parameters = {best}").replace("{best}", f"autotune.best({name!r})"),
+        environment=study.environment,
+        created=now(),
+    )

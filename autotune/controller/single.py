@@ -1,0 +1,39 @@
+"""Measuring one configuration, with no search and no store."""
+
+from typing import Any
+
+from autotune.errors import StudyFailed, Unmet
+from autotune.measuring.bench import Bench, Failure
+from autotune.measuring.pooling import pool
+from autotune.measuring.rates import ALPHA
+from autotune.study.allocation import take
+from autotune.study.binding import bind_here
+from autotune.study.definition import Definition
+from runners.launcher import Launcher
+from workloads.contract import Effort
+from workloads.errors import BadInput
+
+
+def measure_study(definition: Definition, launcher: Launcher) -> dict[str, Any]:
+    """The default configuration, on exactly the stated problem, as `measure --json` prints it."""
+    study = bind_here(definition, launcher)
+    if (config := study.ranges.default(study.space)) is None:
+        lacking = study.ranges.without_default(study.space)
+        raise BadInput(
+            f"{definition.origin}: there is no default for {', '.join(lacking)}; "
+            f"give each a value, as in --set {lacking[0]}={study.space.scales[lacking[0]].value(0)}"
+        )
+    for constraint in study.space.constraints:
+        if constraint.names <= config.keys() and not constraint.holds(config):
+            cure = study.description.constraints.get(constraint.text, "choose other values with --set")
+            raise BadInput(f"{definition.origin}: the configuration misses {constraint.text!r}; {cure}")
+    with launcher.team(take(launcher, study.ranks(config))) as team:
+        bench = Bench(study, team, definition.search.seed, None)
+        bench.ready()
+        bench.check_company()
+        try:
+            sample = bench.sample(config, "measure", 0, Effort(stated=True))
+        except Failure as failure:
+            raise (Unmet if failure.cause == "infeasible" else StudyFailed)(str(failure)) from None
+    metrics = pool([sample], study.goal, ALPHA)
+    return {"parameters": dict(config), "metrics": metrics, "device": study.hardware.device.model}

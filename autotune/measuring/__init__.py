@@ -1,0 +1,1 @@
+"""Taking samples on a team of workers, and pooling them."""

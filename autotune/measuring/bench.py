@@ -1,0 +1,167 @@
+"""A team of workers with the study's workload loaded, and every way in which a measurement on it can fail."""
+
+import logging
+import math
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from autotune.errors import StudyFailed
+from autotune.measuring import worker
+from autotune.records import Cause, SampleRecord, now
+from autotune.study.binding import Study
+from runners.errors import WorkerFailure
+from runners.meters import other_gpu_users
+from runners.team import Team
+from search_spaces.parameters import Config
+from workloads.contract import Effort, Inputs
+from workloads.errors import BadInput, Infeasible, ProgramFailed, WrongAnswer
+
+LOAD_SECONDS = 900.0  # loading compiles, so a short trial_timeout does not apply to it
+_STARTS = 3
+_CAUSES: dict[type[Exception], Cause] = {
+    Infeasible: "infeasible",
+    WrongAnswer: "wrong_answer",
+    MemoryError: "out_of_memory",
+}
+_EXPECTED = (*_CAUSES, ProgramFailed, BadInput)
+
+log = logging.getLogger("autotune")
+
+
+class Failure(Exception):
+    """This configuration gave no usable sample."""
+
+    def __init__(self, cause: Cause, error: str, output: str | None = None) -> None:
+        super().__init__(error)
+        self.cause, self.error, self.output = cause, error, output or None
+
+    def __str__(self) -> str:
+        return self.error + (f"\nThe end of its output:\n{self.output.rstrip()}" if self.output else "")
+
+
+class OutOfTime(Exception):
+    """The run's `minutes` are over."""
+
+
+class Bench:
+    def __init__(
+        self, study: Study, team: Team, seed: int, prepared: bytes | None, keep: Callable[[bytes], None] | None = None
+    ) -> None:
+        """`keep` is handed what `prepare` gives, if there is nothing `prepared` yet."""
+        self.study, self.team, self.seed, self.prepared, self._keep = study, team, seed, prepared, keep
+        self.stopped = False
+        self._loaded = False
+        self._warned: set[str] = set()
+
+    def stop(self) -> None:
+        """From any thread: ends the measurement under way, and refuses further ones."""
+        self.stopped = True
+        self.team.interrupt()
+
+    def ready(self) -> None:
+        """Starts the workers if they are not running."""
+        for tries_left in reversed(range(_STARTS)):
+            if self.stopped:
+                raise Failure("interrupted", "interrupted: the run was stopped")
+            if self._loaded and self.team.running:
+                return
+            try:
+                self._load()
+                return
+            except WorkerFailure as fault:
+                failure = self._failure(fault)
+                if failure.cause == "interrupted":
+                    raise failure from None
+                if not tries_left or fault.exception is not None or fault.cause == "timeout":
+                    raise StudyFailed(f"the workers could not load the workload: {failure}") from None
+
+    def check_company(self) -> None:
+        """Warns if another process is using one of the GPUs."""
+        if self.team.devices[0].kind == "gpu" and self.team.running:
+            with suppress(WorkerFailure):
+                for warning in filter(None, self.team.run(other_gpu_users, timeout=60)):
+                    self._warn(warning)
+
+    def sample(
+        self,
+        config: Config,
+        stream: str,
+        part: int,
+        effort: Effort,
+        trial: int | None = None,
+        deadline: float = math.inf,
+    ) -> SampleRecord:
+        """Raises Failure, or OutOfTime at `deadline`, which is on the monotonic clock."""
+        if time.monotonic() >= deadline:
+            raise OutOfTime
+        self.ready()
+        started, limit = time.monotonic(), self.study.definition.search.trial_timeout
+        try:
+            sample, *_ = self.team.run(
+                worker.measure,
+                dict(config),
+                Inputs(self.seed, stream, part),
+                effort,
+                ranks=self.study.ranks(config),
+                timeout=max(0.01, min(limit, deadline - started)),
+                expected=_EXPECTED,
+            )
+        except WorkerFailure as fault:
+            if fault.cause == "timeout" and deadline - started < limit:
+                raise OutOfTime from None
+            raise self._failure(fault) from None
+        except _EXPECTED as error:
+            raise self._failure(WorkerFailure("error", str(error), exception=error)) from None
+        for warning in sample.warnings:
+            self._warn(warning)
+        if not effort.stated and (missing := self.study.goal.missing(sample.metrics, timed=effort.units is None)):
+            name = missing[0]
+            reason = "is not a finite number" if name in sample.metrics else f"is not among {', '.join(sample.metrics)}"
+            raise Failure("no_objective", f"the metric {name} {reason}")
+        return SampleRecord(
+            id=uuid.uuid4().hex,
+            trial=trial,
+            parameters=config,
+            seed=self.seed,
+            stream=stream,
+            part=part,
+            metrics={name: value for name, value in sample.metrics.items() if math.isfinite(value)},
+            units=sample.units,
+            events=sample.events,
+            details=sample.details,
+            cut_short=sample.cut_short,
+            created=now(),
+            wall_seconds=time.monotonic() - started,
+        )
+
+    def _load(self) -> None:
+        self._loaded = False
+        timeout = max(LOAD_SECONDS, self.study.definition.search.trial_timeout)
+        if set(self.team.run(worker.make, self.study.recipe, timeout=timeout)) != {self.study.workload.fingerprint}:
+            self._warn("a file of the problem has changed since the run began, so its measurements may not compare")
+        if self.prepared is None:
+            self.prepared = self.team.run(worker.prepare)[0]
+            if self._keep is not None:
+                self._keep(self.prepared)
+        self.team.run(worker.load, self.prepared, timeout=timeout)
+        self._loaded = True
+
+    def _failure(self, fault: WorkerFailure) -> Failure:
+        error = fault.exception
+        if isinstance(error, BadInput):
+            raise BadInput(f"{self.study.definition.origin}: {error}") from None
+        if self.stopped:
+            return Failure("interrupted", "interrupted: the run was stopped")
+        if isinstance(error, ProgramFailed):
+            return Failure("error", *error.args)
+        for kind, cause in _CAUSES.items():
+            if isinstance(error, kind):
+                return Failure(cause, str(error) or "out of memory", fault.output)
+        return Failure(fault.cause, str(fault), fault.output)
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warned and len(self._warned) < 20:
+            self._warned.add(warning)
+            log.warning(warning)

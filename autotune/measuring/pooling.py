@@ -1,0 +1,45 @@
+"""One figure per metric from several samples."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from autotune.measuring.rates import rates
+from autotune.records import SampleRecord
+from autotune.study.goal import Goal
+
+
+def total_units(samples: Sequence[SampleRecord]) -> int:
+    return sum(sample.units for sample in samples)
+
+
+def pool(samples: Sequence[SampleRecord], goal: Goal, alpha: float | None = None) -> dict[str, float]:
+    """Rates get their upper bounds only with an `alpha`: on inputs that were tuned on, a bound means nothing."""
+    totals = {metric.out_of for metric in goal.metrics.values()}
+    pooled: dict[str, float] = {}
+    for name in dict.fromkeys(name for sample in samples for name in sample.metrics):
+        having = [sample for sample in samples if name in sample.metrics]
+        values, metric = [sample.metrics[name] for sample in having], goal.metric(name)
+        if metric.kind == "count" or metric.pool == "sum" or name in totals:
+            pooled[name] = sum(values)
+        elif metric.pool == "max" or min(values) == max(values):
+            pooled[name] = max(values)
+        else:
+            pooled[name] = statistics.fmean(values, [max(sample.units, 1) for sample in having])
+    for name, metric in goal.metrics.items():
+        if metric.kind == "count" and name in pooled and (units := total_units(samples)):
+            pooled |= rates(metric, pooled[name], units, alpha)
+    return pooled
+
+
+def standard_errors(samples: Sequence[SampleRecord], goal: Goal) -> dict[str, float]:
+    errors = {}
+    for name in samples[0].metrics if samples else ():
+        values = [sample.metrics[name] for sample in samples if name in sample.metrics]
+        if goal.metric(name).kind == "timing" and len(values) > 1:
+            errors[name] = statistics.stdev(values) / math.sqrt(len(values))
+    return errors
+
+
+def timings(metrics: dict[str, float], goal: Goal) -> dict[str, float]:
+    return {name: value for name, value in metrics.items() if goal.metric(name).kind == "timing"}

@@ -1,0 +1,58 @@
+"""What the tuner runs inside each worker."""
+
+import json
+import math
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+from autotune.measuring.recipe import Recipe
+from runners.rank import Rank
+from search_spaces.parameters import Config
+from workloads.contract import Effort, Inputs, Sample, Workload
+
+_workload: Workload | None = None  # a worker serves one study
+
+
+def make(rank: Rank, recipe: Recipe) -> str:
+    global _workload
+    _workload = recipe.make()
+    return _workload.fingerprint
+
+
+def prepare(rank: Rank) -> bytes:
+    assert _workload is not None
+    prepared = _workload.prepare(rank)
+    return prepared if rank.index == 0 else b""
+
+
+def load(rank: Rank, prepared: bytes) -> None:
+    assert _workload is not None
+    _workload.load(rank, prepared)
+
+
+def measure(rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample | None:
+    assert _workload is not None
+    sample = _workload.measure(rank, config, inputs, effort)
+    return _plain(sample) if rank.index == 0 else None
+
+
+def _plain(sample: Sample) -> Sample:
+    """With Python's own numbers, so that the controller needs none of the workload's libraries to read it."""
+    if not isinstance(sample, Sample):
+        raise TypeError(f"measure() must return an autotune.Sample, not {type(sample).__name__}")
+    return replace(
+        sample,
+        metrics={str(name): _number(value) for name, value in sample.metrics.items()},
+        units=int(sample.units),
+        events={name: [int(unit) for unit in units] for name, units in sample.events.items()},
+        details=json.loads(json.dumps(dict(sample.details), default=lambda value: value.tolist())),
+        warnings=list(sample.warnings),
+    )
+
+
+def _number(value: Any) -> float:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(value, Integral):
+        return int(value) if abs(int(value)) < 1e308 else math.inf
+    return float(value) if isinstance(value, Real) else math.nan

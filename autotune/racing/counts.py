@@ -1,0 +1,145 @@
+"""Racing on a rare count: duels with the leader on the same inputs, which double while the challenger keeps up."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from autotune.measuring.bench import Bench, Failure, OutOfTime
+from autotune.measuring.pooling import pool, standard_errors, timings
+from autotune.racing.ledger import Ledger, Tally
+from autotune.racing.race import Finish, Heat, Race
+from autotune.racing.timings import STREAM
+from autotune.records import SampleRecord, TrialRecord
+from autotune.study.binding import Study
+from autotune.study.goal import unmet
+from search_spaces.parameters import Config
+from workloads.contract import Effort
+
+TIE_WEIGHT = 10  # a tie-breaker that is a tenth higher than the rival's counts as one more event
+HOPELESS = 2.0  # times the rival's cost
+KEPT_SHARE = 1 / 3  # of the candidates on a rung
+SHORTLIST = 4
+
+
+class CountRace(Race):
+    """A score is the leader's plus the log of the cost relative to it, so that scores from all rungs compare."""
+
+    def __init__(self, study: Study, ledger: Ledger, keep: Callable[[Sequence[SampleRecord]], None]) -> None:
+        self._goal, self._ledger, self._keep = study.goal, ledger, keep
+        self._prunes = study.definition.search.sampler != "grid"
+        self._leaders: list[TrialRecord] = []  # each better than the one before
+        self._finished = 0
+
+    def catch_up(self, bench: Bench, deadline: float) -> None:
+        while self._leaders:
+            try:
+                self._reach(bench, self._leaders[-1].parameters, self._highest_rung(), deadline)
+                return
+            except Failure as failure:
+                if failure.cause == "interrupted":
+                    raise
+                self._leaders.pop()
+
+    def run(self, heat: Heat) -> Finish:
+        ledger, highest = self._ledger, self._highest_rung()
+        leader = self._leaders[-1] if self._leaders else None
+        ratio, pruned = 1.0, False
+        for rung in range(highest + 1):
+            rival = ledger.known(leader.parameters, rung) if leader else None
+            try:
+                if leader is None or rival is None:
+                    ledger.reach(heat, rung)
+                    continue
+                limits = self._limits(heat.config, leader.parameters, rival) if self._prunes else None
+                tally = ledger.reach(heat, rung, limits)
+            except OutOfTime:
+                if not rung:
+                    raise
+                pruned = True
+                break
+            ratio = self._ratio(heat.config, tally, leader.parameters, rival)
+            if tally.cut_short or (rung < highest and self._is_behind(ratio, rung, leader.parameters, rival)):
+                pruned = True
+                break
+        metrics = pool([*ledger.samples(heat.config), *(s for s in heat.samples if s.cut_short)], self._goal)
+        timed = []
+        if self._goal.is_timed:  # a requirement on speed, for which only whole timings count
+            timed = [] if pruned else [heat.take(STREAM, part, Effort()) for part in range(3)]
+            metrics = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}
+            metrics |= timings(pool(timed, self._goal), self._goal)
+        violation = sum(unmet(self._goal.other_requirements, heat.config, metrics).values())
+        score = (leader.scores[0] if leader else 0.0) + math.log(ratio)
+        return Finish([score], metrics, pruned, violation, standard_errors(timed, self._goal))
+
+    def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
+        self._finished += 1
+        leads = not self._leaders or trial.scores[0] < self._leaders[-1].scores[0]
+        if leads and trial.state == "complete" and not trial.violation:
+            self._leaders.append(trial)
+
+    def closing_seconds(self) -> tuple[float, float]:
+        if not self._leaders:
+            return 0.0, 0.0
+        ledger = self._ledger
+        units = ledger.units(ledger.top)
+        return 0.0, ledger.seconds_per_unit(self._leaders[-1].parameters) * (
+            SHORTLIST * units + 2 * min(units, max(0, ledger.terms.units - units))
+        )
+
+    def ranking(self, bench: Bench, shortlist: Sequence[Config], deadline: float) -> list[Config]:
+        """Best first. All get the stated units; where the certificate is larger, the better half get as many again."""
+        ledger, field = self._ledger, list(shortlist)
+        dropped: list[Config] = []
+        rungs = [ledger.top, ledger.top + 1] if ledger.terms.units > ledger.units(ledger.top) else [ledger.top]
+        with suppress(OutOfTime):
+            for rung in rungs:
+                if len(field) > 1:
+                    field = self._sorted(bench, field, rung, deadline)
+                    field, dropped = field[: (len(field) + 1) // 2], field[(len(field) + 1) // 2 :] + dropped
+        return field + dropped
+
+    def _sorted(self, bench: Bench, field: list[Config], rung: int, deadline: float) -> list[Config]:
+        """The first that can be measured is the yardstick. Those that fail are left out."""
+        ratios: list[tuple[float, Config]] = []
+        for config in field:
+            with suppress(Failure):
+                if not ratios:
+                    yardstick, rival = config, self._reach(bench, config, rung, deadline)
+                tally = self._reach(bench, config, rung, deadline, self._limits(config, yardstick, rival))
+                ratios.append((self._ratio(config, tally, yardstick, rival), config))
+        return [config for _, config in sorted(ratios, key=lambda pair: pair[0])]
+
+    def _reach(
+        self, bench: Bench, config: Config, rung: int, deadline: float, limits: dict[str, float] | None = None
+    ) -> Tally:
+        heat = Heat(bench, config, deadline=deadline)
+        try:
+            return self._ledger.reach(heat, rung, limits)
+        finally:
+            self._keep(heat.samples)
+
+    def _highest_rung(self) -> int:
+        """It rises with the number of trials: the early ones are mostly poor, and poor ones are slow."""
+        top = self._ledger.top
+        return min(top, (self._finished + 1).bit_length() - 1) if self._prunes else top
+
+    def _is_behind(self, ratio: float, rung: int, leader: Config, rival: Tally) -> bool:
+        peers = [self._ratio(config, tally, leader, rival) for config, tally in self._ledger.all_at(rung)]
+        return self._prunes and ratio > 1 and sum(peer < ratio for peer in peers) >= KEPT_SHARE * len(peers)
+
+    def _ties_compare(self, config: Config, other: Config, rival: Tally) -> bool:
+        return rival.tie > 0 and all(config.get(n) == other.get(n) for n in self._ledger.metric.tie_breaker_within)
+
+    def _ratio(self, config: Config, tally: Tally, other: Config, rival: Tally) -> float:
+        scale = rival.units / max(tally.units, 1)
+        tie = scale * tally.tie / rival.tie if self._ties_compare(config, other, rival) else 1.0
+        ratio = (scale * tally.count + TIE_WEIGHT * tie) / (rival.count + TIE_WEIGHT)
+        return max(ratio, HOPELESS if tally.cut_short else 1e-3)
+
+    def _limits(self, config: Config, other: Config, rival: Tally) -> dict[str, float]:
+        """The totals at which either the count or the tie-breaker makes `config` hopeless."""
+        cost = HOPELESS * (rival.count + TIE_WEIGHT)
+        limits = {self._ledger.terms.count: cost - TIE_WEIGHT}
+        if self._ledger.metric.tie_breaker and self._ties_compare(config, other, rival):
+            limits[self._ledger.metric.tie_breaker] = rival.tie * cost / TIE_WEIGHT
+        return limits

@@ -1,0 +1,67 @@
+"""The size and confidence of a certificate, and what they let a search foresee."""
+
+import bisect
+from dataclasses import dataclass
+from typing import Self
+
+from autotune.measuring.rates import ALPHA, lower_bound, rates
+from autotune.study.binding import Study
+from autotune.study.goal import Goal, unmet
+from search_spaces.parameters import Config
+from workloads.errors import BadInput
+
+_MOST_UNITS = 10**15
+_BENEFIT_OF_DOUBT = 0.1  # the chance that a candidate at the very limit is dropped on too few units
+
+
+@dataclass(frozen=True)
+class Terms:
+    goal: Goal
+    count: str
+    number: int  # of the attempt
+    units: int
+    alpha: float
+
+    @classmethod
+    def of(cls, study: Study, number: int) -> Self:
+        """Each attempt may be wrong half as often as the one before, so trying again cannot buy a pass."""
+        assert study.goal.count is not None
+        asked, alpha = study.definition.search.confirm_shots, ALPHA / 2 ** min(number - 1, 40)
+        needed = cls(study.goal, study.goal.count, number, 1, alpha).needed_units
+        return cls(study.goal, study.goal.count, number, asked or max(needed, study.description.units), alpha)
+
+    @property
+    def noun(self) -> str:
+        return self.goal.metric(self.count).out_of or "units"
+
+    @property
+    def confidence(self) -> str:
+        return f"{100 * (1 - self.alpha):.12g}%"
+
+    @property
+    def needed_units(self) -> int:
+        """The fewest with which a count of zero meets the requirements."""
+        units = bisect.bisect(range(1, _MOST_UNITS), False, key=lambda units: not self.unmet({}, 0, units)) + 1
+        return units if units < _MOST_UNITS else 1
+
+    def check(self) -> None:
+        if self.units < self.needed_units:
+            later = f", the level of attempt {self.number}," if self.number > 1 else ""
+            raise BadInput(
+                f"[search] confirm_shots = {self.units:,} is too few: {' and '.join(self.unmet({}, 0, self.units))} "
+                f"at {self.confidence}{later} needs {self.needed_units:,} {self.noun} even with no {self.count}; "
+                f"set confirm_shots = {self.needed_units} or more, or relax the bound"
+            )
+
+    def unmet(self, config: Config, count: float, units: int) -> dict[str, float]:
+        metrics = {self.count: count, **rates(self.goal.metric(self.count), count, units, self.alpha)}
+        return unmet(self.goal.count_requirements, config, metrics)
+
+    def foreseen(self, config: Config, count: float, seen: int, *, hopeful: bool) -> float:
+        """How far a certificate would miss, going by `count` in `seen` units. `hopeful` takes a low estimate."""
+        rate = lower_bound(count, seen, _BENEFIT_OF_DOUBT) if hopeful else count / max(seen, 1)
+        expected = max(rate * self.units, count if seen <= self.units else 0)
+        return sum(self.unmet(config, expected, self.units).values())
+
+    def hopeless_count(self, config: Config, seen: int) -> int:
+        return bisect.bisect(range(seen + 1), False, key=lambda n: self.foreseen(config, n, seen, hopeful=True) > 0)

@@ -1,0 +1,33 @@
+"""The hardware that a study runs on."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from runners.errors import LaunchError
+from runners.hardware import Device, Hardware
+from runners.launcher import Launcher
+from workloads.errors import BadInput
+
+
+def checked_launcher(name: str, device: str) -> Launcher:
+    """One that knows its hardware. What stands in the way is for the user to change."""
+    try:
+        launcher = Launcher(name, device)
+        launcher.survey()
+    except LaunchError as error:
+        raise BadInput(str(error)) from None
+    return launcher
+
+
+def take(launcher: Launcher, count: int) -> Sequence[Device]:
+    try:
+        return launcher.take(count)
+    except LaunchError as error:
+        raise BadInput(f"{error}; lower devices in [parameters], or parallel in [search]") from None
+
+
+def environment(hardware: Hardware) -> dict[str, Any]:
+    """What every study, trial and winner records of the machine."""
+    host = {name: value for name, value in asdict(hardware).items() if name != "devices"}
+    return {"device": hardware.device.model, "devices": len(hardware.devices), "driver": hardware.device.driver, **host}

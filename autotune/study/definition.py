@@ -1,0 +1,151 @@
+"""A study as its user wrote it: a TOML file or the same tables from Python, with changes applied."""
+
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from workloads.errors import BadInput, suggest
+from workloads.user_input import Table, parse_table, read_text
+
+MAX_STUDY_BYTES = 2**22
+MAX_NESTING = 32
+MAX_NAME_CHARACTERS = 200
+DEFAULT_TRIALS = 40
+
+
+class SearchTable(Table):
+    trials: int | None = Field(None, ge=1)
+    minutes: float | None = Field(None, gt=0, le=1e6)
+    trial_timeout: float = Field(600.0, gt=0, le=1e6)
+    sampler: Literal["bandit", "tpe", "random", "grid"] = "bandit"
+    seed: int = Field(0, ge=0, lt=2**63)
+    warm_start: bool = True
+    parallel: int = Field(1, ge=1, le=1024)
+    confirm_shots: int | None = Field(None, ge=1, le=10**15)
+
+
+class ObjectiveTable(Table):
+    maximize: str | list[str] = []
+    minimize: str | list[str] = []
+    require: str | list[str] = []
+
+
+class _StudyTable(Table):
+    workload: Any
+    problem: dict[str, Any] = {}
+    parameters: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    objective: dict[str, Any] = {}
+    search: dict[str, Any] = {}
+
+
+TABLES = ("problem", "parameters", "defaults", "objective", "search")
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    origin: str  # what messages call it
+    folder: Path
+    tables: Mapping[str, Any]  # all of TABLES, and "workload": a name, or from Python a class or a function
+    objective: ObjectiveTable
+    search: SearchTable
+    search_suggested: bool  # it had no [parameters] table
+
+    @property
+    def trials(self) -> int | None:
+        """None where only the time or the space's end stops the search."""
+        search = self.search
+        return search.trials or (None if search.minutes or search.sampler == "grid" else DEFAULT_TRIALS)
+
+
+@contextmanager
+def naming(origin: str) -> Iterator[None]:
+    """Puts `origin` before the message of any bad input."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{origin}: {error}") from None
+
+
+def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) -> Definition:
+    text = read_text(path, MAX_STUDY_BYTES)
+    try:
+        tables = tomllib.loads(text)
+    except ValueError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise BadInput(f"{path} is nested more than {MAX_NESTING} deep") from None
+    return define(tables, changes, path.stem if name is None else name, str(path), path.absolute().parent)
+
+
+def define(tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, origin: str, folder: Path) -> Definition:
+    """`changes` has keys such as "problem.noise"; one with no table is a parameter."""
+    with naming(origin):
+        if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_CHARACTERS:
+            raise BadInput(f"{name!r} cannot be a study's name; use 1 to {MAX_NAME_CHARACTERS} printable characters")
+        _refuse_misplaced(tables)
+        study = parse_table(_StudyTable, tables, "the study")
+        changed = {"workload": study.workload} | {table: dict(getattr(study, table)) for table in TABLES}
+        for key, value in changes.items():
+            _change(changed, key, value)
+        _check_nesting(changed, 0)
+        objective = parse_table(ObjectiveTable, changed["objective"], "[objective]")
+        search = parse_table(SearchTable, changed["search"], "[search]")
+    return Definition(name, origin, folder, changed, objective, search, "parameters" not in tables)
+
+
+def parse_changes(texts: Sequence[str] | None, **search: Any) -> dict[str, Any]:
+    """From a command line's `--set` options, and its flags for [search]."""
+    flags = {f"search.{key}": value for key, value in search.items() if value is not None}
+    return dict(map(_parse_change, texts or ())) | flags
+
+
+def _parse_change(text: str) -> tuple[str, Any]:
+    """One `--set key=value`. The value is TOML where it can be, and otherwise text."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals and value):
+        raise BadInput(f"--set {text} should read key=value, as in legs=20 or problem.noise=0.002")
+    if key == "problem.bitstring":  # 0110 is no TOML and 1001 would be a number
+        return key, value.strip("'\"")
+    try:
+        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
+    except (ValueError, RecursionError) as error:
+        if value[0] in "[{":
+            raise BadInput(f"--set {key}: {value[:80]} is not a TOML list or table: {error}") from None
+        return key, value
+
+
+def _change(tables: dict[str, Any], key: str, value: Any) -> None:
+    table, _, rest = key.partition(".") if "." in key else ("parameters", "", key)
+    path = rest.split(".") if table == "problem" else [rest]
+    if table not in TABLES:
+        raise BadInput(f"{key} names no table; {suggest(table, TABLES)}")
+    target = tables[table]
+    for step in path[:-1]:
+        if not isinstance(inner := target.get(step, {}), dict):
+            raise BadInput(f"{key} cannot be set, since {step} is not a table; set {step} as a whole")
+        target[step] = target = dict(inner)
+    target[path[-1]] = value
+
+
+def _refuse_misplaced(tables: Mapping[str, Any]) -> None:
+    for heading, model in (("search", SearchTable), ("objective", ObjectiveTable)):
+        if stray := tables.keys() & model.model_fields.keys():
+            raise BadInput(f"{min(stray)} belongs under [{heading}]; move it there")
+    for heading, table in tables.items():
+        if "workload" not in tables and isinstance(table, dict) and "workload" in table:
+            raise BadInput(f"workload stands under [{heading}]; move it above the first table")
+
+
+def _check_nesting(value: Any, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise BadInput(f"the study is nested more than {MAX_NESTING} deep")
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_nesting(inner, depth + 1)

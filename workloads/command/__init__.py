@@ -1,0 +1,3 @@
+"""Any program as a workload."""
+
+KERNEL_VERSION = "1"

@@ -1,0 +1,127 @@
+"""The command workload."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from runners.children import run_child, team_share
+from runners.failures import how_it_ended
+from runners.hardware import Hardware
+from runners.rank import Rank
+from search_spaces.parameters import Config
+from workloads.command import KERNEL_VERSION
+from workloads.command.template import Template
+from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload, fingerprint
+from workloads.errors import BadInput, ProgramFailed
+from workloads.user_input import Table, parse_table, reading
+
+_SHOWN_CHARACTERS = 2000
+
+
+class ProblemTable(Table):
+    command: list[str | int | float] = Field(min_length=1)
+    env: dict[str, str | int | float] = {}
+    cwd: str = "."
+
+
+class CommandWorkload(Workload):
+    """Any program, run with no shell. A JSON object on its last line of output gives its metrics."""
+
+    kernel_version = KERNEL_VERSION
+    example: ClassVar[Mapping[str, Any]] = {"command": [sys.executable, "-c", "print()"]}
+
+    def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
+        super().__init__(problem, folder)
+        if isinstance(problem.get("command"), str):
+            raise BadInput('[problem] command is a list of words, since no shell reads it: ["python", "bench.py"]')
+        table = parse_table(ProblemTable, problem, "[problem]")
+        self._words = [Template(str(word)) for word in table.command]
+        self._env = {name: Template(str(value)) for name, value in table.env.items()}
+        self._names = list(dict.fromkeys(n for each in (*self._words, *self._env.values()) for n in each.names))
+        self._cwd = folder / Path(table.cwd).expanduser()
+        if not os.path.isdir(self._cwd):
+            raise BadInput(f"[problem] cwd = {table.cwd!r}: there is no folder {self._cwd}")
+        if unusable := [name for name in table.env if not name or "=" in name]:
+            raise BadInput(f"[problem] env cannot have a variable called {unusable[0]!r}")
+        self._check_program()
+        self.fingerprint = fingerprint(problem, [_digest(file) for file in self._named_files()])
+
+    def describe(self, hardware: Hardware) -> Description:
+        return Description(
+            knobs={},
+            metrics={
+                "seconds": Metric("timing", help="the program's wall time, unless it prints its own"),
+                "peak_memory_bytes": Metric("timing", pool="max", help="resident, of its largest process"),
+            },
+            objective="seconds",
+            ranks=sum(device.host == hardware.device.host for device in hardware.devices),
+            required=[name for name in self._names if name != "seed"],
+            takes_extra=lambda pinned: True,
+            extra_metrics=True,
+            snippet="parameters = {best}",
+        )
+
+    def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        share = team_share(rank)  # the other ranks only hold their devices for the program
+        if rank.index:
+            return Sample({})
+        values = {"seed": inputs.entropy, **config}
+        words = [word for template in self._words if (word := template.fill(values)) is not None]
+        env = {name: text for name, template in self._env.items() if (text := template.fill(values)) is not None}
+        try:
+            finished = run_child(words, env, self._cwd, share=share)
+        except OSError as error:
+            raise ProgramFailed(f"{words[0]} cannot be started: {error.strerror or error}", "") from None
+        output = "\n".join(text[-_SHOWN_CHARACTERS:].strip() for text in (finished.stdout, finished.stderr)).strip()
+        if finished.status:
+            reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
+            raise ProgramFailed(f"the command {how_it_ended(finished.status)}{reason}", output)
+        ours = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes}
+        unused = [name for name in config if name not in self._names]
+        warnings = [f"the command never sees {name}; put {{{name}}} into a word or into env" for name in unused]
+        return Sample(ours | _printed_metrics(finished.stdout, output), warnings=warnings)
+
+    def _check_program(self) -> None:
+        program, search = self._words[0].fill({}), self._env.get("PATH")
+        if program is None or search is not None:
+            return
+        if not shutil.which(self._cwd / program if "/" in program else program):
+            cure = "check its path and that it is executable"
+            if " " in program:
+                cure = "give each word of the command as a text of its own"
+            elif "/" not in program and os.path.isfile(self._cwd / program):
+                cure = f"write ./{program}, or name its interpreter first"
+            raise BadInput(f"[problem] command: there is no program {program!r}; {cure}")
+
+    def _named_files(self) -> Iterator[Path]:
+        for template in (*self._words, *self._env.values()):
+            if word := template.fill({}):
+                names = dict.fromkeys((word, word.rpartition("=")[2]))  # also --input=FILE
+                yield from (self._cwd / name for name in names if os.path.isfile(self._cwd / name))
+
+
+def _digest(file: Path) -> str:
+    with reading(file, limit_bytes=2**62), file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _printed_metrics(stdout: str, output: str) -> dict[str, Any]:
+    """What is no number counts as NaN, so that it never lets our figure of that name stand in for it."""
+    line = stdout.strip().rpartition("\n")[2].strip().removeprefix("\ufeff")
+    if not line.startswith("{"):
+        if line.endswith("}") and '"' in stdout:
+            raise ProgramFailed("its output ends in part of a JSON object; print the object alone on one line", output)
+        return {}
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise ProgramFailed(
+            f"the last line of its output is not a JSON object ({error}): {line[:200]}", output
+        ) from None

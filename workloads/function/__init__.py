@@ -1,0 +1,1 @@
+"""A plain Python function as a workload."""

@@ -1,0 +1,49 @@
+"""Finding a workload by the name that a study gives it."""
+
+import importlib
+import inspect
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from workloads.contract import Workload
+from workloads.errors import BadInput, suggest
+from workloads.user_code import load_object
+
+ENTRY_POINTS = "qhpc_autotune.workloads"
+BUILT_IN = {
+    "relay": "RelayWorkload",
+    "tensor_network": "TensorNetworkWorkload",
+    "sci": "SciWorkload",
+    "replay": "ReplayWorkload",
+    "command": "CommandWorkload",
+}
+
+
+def workload_names() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+
+
+def find_workload(name: str, folder: Path) -> type[Workload]:
+    """A built-in, an installed entry point, or "module:Class" from `folder` or the installed packages."""
+    if name in BUILT_IN:
+        found = getattr(importlib.import_module(f"workloads.{name}.adapter"), BUILT_IN[name])
+    elif ":" in name:
+        found = load_object(name, folder)
+    elif points := entry_points(group=ENTRY_POINTS, name=name):
+        found = points[name].load()
+    else:
+        raise BadInput(f"there is no workload {name!r}; {suggest(name, workload_names())}")
+    return checked_workload(found, name)
+
+
+def checked_workload(found: object, name: str) -> type[Workload]:
+    if not (inspect.isclass(found) and issubclass(found, Workload)):
+        raise BadInput(f"{name} is not a workload; make it a subclass of autotune.Workload")
+    if inspect.isabstract(found):
+        raise BadInput(f"{name} lacks {' and '.join(sorted(found.__abstractmethods__))}; add the missing method")
+    return found
+
+
+def kernel_version(name: str) -> str | None:
+    """A built-in's version, without loading the workload."""
+    return importlib.import_module(f"workloads.{name}").KERNEL_VERSION if name in BUILT_IN else None
