@@ -1,0 +1,3 @@
+"""A recorded table as a workload."""
+
+KERNEL_VERSION = "1"

@@ -1,0 +1,101 @@
+"""Kernel Tuner's cache files, and results in the T4 format."""
+
+import json
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from search_spaces.parameters import Value
+from workloads.errors import BadInput, suggest
+from workloads.replay.recording import TIME, Row, measured, milliseconds_per, time_factor
+
+_ERRORS = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
+_OLD_ERROR_TIME = 1e20  # what early versions of Kernel Tuner recorded for a failure
+
+
+def json_rows(text: str, metrics: Sequence[str] | None) -> Iterator[Row]:
+    document = _parse(text.strip())
+    if "cache" in document:
+        return _cache_rows(document, metrics)
+    if "results" in document:
+        return _t4_rows(document, metrics)
+    raise BadInput('it has neither "cache", as a Kernel Tuner cache does, nor "results", as a T4 file does')
+
+
+def _parse(text: str) -> dict[str, Any]:
+    # Kernel Tuner closes its cache only when a run ends well.
+    unclosed = '"cache"' in text and text.endswith((",", "{"))
+    try:
+        return json.loads(text.removesuffix(",") + "}}" if unclosed else text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"line {error.lineno} is not JSON ({error.msg}); the file may be cut short") from None
+    except (RecursionError, ValueError):
+        raise BadInput("it nests too deeply, or has a number with thousands of digits") from None
+
+
+def _cache_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iterator[Row]:
+    names = _part(document, "tune_params_keys", list, "the file")
+    wanted = metrics or _objectives(document.get("objective"))
+    for key, entry in _part(document, "cache", dict, "the file").items():
+        place = f"the entry {key!r}"
+        config = {str(name): _value(_part(entry, str(name), object, place)) for name in names}
+        if error := next((value for value in entry.values() if isinstance(value, str) and value in _ERRORS), None):
+            yield Row(config, {}, place, error)
+        else:
+            yield _row(config, {name: (figure, "") for name, figure in entry.items()}, wanted, place)
+
+
+def _t4_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iterator[Row]:
+    metadata = document.get("metadata")
+    usual_unit = str(metadata.get("timeunit", "")) if isinstance(metadata, dict) else ""
+    for count, result in enumerate(_part(document, "results", list, "the file"), 1):
+        place = f"result {count}"
+        config = {name: _value(value) for name, value in _part(result, "configuration", dict, place).items()}
+        if (invalidity := result.get("invalidity", "correct")) == "constraints":
+            continue
+        if invalidity != "correct" or result.get("correctness") == 0:
+            yield Row(config, {}, place, "correctness" if invalidity == "correct" else str(invalidity))
+            continue
+        figures = {
+            _part(each, "name", str, place): (each.get("value"), str(each.get("unit") or usual_unit))
+            for each in _part({"measurements": []} | result, "measurements", list, place)
+        }
+        if not figures and isinstance(times := result.get("times"), dict) and "runtimes" in times:
+            figures["time"] = times["runtimes"], usual_unit
+        yield _row(config, figures, metrics or _objectives(result.get("objectives")), place)
+
+
+def _row(config: Mapping[str, Value], figures: Mapping[str, tuple[Any, str]], wanted: Sequence[str], place: str) -> Row:
+    """`figures` gives each measurement's value and unit. A recorded time is reported even where it is not wanted."""
+    time = next((name for name in (TIME, *wanted, *figures) if name in figures and time_factor(name)), None)
+    metrics = {}
+    for name in dict.fromkeys([*(time if time and name == TIME else name for name in wanted), *filter(None, [time])]):
+        if name not in figures:
+            raise BadInput(f"{place} has no {name!r}; {suggest(name, figures)} (metrics in [problem] names them)")
+        value, unit = figures[name]
+        values = value if isinstance(value, list) else [value]
+        if value is None or value == "" or not values or value in _ERRORS or value == _OLD_ERROR_TIME:
+            return Row(config, {}, place, value if isinstance(value, str) else "")
+        if not all(type(each) is float or (type(each) is int and abs(each) < 1e308) for each in values):
+            raise BadInput(f"{place} has {name} = {str(value)[:50]!r}, which is not a number; correct it")
+        factor = 1.0 if name != time else milliseconds_per(unit) if unit and name != TIME else time_factor(name)
+        if factor is None:
+            raise BadInput(f"{place} gives its time in {unit!r}; use s, ms, us or ns")
+        metrics[TIME if name == time else name] = statistics.fmean(values) * factor
+    return measured(config, metrics, place)
+
+
+def _objectives(named: Any) -> list[str]:
+    return [str(name) for name in (named if isinstance(named, list) else [named]) if name] or [TIME]
+
+
+def _part(holder: Any, key: str, kind: type, place: str) -> Any:
+    if not isinstance(holder, dict) or key not in holder or not isinstance(holder[key], kind):
+        noun = {list: " as a list", dict: " as an object", str: " as a text"}.get(kind, "")
+        raise BadInput(f"{place} lacks {key!r}{noun}; use the file as its tuner wrote it")
+    return holder[key]
+
+
+def _value(value: Any) -> Value:
+    """A list, such as a block's shape, becomes its JSON text."""
+    return value if isinstance(value, Value) else json.dumps(value)
