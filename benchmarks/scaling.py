@@ -3,16 +3,15 @@
 import functools
 import statistics
 import time
-from pathlib import Path
 
 import figures
 import numpy as np
+from decoding import measure
 
 from autotune import relay
 from runners.launcher import Launcher
 from runners.solo import solo_rank
-from workloads.contract import Effort, Inputs
-from workloads.relay.adapter import RelayWorkload
+from workloads.contract import Effort
 from workloads.relay.bits import unpack
 from workloads.relay.engine import Engine, Shard, make_engine
 from workloads.relay.experiment import Experiment
@@ -35,7 +34,6 @@ CIRCUITS = [
     ("gross_X_p003_basis.dem", {}, 2**23),
     ("two_gross_X_p003_basis.dem", TWO_GROSS, 2**21),
 ]
-_workloads = {}
 
 
 class InstantEngine(Engine):
@@ -65,14 +63,6 @@ def host_costs(rank, model, shots):
     for _ in range(1000):
         rank.claim()
     return (middle - began) / shots, (sampled - middle) / (shots // 4), (time.process_time() - sampled) / 1000 / SHARD
-
-
-def measure(rank, problem, config, effort):
-    key = str(problem)
-    if key not in _workloads:
-        _workloads[key] = RelayWorkload(problem, Path())
-        _workloads[key].load(rank, b"")
-    return _workloads[key].measure(rank, config, Inputs(0, "benchmark"), effort).metrics
 
 
 def call_seconds(ranks):
@@ -180,7 +170,7 @@ def sinter_rate(options):
     path = options.data / "qec" / "gross_X_p003.stim"
     problem = {"circuit": str(path), "detectors": "basis", "shots": shots}
     with launcher.team(launcher.take(workers)) as team:
-        measured = team.run(measure, problem, config, Effort(stated=True))[0]["shots_per_second"]
+        measured = team.run(measure, problem, config, Effort(stated=True))[0].metrics["shots_per_second"]
     began = time.perf_counter()
     (stats,) = sinter.collect(
         num_workers=workers,

@@ -1,4 +1,6 @@
+import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,3 +19,23 @@ def reference_data():
     if not folder:
         pytest.skip("set AUTOTUNE_REFERENCE_DATA to the folder of public reference files")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in this process and in a folder of its own. Its workers are real."""
+    from autotune import cli
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("AUTOTUNE_DB", raising=False)
+    monkeypatch.setattr(cli, "STOP_SIGNALS", ())
+
+    def run(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["autotune", *map(str, words)])
+        with pytest.raises(SystemExit) as exit:
+            cli.main()
+        printed = capsys.readouterr()
+        assert exit.value.code == status, printed.err
+        return json.loads(printed.out) if "--json" in words and printed.out else printed
+
+    return run

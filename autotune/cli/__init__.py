@@ -33,7 +33,8 @@ def main() -> None:
     try:
         app(prog_name="autotune")
     except Stopped as stop:
-        print(f"Stopped by {signal.Signals(stop.signal_number).name}; the same command resumes.", file=sys.stderr)
+        resumes = "; the same command resumes" * (sys.argv[1:2] == ["run"])
+        print(f"Stopped by {signal.Signals(stop.signal_number).name}{resumes}.", file=sys.stderr)
         sys.exit(128 + stop.signal_number)
     except tuple(_STATUSES) as error:
         print(f"error: {error}", file=sys.stderr)

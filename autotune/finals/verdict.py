@@ -78,9 +78,8 @@ def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
 
 def certificate_verdict(terms: Terms, metrics: Mapping[str, float], upper: float) -> list[str]:
     count, noun, metric = terms.count, terms.noun, terms.goal.metric(terms.count)
-    sentences = [
-        f"{count.capitalize()}: {metrics[count]:,.0f} in {terms.units:,} {noun}: below {bound(upper)} at {terms.confidence}."
-    ]
+    seen = f"{metrics[count]:,.0f} in {terms.units:,} {noun}"
+    sentences = [f"{count.capitalize()}: {seen}: below {bound(upper)} at {terms.confidence}."]
     if (per_round := metrics.get(f"{metric.rate}_per_round_upper")) is not None:
         sentences.append(f"Per round, over {metric.rounds}, that is below {bound(per_round)}.")
     if f"default_{count}" in metrics:

@@ -62,7 +62,7 @@ class Ledger:
         return [(self._samples[key][0].parameters, tallies[rung]) for key, tallies in held if rung < len(tallies)]
 
     def reach(self, heat: Heat, rung: int, limits: Mapping[str, float] | None = None) -> Tally:
-        """Measures the parts that are missing. It ends early once the count or the tie-breaker's sum passes `limits`."""
+        """Measures the missing parts. It ends early once the count or the tie-breaker's sum passes `limits`."""
         tally = Tally()
         for part in range(rung + 1):
             if (known := self.known(heat.config, part)) is not None:

@@ -30,18 +30,18 @@ class SearchTable(Table):
 
 
 class ObjectiveTable(Table):
-    maximize: str | list[str] = []
-    minimize: str | list[str] = []
-    require: str | list[str] = []
+    maximize: str | list[str] = Field(default_factory=list)
+    minimize: str | list[str] = Field(default_factory=list)
+    require: str | list[str] = Field(default_factory=list)
 
 
 class _StudyTable(Table):
     workload: Any
-    problem: dict[str, Any] = {}
-    parameters: dict[str, Any] = {}
-    defaults: dict[str, Any] = {}
-    objective: dict[str, Any] = {}
-    search: dict[str, Any] = {}
+    problem: dict[str, Any] = Field(default_factory=dict)
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    defaults: dict[str, Any] = Field(default_factory=dict)
+    objective: dict[str, Any] = Field(default_factory=dict)
+    search: dict[str, Any] = Field(default_factory=dict)
 
 
 TABLES = ("problem", "parameters", "defaults", "objective", "search")

@@ -27,7 +27,7 @@ _SHOWN_CHARACTERS = 2000
 
 class ProblemTable(Table):
     command: list[str | int | float] = Field(min_length=1)
-    env: dict[str, str | int | float] = {}
+    env: dict[str, str | int | float] = Field(default_factory=dict)
     cwd: str = "."
 
 

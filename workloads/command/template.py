@@ -10,7 +10,7 @@ _PLACEHOLDER = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)\}")
 
 
 class Template:
-    """`{{name}}` is a literal `{name}`. Other braces may be doubled, as for `str.format`, or all be left as they are."""
+    """`{{name}}` is a literal `{name}`. Other braces are all doubled, as for `str.format`, or all left as they are."""
 
     def __init__(self, text: str) -> None:
         self._pieces = _format_pieces(text) or _loose_pieces(text)  # (literal text, the name after it or None)

@@ -1,7 +1,7 @@
 """The workload behind `autotune.tune(function, …)`."""
 
-import contextlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,7 @@ class FunctionWorkload(Workload):
         super().__init__(problem, folder)
         self._function = function
         self._warm: Config | None = None
-        source = ""
-        # The pickle holds what the function closes over, but of an importable function only the name.
-        with contextlib.suppress(OSError, TypeError):
-            source = Path(inspect.getfile(function)).read_text() if len(pickled) < 200 else ""
-        self.fingerprint = fingerprint(pickled, source, problem)
+        self.fingerprint = fingerprint(pickled, _module_source(function), problem)
 
     def describe(self, hardware: Hardware) -> Description:
         return Description(
@@ -52,3 +48,11 @@ class FunctionWorkload(Workload):
             return Sample({"value": next(iter(result.values())) if len(result) == 1 else metrics["seconds"]} | metrics)
         is_number = isinstance(result, int | float) or getattr(result, "ndim", None) == 0
         return Sample({"value": result if is_number else meter.seconds} | metrics)
+
+
+def _module_source(function: Callable[..., Any]) -> str:
+    """A pickle holds a function's code and what it closes over, but of an importable one only the name."""
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    if inspect.isfunction(function) and module and getattr(module, function.__name__, None) is function:
+        return inspect.getsource(module)
+    return ""

@@ -1,0 +1,182 @@
+"""The Relay-BP decoder beside IBM's relay-bp. docs/benchmarks/relay.md gives the method."""
+
+import os
+import re
+import statistics
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import figures
+import numpy as np
+from decoding import measure, paired, problem_file
+
+import autotune
+from autotune.measuring.rates import paired_p_value
+from runners.launcher import Launcher
+from runners.solo import solo_rank
+from workloads.contract import Effort
+from workloads.relay.bits import unpack
+from workloads.relay.problem import read_problem
+from workloads.relay.shots import ModelShots
+
+SURFACE = {"gamma0": 0.35, "gamma_low": -0.254, "gamma_high": 0.985}
+TWO_GROSS = {"gamma_low": -0.161, "gamma_high": 0.815}
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma,+popcnt,+sse4.1,+sse4.2"}
+
+
+def sizes(options):
+    """Matrix sizes beside the reference table"""
+    rows = []
+    for line in (options.data / "README.md").read_text().splitlines():
+        for name in re.findall(r"`(\w+\.(?:stim|dem))`", line) if line.startswith("|") else ():
+            model = read_problem(options.data / "qec" / name).model
+            ours = [model.num_detectors, model.num_mechanisms, model.num_edges, model.num_observables]
+            published = [int(cell.replace(",", "")) for cell in line.split("|")[2:6]]
+            found = dict(zip(("checks", "mechanisms", "edges", "observables"), ours, strict=True))
+            rows.append({"file": name, **found, "equal": ours == published})
+    return rows
+
+
+def agreement(options):
+    """Failures and iterations on the same shots as relay-bp"""
+    rows = []
+    cases = [("bb72_X_p003_basis.dem", {}, 8192), ("gross_X_p003_basis.dem", {}, 4096)]
+    cases += [("bb72_X_p003.stim", {}, 512), ("surface7_X_p003.stim", SURFACE, 512)]
+    for name, strengths, shots in cases:
+        problem = read_problem(options.data / "qec" / name)
+        model, shots = problem.model, 64 if options.quick else shots
+        sampled = ModelShots(model).sample(0, np.arange(shots))
+        truth = unpack(sampled.observables, model.num_observables)
+        ours, theirs = (
+            autotune.relay.Decoder(problem.source, device="cpu", engine=engine, **strengths).decode(
+                sampled.syndromes, bit_packed=True
+            )
+            for engine in ("auto", "relay-bp")
+        )
+        ours_failed, theirs_failed = ((each.observables != truth).any(1) | ~each.converged for each in (ours, theirs))
+        gaps = ours.iterations - theirs.iterations
+        rows.append(
+            {
+                "problem": name,
+                "shots": shots,
+                "failures": int(ours_failed.sum()),
+                "relay-bp's": int(theirs_failed.sum()),
+                "paired p": paired_p_value((ours_failed & ~theirs_failed).sum(), (theirs_failed & ~ours_failed).sum()),
+                "iterations": ours.iterations.mean(),
+                "relay-bp's ": theirs.iterations.mean(),
+                "gap in standard errors": gaps.mean() / (gaps.std(ddof=1) / shots**0.5),
+            }
+        )
+    return rows
+
+
+def core_rates(rank, problem, shots, repeats):
+    """In turns, so that the machine's mood weighs on all alike. The peer is given fewer shots, being slower."""
+    from workloads.relay.cpu import vector_bytes
+
+    configs = [({}, shots), ({"precision": "float32"}, shots // 2), ({"engine": "relay-bp"}, shots // 48)]
+    turns = [
+        [measure(rank, problem, config, Effort(units=n), seed).metrics["edge_updates_per_second"] for config, n in configs]
+        for seed in range(repeats)
+    ]
+    narrow, wide, peer = np.array(turns).T
+    return {
+        "vector bits": 8 * vector_bytes(),
+        "relay-bp G/s": np.median(peer) / 1e9,
+        "int16 G/s": np.median(narrow) / 1e9,
+        "int16 ÷ relay-bp": np.median(narrow / peer),
+        "float32 ÷ relay-bp": np.median(wide / peer),
+    }
+
+
+def speed(options):
+    """Edge updates per second on one core"""
+    rows, launcher = [], Launcher("local", "cpu")
+    with open("/proc/cpuinfo") as lines:
+        has_avx512 = "avx512bw" in lines.read()
+    for environment in [{}, AVX2] if has_avx512 else [{}]:
+        with mock.patch.dict(os.environ, environment), launcher.team(launcher.take(1)) as team:
+            for name, shots in ("bb72_X_p003.stim", 3072), ("gross_X_p003_basis.dem", 12288):
+                size = (shots // 8, 1) if options.quick else (shots, 3)
+                rows.append({"problem": name, **team.run(core_rates, problem_file(options, name), *size)[0]})
+    return rows
+
+
+def two_devices(options):
+    """Two devices beside two one-device runs at the same time, end to end"""
+    launcher = Launcher("local", options.device)
+    if len(devices := launcher.survey().devices[:2]) < 2:
+        return [{"problem": "there is only one device"}]
+    config = {"batch_size": 256 if options.device == "cpu" else 4096}
+    name = "gross_X_p003_basis.dem" if options.device == "cpu" else "gross_X_p003.stim"
+    problem = problem_file(options, name, shots=2**12 if options.quick else 2**16)
+    with (
+        launcher.team(devices) as both,
+        launcher.team(devices[:1]) as first,
+        launcher.team(devices[1:]) as second,
+        ThreadPoolExecutor(2) as threads,
+    ):
+        turns = []
+        for _ in range(1 if options.quick else 5):
+            apart = list(threads.map(lambda team: team.run(measure, problem, config)[0], (first, second)))
+            together = both.run(measure, problem, config)[0]
+            answers = [(s.events, s.metrics["mean_iterations"], s.metrics["mean_legs"]) for s in (*apart, together)]
+            summed, rate = sum(s.metrics["shots_per_second"] for s in apart), together.metrics["shots_per_second"]
+            turns.append((summed, rate, rate / summed, answers == [answers[0]] * 3))
+    summed, rates, shares, same = zip(*turns, strict=True)
+    return [
+        {
+            "problem": name,
+            "shots": problem["shots"],
+            "summed shots/s": statistics.median(summed),
+            "two devices shots/s": statistics.median(rates),
+            "share": statistics.median(shares),
+            "least": min(shares),
+            "most": max(shares),
+            "identical": all(same),
+        }
+    ]
+
+
+def memory(options):
+    """The paper's two-gross circuit, and its peak memory at ten times the shots"""
+    launcher, name = Launcher("local", options.device), "two_gross_XZ_p003.stim"
+    least = 16 if options.quick else 128 if options.device == "cpu" else 2048
+    rows = []
+    for shots in least, 10 * least:
+        with launcher.team(launcher.take(1)) as team:
+            config = {"batch_size": least // 4, **TWO_GROSS}
+            metrics = team.run(measure, problem_file(options, name), config, Effort(units=shots))[0].metrics
+        shown = ("shots", "failures", "mean_iterations", "edge_updates_per_second", "peak_memory_bytes")
+        rows.append({"problem": name, **{key: metrics[key] for key in shown}})
+    return rows
+
+
+def batch_study(options):
+    """A batch-size study of the gross circuit, and its winner beside one CPU core on the same shots"""
+    problem = problem_file(options, "gross_X_p003.stim", shots=256 if options.quick else 4096)
+    search = {"minutes": 0.5 if options.quick else 2.0, "trial_timeout": 60}
+    with tempfile.TemporaryDirectory() as folder:
+        study = {"workload": "relay", "problem": problem, "search": search}
+        result = autotune.tune(study, {"devices": 1}, db=f"{folder}/study.db", device=options.device)
+    launcher, winner, shots = Launcher("local", options.device), result["best"], Effort(units=256)
+    with launcher.team(launcher.take(1)) as team:
+        ours = team.run(measure, problem, winner["parameters"], shots)[0]
+    core = measure(solo_rank("cpu"), problem, {}, shots)
+    if paired(ours, core) != (0, 0) or ours.metrics["mean_iterations"] != core.metrics["mean_iterations"]:
+        raise SystemExit(f"the winner {winner['parameters']} does not decode as a CPU core does")
+    return [
+        {
+            "device": result["device"],
+            "trial": entry.get("number", "winner"),
+            **{key: value for key, value in entry["parameters"].items() if key.startswith(("batch", "gpu"))},
+            "shots/s": entry["metrics"].get("shots_per_second", entry.get("error")),
+            "G edge updates/s": entry["metrics"].get("edge_updates_per_second", 0) / 1e9,
+        }
+        for entry in [winner, *result["trials"]]
+    ]
+
+
+if __name__ == "__main__":
+    figures.main("relay", cpu=[sizes, agreement, speed, two_devices, memory], gpu=[batch_study, two_devices, memory])

@@ -1,0 +1,110 @@
+"""Searching, resuming and siblings, on a bowl whose bottom is known."""
+
+from dataclasses import replace
+
+import pytest
+
+from autotune.errors import Unmet
+from autotune.store.reader import Reader
+from tests.autotune.studying import NO_WORKERS, calls, run_here
+from tests.autotune.toys import cost
+
+BOTTOM = {"x": 6, "y": 2, "devices": 1}
+TIMED = {"minimize": "seconds"}
+
+
+def points(result):
+    return [(trial.parameters["x"], trial.parameters["y"]) for trial in result.stored.trials]
+
+
+@pytest.mark.parametrize("sampler", ["bandit", "tpe", "random", "grid"])
+def test_a_finite_space_is_used_up_once_with_the_default_first(tmp_path, sampler):
+    result = run_here(tmp_path, "Bowl", search={"sampler": sampler, "trials": 100})
+    assert points(result)[0] == (0, 0) and sorted(points(result)) == [(x, y) for x in range(10) for y in range(4)]
+    assert (result.winner.parameters, result.winner.metrics["cost"]) == (BOTTOM, 1)
+    assert len(calls(tmp_path)) == 1 + 40  # an exact figure is measured once
+
+
+def test_a_rerun_tops_up_and_prepares_nothing_again(tmp_path):
+    first = run_here(tmp_path, "Bowl", search={"trials": 5})
+    same = run_here(tmp_path, "Bowl", search={"trials": 5})
+    more = run_here(tmp_path, "Bowl", search={"trials": 12})
+    assert same.winner == first.winner and more.stored.trials[:5] == first.stored.trials
+    assert len(set(points(more))) == 12 and calls(tmp_path).count(["prepare"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"problem": {"noise": 0.1}}, "the problem"),
+        ({"parameters": {"x": [1, 6]}}, "the parameters"),
+        ({"objective": {"minimize": "memory"}}, "the objective"),
+        ({"fresh": True}, "--fresh"),
+    ],
+)
+def test_a_changed_study_starts_a_sibling_and_says_why(tmp_path, caplog, change, reason):
+    caplog.set_level("INFO", "autotune")
+    first, second = (run_here(tmp_path, "Bowl", search={"trials": 2}, **tables) for tables in ({}, change))
+    assert first.stored.study.id != second.stored.study.id and reason in caplog.text
+    with Reader(tmp_path / "autotune.db") as reader:
+        assert reader.results(first.stored.study.id) == first.stored
+
+
+@pytest.mark.parametrize("warm", [True, False])
+def test_another_model_guides_the_search_and_lends_no_timing(tmp_path, monkeypatch, warm):
+    wide = {"x": {"low": 0, "high": 30}, "y": {"low": 0, "high": 30}}
+    first = run_here(tmp_path, "Bowl", parameters=wide, search={"trials": 40})
+    hardware = NO_WORKERS.survey()
+    other = replace(hardware, devices=tuple(replace(device, model="Other") for device in hardware.devices))
+    monkeypatch.setattr(NO_WORKERS, "_hardware", other)
+    second = run_here(tmp_path, "Bowl", parameters=wide, search={"trials": 4, "warm_start": warm, "seed": 1})
+    assert (second.winner.device, len(second.stored.trials)) == ("Other", 4)
+    assert (second.winner.metrics["cost"] <= first.winner.metrics["cost"] + 2) == warm
+
+
+def test_the_holder_joins_a_siblings_finals(tmp_path):
+    run_here(tmp_path, "Bowl", objective=TIMED, search={"sampler": "grid"})
+    later = run_here(tmp_path, "Bowl", objective=TIMED, search={"trials": 1}, fresh=True)
+    assert points(later) == [(0, 0)] and later.winner.parameters == BOTTOM
+
+
+def test_losers_are_cut_off_and_the_winner_is_reported_from_the_finals_alone(tmp_path):
+    result = run_here(tmp_path, "Bowl", objective=TIMED)
+    with Reader(tmp_path / "autotune.db") as reader:
+        samples = reader.samples(result.stored.study.id)
+    pruned = [trial.number for trial in result.stored.trials if trial.state == "pruned"]
+    assert len(pruned) > 20 and sum(sample.trial in pruned for sample in samples) < 1.5 * len(pruned)
+    finals = [s.metrics["seconds"] for s in samples if s.trial is None and s.parameters == BOTTOM]
+    assert result.winner.metrics["seconds"] == pytest.approx(sum(finals) / len(finals))
+    assert {s.stream for s in samples if s.trial is None}.isdisjoint(s.stream for s in samples if s.trial is not None)
+    _, low, high = result.winner.finalists[0].gain
+    assert low < cost(0, 0) < high < 1.15 * low and len(result.stored.trials) == 40
+
+
+def test_when_nothing_beats_the_default_it_says_so(tmp_path):
+    result = run_here(tmp_path, "Bowl", objective=TIMED, defaults={"x": 6, "y": 2}, search={"trials": 8})
+    assert result.winner.parameters == BOTTOM and "Nothing beats the default" in result.winner.verdict[0]
+
+
+def test_requirements_hold_before_and_after_running(tmp_path):
+    result = run_here(tmp_path, "Bowl", objective={"require": ["x + y != 9", "memory <= 3", "y > 1"]})
+    assert all(x + y != 9 and y > 1 for x, y in points(result))
+    assert result.winner.parameters == {"x": 7, "y": 3, "devices": 1}
+
+
+def test_an_unmet_requirement_names_the_nearest(tmp_path):
+    result = run_here(tmp_path, "Bowl", objective={"require": "memory < 1"})
+    assert result.winner is None and isinstance(result.ending, Unmet) and "x=9" in str(result.ending)
+
+
+@pytest.mark.parametrize("first", ["cost", "seconds"])
+def test_two_objectives_give_the_pareto_front(tmp_path, first):
+    winner = run_here(tmp_path, "Bowl", problem={"noise": 0.005}, objective={"minimize": [first, "memory"]}).winner
+    front = [each.parameters for each in winner.finalists if each.role in ("winner", "front")]
+    assert sorted((each["x"], each["y"]) for each in front) == [(x, 2) for x in (6, 7, 8, 9)]
+
+
+def test_minutes_end_an_endless_search_with_a_winner(tmp_path):
+    endless = {"x": {"low": 0, "high": 10**6}}
+    result = run_here(tmp_path, "Bowl", parameters=endless, objective=TIMED, search={"minutes": 0.03})
+    assert result.winner is not None and result.winner.finalists

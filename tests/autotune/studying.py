@@ -1,0 +1,60 @@
+"""Running studies of the toy workloads: in this process, or as the real command."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import tomli_w
+
+from autotune.controller.run import run_study
+from autotune.study.definition import define
+from runners.launcher import Launcher
+from runners.solo import solo_rank
+
+AUTOTUNE = str(Path(sys.executable).with_name("autotune"))
+TOYS = Path(__file__).with_name("toys.py")
+
+
+class _TeamOfThisProcess:
+    running, starts = True, 1
+
+    def __init__(self, devices):
+        self.devices, self._rank = devices, solo_rank("cpu")
+
+    def run(self, function, *arguments, **_):
+        return [function(self._rank, *arguments)]
+
+    def interrupt(self):
+        pass
+
+
+class _NoWorkers(Launcher):
+    def team(self, devices):
+        return contextlib.nullcontext(_TeamOfThisProcess(devices))
+
+
+NO_WORKERS = _NoWorkers("local", "cpu")
+
+
+def run_here(folder, workload, db=None, fresh=False, launcher=NO_WORKERS, **tables):
+    """The whole controller, with the workload called in this process: for statistics that need many studies."""
+    definition = define({"workload": f"tests.autotune.toys:{workload}", **tables}, {}, "toy", "toy.toml", folder)
+    return run_study(definition, db or folder / "autotune.db", launcher, fresh)
+
+
+def write_study(folder, workload, name="toy", **tables):
+    shutil.copy(TOYS, folder)
+    (folder / f"{name}.toml").write_text(tomli_w.dumps({"workload": f"toys:{workload}", **tables}))
+    return f"{name}.toml"
+
+
+def start(folder, *words):
+    return subprocess.Popen([AUTOTUNE, *words], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def calls(folder):
+    """What Bowl has logged, a list of words for each call."""
+    log = folder / "calls.log"
+    return [line.split() for line in log.read_text().splitlines()] if log.exists() else []

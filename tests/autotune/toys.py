@@ -1,0 +1,99 @@
+"""Workloads whose truth is known. Studies name them as "toys:Bowl", with this file beside them."""
+
+import math
+import os
+import random
+import signal
+import time
+
+from autotune import Description, Infeasible, Integer, Knob, Metric, Sample, Workload, WrongAnswer
+
+
+def cost(x, y):
+    return 1 + (x - 6) ** 2 + (y - 2) ** 2
+
+
+def _raise(error):
+    raise error
+
+
+FAULTS = {
+    "raise": lambda: _raise(ValueError("the kernel broke")),
+    "segfault": lambda: os.kill(os.getpid(), signal.SIGSEGV),
+    "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "hang": lambda: time.sleep(600),
+    "memory": lambda: _raise(MemoryError("no room")),
+    "infeasible": lambda: _raise(Infeasible("too wide")),
+    "wrong": lambda: _raise(WrongAnswer("off by one")),
+}
+
+
+class Bowl(Workload):
+    """An exact `cost`, least at (6, 2), and `seconds` in proportion to it, with noise. `memory` falls with x."""
+
+    example = {}  # noqa: RUF012
+
+    def describe(self, hardware):
+        return Description(
+            knobs={
+                "x": Knob(0, Integer(0, 9), Integer(0, 10**6), searched=True),
+                "y": Knob(0, Integer(0, 3), Integer(0, 10**6), searched=True),
+                "devices": Knob(1, Integer(1, 2)),
+            },
+            metrics={name: Metric("exact") for name in ("cost", "memory")} | {"seconds": Metric("timing")},
+            objective="cost",
+        )
+
+    def prepare(self, rank):
+        self._log("prepare")
+        return b"kept"
+
+    def load(self, rank, prepared):
+        assert prepared == b"kept"
+
+    def measure(self, rank, config, inputs, effort):
+        x, y = config["x"], config["y"]
+        self._log(f"{x} {y} {inputs.stream} {os.getpid()}")
+        faults = self.problem.get("faults", {})
+        if fault := faults.get(str(x), faults.get("all")):
+            print(f"about to {fault}", flush=True)
+            FAULTS[fault]()
+        time.sleep(self.problem.get("sleep", 0))
+        noise = math.exp(random.Random(f"{config}{inputs}").gauss(0, self.problem.get("noise", 0.02)))
+        return Sample({"cost": cost(x, y), "seconds": cost(x, y) * noise, "memory": 10 - x})
+
+    def _log(self, line):
+        with open(self.folder / "calls.log", "a") as log:
+            print(line, file=log)
+
+
+class Coin(Workload):
+    """Candidate k fails a shot with probability `rates[k]`: on the same shots, unless `independent`."""
+
+    example = {"rates": [0.1, 0.2]}  # noqa: RUF012
+
+    def describe(self, hardware):
+        return Description(
+            knobs={"k": Knob(0, Integer(0, len(self.problem["rates"]) - 1), searched=True)},
+            metrics={
+                "shots": Metric("exact", pool="sum"),
+                "failures": Metric("count", out_of="shots", tie_breaker="effort", rate="failure_rate", rounds=4),
+                "effort": Metric("exact"),
+                "seconds": Metric("timing"),
+            },
+            objective="failures",
+            units=self.problem.get("shots", 2048),
+        )
+
+    def measure(self, rank, config, inputs, effort):
+        import numpy as np
+
+        k, problem = config["k"], self.problem
+        shots = effort.units or problem.get("shots", 2048)
+        draws = np.random.default_rng([inputs.entropy, k * problem.get("independent", False)]).random(shots)
+        failed = np.flatnonzero(draws < problem["rates"][k])
+        if inputs.stream.startswith("certificate"):
+            time.sleep(problem.get("certificate_sleep", 0))
+        time.sleep(problem.get("sleep", 0))
+        metrics = {"shots": shots, "failures": len(failed), "effort": 1 + 100 * problem["rates"][k], "seconds": 1 + k}
+        return Sample(metrics, shots, {"failures": failed})

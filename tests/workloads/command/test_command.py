@@ -1,0 +1,78 @@
+"""Other people's programs as workloads."""
+
+import json
+import sys
+
+import pytest
+import tomli_w
+
+from tests.runners.processes import wait_until_gone
+from workloads.command.template import Template
+
+
+@pytest.fixture
+def study(tmp_path):
+    def write(program, words=(), env=None, **tables):
+        (tmp_path / "bench.py").write_text(f"import json, os, subprocess, sys, time\n{program}")
+        problem = {"command": [sys.executable, "-S", "bench.py", *words], "env": env or {}}
+        (tmp_path / "s.toml").write_text(tomli_w.dumps({"workload": "command", "problem": problem, **tables}))
+        return "s.toml"
+
+    return write
+
+
+def test_printed_metrics_override_ours(cli, study):
+    program = "print('warming up')\nprint(json.dumps({'seconds': 1 + abs(int(sys.argv[1]) - int(os.environ['B']))}))"
+    tables = {"parameters": {"a": [1, 5], "b": [2, 5]}, "defaults": {"a": 1, "b": 5}}
+    best = cli("run", study(program, ["{a}"], {"B": "{b}"}, **tables), "--json")["best"]
+    assert (best["parameters"], best["metrics"]["seconds"]) == ({"a": 5, "b": 5}, 1)
+    assert best["finalists"][0]["speedup"][0] == pytest.approx(5)
+
+
+def test_no_shell_reads_a_value(cli, study, tmp_path):
+    text = "a b; touch made $(touch made) {seed} *"
+    cli("measure", study("json.dump(sys.argv[1:], open('seen', 'w'))", ["--x={x}"], parameters={"x": text}))
+    assert json.loads((tmp_path / "seen").read_text()) == [f"--x={text}"] and not (tmp_path / "made").exists()
+
+
+def test_a_missing_or_nan_objective_is_a_failed_trial(cli, study):
+    lines = ['{"loss": 2}', '{"loss": NaN}', '{"lost": 1}', '{"loss": "1"}', "{'loss': 1}", '{"loss": true}']
+    program = f"print({lines!r}[int(sys.argv[1])]) if int(sys.argv[1]) < 6 else sys.exit('no licence')"
+    tables = {"parameters": {"k": list(range(7))}, "objective": {"minimize": "loss"}, "defaults": {"k": 0}}
+    result = cli("run", study(program, ["{k}"], **tables), "--json")
+    errors = {trial["parameters"]["k"]: trial["error"] for trial in result["trials"] if trial["state"] == "failed"}
+    assert result["best"]["parameters"] == {"k": 0} and sorted(errors) == [1, 2, 3, 4, 5, 6]
+    assert "not a finite number" in errors[1] and "not among" in errors[2] and "no licence" in errors[6]
+
+
+def test_a_timeout_ends_the_programs_children(cli, study, tmp_path):
+    program = "open('pid', 'w').write(str(subprocess.Popen(['sleep', '600']).pid))\ntime.sleep(600)"
+    assert "no result after 2 s" in cli("measure", study(program, search={"trial_timeout": 2}), status=1).err
+    wait_until_gone([int((tmp_path / "pid").read_text())])
+
+
+def test_an_edited_program_is_another_problem(cli, study):
+    def run(seconds):
+        return cli("run", study(f"print(json.dumps({{'seconds': {seconds}}}))"), "--json")["best"]["metrics"]["seconds"]
+
+    assert (run(1), run(2)) == (1, 2)
+
+
+def test_a_misspelt_placeholder_is_bad_input(cli, study):
+    assert "did you mean 'tile'" in cli("run", study("", ["{tiles}"], parameters={"tile": [1, 2]}), status=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "filled"),
+    [
+        ("-n={n}", "-n=3"),
+        ("{on}", "true"),
+        ("{{n}}", "{n}"),
+        ('{"n": {n}}', '{"n": 3}'),
+        ('{{"n": {n}}}', '{"n": 3}'),
+        ("{n.real} {}", "{n.real} {}"),
+        ("{inactive}", None),
+    ],
+)
+def test_placeholders(text, filled):
+    assert Template(text).fill({"n": 3, "on": True}) == filled
