@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from runners.rank import Rank
+from workloads.tensor_network.kernels.choice import kernels_on
 from workloads.tensor_network.kernels.product import Call, Kernels
 from workloads.tensor_network.network import Scaled, times_power_of_two
 from workloads.tensor_network.paths.tree import Factored
@@ -36,15 +37,8 @@ class Share:
 
 
 def device_kernels(rank: Rank, plan: Plan) -> Kernels:
-    dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
     tensors = len(plan.tree.legs) + 2  # and two for packing: the number 1, and a result whose scale is ignored
-    if rank.device.kind == "gpu":
-        from workloads.tensor_network.kernels.gpu import GpuKernels
-
-        return GpuKernels(plan.arena_elements, tensors, dtype, plan.settings, rank.torch_device)
-    from workloads.tensor_network.kernels.cpu import CpuKernels
-
-    return CpuKernels(plan.arena_elements, tensors, dtype, plan.settings)
+    return kernels_on(rank, plan.arena_elements, tensors, plan.is_complex, plan.settings)
 
 
 class Executor:
@@ -57,7 +51,9 @@ class Executor:
         self._group = rank if plan.group_size in (1, rank.size) else rank.split(plan.group_size)
         self._kernels = kernels(rank, plan)
         graph, sliced = plan.tree.graph, plan.tree.sliced
-        self._kernels.write(ONE, np.concatenate([[1], *(leaf.mantissa for leaf in network.leaves)]))
+        self._kernels.write(ONE, np.ones(1))
+        for number, leaf in enumerate(network.leaves):
+            self._kernels.write(plan.offsets[number, ""], leaf.mantissa)
         strides = (strides_of(graph, term) for term in graph.inputs)
         self._slice_strides = np.array([[each.get(mode, 0) for mode in sliced] for each in strides], np.int64)
         self._first, self._each = (self._compile([s for s in plan.steps if s.once == once]) for once in (True, False))

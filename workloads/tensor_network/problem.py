@@ -17,9 +17,11 @@ from workloads.tensor_network.sources import cnf, dynamics, error_model, network
 from workloads.tensor_network.sources.circuit import amplitude_network
 from workloads.user_input import Table, parse_table
 
+PATH_SECONDS = 30.0
+
 _FORMATS = {".qasm": "qasm", ".qsim": "qsim", ".stim": "stim", ".dem": "stim", ".cnf": "cnf", ".dimacs": "cnf"}
 _FORMATS |= {".json": "json", ".txt": "qsim", "": "qsim"}
-_ALWAYS = {"file", "generator", "tree", "tolerance", "device_memory", "path_seconds"}
+_ALWAYS = {"file", "generator", "tree", "tolerance", "device_memory", "path_seconds", "sample_above_seconds"}
 _KEYS = {
     "qasm": ("bitstring",),
     "qsim": ("bitstring",),
@@ -41,7 +43,8 @@ class ProblemTable(Table):
     tree: str | None = None
     tolerance: float = Field(1e-4, gt=0)
     device_memory: int | float | str | None = None
-    path_seconds: float = Field(30.0, ge=0)
+    path_seconds: float = Field(PATH_SECONDS, ge=0)
+    sample_above_seconds: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0)
     rows: int = Field(4, ge=1, le=300)
     columns: int = Field(4, ge=1, le=300)
@@ -65,6 +68,7 @@ class Problem:
     tolerance: float
     device_memory: int | None
     path_seconds: float
+    sample_above_seconds: float | None
     fingerprint: str
 
 
@@ -86,9 +90,9 @@ def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
     tree = None if table.tree is None else read_tree(folder / Path(table.tree).expanduser(), network)
     # Computed arrays differ between machines in their last bits, so they are rounded; a file's arrays are not.
     content = [(array if kind == "json" else array.round(10) + 0.0).tobytes() for array in written.arrays]
-    stated = table.model_dump(include={"noise", "tolerance", "path_seconds"})
+    stated = table.model_dump(include={"noise", "tolerance", "path_seconds", "sample_above_seconds"})
     identity = fingerprint(written.inputs, written.output, written.exponent, b"".join(content), tree, memory, stated)
-    return Problem(network, tree, table.tolerance, memory, table.path_seconds, identity)
+    return Problem(network, tree, table.tolerance, memory, table.path_seconds, table.sample_above_seconds, identity)
 
 
 def _network(kind: str, table: ProblemTable, path: Path, folder: Path) -> Network:

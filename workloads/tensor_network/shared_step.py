@@ -103,7 +103,9 @@ class SharedStep:
         for each in piece.transfers:
             if each.pack:
                 each.pack()
-            started.append(self._collectives.start_all_to_all(each.send, each.send_counts, each.receive_counts, each.receive))
+            started.append(
+                self._collectives.start_all_to_all(each.send, each.send_counts, each.receive_counts, each.receive)
+            )
             tally.sent_elements += sum(each.send_counts) - each.send_counts[self._me]
         return started
 
@@ -137,7 +139,9 @@ class SharedStep:
             elif role in ("all-gather", "reduce-scatter"):
                 origin = plan.offsets[tensor, "gathered" if role == "all-gather" else "partial"]
             strides = strides_of(graph, layout)
-            places.append((origin, *(row_offsets(graph, modes, strides) for modes in (choice.split, step.chunk, scatter))))
+            places.append(
+                (origin, *(row_offsets(graph, modes, strides) for modes in (choice.split, step.chunk, scatter)))
+            )
         written = set()
         for count, (round_, chunk) in enumerate(itertools.product(range(most_rows(rows, self._size)), range(chunks))):
             turn, row = count % 2, first + round_
@@ -146,7 +150,9 @@ class SharedStep:
                 yield _Piece(transfers, None, 0)
                 continue
             table = np.zeros((graph.size(scatter), 4), np.int64)
-            for column, (tensor, (origin, by_row, by_chunk, by_scatter)) in enumerate(zip(tensors, places, strict=True)):
+            for column, (tensor, (origin, by_row, by_chunk, by_scatter)) in enumerate(
+                zip(tensors, places, strict=True)
+            ):
                 start = plan.offsets[tensor, f"receive{turn}"] if tensor in exchanges else origin
                 table[:, column] = start + by_row[row] + by_chunk[chunk] + by_scatter
             table[:, 3] = table[0, 2] in written

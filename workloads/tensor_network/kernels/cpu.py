@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class CpuKernels:
     def __init__(self, elements: int, tensors: int, dtype: np.dtype, settings: Settings) -> None:
         self._arena = _aligned(elements, dtype)
+        self._arena.fill(0)  # so that no run pays for the first touch of a page
         self._reals = self._arena.view(self._arena.real.dtype)
         self._bits = self._reals.view(f"i{self._reals.itemsize}")
         self._width = dtype.itemsize // self._reals.itemsize

@@ -215,7 +215,9 @@ def run_steps(
                     held_a, held_b = a, b
                     factors[1] = 1 if term or rows[row, 3] else 0
                     matrix = _pointer(arena, a) if step[A_ROW] else a_tile
-                    _call_gemm(gemm, _pointer(sizes, 6), _pointer(sizes, 0), _pointer(factors, 0), b_matrix, matrix, out)
+                    _call_gemm(
+                        gemm, _pointer(sizes, 6), _pointer(sizes, 0), _pointer(factors, 0), b_matrix, matrix, out
+                    )
                     if term == terms - 1:
                         largest = _largest(_pointer(bits, c), m, n, step[C_ROW], no_sign, largest)
                 axis = last - 1

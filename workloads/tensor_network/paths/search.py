@@ -22,7 +22,9 @@ _MOST_MOVES = 10_000_000  # in one annealing run
 def find_tree(graph: Graph, seconds: float) -> Tree:
     """Searches for at most about `seconds` of CPU time, counting what earlier searches of this graph spent."""
     if len(graph.inputs) > MAX_SEARCHED_TENSORS:
-        raise BadInput(f"{len(graph.inputs):,} tensors remain after simplification; the limit is {MAX_SEARCHED_TENSORS:,}")
+        raise BadInput(
+            f"{len(graph.inputs):,} tensors remain after simplification; the limit is {MAX_SEARCHED_TENSORS:,}"
+        )
     # Taking the tensors as they come is the state-vector order of a circuit, and a sweep through an error model.
     count = len(graph.inputs)
     sweep = Tree(graph, tuple((count + leaf - 2 if leaf > 1 else 0, leaf) for leaf in range(1, count)))

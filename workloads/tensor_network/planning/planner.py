@@ -26,7 +26,9 @@ def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Mac
     inputs_bytes = element_bytes * sum(map(whole.graph.size, whole.graph.inputs))
     refusal = f"the network does not fit in device_memory = {memory_bytes:,} bytes on {settings.devices} device(s)"
     if whole.largest > _WIDEST_TREE:
-        raise Infeasible(f"{refusal}: its largest tensor needs 2^{(whole.largest * element_bytes).bit_length() - 1} bytes")
+        raise Infeasible(
+            f"{refusal}: its largest tensor needs 2^{(whole.largest * element_bytes).bit_length() - 1} bytes"
+        )
     unsliced = f"its largest tensor, unsliced, needs {whole.largest * element_bytes:,}"
     if inputs_bytes >= memory_bytes:
         raise Infeasible(f"{refusal}: its inputs alone need {inputs_bytes:,} bytes on each, and {unsliced}")
@@ -89,7 +91,9 @@ def plan_tree(model: StepModel) -> Plan:
     placed, elements = place(buffers, start)
     width = 1 + model.is_complex
     products = (step.product for step in steps)
-    workspace = workspace_bytes(products, model.machine.kind, model.element_bytes // width, width, settings.cpu_tile_bytes)
+    workspace = workspace_bytes(
+        products, model.machine.kind, model.element_bytes // width, width, settings.cpu_tile_bytes
+    )
     return Plan(
         tree=tree,
         settings=settings,
@@ -138,7 +142,10 @@ def _plan_step(
             moved_blocks, packed_blocks = Exchange(graph, source, choice.split, devices).traffic()
             moved += moved_blocks * block * chunks
             for turn in range(min(model.rows(choice.split) * chunks, 2)):
-                needs |= {(tensor, f"send{turn}"): packed_blocks * block, (tensor, f"receive{turn}"): graph.size(layout)}
+                needs |= {
+                    (tensor, f"send{turn}"): packed_blocks * block,
+                    (tensor, f"receive{turn}"): graph.size(layout),
+                }
         strides.append({mode: stride for mode, stride in strides_of(graph, layout).items() if mode not in fixed})
     if choice.finish:
         moved += tree.elements[result] * (devices - 1) * (1 if choice.result else 2)

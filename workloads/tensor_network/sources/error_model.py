@@ -76,7 +76,9 @@ def from_stim(source: stim.Circuit | stim.DetectorErrorModel) -> ErrorModel:
     detectors, observables = source.num_detectors, source.num_observables
     if not 0 < detectors + observables <= _MAX_CHECKS:
         raise BadInput(f"there are {detectors + observables:,} detectors and observables; give 1 to {_MAX_CHECKS:,}")
-    model = source.detector_error_model(approximate_disjoint_errors=True) if isinstance(source, stim.Circuit) else source
+    model = (
+        source.detector_error_model(approximate_disjoint_errors=True) if isinstance(source, stim.Circuit) else source
+    )
     if model.num_errors > MAX_TENSORS:
         raise BadInput(f"there are {model.num_errors:,} error mechanisms, and the limit is {MAX_TENSORS:,}")
     mechanisms: dict[tuple[int, ...], float] = {}

@@ -1,0 +1,142 @@
+"""The tensor_network workload."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from runners.hardware import Hardware
+from runners.rank import Rank
+from search_spaces.parameters import Config
+from workloads.contract import Description, Effort, Inputs, Sample, Workload
+from workloads.errors import BadInput, Infeasible, require_extra
+from workloads.tensor_network import KERNEL_VERSION
+from workloads.tensor_network.description import describe
+from workloads.tensor_network.network import Scaled
+from workloads.tensor_network.problem import read_problem
+from workloads.tensor_network.settings import LIMITS, Settings
+
+if TYPE_CHECKING:
+    from workloads.tensor_network.planning.plan import Plan
+
+# Jobs that are predicted to take longer are timed on a sample of their slices, unless the problem says otherwise.
+_SEARCHED_WHOLE_SECONDS, _STATED_WHOLE_SECONDS = 10.0, 600.0
+
+
+class TensorNetworkWorkload(Workload):
+    """Exact contraction of a tensor network, sliced or distributed over devices."""
+
+    kernel_version = KERNEL_VERSION
+    example: ClassVar[Mapping[str, Any]] = {"generator": "sycamore", "rows": 4, "columns": 5, "cycles": 10}
+
+    def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
+        super().__init__(problem, folder)
+        require_extra("tensor-network", "cotengra", "torch")
+        self._problem = read_problem(problem, folder)
+        self.fingerprint = self._problem.fingerprint
+
+    def describe(self, hardware: Hardware) -> Description:
+        return describe(hardware)
+
+    def prepare(self, rank: Rank) -> bytes:
+        # Here and below, imports that load Numba wait until a worker needs them.
+        from workloads.tensor_network.job import Job
+        from workloads.tensor_network.planning.calibration import calibrate
+
+        problem, machine = self._problem, calibrate(rank)
+        if rank.index:
+            return b""
+        return Job.search(problem.network, problem.tree, problem.path_seconds, machine).saved()
+
+    def load(self, rank: Rank, prepared: bytes) -> None:
+        from workloads.tensor_network.accuracy import Referee
+        from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
+        from workloads.tensor_network.planning.calibration import warm_up
+
+        problem = self._problem
+        self._job = job = Job.restore(problem.network, problem.tree, prepared)
+        warm_up(rank)
+        free_bytes = usable_memory_bytes(rank)
+        self._memory_bytes = min(problem.device_memory or free_bytes, free_bytes)
+        self._referee = Referee(job, problem.tolerance, self._memory_bytes)
+        self._last_plan: Plan | None = None
+
+        def check_that_anything_fits() -> None:
+            try:
+                job.plan(Settings(devices=rank.size), self._memory_bytes)
+            except Infeasible as refusal:
+                smallest = LIMITS["cpu_tile_bytes"][0]
+                try:
+                    job.plan(Settings(rank.size, precision="single", cpu_tile_bytes=smallest), self._memory_bytes)
+                except Infeasible:
+                    raise BadInput(str(refusal)) from None
+
+        on_first_rank(rank, check_that_anything_fits)
+
+    def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        from workloads.tensor_network.job import on_first_rank
+        from workloads.tensor_network.timing import sample_of, time_plan
+
+        settings = Settings.of({**config, "devices": rank.size})
+        plan = on_first_rank(rank, lambda: self._plan(settings, effort))
+        limit = self._problem.sample_above_seconds or (
+            _STATED_WHOLE_SECONDS if effort.stated else _SEARCHED_WHOLE_SECONDS
+        )
+        slices = sample_of(plan, limit, inputs.seed)
+        timing = time_plan(rank, plan, self._job.network, slices)
+        outcome, seconds = timing.outcome, timing.metrics["seconds"]
+        done = {"flops": plan.flops, "communicated_bytes": plan.communicated_bytes}
+        if slices is None:
+            flops = outcome.multiply_adds * (8 if plan.is_complex else 2)
+            done = {"flops": flops, "communicated_bytes": outcome.communicated_bytes}
+            values, warnings = _values(outcome.value)
+        else:
+            values = {}
+            warnings = [
+                f"A plan that is predicted to take over {limit:g} s is timed on a sample of its slices: its times are "
+                "extrapolated, and it reports no value. To run it whole, raise sample_above_seconds in [problem]."
+            ]
+        # A lone measurement in double precision is its own reference.
+        if settings.precision == "single" or not effort.stated:
+            error = self._referee.check(rank, plan, slices, outcome.value)
+            values |= {"relative_error": error} if math.isfinite(error) else {}
+        metrics = {
+            **values,
+            **done,
+            **timing.metrics,
+            "flops_per_second": done["flops"] / seconds,
+            "slices": plan.tree.slices,
+            "timed_slices": plan.tree.slices if slices is None else len(slices),
+            "devices_per_slice": plan.group_size,
+            "predicted_seconds": plan.seconds,
+            "predicted_memory_bytes": plan.peak_memory_bytes,
+        }
+        waited = metrics["communication_seconds"]
+        phases = [
+            {"phase": "compute", "predicted": plan.compute_seconds, "measured": max(seconds - waited, 0.0)},
+            {"phase": "communication", "predicted": plan.communication_seconds, "measured": waited},
+        ]
+        return Sample(metrics, details={"phases": phases, "plan": plan.rows()}, warnings=warnings)
+
+    def _plan(self, settings: Settings, effort: Effort) -> "Plan":
+        """The last one is kept, since a timing is repeated."""
+        if self._last_plan is None or self._last_plan.settings != settings:
+            try:
+                self._last_plan = self._job.plan(settings, self._memory_bytes)
+            except Infeasible as refusal:
+                if effort.stated:  # there is no other configuration to try
+                    raise BadInput(str(refusal)) from None
+                raise
+        return self._last_plan
+
+
+def _values(value: Scaled) -> tuple[dict[str, float], list[str]]:
+    """A network with open indices gives the sum of its result's entries, and their norm."""
+    magnitude = value.log10_magnitude
+    if math.isfinite(magnitude) and abs(magnitude) > 300:
+        return {"log10_magnitude": magnitude}, ["The value is beyond a float's range; see log10_magnitude."]
+    total = complex(np.sum(value.array))
+    metrics = {"value_real": total.real, "value_imag": total.imag}
+    return metrics | ({"log10_magnitude": magnitude} if math.isfinite(magnitude) else {}), []

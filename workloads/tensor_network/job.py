@@ -1,0 +1,78 @@
+"""A network with its path and its machine's rates: all that plans are made from, the same on every rank."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Self, TypeVar
+
+from runners.meters import free_memory_bytes
+from runners.rank import Rank
+from workloads.errors import BadInput, Infeasible
+from workloads.tensor_network.network import Network
+from workloads.tensor_network.paths.search import find_tree
+from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.tree import Factored, Tree, factor
+from workloads.tensor_network.paths.tree_file import GivenTree
+from workloads.tensor_network.planning.machine import Machine
+from workloads.tensor_network.planning.plan import Plan
+from workloads.tensor_network.planning.planner import make_plan
+from workloads.tensor_network.settings import Settings
+from workloads.tensor_network.simplify import simplify
+
+T = TypeVar("T")
+
+_USABLE = 0.9  # of the free memory; the rest is for the collectives' buffers and for other processes
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    network: Factored
+    ladder: Ladder
+    machine: Machine
+
+    @classmethod
+    def search(cls, network: Network, given: GivenTree | None, path_seconds: float, machine: Machine) -> Self:
+        factored = _factored(network, given)
+        tree = given.over(factored) if given else find_tree(factored.graph, path_seconds)
+        return cls(factored, Ladder(tree, keep_order=given is not None), machine)
+
+    def saved(self) -> bytes:
+        """What a search and a calibration would not give again."""
+        tree = self.ladder.trees[0]
+        content = {"pairs": tree.pairs, "sliced": tree.sliced, "machine": asdict(self.machine)}
+        return json.dumps({"graph": tree.graph.fingerprint, **content}).encode()
+
+    @classmethod
+    def restore(cls, network: Network, given: GivenTree | None, saved: bytes) -> Self:
+        content, factored = json.loads(saved), _factored(network, given)
+        if content["graph"] != factored.graph.fingerprint:
+            raise BadInput("the study's path is for another network than the problem gives now; run it with --fresh")
+        tree = Tree(factored.graph, tuple(map(tuple, content["pairs"])), tuple(content["sliced"]))
+        return cls(factored, Ladder(tree, keep_order=given is not None), Machine(**content["machine"]))
+
+    def plan(self, settings: Settings, memory_bytes: int) -> Plan:
+        return make_plan(self.ladder, self.network.is_complex, settings, self.machine, memory_bytes)
+
+
+def _factored(network: Network, given: GivenTree | None) -> Factored:
+    return factor(network if given else simplify(network))
+
+
+def usable_memory_bytes(rank: Rank) -> int:
+    """On the fullest device. It is rounded down coarsely, so that small changes leave the plans as they are."""
+    free = int(_USABLE * min(rank.gather(free_memory_bytes(rank))))
+    coarse = max(free.bit_length() - 4, 0)
+    return free >> coarse << coarse
+
+
+def on_first_rank(rank: Rank, function: Callable[[], T]) -> T:
+    """Calls `function` on rank 0 alone. Every rank gets its result, or its refusal."""
+    result: T | Exception | None = None
+    if rank.index == 0:
+        try:
+            result = function()
+        except (BadInput, Infeasible) as refusal:
+            result = refusal
+    if isinstance(result := rank.gather(result)[0], Exception):
+        raise result
+    return result  # type: ignore[return-value]

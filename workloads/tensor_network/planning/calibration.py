@@ -1,0 +1,96 @@
+"""Measures the cost model's rates, with the kernels and the collectives that a plan will use."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from runners.meters import synchronize
+from runners.rank import Rank
+from workloads.tensor_network.kernels.choice import kernels_on
+from workloads.tensor_network.kernels.product import Call
+from workloads.tensor_network.paths.tree import Graph
+from workloads.tensor_network.planning.layout import arrange
+from workloads.tensor_network.planning.machine import Machine
+from workloads.tensor_network.planning.shards import strides_of
+from workloads.tensor_network.settings import Settings
+
+# The log₂ of m, n and k in a step that arithmetic limits, and in one that memory limits.
+_HEAVY = {"cpu": (10, 7, 7), "gpu": (13, 11, 11)}
+_THIN = {"cpu": (18, 2, 2), "gpu": (22, 2, 2)}
+_MESSAGE_BYTES = {"cpu": 2**22, "gpu": 2**27}
+_REPEATS = 3
+_TINY_STEPS = 50
+
+
+def calibrate(rank: Rank) -> Machine:
+    """All ranks measure at once, as they will work, and all get the same answer. It takes about half a second."""
+    kind = rank.device.kind
+    step = _product_seconds(rank, "double", (1, 1, 1), _TINY_STEPS)
+    single, double = (
+        8 * 2 ** sum(_HEAVY[kind]) / _product_seconds(rank, p, _HEAVY[kind]) for p in ("single", "double")
+    )
+    m, n, k = _THIN[kind]
+    thin = _product_seconds(rank, "double", (m, n, k))
+    memory = 16 * (2 ** (m + k) + 2 ** (m + n)) / max(thin - 8 * 2 ** (m + n + k) / double, thin / 2)
+    hosts = rank.gather(rank.device.host)
+    link, network, latency = _links(rank, hosts) if rank.size > 1 else (memory, memory, 0.0)
+    return Machine(rank.device.model, kind, single, double, memory, step, link, network, latency, hosts.count(hosts[0]))
+
+
+def warm_up(rank: Rank) -> None:
+    """Loads the kernels, and has BLAS and the collectives make their buffers, before any time or memory is measured."""
+    for precision in ("single", "double"):
+        _product_seconds(rank, precision, (9, 7, 7))
+    if rank.size > 1:
+        _links(rank, rank.gather(rank.device.host))
+
+
+def _product_seconds(rank: Rank, precision: str, shape: tuple[int, int, int], repeats: int = 1) -> float:
+    """Of one complex product whose summed modes lie scattered through A, as they do in a circuit."""
+    m, n, k = shape
+    graph = Graph((), (), (2,) * (m + n + k))
+    rows, columns, summed = range(m), range(m, m + n), range(m + n, m + n + k)
+    a = sorted([*rows, *summed], key=lambda mode: mode / m if mode < m else (mode - m - n) / k)
+    strides = strides_of(graph, tuple(a)), strides_of(graph, (*summed, *columns))
+    _, product = arrange(graph, *strides, frozenset([*rows, *columns]), sorted)
+    b_at, c_at = 2 ** (m + k), 2 ** (m + k) + 2 ** (k + n)
+    settings = Settings(precision=precision)
+    kernels = kernels_on(rank, c_at + 2 ** (m + n), 3, True, settings)
+    kernels.write(0, np.full(c_at, 0.5 + 0.25j, np.complex64))
+    return _least(rank, kernels.compile([Call(product, (0, 1, 2), np.array([[0, b_at, c_at, 0]]))] * repeats)) / repeats
+
+
+def _links(rank: Rank, hosts: list[str]) -> tuple[float, float, float]:
+    """Bytes per second inside a node and between nodes, and the seconds of an empty collective."""
+    import torch
+
+    collectives, total = rank.collectives, _MESSAGE_BYTES[rank.device.kind]
+    send, receive = torch.zeros((2, total), dtype=torch.uint8, device=rank.torch_device)
+    word = torch.zeros(1, dtype=torch.int32, device=rank.torch_device)
+    latency = _least(rank, lambda: [collectives.all_reduce(word, "max") for _ in range(8)]) / 8
+
+    def rate(near: bool) -> float:
+        peers = [at != rank.index and (host == rank.device.host) == near for at, host in enumerate(hosts)]
+        if not (most := max(rank.gather(sum(peers)))):
+            return 0.0
+        counts = [total // most * peer for peer in peers]
+        size = sum(counts)
+        seconds = _least(rank, lambda: collectives.all_to_all(send[:size], counts, counts, receive[:size]))
+        return total / max(seconds - latency, seconds / 2)
+
+    link, network = rate(True), rate(False)
+    return link or network, network or link, latency
+
+
+def _least(rank: Rank, work: Callable[[], object]) -> float:
+    """The slowest rank's best time. The first run, which may compile, is never the best."""
+    best = math.inf
+    for _ in range(_REPEATS + 1):
+        rank.gather(None)
+        start = time.perf_counter()
+        work()
+        synchronize(rank)
+        best = min(best, time.perf_counter() - start)
+    return max(rank.gather(best))

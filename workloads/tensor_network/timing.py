@@ -1,0 +1,56 @@
+"""One timed run of a plan, or of a sample of its slices."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runners.meters import Meter, team_metrics
+from runners.rank import Rank
+from workloads.tensor_network.executor import Executor, Outcome
+from workloads.tensor_network.paths.tree import Factored
+from workloads.tensor_network.planning.plan import Plan
+
+_SAMPLE_SECONDS = 2.0
+_SHORTEST_SECONDS = 0.05  # a shorter run is repeated
+_MOST_REPEATS = 200
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The times are those of the whole job, also where only a sample ran. The outcome is of what ran."""
+
+    outcome: Outcome
+    metrics: dict[str, float]
+
+
+def sample_of(plan: Plan, above_seconds: float, seed: int) -> list[int] | None:
+    """The slices to time, as many for each group; None for all of them."""
+    if plan.seconds <= above_seconds:
+        return None
+    rounds = max(int(plan.rounds * min(_SAMPLE_SECONDS, above_seconds) / plan.seconds), 1)
+    if rounds * plan.groups >= plan.tree.slices:
+        return None
+    return random.Random(seed).sample(range(plan.tree.slices), rounds * plan.groups)
+
+
+def time_plan(rank: Rank, plan: Plan, network: Factored, slices: Sequence[int] | None = None) -> Timing:
+    """`peak_memory_bytes` is what the contraction adds to the fullest device, from allocation to its last slice."""
+    share_run = 1.0 if slices is None else len(slices) / plan.groups / plan.rounds
+    repeats = min(math.ceil(_SHORTEST_SECONDS / (plan.seconds * share_run)), _MOST_REPEATS)
+    with Meter(rank) as setup:
+        executor = Executor(rank, plan, network)
+        if repeats > 1 or rank.device.kind == "gpu":  # there, a step's first launch compiles its kernel
+            executor.run(range(min(plan.groups, plan.tree.slices)))
+    waited = 0.0
+    with Meter(rank) as meter:
+        for _ in range(repeats):
+            share = executor.run(slices)
+            waited += share.tally.communication_seconds
+    before = setup.peak_memory_bytes - setup.added_memory_bytes
+    peaks, waits = zip(
+        *rank.gather((max(setup.peak_memory_bytes, meter.peak_memory_bytes) - before, waited)), strict=True
+    )
+    totals = team_metrics(rank, meter) | {"communication_seconds": sum(waits) / rank.size}
+    metrics = {name: total / repeats / share_run for name, total in totals.items()}
+    return Timing(executor.collect(share), metrics | {"peak_memory_bytes": max(peaks)})
