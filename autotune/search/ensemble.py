@@ -58,9 +58,13 @@ class Ensemble:
         return proposed
 
     def observe(self, point: np.ndarray, outcome: Outcome, proposer: str) -> None:
-        self._pending.pop((point + 0.0).tobytes(), None)
+        self.forget(point)
         self._history.add(point, outcome)
         self._uncredited.append(proposer)
+
+    def forget(self, point: np.ndarray) -> None:
+        """Stops waiting for a proposal's outcome."""
+        self._pending.pop((point + 0.0).tobytes(), None)
 
     def _choose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         pending = list(self._pending.values())[-_MAX_PENDING:]

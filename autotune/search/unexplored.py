@@ -30,20 +30,21 @@ class Unexplored:
 
     def __contains__(self, point: np.ndarray) -> bool:
         """For a valid point."""
-        return keys(point[None])[0] not in self._taken
+        return bool(self._untaken(point[None])[0])
 
     def among(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Those of any points that may be proposed, settled, each once and in the same order."""
         points = self.coordinates.settle(points, rng)
-        distinct = dict(zip(keys(points), itertools.count()))
-        points = points[[row for key, row in distinct.items() if key not in self._taken]]
+        points = points[list(dict(zip(keys(points), itertools.count())).values())]
+        points = points[self._untaken(points)]
         return points[self.coordinates.valid(points)]
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """At most `count` random ones, and possibly none although some are left."""
         if (listed := self.coordinates.listed) is None:
             return self.among(self.coordinates.uniform(rng, count), rng)
-        return self.among(listed[rng.choice(len(listed), min(count, len(listed)), replace=False)], rng)
+        points = listed[rng.choice(len(listed), min(count, len(listed)), replace=False)]
+        return points[self._untaken(points)]
 
     def any(self, rng: np.random.Generator) -> np.ndarray | None:
         """A random one, or None when the space is used up."""
@@ -51,8 +52,8 @@ class Unexplored:
             if len(points := self.sample(rng, count)):
                 return points[0]
         # Few are left, or the constraints leave a sliver of the ranges.
-        if self.coordinates.listed is not None:
-            points = self.among(self.coordinates.listed, rng)
+        if (listed := self.coordinates.listed) is not None:
+            points = listed[self._untaken(listed)]
             return rng.choice(points) if len(points) else None
         draws = random.Random(int(rng.integers(2**63)))
         drawn = (config for _ in range(_DRAWS_BEFORE_USED_UP) if (config := self._space.draw(draws)) is not None)
@@ -61,6 +62,9 @@ class Unexplored:
                 self._walked = [config]
                 return point
         return None
+
+    def _untaken(self, points: np.ndarray) -> np.ndarray:
+        return ~np.fromiter(map(self._taken.__contains__, keys(points)), bool, len(points))
 
     def _walk_while_listable(self) -> Iterator[Config]:
         try:
