@@ -22,12 +22,12 @@ class CpuEngine(Engine):
     xp = np
     device = "cpu"
 
-    def __init__(self, hamiltonian: Hamiltonian, tile: int = 32) -> None:
+    def __init__(self, hamiltonian: Hamiltonian) -> None:
         qubits = hamiltonian.filling.qubits
         tables = excitation_tables(hamiltonian)
         block_rows, blocks = _blocks(tables, qubits)
         self._words = (0,) * hamiltonian.filling.words
-        self._tables = (self._words, tuple(tables), block_rows, blocks, pack(np.eye(qubits)), min(tile, 64))
+        self._tables = (self._words, tuple(tables), block_rows, blocks, pack(np.eye(qubits)))
         self._diagonal_form = hamiltonian.diagonal_form
         self._generation_seconds = 0.0
         self.resident_bytes = sum(array.nbytes for array in (*tables, block_rows, blocks))
@@ -37,7 +37,9 @@ class CpuEngine(Engine):
 
     def count(self, sources: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         counts = np.zeros(len(sources), np.uint64)
-        cpu_kernels.couple(*self._tables, sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0))
+        cpu_kernels.couple(
+            *self._tables, min(self.tile, 64), sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0)
+        )
         return counts.view(np.int64)[:, None]
 
     def generate(
@@ -45,11 +47,17 @@ class CpuEngine(Engine):
     ) -> tuple[np.ndarray, np.ndarray]:
         targets, values = np.empty((total, len(self._words)), np.int64), np.empty(total)
         cursors = (counts.cumsum() - counts.ravel()).view(np.uint64)
-        cpu_kernels.couple(*self._tables, sources, cutoffs, weights, cursors, targets, values)
+        cpu_kernels.couple(*self._tables, min(self.tile, 64), sources, cutoffs, weights, cursors, targets, values)
         return targets, values
 
     def compact(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return compact(keys, values)
+
+    def order(self, determinants: np.ndarray) -> np.ndarray:
+        return np.lexsort(determinants.T[::-1])
+
+    def kth_largest(self, values: np.ndarray, k: int) -> float:
+        return float(np.partition(values, -k)[-k])
 
     def diagonal(self, determinants: np.ndarray) -> np.ndarray:
         out = np.empty(len(determinants))

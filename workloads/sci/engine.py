@@ -1,14 +1,16 @@
 """What the pipeline asks of a device. Everything above this interface is the same on CPUs and GPUs."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from workloads.sci.determinants import Array
+from workloads.sci.settings import Settings
 from workloads.sci.shelf import Shelf
 
 
@@ -18,6 +20,14 @@ class Engine(ABC):
     xp: ModuleType  # numpy or torch, for the operations that both spell alike
     device: str
     resident_bytes: int  # the tables
+    tile: int = Settings.tile
+    prefetch: int = Settings.prefetch
+
+    def tuned(self, settings: Settings) -> Self:
+        """The same tables, with other launch settings."""
+        twin = copy.copy(self)
+        twin.tile, twin.prefetch = settings.tile, settings.prefetch
+        return twin
 
     def upload(self, array: np.ndarray) -> Array:
         return self.xp.asarray(np.ascontiguousarray(array), device=self.device)
@@ -33,12 +43,22 @@ class Engine(ABC):
         """(sources, parts): each row adds up to that source's couplings above its cutoff."""
 
     @abstractmethod
-    def generate(self, sources: Array, cutoffs: Array, weights: Array, counts: Array, total: int) -> tuple[Array, Array]:
+    def generate(
+        self, sources: Array, cutoffs: Array, weights: Array, counts: Array, total: int
+    ) -> tuple[Array, Array]:
         """The `total` coupled determinants, source after source, and their matrix elements times the source's weight."""
 
     @abstractmethod
     def compact(self, keys: Array, values: Array) -> tuple[Array, Array]:
         """The distinct scrambled keys in ascending order, each with the sum of its values."""
+
+    @abstractmethod
+    def order(self, determinants: Array) -> Array:
+        """The permutation that sorts them as signed words, the first word foremost."""
+
+    @abstractmethod
+    def kth_largest(self, values: Array, k: int) -> float:
+        """Counting from 1."""
 
     @abstractmethod
     def diagonal(self, determinants: Array) -> Array:

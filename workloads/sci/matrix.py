@@ -48,7 +48,9 @@ class Matrix:
 
     def __matmul__(self, vector: Array) -> Array:
         whole, product = self.whole(vector), self.diagonal * vector
-        for (start, end), (offsets, columns, values) in zip(self._bounds, self._shelf.stream(self._blocks), strict=True):
+        for (start, end), (offsets, columns, values) in zip(
+            self._bounds, self._shelf.stream(self._blocks), strict=True
+        ):
             product[start:end] += self.engine.multiply(offsets, columns, values, whole)
         return product
 

@@ -61,7 +61,9 @@ class Molecule:
             )
         available = built.nao - self.frozen
         if self.orbitals is not None and self.orbitals > available:
-            raise BadInput(f"orbitals = {self.orbitals}, but {self.basis} gives {available} that are not frozen; lower it")
+            raise BadInput(
+                f"orbitals = {self.orbitals}, but {self.basis} gives {available} that are not frozen; lower it"
+            )
         electrons = built.nelectron - 2 * self.frozen
         orbitals = available if self.orbitals is None else self.orbitals
         return Filling.of(orbitals, electrons, self.spin, "check charge, spin, basis, frozen and orbitals")
@@ -87,7 +89,15 @@ class Molecule:
                 "spin is 2S, the number of unpaired electrons"
             )
         # Symmetry-adapted orbitals make most integrals vanish, and the wavefunction more compact.
-        return gto.M(atom=atoms, basis=basis, ecp=cores, charge=self.charge, spin=self.spin, symmetry="D2h" if len(atoms) == 1 else True, verbose=0)
+        return gto.M(
+            atom=atoms,
+            basis=basis,
+            ecp=cores,
+            charge=self.charge,
+            spin=self.spin,
+            symmetry="D2h" if len(atoms) == 1 else True,
+            verbose=0,
+        )
 
     def _shells(self, element: str) -> Any:
         from pyscf import gto
@@ -136,7 +146,9 @@ class Molecule:
             field = field.newton().run(field.make_rdm1())
         filling = self.filling
         if field.mo_coeff.shape[1] < self.frozen + filling.orbitals:
-            raise BadInput(f"{self.basis} is linearly dependent here; set orbitals = {field.mo_coeff.shape[1] - self.frozen}")
+            raise BadInput(
+                f"{self.basis} is linearly dependent here; set orbitals = {field.mo_coeff.shape[1] - self.frozen}"
+            )
         active = mcscf.casci.CASCI(field, filling.orbitals, (filling.alpha, filling.beta), ncore=self.frozen)
         one_body, core = active.get_h1eff()
         two_body = ao2mo.restore(4, active.get_h2eff(), filling.orbitals)

@@ -38,7 +38,14 @@ class Backflow:
     def _initial(self, start: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Close to the first determinant alone."""
         width = self._shapes[0][0]
-        scales = [float(os.environ.get("S0", 0.5)), 0.1, width**-0.5, 0.1, float(os.environ.get("S1", 0.02)) * width**-0.5, 0.0]
+        scales = [
+            float(os.environ.get("S0", 0.5)),
+            0.1,
+            width**-0.5,
+            0.1,
+            float(os.environ.get("S1", 0.02)) * width**-0.5,
+            0.0,
+        ]
         parts = [scale * random.standard_normal(shape) for scale, shape in zip(scales, self._shapes, strict=True)]
         unit = np.eye(self._filling.orbitals)
         parts[-1] = np.concatenate([unit[:, spin > 0].ravel() for spin in start.reshape(2, -1)])
@@ -85,7 +92,10 @@ class Backflow:
             for part, slope in zip(batches[:-1], slopes, strict=False):
                 gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, slope)[0]
             self.energy = energy / norm
-            self._descend(exchange.summed(matrix.rank, gradient), learning_rate * (min(1, 2 - 2 * step / steps) if os.environ.get("DECAY") else 1))
+            self._descend(
+                exchange.summed(matrix.rank, gradient),
+                learning_rate * (min(1, 2 - 2 * step / steps) if os.environ.get("DECAY") else 1),
+            )
 
     def _descend(self, gradient: torch.Tensor, learning_rate: float) -> None:
         self._steps += 1

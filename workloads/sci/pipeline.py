@@ -84,13 +84,17 @@ class Pipeline:
 
         current = Wavefunction(selection.determinants, coefficients, energy + self.hamiltonian.core)
         clock.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
-        seconds, spills = zip(*self.rank.gather((clock.seconds, shelf.spilled_bytes + matrix_shelf.spilled_bytes)), strict=True)
+        seconds, spills = zip(
+            *self.rank.gather((clock.seconds, shelf.spilled_bytes + matrix_shelf.spilled_bytes)), strict=True
+        )
         record = Round(
             determinants=len(current),
             energy=current.energy,
             generated=candidates.generated,
             unique=sum(candidates.unique),
-            largest_share=max(candidates.unique),
+            imbalance=max(candidates.unique) * self.rank.size / sum(candidates.unique)
+            if any(candidates.unique)
+            else 1.0,
             couplings=couplings + matrix.generated,
             spilled_bytes=sum(spills),
             **{stage: max(own[stage] for own in seconds) for stage in clock.seconds},
@@ -100,7 +104,9 @@ class Pipeline:
 
     def candidates(self, source: Wavefunction, screening: float, shelf: Shelf, budget: Budget) -> Candidates:
         costs, batches = self.costs, self.batches
-        found = coupled_set(self.rank, self.engine, source, screening, shelf, costs=costs, batches=batches, budget=budget)
+        found = coupled_set(
+            self.rank, self.engine, source, screening, shelf, costs=costs, batches=batches, budget=budget
+        )
         largest = min(batches.infer_batch, max(*found.unique, len(source)))
         budget.admit("infer_batch", batches.infer_batch, largest, costs.inferred)
         return found

@@ -50,22 +50,15 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
     A class is a parity under each symmetry of the integrals, with the fewest open shells or with more. The second part
     tells a singlet from a triplet, and catches most symmetries that the orbitals hide.
     """
-    filling, (field, repulsion) = hamiltonian.filling, hamiltonian.diagonal_form
-    n = filling.orbitals
+    filling, n = hamiltonian.filling, hamiltonian.filling.orbitals
     parities = np.tile(_symmetries(hamiltonian), (2, 1))
     codes = np.random.default_rng(0).integers(1, 2**40, parities.shape[1] + 1)
 
-    aufbau = np.zeros(2 * n)
-    for electron in range(max(filling.alpha, filling.beta)):
-        for spin, count in enumerate((filling.alpha, filling.beta)):
-            if electron < count:
-                cost = np.where(aufbau > 0, np.inf, field + repulsion @ aufbau)
-                aufbau[spin * n + cost[spin * n : spin * n + n].argmin()] = 1
     first = np.concatenate([np.arange(n) < filling.alpha, np.arange(n) < filling.beta])
 
     lowest: dict[int, tuple[float, bytes]] = {}
     seen: set[bytes] = set()
-    waiting = [first.astype(np.uint8).tobytes(), aufbau.astype(np.uint8).tobytes()]
+    waiting = [first.astype(np.uint8).tobytes(), aufbau(hamiltonian).tobytes()]
     while waiting:
         for occupation in waiting:
             seen.add(occupation)
@@ -82,11 +75,27 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
     return [np.frombuffer(occupation, np.uint8) for occupation in leaders]
 
 
+def aufbau(hamiltonian: Hamiltonian) -> np.ndarray:
+    """Each electron in turn takes the place that is lowest in the field of those before it."""
+    filling, (field, repulsion), n = hamiltonian.filling, hamiltonian.diagonal_form, hamiltonian.filling.orbitals
+    occupation = np.zeros(2 * n)
+    for electron in range(max(filling.alpha, filling.beta)):
+        for spin, count in enumerate((filling.alpha, filling.beta)):
+            if electron < count:
+                cost = np.where(occupation > 0, np.inf, field + repulsion @ occupation)
+                occupation[spin * n + cost[spin * n : spin * n + n].argmin()] = 1
+    return occupation.astype(np.uint8)
+
+
+def irrep(hamiltonian: Hamiltonian, start: np.ndarray) -> int:
+    """In ORBSYM's numbering, whose labels less one multiply as bits do under exclusive or."""
+    return 1 + reduce(xor, (np.tile(hamiltonian.irreps, 2)[start > 0] - 1).tolist())
+
+
 def sector_name(hamiltonian: Hamiltonian, start: np.ndarray) -> str:
     if not hamiltonian.irreps:
         return f"that of the determinant {spell(start)}"
-    irrep = 1 + reduce(xor, (np.tile(hamiltonian.irreps, 2)[start > 0] - 1).tolist())
-    return f"irrep {irrep}, that of the determinant {spell(start)}"
+    return f"irrep {irrep(hamiltonian, start)}, that of the determinant {spell(start)}"
 
 
 def _neighbourhood(occupation: np.ndarray) -> np.ndarray:

@@ -29,25 +29,29 @@ class TopK:
     the sums behind them, so that the choice among them does not depend on batches or ranks.
     """
 
-    def __init__(self, size: int, determinants: np.ndarray, amplitudes: np.ndarray) -> None:
-        self._size, self._rows = size, 0
-        self._parts: list[tuple[np.ndarray, np.ndarray]] = []
-        self.floor = 0.0  # no amplitude below it can enter
+    def __init__(self, engine: Engine, size: int, determinants: Array, amplitudes: Array) -> None:
+        self._engine, self._size, self._rows = engine, size, 0
+        self._parts: list[tuple[Array, Array]] = []
+        self._floor = 0.0  # no amplitude below it can enter
         self.add(determinants, amplitudes)
 
-    def add(self, determinants: np.ndarray, amplitudes: np.ndarray) -> None:
-        self._parts.append((determinants, amplitudes.astype(np.float32)))
-        self._rows += len(amplitudes)
+    def add(self, determinants: Array, amplitudes: Array) -> None:
+        xp = self._engine.xp
+        rounded = xp.asarray(amplitudes, dtype=xp.float32)
+        (entering,) = xp.where(rounded >= self._floor)
+        self._parts.append((determinants[entering], rounded[entering]))
+        self._rows += len(entering)
         if self._rows > 2 * self._size:
             self.best()
 
-    def best(self) -> tuple[np.ndarray, np.ndarray]:
-        determinants, amplitudes = map(np.concatenate, zip(*self._parts, strict=True))
+    def best(self) -> tuple[Array, Array]:
+        engine, xp = self._engine, self._engine.xp
+        determinants, amplitudes = map(xp.concatenate, zip(*self._parts, strict=True))
         if len(amplitudes) > self._size:
-            last = np.partition(amplitudes, -self._size)[-self._size]
-            above, tied = np.flatnonzero(amplitudes > last), np.flatnonzero(amplitudes == last)
-            kept = np.concatenate([above, tied[np.lexsort(determinants[tied].T)][: self._size - len(above)]])
-            determinants, amplitudes, self.floor = determinants[kept], amplitudes[kept], float(last) * (1 - 1e-6)
+            self._floor = engine.kth_largest(amplitudes, self._size)
+            (above,), (tied,) = xp.where(amplitudes > self._floor), xp.where(amplitudes == self._floor)
+            kept = xp.concatenate([above, tied[engine.order(determinants[tied])][: self._size - len(above)]])
+            determinants, amplitudes = determinants[kept], amplitudes[kept]
         self._parts, self._rows = [(determinants, amplitudes)], len(amplitudes)
         return determinants, amplitudes
 
@@ -78,21 +82,16 @@ def select(
     mine = exchange.own_slice(rank, len(source))
     held = abs(source.coefficients)
     held[held.argmax()] = np.inf  # so that the next solve has something to start from
-    top = TopK(size, source.determinants[mine], held[mine])
+    top = TopK(engine, size, engine.upload(source.determinants[mine]), engine.upload(held[mine]))
     for determinants, sums in outside(engine, source, batches):
-        found = amplitudes(determinants, sums)
-        entering = found >= top.floor
-        top.add(engine.download(determinants[entering]), engine.download(found[entering]))
+        top.add(determinants, amplitudes(determinants, sums))
     determinants, found = top.best()
     if rank.size > 1:
-        # The amplitudes alone give the team's K-th, so that only about K determinants need to travel.
-        pooled = _pooled(rank, engine, found)
-        entering = found >= np.partition(pooled, -size)[-size] if len(pooled) > size else found >= 0
-        top = TopK(size, _pooled(rank, engine, determinants[entering]), _pooled(rank, engine, found[entering]))
-        determinants, found = top.best()
-    order = np.lexsort(determinants.T)
-    return Selection(determinants[order], found[order])
-
-
-def _pooled(rank: Rank, engine: Engine, rows: np.ndarray) -> np.ndarray:
-    return engine.download(exchange.joined(rank, engine.upload(rows), rank.gather(len(rows))))
+        # Each rank's share of K bounds the team's K-th from below, so that only about K determinants need to travel.
+        share = -(-size // rank.size)
+        entering = found >= min(rank.gather(engine.kth_largest(found, share) if len(found) >= share else 0.0))
+        counts = rank.gather(int(entering.sum()))
+        pooled = (exchange.joined(rank, rows[entering], counts) for rows in (determinants, found))
+        determinants, found = TopK(engine, size, *pooled).best()
+    order = engine.order(determinants)
+    return Selection(engine.download(determinants[order]), engine.download(found[order]))

@@ -53,6 +53,11 @@ class Settings:
             if isinstance(allowed, Integer | PowerOfTwo):
                 object.__setattr__(self, name, int(value))
 
+    @property
+    def answer_part(self) -> tuple[Any, ...]:
+        """The settings that may change what one round finds."""
+        return (self.selector, self.screening, self.width)
+
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Settings":
         known = [field.name for field in fields(cls)]

@@ -1,7 +1,7 @@
 """The loop of rounds, on one rank of a team."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,25 +9,16 @@ import numpy as np
 from workloads.errors import BadInput
 from workloads.sci.determinants import parse, spell, unpack
 from workloads.sci.pipeline import LOOSE, TIGHT, Pipeline
-from workloads.sci.sectors import choose_start, sector_name
+from workloads.sci.problem import Goal
+from workloads.sci.sectors import aufbau, choose_start, sector_name
 from workloads.sci.spin import spin_squared
 from workloads.sci.state import Checkpoint, Round, State
 
 _FIRST_SIZE = 32
-_SECOND_ORDER_SCREENING = 1e-8
+_SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3
 # A solve ends after so many rounds in a row that neither grow the space nor gain so many Hartree.
 _PATIENCE = {"network": 2, "perturbative": 1}
 _GAIN = 1e-5
-
-
-@dataclass(frozen=True)
-class Goal:
-    max_determinants: int
-    target_energy: float | None = None
-    second_order: bool = False
-    start: str | None = None
-    seed: int = 0
-    checkpoint: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -53,12 +44,7 @@ class Solution:
         )
 
 
-def solve(pipeline: Pipeline, goal: Goal) -> Solution:
-    with pipeline.engine.capped(pipeline.cap_bytes):
-        return conclude(pipeline, goal, converge(pipeline, goal))
-
-
-def converge(pipeline: Pipeline, goal: Goal) -> State:
+def converge(pipeline: Pipeline, goal: Goal, seed: int = 0) -> State:
     rank, settings = pipeline.rank, pipeline.settings
     limit = min(goal.max_determinants, pipeline.hamiltonian.filling.determinants)
     pipeline.budget(limit)  # refuses now what would not fit in the end
@@ -72,7 +58,7 @@ def converge(pipeline: Pipeline, goal: Goal) -> State:
         )
     if not state:
         start = parse(goal.start, pipeline.hamiltonian.filling) if goal.start else choose_start(pipeline, limit)
-        state = pipeline.begin(start, goal.seed)
+        state = pipeline.begin(start, seed)
     while not _finished(pipeline, goal, state, limit):
         size = min(limit, max(_FIRST_SIZE, math.ceil(settings.growth * len(state.current))))
         # Only the last rounds' energies need to be exact, and a space that stops growing early may be the last.
@@ -97,6 +83,12 @@ def conclude(pipeline: Pipeline, goal: Goal, state: State) -> Solution:
     )
 
 
+def warm_up(pipeline: Pipeline) -> None:
+    """A small round, which compiles its kernels and connects its ranks."""
+    brief = replace(pipeline, settings=replace(pipeline.settings, train_steps=1, screening=_WARM_UP_SCREENING))
+    brief.round(brief.begin(aufbau(pipeline.hamiltonian)), 2 * pipeline.rank.size, LOOSE)
+
+
 def _finished(pipeline: Pipeline, goal: Goal, state: State, limit: int) -> bool:
     rounds, settings = state.rounds, pipeline.settings
     if not rounds:
@@ -117,4 +109,4 @@ def _checkpoint(pipeline: Pipeline, goal: Goal) -> Checkpoint | None:
         return None
     settings, hamiltonian = pipeline.settings, pipeline.hamiltonian
     start = goal.start and spell(parse(goal.start, hamiltonian.filling))
-    return Checkpoint(goal.checkpoint, f"{hamiltonian.fingerprint} {settings.selector} {settings.width} {start}")
+    return Checkpoint(Path(goal.checkpoint), f"{hamiltonian.fingerprint} {settings.selector} {settings.width} {start}")

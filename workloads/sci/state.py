@@ -24,7 +24,7 @@ class Round:
     energy: float
     generated: int  # couplings of stage 1, duplicates included
     unique: int
-    largest_share: int  # of the unique ones, on one rank
+    imbalance: float  # the most of the unique ones on one rank, over the mean
     couplings: int  # of stages 1 and 3
     spilled_bytes: int
     kernel_seconds: float  # counting and writing those couplings
@@ -32,6 +32,11 @@ class Round:
     infer_seconds: float
     energy_seconds: float  # the matrix, and Davidson
     train_seconds: float
+
+    @property
+    def redundancy(self) -> float:
+        """The share of the generated determinants that were duplicates."""
+        return 1 - self.unique / self.generated if self.generated else 0.0
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,9 @@ class State:
         file = io.BytesIO()
         plain = {"format": _FORMAT, "identity": identity, "screening": self.screening}
         plain["rounds"] = [asdict(one) for one in self.rounds]
-        arrays = {f"{name}_{key}": value for name in ("current", "best") for key, value in vars(getattr(self, name)).items()}
+        arrays = {
+            f"{name}_{key}": value for name in ("current", "best") for key, value in vars(getattr(self, name)).items()
+        }
         np.savez(file, plain=json.dumps(plain), start=self.start, network=self.network, **arrays)
         return file.getvalue()
 

@@ -30,6 +30,13 @@ def excitation_tables(hamiltonian: Hamiltonian) -> Tables:
     return Tables(*_singles(hamiltonian), *_doubles(hamiltonian))
 
 
+def building_bytes(hamiltonian: Hamiltonian, kind: str) -> int:
+    """About the most that a device of this `kind` holds while its tables are made."""
+    # A packed integral stands for four of the α-β table, and for up to two of the same-spin ones.
+    entries = 6 * sum(int((abs(row) > NEGLIGIBLE).sum()) for row in hamiltonian.two_body)
+    return entries * (10 if kind == "gpu" else max(20, 10 + hamiltonian.filling.qubits // 8))
+
+
 def _singles(hamiltonian: Hamiltonian) -> tuple[np.ndarray, ...]:
     n = hamiltonian.filling.orbitals
     pair = pair_index(n)

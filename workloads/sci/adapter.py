@@ -1,0 +1,163 @@
+"""The sci workload."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from runners.hardware import Hardware
+from runners.meters import Meter, added_memory_bytes, team_metrics
+from runners.rank import Rank
+from search_spaces.parameters import Config
+from workloads.contract import Description, Effort, Inputs, Sample, Workload, fingerprint
+from workloads.errors import BadInput, Infeasible, require_extra
+from workloads.sci import KERNEL_VERSION
+from workloads.sci.audit import Outcome, check_kernels
+from workloads.sci.description import STAGES, describe
+from workloads.sci.engine_choice import make_engine, usable_bytes
+from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.pipeline import Pipeline
+from workloads.sci.problem import ProblemTable, content, load_system
+from workloads.sci.saved_round import SavedRound
+from workloads.sci.sectors import irrep
+from workloads.sci.settings import Settings
+from workloads.sci.solve import Solution, conclude, converge, warm_up
+from workloads.sci.state import Round
+from workloads.user_input import parse_table
+
+if TYPE_CHECKING:
+    from workloads.sci.engine import Engine
+
+
+class SciWorkload(Workload):
+    """Selected configuration interaction, with a neural network choosing the determinants."""
+
+    kernel_version = KERNEL_VERSION
+    example: ClassVar[Mapping[str, Any]] = {"atom": "N 0 0 0; N 0 0 1.0977", "basis": "sto-3g", "max_determinants": 256}
+
+    def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
+        super().__init__(problem, folder)
+        table = parse_table(ProblemTable, problem, "[problem]")
+        require_extra("sci", "torch")
+        self._system = load_system(table, folder)
+        if table.checkpoint is not None:
+            table = table.model_copy(update={"checkpoint": str(folder / Path(table.checkpoint).expanduser())})
+        table.check(self._system.filling)
+        self._table = table
+        self.fingerprint = fingerprint(content(table, self._system))
+        self._engine: Engine | None = None
+        self._warm: set[tuple[str, int, int]] = set()
+        self._outcomes: dict[tuple[object, int], Outcome] = {}
+
+    def describe(self, hardware: Hardware) -> Description:
+        return describe(self._table, self._system.filling, hardware)
+
+    def prepare(self, rank: Rank) -> bytes:
+        """A molecule's integrals, since two Hartree-Fock runs may differ in their orbitals' signs; and a round's state."""
+        parts = {"integrals": b"", "state": b""}
+        if not isinstance(self._system, Hamiltonian):
+            parts["integrals"] = rank.gather(self._system.hamiltonian().to_bytes() if rank.index == 0 else b"")[0]
+        if self._table.scope == "round":
+            self._take(rank, parts["integrals"])
+            try:
+                parts["state"] = SavedRound.make(self._pipeline(rank, Settings()), self._table).to_bytes()
+            except Infeasible as error:
+                raise BadInput(f"[problem] {error}") from None
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **{name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+        return file.getvalue()
+
+    def load(self, rank: Rank, prepared: bytes) -> None:
+        parts = np.load(io.BytesIO(prepared))
+        self._take(rank, parts["integrals"].tobytes())
+        if self._table.scope == "round":
+            self._saved = SavedRound.from_bytes(parts["state"].tobytes())
+        # Most kernels compile here. A GPU's other tiles and the network's kernel wait for a trial that uses them.
+        self._warm_up(replace(self._pipeline(rank, Settings(selector="perturbative")), cap_bytes=usable_bytes(rank)))
+
+    def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        settings = Settings.of({name: value for name, value in config.items() if name != "devices"})
+        pipeline = self._pipeline(rank, settings)
+        # A trial that resumed would be timed on a part of the work.
+        checkpoint = self._table.checkpoint if effort.stated else None
+        size = min(self._table.determinants(rank.size), self._hamiltonian.filling.determinants)
+        goal = self._table.model_copy(update={"max_determinants": size, "checkpoint": checkpoint})
+        with pipeline.engine.capped(pipeline.cap_bytes):
+            self._warm_up(pipeline)
+            if goal.scope == "solve":
+                with Meter(rank) as meter:
+                    state = converge(pipeline, goal, inputs.seed)
+            else:
+                before = self._saved.state_for(pipeline, size)
+                with Meter(rank) as meter:
+                    state, selection = pipeline.round(before, size)
+                outcome = Outcome(state.rounds[-1], selection)
+                self._compare(rank, outcome, settings, size)
+                state = replace(state, best=state.current)
+            solution = conclude(pipeline, goal, state)
+
+        metrics = team_metrics(rank, meter)
+        if rank.device.kind == "cpu":  # what device_memory caps; the rest of the process is Python and its libraries
+            metrics["peak_memory_bytes"] = added_memory_bytes(rank, meter) + pipeline.engine.resident_bytes
+        if self._hamiltonian.irreps:
+            metrics["irrep"] = irrep(self._hamiltonian, state.start)
+        return self._sample(solution, metrics)
+
+    def _take(self, rank: Rank, integrals: bytes) -> None:
+        if self._engine is None:
+            self._hamiltonian = (
+                self._system if isinstance(self._system, Hamiltonian) else Hamiltonian.from_bytes(integrals)
+            )
+            self._engine = make_engine(self._hamiltonian, rank)
+
+    def _pipeline(self, rank: Rank, settings: Settings) -> Pipeline:
+        assert self._engine is not None
+        cap_bytes = usable_bytes(rank, self._table.cap_bytes, self._engine)
+        return Pipeline(rank, self._engine.tuned(settings), self._hamiltonian, settings, cap_bytes)
+
+    def _warm_up(self, pipeline: Pipeline) -> None:
+        form = pipeline.settings.selector, pipeline.settings.tile, pipeline.rank.size
+        if not all(pipeline.rank.gather(form in self._warm)):
+            check_kernels(pipeline.engine, self._hamiltonian)
+            warm_up(pipeline)
+            self._warm.add(form)
+
+    def _compare(self, rank: Rank, outcome: Outcome, settings: Settings, size: int) -> None:
+        """Holds a round to the first one that differed from it in speed settings alone. Rank 0 has seen them all."""
+        fault = None
+        if rank.index == 0:
+            fault = self._outcomes.setdefault((settings.answer_part, size), outcome).difference(outcome)
+        if fault := rank.gather(fault)[0]:
+            raise fault
+
+    def _sample(self, solution: Solution, metrics: dict[str, float]) -> Sample:
+        rounds, last, target = solution.rounds, solution.rounds[-1], self._table.target_energy
+
+        def total(name: str) -> float:
+            return sum(getattr(one, name) for one in rounds)
+
+        metrics |= {name: total(name) for name in (*STAGES, "spilled_bytes")} | {
+            "energy": solution.energy,
+            "spin_squared": solution.spin_squared,
+            "determinants": solution.determinants,
+            "rounds": len(rounds),
+            "unique": last.unique,
+            "redundancy": last.redundancy,
+            "imbalance": last.imbalance,
+            "couplings_per_second": total("couplings") / total("kernel_seconds"),
+            "determinants_per_second": solution.determinants / metrics["seconds"],
+        }
+        if solution.second_order is not None:
+            metrics["second_order"] = solution.second_order
+        warnings = []
+        if target is not None and solution.energy > target:
+            warnings.append(f"a solve ended above target_energy = {target}; raise max_determinants to reach it")
+        found = {"sector": solution.sector, "energy": solution.energy, "spin_squared": solution.spin_squared}
+        return Sample(metrics, details={"rounds": _rows(rounds), "state": [found]}, warnings=warnings)
+
+
+def _rows(rounds: Sequence[Round]) -> list[dict[str, float]]:
+    return [{"round": number, **asdict(one), "redundancy": one.redundancy} for number, one in enumerate(rounds, 1)]

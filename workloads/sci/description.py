@@ -1,0 +1,144 @@
+"""The adapter's account of what can be tuned, and of what comes back."""
+
+from dataclasses import asdict
+
+from runners.hardware import Hardware
+from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
+from workloads.contract import Chart, Description, Knob, Metric
+from workloads.sci.hamiltonian import Filling
+from workloads.sci.memory import Batches, Costs, power_of_two_within
+from workloads.sci.problem import ProblemTable
+from workloads.sci.settings import ALLOWED, Settings
+
+STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
+_DEFAULTS = Settings()
+_SPAN = 16  # "auto" reaches this factor to either side of a default batch size
+
+_CHARTS = (
+    Chart("bars", "Time per stage, by round", "round", STAGES, source="rounds", unit="s"),
+    Chart("lines", "Energy by round", "round", ("energy",), source="rounds", unit="Hartree"),
+    Chart("curve", "Stage 1 against its batch size", "generate_batch", ("generate_seconds",), unit="s", log_x=True),
+    Chart("curve", "Stage 2 against its batch size", "infer_batch", ("infer_seconds",), unit="s", log_x=True),
+    Chart("curve", "Stage 3 against its batch size", "energy_batch", ("energy_seconds",), unit="s", log_x=True),
+    Chart("speedup", "Speed-up against devices", "devices", ("determinants_per_second",)),
+    Chart(
+        "table",
+        "De-duplication by round",
+        "round",
+        ("determinants", "unique", "redundancy", "imbalance"),
+        source="rounds",
+    ),
+    Chart("table", "The state that was found", "sector", ("energy", "spin_squared"), source="state"),
+)
+
+
+def describe(table: ProblemTable, filling: Filling, hardware: Hardware) -> Description:
+    return Description(
+        knobs=_speed_knobs(table, filling, hardware) | _answer_knobs(table),
+        metrics=_metrics(table),
+        objective="determinants_per_second" if table.scaling == "weak" else "seconds",
+        charts=_CHARTS,
+        snippet=_snippet(table),
+    )
+
+
+def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[str, Knob]:
+    """These change an answer only by rounding."""
+    device, costs, count = hardware.device, Costs(filling, _DEFAULTS), len(hardware.devices)
+    on_gpu, cap_bytes = device.kind == "gpu", min(table.cap_bytes or device.memory_bytes, device.memory_bytes)
+    defaults = asdict(Batches.fitting(costs, device.kind, cap_bytes))
+    sources = min(table.max_determinants, filling.determinants)
+
+    def batch(name: str, rows: int, row_bytes: int, text: str) -> Knob:
+        """Beyond one batch for all `rows`, or the device's memory, there is nothing to find."""
+        top = min(power_of_two_within(2 * rows - 1), power_of_two_within(cap_bytes // 2 // max(1, row_bytes)))
+        default = min(defaults[name], top)
+        suggested = PowerOfTwo(max(1, default // _SPAN), min(top, default * _SPAN))
+        return Knob(default, suggested, ALLOWED[name], searched=True, help=text)
+
+    # Symmetry and screening leave a fraction of a determinant's excitations; D2h alone leaves about an eighth.
+    couplings = filling.excitations // 8
+    candidates = min(sources * filling.excitations, filling.determinants)
+    tiles = PowerOfTwo(32, 512) if on_gpu else PowerOfTwo(8, 64)
+    return {
+        "generate_batch": batch(
+            "generate_batch", sources, couplings * costs.sorted_coupling, "source determinants in a batch of stage 1"
+        ),
+        "infer_batch": batch(
+            "infer_batch", candidates, costs.inferred, "determinants in a batch of stage 2 or of training"
+        ),
+        "energy_batch": batch(
+            "energy_batch", sources, couplings * costs.located_coupling, "rows of the Hamiltonian in a batch of stage 3"
+        ),
+        "devices": Knob(1, Integer(1, count), Integer(1, 2**16), searched=True, help="GPUs, or CPU cores"),
+        "prefetch": _knob(
+            "prefetch",
+            Integer(0, 4 * on_gpu) if on_gpu else Choice([_DEFAULTS.prefetch]),
+            "spilled batches copied to a GPU ahead of their use; 0 overlaps nothing",
+            searched=on_gpu,
+        ),
+        "samples": _knob("samples", PowerOfTwo(16, 4096), "keys that each device offers for the choice of splitters"),
+        "tile": _knob(
+            "tile", tiles, "table entries per step of a GPU program; sources that share a row on a CPU", searched=on_gpu
+        ),
+    }
+
+
+def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
+    network = "selector == 'network'"
+    knobs = {
+        "selector": _knob("selector", ALLOWED["selector"], "what ranks the candidates"),
+        "screening": _knob(
+            "screening", Real(1e-7, 1e-3, log=True), "a source proposes those whose |H c| is above it, in Hartree"
+        ),
+        "width": _knob("width", PowerOfTwo(16, 256), "of the network's two hidden layers", when=network),
+        "learning_rate": _knob("learning_rate", Real(1e-3, 3e-2, log=True), "Adam's", when=network),
+        "train_steps": _knob("train_steps", Integer(10, 100, 10), "Adam steps in a round", when=network),
+        "growth": _knob("growth", Real(1.5, 4, 0.25), "the factor by which a solve's space grows in a round"),
+        "final_rounds": _knob("final_rounds", Integer(0, 8), "at most, after a solve's space has stopped growing"),
+    }
+    return knobs
+
+
+def _knob(name: str, suggested: Parameter, text: str, searched: bool = False, when: str | None = None) -> Knob:
+    return Knob(getattr(_DEFAULTS, name), suggested, ALLOWED[name], searched, when, help=text)
+
+
+def _metrics(table: ProblemTable) -> dict[str, Metric]:
+    unasked = None if table.second_order else "it is not computed; add second_order = true to [problem]"
+    return {
+        "energy": Metric("exact", help="variational, in Hartree, with the core energy"),
+        "second_order": Metric("exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for"),
+        "spin_squared": Metric("exact", help="⟨S²⟩"),
+        "irrep": Metric("exact", help="of the sector that was solved, where an FCIDUMP's ORBSYM names it"),
+        "determinants": Metric("exact", help="in the selected space"),
+        "rounds": Metric("exact"),
+        "unique": Metric("exact", help="distinct determinants that the last round generated"),
+        "redundancy": Metric("exact", help="the share of the last round's couplings that were duplicates"),
+        "imbalance": Metric("exact", help="the most of those determinants on one device, over the mean"),
+        "spilled_bytes": Metric("exact", pool="max", help="that left the devices to wait for their next use"),
+        "couplings_per_second": Metric("timing", "higher", help="non-zero ones, over the generation kernel's time"),
+        "determinants_per_second": Metric("timing", "higher", help="determinants over seconds, for scaling studies"),
+        "generate_seconds": Metric("timing", help="stage 1: generation and de-duplication"),
+        "infer_seconds": Metric("timing", help="stage 2: amplitudes and the top K"),
+        "energy_seconds": Metric("timing", help="stage 3: the matrix and its lowest eigenpair"),
+        "train_seconds": Metric("timing", help="training the network"),
+        "seconds": Metric("timing", help="the whole solve, or the one round"),
+        "device_seconds": Metric("timing", help="seconds × devices"),
+        "peak_memory_bytes": Metric(
+            "timing", pool="max", help="per device; on a CPU, without Python and its libraries"
+        ),
+        "joules": Metric("timing", help="where the devices report it"),
+    }
+
+
+def _snippet(table: ProblemTable) -> str:
+    def keywords(*names: str) -> str:
+        return "".join(f", {name}={getattr(table, name)!r}" for name in names if name in table.model_fields_set)
+
+    if table.fcidump is not None:
+        source = f"read_fcidump({table.fcidump!r})"
+    else:
+        source = f"molecule({table.atom!r}, {table.basis!r}{keywords('charge', 'spin', 'frozen', 'orbitals')})"
+    goal = keywords("max_determinants", "target_energy", "start", "device_memory")
+    return f"import autotune\n\nhamiltonian = autotune.sci.{source}\nsolution = autotune.sci.solve(hamiltonian{goal}, **{{best}})"

@@ -1,0 +1,31 @@
+"""The engine for a rank's device, and the memory that it may use there."""
+
+from runners.meters import free_memory_bytes
+from runners.rank import Rank
+from workloads.errors import BadInput, require_extra
+from workloads.sci.engine import Engine
+from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.tables import building_bytes
+
+
+def make_engine(hamiltonian: Hamiltonian, rank: Rank) -> Engine:
+    """All ranks call it."""
+    if (needed := building_bytes(hamiltonian, rank.device.kind)) > (free := usable_bytes(rank)):
+        raise BadInput(
+            f"the excitation tables of {hamiltonian.filling.orbitals} orbitals need about {needed / 1e9:.3g} GB, and a "
+            f"device has {free / 1e9:.3g} GB free; use fewer orbitals, or orbitals with symmetry"
+        )
+    if rank.device.kind == "cpu":
+        from workloads.sci.cpu import CpuEngine
+
+        return CpuEngine(hamiltonian)
+    require_extra("gpu", "torch", "triton")
+    from workloads.sci.gpu import GpuEngine
+
+    return GpuEngine(hamiltonian, rank.torch_device)
+
+
+def usable_bytes(rank: Rank, cap_bytes: int | None = None, engine: Engine | None = None) -> int:
+    """What is free, with what `engine` holds, up to the cap. It is the same on all ranks, so that they plan alike."""
+    free = min(rank.gather(free_memory_bytes(rank))) + (engine.resident_bytes if engine else 0)
+    return min(free, cap_bytes or free)

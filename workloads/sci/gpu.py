@@ -1,0 +1,154 @@
+"""The engine for one GPU: Triton for generation, search and sparse sums, and torch for sorting and dense algebra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+from torch import Tensor
+
+from workloads.sci import gpu_kernels
+from workloads.sci.engine import Engine
+from workloads.sci.gpu_shelf import HostShelf, Streams
+from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.shelf import Shelf
+from workloads.sci.tables import excitation_tables
+
+# The BLAS and LU workspaces, and the allocator's partly used segments.
+_LIBRARY_BYTES = 2**28
+_SEARCH_BLOCK = 256
+# (rows, lanes) of a program: a determinant has few duplicates, and a row of the Hamiltonian many entries.
+_DUPLICATES_TILE, _MATRIX_TILE = (128, 2), (8, 32)
+
+
+class GpuEngine(Engine):
+    """On the device "cpu" it runs in Triton's interpreter, for tests."""
+
+    xp = torch
+
+    def __init__(self, hamiltonian: Hamiltonian, device: str) -> None:
+        self.device, self._filling = device, hamiltonian.filling
+        self._on_gpu = torch.device(device).type == "cuda"
+        self._streams = Streams(device)
+        self._tables = [self.upload(table) for table in excitation_tables(hamiltonian)]
+        self._field, self._repulsion = map(self.upload, hamiltonian.diagonal_form)
+        self.resident_bytes = sum(table.nbytes for table in self._tables) + _LIBRARY_BYTES * self._on_gpu
+
+    def download(self, array: Tensor) -> np.ndarray:
+        return array.cpu().numpy()
+
+    def count(self, sources: Tensor, cutoffs: Tensor) -> Tensor:
+        counts = sources.new_empty((len(sources), self._filling.electrons))
+        self._couple(sources, cutoffs, cutoffs, counts, sources.new_empty(1), cutoffs.new_empty(1), write=False)
+        return counts
+
+    def generate(
+        self, sources: Tensor, cutoffs: Tensor, weights: Tensor, counts: Tensor, total: int
+    ) -> tuple[Tensor, Tensor]:
+        targets, values = sources.new_empty((total, self._filling.words)), weights.new_empty(total)
+        if total:
+            self._couple(
+                sources, cutoffs, weights, counts.ravel().cumsum(0) - counts.ravel(), targets, values, write=True
+            )
+        return targets, values
+
+    def _couple(self, sources: Tensor, *arrays: Tensor, write: bool) -> None:
+        filling = self._filling
+        if not len(sources):
+            return
+        occupied = sources.new_empty((len(sources), filling.electrons), dtype=torch.uint8)
+        gpu_kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
+        sizes = filling.qubits, filling.electrons, filling.words, self.tile
+        warps = max(1, min(8, self.tile // 64))
+        gpu_kernels.couple[occupied.numel(),](*self._tables, sources, occupied, *arrays, *sizes, write, num_warps=warps)
+
+    def compact(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        if not len(keys):
+            return keys, values
+        order = keys[:, 0].argsort(stable=True)
+        ordered = keys[order]
+        new = ordered[1:] != ordered[:-1]
+        if keys.shape[1] > 1 and (new.any(1) & ~new[:, 0]).any():  # different keys share a first word, which is rare
+            del order, ordered
+            order = self.order(keys)
+            ordered = keys[order]
+            new = ordered[1:] != ordered[:-1]
+        edge = new.new_ones(1)
+        (offsets,) = torch.where(torch.cat([edge, new.any(1), edge]))
+        return ordered[offsets[:-1]], self._sum_rows(offsets, order, None, values, _DUPLICATES_TILE)
+
+    def order(self, determinants: Tensor) -> Tensor:
+        order = determinants[:, -1].argsort(stable=True)
+        for word in reversed(range(determinants.shape[1] - 1)):
+            order = order[determinants[order, word].argsort(stable=True)]
+        return order
+
+    def kth_largest(self, values: Tensor, k: int) -> float:
+        return float(values.topk(k, sorted=False).values.min())
+
+    def diagonal(self, determinants: Tensor) -> Tensor:
+        qubits = torch.arange(self._filling.qubits, device=self.device)
+        occupations = determinants[:, qubits >> 6].bitwise_right_shift_(qubits & 63).bitwise_and_(1).double()
+        return torch.addmm(self._field, occupations, self._repulsion, alpha=0.5).mul_(occupations).sum(1)
+
+    def index(self, space: Tensor) -> Any:
+        order = self.order(space)
+        return space[order], order.int()
+
+    def locate(self, index: Any, determinants: Tensor) -> tuple[Tensor, Tensor]:
+        (space, positions), count = index, len(determinants)
+        places = positions.new_empty(count)
+        if count:
+            sizes = len(space), (len(space) - 1).bit_length(), count, space.shape[1], _SEARCH_BLOCK
+            gpu_kernels.search[triton.cdiv(count, _SEARCH_BLOCK),](space, determinants, places, *sizes)
+        (rows,) = torch.where(places >= 0)
+        return rows, positions[places[rows]]
+
+    def multiply(self, offsets: Tensor, columns: Tensor, values: Tensor, vector: Tensor) -> Tensor:
+        return self._sum_rows(offsets, columns, values, vector, _MATRIX_TILE)
+
+    def _sum_rows(
+        self, offsets: Tensor, columns: Tensor, weights: Tensor | None, vector: Tensor, tile: tuple[int, int]
+    ) -> Tensor:
+        out = self.zeros(len(offsets) - 1)
+        if len(columns):
+            arrays = offsets, columns, vector if weights is None else weights, vector.contiguous(), out
+            gpu_kernels.sum_rows[triton.cdiv(len(out), tile[0]),](*arrays, len(out), *tile, weights is not None)
+        return out
+
+    def shelf(self, room_bytes: int) -> Shelf:
+        return HostShelf(room_bytes, self._streams, self.prefetch)
+
+    @contextmanager
+    def timing_generation(self) -> Iterator[None]:
+        with self._streams.timing():
+            yield
+
+    def generation_seconds(self) -> float:
+        return self._streams.timed_seconds()
+
+    def synchronize(self) -> None:
+        if self._on_gpu:
+            torch.cuda.synchronize(self.device)
+
+    @contextmanager
+    def capped(self, cap_bytes: int) -> Iterator[None]:
+        """At the cap, torch's allocator gives back what it has cached before it fails. A caller's tensors are extra."""
+        if not self._on_gpu:
+            yield
+            return
+        torch.cuda.empty_cache()
+        others = max(0, torch.cuda.memory_reserved(self.device) - self.resident_bytes)
+        total = torch.cuda.get_device_properties(self.device).total_memory
+        before = torch.cuda.get_per_process_memory_fraction(self.device)
+        torch.cuda.set_per_process_memory_fraction(min(before, (cap_bytes + others) / total), self.device)
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(
+                f"the GPU ran out of the {cap_bytes:,} bytes it may use; lower the batch sizes"
+            ) from error
+        finally:
+            torch.cuda.set_per_process_memory_fraction(before, self.device)

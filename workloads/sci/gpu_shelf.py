@@ -1,0 +1,123 @@
+"""A GPU's shelf: pinned host memory, with copies out, kernels and copies in on three streams."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from workloads.sci.shelf import Arrays, Item, Shelf, Spilled
+
+Copy = tuple[Arrays, Any]  # tensors, and the event after which they hold their values
+
+
+class Streams:
+    """Kernels run on torch's current stream. On the device "cpu" everything happens at once, and events are None."""
+
+    def __init__(self, device: str) -> None:
+        self._device, self._on_gpu = device, torch.device(device).type == "cuda"
+        self._out, self._in = (torch.cuda.Stream(device) if self._on_gpu else None for _ in range(2))
+        self._spans: list[tuple[Any, Any]] = []
+        self._seconds = 0.0
+
+    def send(self, arrays: Arrays) -> Copy:
+        """Starts copying to the host what the kernels launched so far will have written."""
+        if self._out is None:
+            return tuple(array.clone() for array in arrays), None
+        self._out.wait_stream(torch.cuda.current_stream(self._device))
+        with torch.cuda.stream(self._out):
+            pinned = tuple(torch.empty(one.shape, dtype=one.dtype, pin_memory=True) for one in arrays)
+            for target, array in zip(pinned, arrays, strict=True):
+                target.copy_(array, non_blocking=True)
+                array.record_stream(self._out)  # or the allocator would hand its memory to a kernel meanwhile
+        return pinned, self._out.record_event()
+
+    def fetch(self, sent: Copy) -> Copy:
+        """Starts copying back."""
+        pinned, written = sent
+        if self._in is None:
+            return tuple(array.clone() for array in pinned), None
+        self._in.wait_event(written)
+        with torch.cuda.stream(self._in):
+            arrays = tuple(array.to(self._device, non_blocking=True) for array in pinned)
+        return arrays, self._in.record_event()
+
+    def receive(self, fetched: Copy) -> Arrays:
+        """Makes the kernels launched from now on wait for the copy. The host does not wait."""
+        arrays, written = fetched
+        if written is not None:
+            kernels = torch.cuda.current_stream(self._device)
+            kernels.wait_event(written)
+            for array in arrays:
+                array.record_stream(kernels)
+        return arrays
+
+    def mark(self) -> Any:
+        """The event of the kernels launched so far having ended."""
+        return torch.cuda.current_stream(self._device).record_event() if self._on_gpu else None
+
+    def wait(self, event: Any) -> None:
+        if event is not None:
+            event.synchronize()
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        if not self._on_gpu:
+            began = time.perf_counter()
+            yield
+            self._seconds += time.perf_counter() - began
+            return
+        kernels = torch.cuda.current_stream(self._device)
+        start = kernels.record_event(torch.cuda.Event(enable_timing=True))
+        yield
+        self._spans.append((start, kernels.record_event(torch.cuda.Event(enable_timing=True))))
+
+    def timed_seconds(self) -> float:
+        for start, end in self._spans:
+            end.synchronize()
+            self._seconds += start.elapsed_time(end) / 1000
+        self._spans.clear()
+        return self._seconds
+
+
+class HostShelf(Shelf):
+    """While batch i is computed, up to `depth` later ones are on their way in, and as many earlier ones on their way out.
+
+    The host waits only to keep within that depth, which bounds the device memory that the copies hold.
+    """
+
+    def __init__(self, room_bytes: int, streams: Streams, depth: int) -> None:
+        super().__init__(room_bytes)
+        self._streams, self._depth = streams, depth
+        self._leaving: deque[Any] = deque()
+
+    def _write(self, arrays: Arrays) -> Copy:
+        sent = self._streams.send(arrays)
+        self._leaving.append(sent[1])
+        if len(self._leaving) > self._depth:
+            self._streams.wait(self._leaving.popleft())
+        return sent
+
+    def stream(self, items: Iterable[Item]) -> Iterator[Arrays]:
+        streams = self._streams
+        ahead: deque[Copy] = deque()
+        used = None  # when the kernels are done with the last batch that was handed out
+        for item in items:
+            if isinstance(item, Spilled):
+                streams.wait(used)
+                ahead.append(streams.fetch(item.place))
+            else:
+                ahead.append((item, None))
+            if len(ahead) > self._depth:
+                earlier = streams.mark()
+                yield streams.receive(ahead.popleft())
+                # With any overlap, the next copy may start while this batch is computed.
+                used = earlier if self._depth else streams.mark()
+        while ahead:
+            yield streams.receive(ahead.popleft())
+
+    def close(self) -> None:
+        while self._leaving:
+            self._streams.wait(self._leaving.popleft())

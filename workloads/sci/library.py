@@ -1,0 +1,76 @@
+"""The solver as a library."""
+
+import os
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from runners.launcher import Launcher
+from runners.rank import Rank
+from runners.solo import solo_rank
+from workloads.errors import BadInput, Infeasible, require_extra
+from workloads.sci.engine_choice import make_engine, usable_bytes
+from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.pipeline import Pipeline
+from workloads.sci.problem import Goal
+from workloads.sci.settings import Settings
+from workloads.sci.solve import Solution, conclude, converge
+from workloads.user_input import parse_table
+
+
+def solve(
+    hamiltonian: Hamiltonian,
+    /,
+    max_determinants: int = 4096,
+    *,
+    target_energy: float | None = None,
+    second_order: bool = False,
+    start: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    device_memory: int | str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    devices: int = 1,
+    launcher: str = "local",
+    **parameters: Any,
+) -> Solution:
+    """The ground state in at most `max_determinants`. It takes a winner's parameters as they are.
+
+    It stops early at `target_energy`. `start`, such as "22ab00", picks the first determinant, and so the sector; without
+    it the low sectors race. `checkpoint` is written after each round, and resumed from where it exists. One device works
+    in this process, and several in a process each. Raises Infeasible where a batch does not fit `device_memory`.
+    """
+    if not isinstance(hamiltonian, Hamiltonian):
+        raise BadInput(f"solve needs a Hamiltonian from read_fcidump or molecule, not a {type(hamiltonian).__name__}")
+    for name, value, least in (("devices", devices, 1), ("seed", seed, 0)):
+        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+            raise BadInput(f"{name} must be a whole number from {least}, not {value!r}")
+    asked = {
+        "max_determinants": max_determinants,
+        "target_energy": target_energy,
+        "second_order": second_order,
+        "start": start,
+        "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
+        "device_memory": device_memory,
+    }
+    goal = parse_table(
+        Goal, {key: one.item() if isinstance(one, np.generic) else one for key, one in asked.items()}, ""
+    )
+    goal.check(hamiltonian.filling)
+    settings = Settings.of(parameters)
+    if settings.selector == "network" or devices > 1:
+        require_extra("sci", "torch")
+    if devices == 1 and launcher == "local":
+        return _solve(solo_rank(device), hamiltonian, settings, goal, int(seed))
+    starter = Launcher(launcher, device)
+    with starter.team(starter.take(int(devices))) as team:
+        expected = (BadInput, Infeasible, MemoryError)
+        return team.run(_solve, hamiltonian, settings, goal, int(seed), expected=expected)[0]
+
+
+def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, goal: Goal, seed: int) -> Solution:
+    engine = make_engine(hamiltonian, rank)
+    pipeline = Pipeline(rank, engine.tuned(settings), hamiltonian, settings, usable_bytes(rank, goal.cap_bytes, engine))
+    with pipeline.engine.capped(pipeline.cap_bytes):
+        return conclude(pipeline, goal, converge(pipeline, goal, seed))

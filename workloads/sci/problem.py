@@ -1,0 +1,85 @@
+"""The [problem] table: whose ground state, in how many determinants, and how much of the solve is timed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from workloads.errors import BadInput
+from workloads.sci.determinants import parse
+from workloads.sci.fcidump import read_fcidump
+from workloads.sci.geometry import read_geometry
+from workloads.sci.hamiltonian import Filling, Hamiltonian
+from workloads.sci.molecules import Molecule
+from workloads.sizes import parse_bytes
+from workloads.user_input import Table
+
+MAX_DETERMINANTS = 2**31 - 1  # a position in the selected space is 32 bits wide
+
+
+class MoleculeTable(Table):
+    basis: str | None = None
+    charge: int = Field(0, ge=-1000, le=1000)
+    spin: int = Field(0, ge=0, le=1000)
+    frozen: int = Field(0, ge=0)
+    orbitals: int | None = Field(None, ge=1)
+
+
+class Goal(Table):
+    """What a solve is asked for, by a study or by a call."""
+
+    max_determinants: int = Field(4096, ge=1, le=MAX_DETERMINANTS)
+    target_energy: float | None = None
+    second_order: bool = False
+    start: str | None = None
+    checkpoint: str | None = None
+    device_memory: Any = None
+
+    @property
+    def cap_bytes(self) -> int | None:
+        return None if self.device_memory is None else parse_bytes(self.device_memory)
+
+    def check(self, filling: Filling) -> None:
+        _ = self.cap_bytes
+        if self.start is not None:
+            parse(self.start, filling)
+        if self.checkpoint is not None and not Path(self.checkpoint).parent.is_dir():
+            raise BadInput(f"the folder of checkpoint = {self.checkpoint!r} does not exist; make it")
+
+
+class ProblemTable(Goal, MoleculeTable):
+    fcidump: str | None = None
+    atom: str | None = None
+    scope: Literal["solve", "round"] = "solve"
+    scaling: Literal["strong", "weak"] = "strong"  # weak: max_determinants is per device
+
+    def determinants(self, devices: int) -> int:
+        return min(MAX_DETERMINANTS, self.max_determinants * (devices if self.scaling == "weak" else 1))
+
+
+def load_system(table: ProblemTable, folder: Path) -> Hamiltonian | Molecule:
+    """A file is read whole. A molecule is checked, and its integrals are left for later."""
+    if table.scope == "round":
+        for key in ("target_energy", "checkpoint"):
+            if getattr(table, key) is not None:
+                raise BadInput(f'[problem] {key} applies to a whole solve; remove it, or use scope = "solve"')
+    if table.fcidump is not None and table.atom is None:
+        for key in MoleculeTable.model_fields:
+            if key in table.model_fields_set:
+                raise BadInput(f"[problem] {key} applies to a geometry, and an FCIDUMP has its own; remove it")
+        return read_fcidump(folder / Path(table.fcidump).expanduser())
+    if table.atom is None or table.fcidump is not None:
+        raise BadInput(f"[problem] needs exactly one of fcidump and atom, and has {'both' if table.atom else 'none'}")
+    if table.basis is None:
+        raise BadInput('[problem] atom needs a basis; add, for example, basis = "6-31g"')
+    return Molecule(
+        read_geometry(table.atom, folder), table.basis, table.charge, table.spin, table.frozen, table.orbitals
+    )
+
+
+def content(table: ProblemTable, system: Hamiltonian | Molecule) -> Mapping[str, Any]:
+    """What makes two problems the same, wherever their files lie and however sizes are spelt."""
+    stated = table.model_dump(exclude={"fcidump", "atom", "checkpoint", *MoleculeTable.model_fields})
+    described = system.fingerprint if isinstance(system, Hamiltonian) else repr(system)
+    return stated | {"device_memory": table.cap_bytes, "system": described}
