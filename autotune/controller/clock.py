@@ -5,6 +5,7 @@ import time
 
 FINALS_SHARE = 0.3
 _SLACK = 0.03  # of the limit, for storing the winner and writing the report
+_LEAST_FINALS_SECONDS = 1.0  # storing a quick sample takes longer than measuring it
 
 
 class Clock:
@@ -13,19 +14,22 @@ class Clock:
     def __init__(self, minutes: float | None) -> None:
         self._limit = math.inf if minutes is None else 60 * minutes * (1 - _SLACK)
         self._began = self._ready = time.monotonic()
+        self._restart = 0.0
 
-    def workers_are_ready(self) -> None:
-        self._ready = time.monotonic()
-
-    @property
-    def end(self) -> float:
-        """However long it took to compile and prepare, half of the limit is left for measuring."""
-        return max(self._began + self._limit, self._ready + self._limit / 2)
-
-    @property
-    def seconds_left(self) -> float:
-        return self.end - time.monotonic()
+    def workers_are_ready(self, load_seconds: float) -> None:
+        """A trial that is cut off at the search's end takes its workers along, so the finals may have to load again."""
+        self._ready, self._restart = time.monotonic(), load_seconds
 
     def search_end(self, least: float, wanted: float) -> float:
         """Given the seconds that the finals need at least, and would like."""
-        return self.end - max(least, min(wanted, FINALS_SHARE * self._limit))
+        wanted = wanted and wanted + self._restart + _LEAST_FINALS_SECONDS
+        return self._end - max(least, min(wanted, FINALS_SHARE * self._limit))
+
+    def finals_end(self, least: float) -> float:
+        """Past the limit only where the run would otherwise end with no winner."""
+        return max(self._end, time.monotonic() + least + _LEAST_FINALS_SECONDS)
+
+    @property
+    def _end(self) -> float:
+        """However long it took to compile and prepare, half of the limit is left for measuring."""
+        return max(self._began + self._limit, self._ready + self._limit / 2)

@@ -111,9 +111,7 @@ class _Run:
         benches[0].prepared = store.prepared(record.id)
         if unfinished := [a for a in self._attempts() if a.study_id == record.id and a.state == "running"]:
             log.info(f"Resuming the certificate of attempt {unfinished[-1].number}.")
-            winner = Finals(study, record, store, benches[0], self.race, self.ledger, self.clock.end).resume(
-                unfinished[-1]
-            )
+            winner = self._finals(benches[0]).resume(unfinished[-1])
         else:
             self._search(benches)
             for bench in benches[1:]:  # finals run alone
@@ -138,19 +136,23 @@ class _Run:
         benches[0].ready()
         for bench in benches[1:]:
             bench.prepared = benches[0].prepared
-        self.clock.workers_are_ready()
+        self.clock.workers_are_ready(benches[0].load_seconds)
         TrialLoop(study, self.store, history, search, self.race, self.clock, self._on_trial).run(benches)
 
     def _decide(self, bench: Bench) -> Winner:
         if not (ranked := self.history.ranked()):
             raise self._why_none()
         self._check_certificate()
-        holder = siblings.holder(self.store, self.study, self.record)
-        if bench.team.starts == 0 and not self.study.goal.is_exact:
+        return self._finals(bench).decide(ranked, siblings.holder(self.store, self.study, self.record))
+
+    def _finals(self, bench: Bench) -> Finals:
+        if not self.study.goal.is_exact:
+            is_first_start = bench.team.starts == 0
             bench.ready()
-            self.clock.workers_are_ready()
-        finals = Finals(self.study, self.record, self.store, bench, self.race, self.ledger, self.clock.end)
-        return finals.decide(ranked, holder)
+            if is_first_start:
+                self.clock.workers_are_ready(bench.load_seconds)
+        deadline = self.clock.finals_end(self.race.closing_seconds()[0])
+        return Finals(self.study, self.record, self.store, bench, self.race, self.ledger, deadline)
 
     def _why_none(self) -> Exception:
         history, goal = self.history, self.study.goal

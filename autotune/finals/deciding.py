@@ -98,7 +98,8 @@ class Finals:
         spreads = [spread for entrant in entrants if (spread := race.spread(entrant.config)) is not None]
         spread = max(spreads, default=1.0) if len(entrants) > 1 else 0.0
         rounds = planned_rounds(spread, round_seconds(), race.seconds_spent, seconds_left)
-        log.info(f"Finals: {len(entrants)} configuration{'s' * (len(entrants) > 1)}, {rounds} rounds on new inputs.")
+        field = f"{len(entrants)} configuration{'s' * (len(entrants) > 1)}"
+        log.info(f"Finals: {field}, {rounds} round{'s' * (rounds > 1)} on new inputs.")
         stream = f"finals-{len(self.store.winners(self.record.name))}"
         hold_rounds(entrants, rounds, lambda config, part: self._measure(config, stream, part))
         return self._judged(entrants)

@@ -52,6 +52,7 @@ class Bench:
         """`keep` is handed what `prepare` gives, if there is nothing `prepared` yet."""
         self.study, self.team, self.seed, self.prepared, self._keep = study, team, seed, prepared, keep
         self.stopped = False
+        self.load_seconds = 0.0  # of the last start of the workers
         self._loaded = False
         self._warned: set[str] = set()
 
@@ -137,7 +138,7 @@ class Bench:
         )
 
     def _load(self) -> None:
-        self._loaded = False
+        self._loaded, began = False, time.monotonic()
         timeout = max(LOAD_SECONDS, self.study.definition.search.trial_timeout)
         if set(self.team.run(worker.make, self.study.recipe, timeout=timeout)) != {self.study.workload.fingerprint}:
             self._warn("a file of the problem has changed since the run began, so its measurements may not compare")
@@ -146,7 +147,7 @@ class Bench:
             if self._keep is not None:
                 self._keep(self.prepared)
         self.team.run(worker.load, self.prepared, timeout=timeout)
-        self._loaded = True
+        self._loaded, self.load_seconds = True, time.monotonic() - began
 
     def _failure(self, fault: WorkerFailure) -> Failure:
         error = fault.exception

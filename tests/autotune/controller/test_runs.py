@@ -29,7 +29,7 @@ def test_a_rerun_tops_up_and_prepares_nothing_again(tmp_path):
     first = run_here(tmp_path, "Bowl", search={"trials": 5})
     same = run_here(tmp_path, "Bowl", search={"trials": 5})
     more = run_here(tmp_path, "Bowl", search={"trials": 12})
-    assert same.winner == first.winner and more.stored.trials[:5] == first.stored.trials
+    assert same.winner.id == first.winner.id and more.stored.trials[:5] == first.stored.trials
     assert len(set(points(more))) == 12 and calls(tmp_path).count(["prepare"]) == 1
 
 

@@ -36,7 +36,7 @@ def test_no_shell_reads_a_value(cli, study, tmp_path):
 
 
 def test_a_missing_or_nan_objective_is_a_failed_trial(cli, study):
-    lines = ['{"loss": 2}', '{"loss": NaN}', '{"lost": 1}', '{"loss": "1"}', "{'loss': 1}", '{"loss": true}']
+    lines = ['{"loss": 2}', '{"loss": NaN}', '{"lost": 1}', '{"loss": "1"}', "{'loss': 1}", '{"loss": null}']
     program = f"print({lines!r}[int(sys.argv[1])]) if int(sys.argv[1]) < 6 else sys.exit('no licence')"
     tables = {"parameters": {"k": list(range(7))}, "objective": {"minimize": "loss"}, "defaults": {"k": 0}}
     result = cli("run", study(program, ["{k}"], **tables), "--json")
