@@ -27,6 +27,8 @@ class Ranges:
         with naming("[parameters]"):
             self._check_names(typed)
             for name, entry in typed.items():
+                if name == "devices" and name in knobs and entry == "all":
+                    entry = max(knobs[name].suggested.values)
                 if not is_auto(entry, knobs.get(name)):
                     self.typed[name], when = parse_parameter(name, entry, knobs.get(name))
                     if when:

@@ -92,5 +92,11 @@ def test_set_reaches_every_table(tmp_path):
     assert (study.definition.tables["problem"]["detectors"], study.definition.search.seed) == ("basis", 4)
 
 
+def test_all_devices_are_pinned_and_shared_out_among_parallel_teams(tmp_path):
+    count = len(NO_WORKERS.survey().devices)
+    assert bound(tmp_path, CLEAN, "devices=all").default["devices"] == count
+    assert bound(tmp_path, CLEAN, "devices=all", f"search.parallel={count}").default["devices"] == 1
+
+
 def test_a_bitstring_stays_text():
     assert parse_changes(["problem.bitstring=1001"]) == {"problem.bitstring": "1001"}

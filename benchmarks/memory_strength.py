@@ -1,0 +1,136 @@
+"""Tuned memory strengths beside the published ones and beside TPE. docs/benchmarks/memory-strength.md has the method."""
+
+import statistics
+import tempfile
+import time
+
+import figures
+import optuna
+from decoding import measure, paired, problem_file
+
+import autotune
+from autotune.measuring.rates import paired_p_value
+from autotune.store.reader import Reader
+from runners.launcher import Launcher
+from workloads.contract import Effort
+
+WIDE = {
+    "gamma0": {"low": 0.0, "high": 0.7, "step": 0.025},
+    "gamma_low": {"low": -0.6, "high": 0.3},
+    "gamma_high": {"low": 0.3, "high": 1.1},
+}
+START = {"gamma0": 0.35, "gamma_low": 0.0, "gamma_high": 0.8}  # in place of the default, which is a published interval
+GROSS = {"gamma0": 0.125, "gamma_low": -0.24, "gamma_high": 0.66}
+TWO_GROSS = {"gamma0": 0.125, "gamma_low": -0.161, "gamma_high": 0.815}
+
+
+def two_devices(options):
+    launcher = Launcher("local", options.device)
+    return launcher.team(launcher.survey().devices[:2])
+
+
+def tuned(options, problem, seed, trials, devices, **pinned):
+    """The winner's strengths, the run's minutes, and the edge updates of its search."""
+    study = {"workload": "relay", "problem": problem, "objective": {"minimize": "failures"}}
+    study["search"] = {"trials": 8 if options.quick else trials, "minutes": 14, "seed": seed, "confirm_shots": 256}
+    parameters, began = WIDE | pinned | {"legs": 50, "devices": devices}, time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        result = autotune.tune(study, parameters, defaults=START, db=f"{folder}/study.db", device=options.device)
+        minutes = (time.monotonic() - began) / 60
+        with Reader(f"{folder}/study.db") as reader:
+            samples = [each for each in reader.samples(reader.studies()[0].id) if each.stream.startswith("counts")]
+    strengths = {name: result["best"]["parameters"][name] for name in WIDE}
+    return strengths, minutes, sum(sample.metrics["edge_updates"] for sample in samples)
+
+
+def beside(ours, theirs):
+    return {
+        "shots": ours.units,
+        "failures": ours.metrics["failures"],
+        "published failures": theirs.metrics["failures"],
+        "paired p": paired_p_value(*paired(ours, theirs)),
+        "iterations": ours.metrics["mean_iterations"],
+        "÷ published": ours.metrics["mean_iterations"] / theirs.metrics["mean_iterations"],
+    }
+
+
+def against_published(options, problem, published, runs, trials):
+    fresh, rows = Effort(units=256 if options.quick else 20_000), []
+    with two_devices(options) as team:
+        theirs = team.run(measure, problem, published, fresh)[0]
+        for seed, pinned in runs[:1] if options.quick else runs:
+            strengths, minutes, _ = tuned(options, problem, seed, trials, len(team.devices), **pinned)
+            ours = team.run(measure, problem, strengths, fresh)[0]
+            run = {"seed": seed, "pinned": ", ".join(pinned), "minutes": minutes}
+            rows.append(run | strengths | beside(ours, theirs))
+    return rows
+
+
+def two_gross(options):
+    """Two-gross (basis), 50 legs: the winner beside the published interval, on the same fresh shots"""
+    problem = problem_file(options, "two_gross_X_p003_basis.dem", shots=512 if options.quick else 8192)
+    return against_published(options, problem, TWO_GROSS, [(0, {}), (1, {}), (2, {}), (0, {"gamma0": 0.125})], 100)
+
+
+def common_failures(options):
+    """Gross at p = 0.005 (basis): the winner beside the published interval, on the same fresh shots"""
+    problem = problem_file(options, "gross_X_p005.stim", detectors="basis", shots=256 if options.quick else 4096)
+    return against_published(options, problem, GROSS, [(0, {})], 80)
+
+
+def with_tpe(team, problem, seed, trials):
+    """Optuna's TPE on the same shots in every trial: its best strengths, and the edge updates spent."""
+    spent = []
+
+    def failures(trial):
+        config = {name: trial.suggest_float(name, **ends) for name, ends in WIDE.items()}
+        metrics = team.run(measure, problem, config, Effort(stated=True), seed + 1)[0].metrics
+        spent.append(metrics["edge_updates"])
+        return metrics["failures"]
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    study.enqueue_trial(START)
+    study.optimize(failures, n_trials=trials)
+    return study.best_params, sum(spent)
+
+
+def economy(options):
+    """bb72 (basis): the winners' failures on the same fresh shots, and what the searches spent"""
+    problem = problem_file(options, "bb72_X_p003_basis.dem", shots=1024 if options.quick else 16384)
+    fresh, trials = Effort(units=4096 if options.quick else 2**18), 8 if options.quick else 50
+    found = {"racing": [], "TPE, fixed shots": []}
+    with two_devices(options) as team:
+        for seed in range(2 if options.quick else 8):
+            strengths, _, spent = tuned(options, problem, seed, trials, len(team.devices))
+            for results, (config, work) in zip(
+                found.values(), [(strengths, spent), with_tpe(team, problem, seed, trials)], strict=True
+            ):
+                results.append((team.run(measure, problem, config, fresh)[0].metrics["failures"], work))
+    return [
+        {
+            "search": name,
+            "seeds": len(results),
+            "mean failures": statistics.fmean(failures for failures, _ in results),
+            "standard error": statistics.stdev(failures for failures, _ in results) / len(results) ** 0.5,
+            "of shots": fresh.units,
+            "mean G edge updates": statistics.fmean(work for _, work in results) / 1e9,
+        }
+        for name, results in found.items()
+    ]
+
+
+def paper(options):
+    """The paper's two-gross circuit at 50 legs: the two published intervals on the same shots"""
+    problem, shots = problem_file(options, "two_gross_XZ_p003.stim"), Effort(units=32 if options.quick else 1024)
+    with two_devices(options) as team:
+        samples = [team.run(measure, problem, strengths, shots)[0] for strengths in (GROSS, TWO_GROSS)]
+    shown = ("shots", "failures", "unconverged", "mean_iterations", "mean_legs")
+    return [
+        {**strengths, **{key: sample.metrics[key] for key in shown}, "paired p": paired_p_value(*paired(*samples))}
+        for strengths, sample in zip((GROSS, TWO_GROSS), samples, strict=True)
+    ]
+
+
+if __name__ == "__main__":
+    figures.main("memory_strength", cpu=[two_gross, common_failures, economy, paper], gpu=[paper])
