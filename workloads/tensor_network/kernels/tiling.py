@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from workloads.tensor_network.kernels.product import Axes, Axis, Product, extent, fuse, split_off
+from workloads.tensor_network.kernels.product import LONGEST_LOOP, Axes, Axis, Product, extent, fuse, split_off
 
 _LOOP_TILE = 1024  # elements of C
 _GEMM_DEPTH, _GEMM_WIDTH, _GEMM_HEIGHT = 512, 1024, 256  # real numbers, in a tile of a step that arithmetic limits
 _BLOCK_SIDE = 16  # a gather moves blocks that have this many neighbours in both the source and the tile
 _RUN = 8  # real numbers in a row that are worth a vector loop
+_GPU_THIN = 32  # elements of one matrix of C
 _GPU_RESERVE_BYTES = 24 * 2**20  # torch rounds its segments up, to 20 MiB for middling ones
 
 
@@ -84,6 +85,13 @@ def _blocks(axes: list[tuple[int, int]], width: int) -> tuple[Axes, Axes, Axis]:
     return fuse(axis for axis in by_source if axis not in near), fuse(axis for axis in packed if axis in near), run
 
 
+def gpu_groups(product: Product) -> dict[str, Axes]:
+    """A GPU loops over more steps than a CPU: all those whose matrices would leave its smallest tile nearly empty."""
+    if extent(product.k) <= LONGEST_LOOP and extent(product.m + product.n) <= _GPU_THIN:
+        return {"batch": product.batch + product.m + product.n, "k": product.k}
+    return {"batch": product.batch, "m": product.m, "n": product.n, "k": product.k}
+
+
 def halves(axes: Axes) -> tuple[Axes, Axes]:
     """On a GPU, an offset is the sum of entries from two short tables."""
     return split_off(axes, max(math.isqrt(extent(axes)), 256))
@@ -92,7 +100,7 @@ def halves(axes: Axes) -> tuple[Axes, Axes]:
 def workspace_bytes(products: Iterable[Product], device: str, real_bytes: int, width: int, tile_bytes: int) -> int:
     """What the kernels need beside the arena."""
     if device == "gpu":
-        groups = (axes for product in products for axes in (product.batch, product.m, product.n, product.k))
+        groups = {axes for product in products for axes in gpu_groups(product).values()}
         return _GPU_RESERVE_BYTES + sum(16 * extent(half) for axes in groups for half in halves(axes))
     tilings = [tile(product, real_bytes, width, tile_bytes) for product in products]
     scratch = real_bytes * max(tiling.scratch_reals(width) for tiling in tilings)

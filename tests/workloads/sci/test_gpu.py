@@ -1,0 +1,187 @@
+"""The GPU engine: in Triton's interpreter, compiled for three architectures, and on a real GPU."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from runners.meters import Meter
+from runners.solo import solo_rank
+from tests.workloads.sci.cases import (
+    WIDE,
+    check_compaction,
+    check_generation,
+    check_lookup,
+    cpu_pipeline,
+    exact_energy,
+    in_new_process,
+    random_hamiltonian,
+)
+from workloads.sci.audit import Outcome
+from workloads.sci.library import solve
+from workloads.sci.problem import Goal
+from workloads.sci.saved_round import SavedRound
+from workloads.sci.sectors import aufbau
+from workloads.sci.settings import Settings
+
+pytest.importorskip("triton")
+
+TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950": ("hip", "gfx950", 64)}
+
+
+def gpu_engine(hamiltonian, device, **settings):
+    from workloads.sci.gpu import GpuEngine
+
+    return GpuEngine(hamiltonian, device).tuned(Settings(**settings))
+
+
+def on_gpu_engine(pipeline, device):
+    rank = pipeline.rank if device == "cpu" else solo_rank("gpu")
+    engine = gpu_engine(pipeline.hamiltonian, device).tuned(pipeline.settings)
+    return replace(pipeline, rank=rank, engine=engine)
+
+
+def check_kernels(device, sources, tiles, rows):
+    for (orbitals, active), tile in zip(WIDE.values(), itertools.cycle(tiles)):
+        hamiltonian = random_hamiltonian(orbitals, 2, 2, active=active)
+        assert check_generation(gpu_engine(hamiltonian, device, tile=tile), hamiltonian, sources, active) > 100
+    engine = gpu_engine(random_hamiltonian(2, 1, 1), device)
+    for words, clash in ((1, False), (2, False), (3, True)):
+        for size in (1, rows):
+            check_compaction(engine, words, size, clash)
+            check_lookup(engine, words, size)
+
+
+def interpret_a_round():
+    """With the network, and with no room on the shelf, so that every stage streams."""
+    from workloads.sci.memory import Budget
+
+    Budget.shelf_bytes = property(lambda budget: 0)
+    hamiltonian = random_hamiltonian(4, 2, 1)
+    cpu = cpu_pipeline(hamiltonian, train_steps=2, generate_batch=2, infer_batch=4, energy_batch=4)
+    state, _ = cpu.round(cpu.begin(aufbau(hamiltonian)), 3)
+    (expected, chosen), (found, selection) = (one.round(state, 6) for one in (cpu, on_gpu_engine(cpu, "cpu")))
+    np.testing.assert_array_equal(selection.determinants, chosen.determinants)
+    assert found.current.energy == pytest.approx(expected.current.energy, abs=1e-10)
+    np.testing.assert_allclose(found.network, expected.network, atol=1e-7)
+    assert found.rounds[-1].spilled_bytes > 0
+
+
+def interpret_everything():
+    check_kernels("cpu", 2, (16, 64), 300)
+    interpret_a_round()
+
+
+def compile_for(targets, tiles, orbitals):
+    """Exactly the launches that the engine makes, specialised as Triton's own launcher would."""
+    import torch
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.runtime.jit import JITFunction, create_function_from_signature
+
+    launches = []
+    JITFunction.run = lambda kernel, *values, grid, warmup, **options: launches.append((kernel, values, options))
+    hamiltonian = random_hamiltonian(orbitals, 1, 1, active=(0, 1))
+    keys, values = torch.zeros((1, hamiltonian.filling.words), dtype=torch.int64), torch.ones(1, dtype=torch.float64)
+    for tile in tiles:
+        engine = gpu_engine(hamiltonian, "cpu", tile=tile)
+        engine.generate(keys, values, values, engine.count(keys, values), 1)
+    engine.compact(keys, values)
+    engine.multiply(torch.arange(2), torch.zeros(1, dtype=torch.int32), values, values)
+    torch.Tensor.new_empty = torch.Tensor.new_zeros  # the search has not run
+    engine.locate(engine.index(keys), keys)
+    assert {kernel.__name__ for kernel, *_ in launches} == {"list_electrons", "couple", "search", "sum_rows"}
+
+    for name, (kernel, values, options) in itertools.product(targets, launches):
+        target = GPUTarget(*TARGETS[name])
+        backend = triton.compiler.make_backend(target)
+        bound = create_function_from_signature(kernel.signature, kernel.params, backend)(*values, **options)
+        parsed, kinds, constants, attributes = kernel._pack_args(backend, options, *bound)
+        source = triton.compiler.ASTSource(kernel, kinds, constants, attributes)
+        assert triton.compile(source, target, parsed.__dict__).asm["cubin" if name == "sm_90" else "hsaco"]
+
+
+def test_interpreted_kernels_and_a_round_match_the_specification():
+    in_new_process(interpret_everything, TRITON_INTERPRET="1")
+
+
+def test_kernels_compile_for_nvidia_and_amd():
+    in_new_process(compile_for, list(TARGETS), [64], 42, TRITON_INTERPRET="0")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("orbitals", [4, 66])
+def test_kernels_compile_with_other_tiles_and_words(orbitals):
+    in_new_process(compile_for, list(TARGETS), [1, 1024], orbitals, TRITON_INTERPRET="0")
+
+
+def check_shelf(device, depth, length):
+    import torch
+
+    from workloads.sci.gpu_shelf import HostShelf, Streams
+
+    streams, fetched = Streams(device), []
+    fetch = streams.fetch
+    streams.fetch = lambda sent: fetched.append(sent) or fetch(sent)
+    with HostShelf(2 * 8 * length, streams, depth) as shelf:
+        items = [shelf.put(torch.full((length,), number, device=device).cumsum(0)) for number in range(12)]
+        assert shelf.spilled_bytes == 10 * 8 * length
+        sums = []
+        for number, (array,) in enumerate(shelf.stream(items)):
+            assert len(fetched) == min(10, max(0, number - 1 + depth))
+            sums.append(array.sort().values.sum())
+    assert torch.stack(sums).tolist() == [number * length * (length + 1) // 2 for number in range(12)]
+
+
+@pytest.mark.parametrize("depth", [0, 1, 3])
+def test_a_shelf_fetches_as_far_ahead_as_asked(depth):
+    check_shelf("cpu", depth, 5)
+
+
+def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():
+    import torch
+
+    from workloads.sci.slater import batched_slater, slater
+
+    random = np.random.default_rng(0)
+    orbitals = torch.tensor(random.standard_normal((9, 7, 3)), requires_grad=True)
+    occupations = torch.tensor(random.permuted(np.tile([1, 1, 1, 0, 0, 0, 0], (9, 1)), axis=1))
+    slopes = torch.tensor(random.standard_normal(9))
+    ours, theirs = (form(orbitals, occupations) for form in (slater, batched_slater))
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(values, orbitals, slopes) for values in (ours, theirs)))
+
+
+@pytest.mark.gpu
+def test_a_gpu_matches_the_specification():
+    check_kernels("cuda:0", 40, (32, 512), 100_000)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("depth", [0, 1, 3])
+def test_copies_on_other_streams_arrive_whole(depth):
+    """Arrays large enough that a missing wait would show."""
+    check_shelf("cuda:0", depth, 2**23)
+
+
+@pytest.mark.gpu
+def test_a_gpu_solves_to_the_exact_energy():
+    hamiltonian = random_hamiltonian(6, 3, 2)
+    solution = solve(hamiltonian, 300, device="gpu", train_steps=5, second_order=True)
+    assert solution.energy == pytest.approx(exact_energy(hamiltonian), abs=1e-8)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("selector", ["network", "perturbative"])
+def test_a_capped_gpu_finds_the_round_of_a_cpu(selector):
+    hamiltonian, size, cap_bytes = random_hamiltonian(20, 4, 4, strength=0.01), 2048, 2**29
+    cpu = cpu_pipeline(hamiltonian, selector=selector, screening=1e-6, train_steps=2)
+    state = SavedRound.make(cpu, Goal(max_determinants=size)).state_for(cpu, size)
+    expected, chosen = cpu.round(state, size)
+    gpu = on_gpu_engine(replace(cpu, cap_bytes=cap_bytes), "cuda:0")
+    with gpu.engine.capped(cap_bytes), Meter(gpu.rank) as meter:
+        found, selection = gpu.round(state, size)
+    assert Outcome(expected.rounds[-1], chosen).difference(Outcome(found.rounds[-1], selection)) is None
+    assert found.rounds[-1].spilled_bytes > 0
+    assert meter.added_memory_bytes <= cap_bytes

@@ -1,0 +1,130 @@
+"""Networks and plans that several test files share."""
+
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from runners.solo import solo_rank
+from workloads.tensor_network.executor import Executor, device_kernels
+from workloads.tensor_network.kernels.product import Call
+from workloads.tensor_network.network import checked
+from workloads.tensor_network.paths.tree import Graph, Tree, factor
+from workloads.tensor_network.planning.distribution import StepModel
+from workloads.tensor_network.planning.layout import arrange
+from workloads.tensor_network.planning.machine import Machine
+from workloads.tensor_network.planning.planner import plan_tree
+from workloads.tensor_network.planning.shards import strides_of
+from workloads.tensor_network.reference import multiply
+
+# Links so fast that the planner distributes whatever it can.
+MACHINE = Machine("a test machine", "cpu", 2e9, 1e9, 1e10, 0.0, 1e11, 1e11, 0.0, 4)
+# Sizes of the modes of (batch, m, n, k).
+SHAPES = {
+    "scalars": ((), (), (), ()),
+    "elementwise": ((3, 2, 5), (), (), ()),
+    "outer": ((), (7, 3, 2), (5, 3), ()),
+    "short sums": ((2, 3), (2,), (2,), (3,)),
+    "gate": ((), (2,) * 7, (2, 2), (2, 2)),
+    "batched": ((3,), (5, 7), (3, 3, 2), (7, 3)),
+    "dot": ((), (), (), (2, 3, 5, 7, 5)),
+    "deep": ((2,), (3,), (2,), (2,) * 10),
+    "long batch": ((2,) * 9 + (3,), (), (), (2,)),
+}
+
+
+def random_array(rng, shape, is_complex):
+    return rng.normal(size=shape) + 1j * rng.normal(size=shape) if is_complex else rng.normal(size=shape)
+
+
+def scrambled_product(shape, rng):
+    """A product whose operands hold their modes in a random order, and its operands' sizes."""
+    sizes = [size for group in shape for size in group]
+    numbers = iter(range(len(sizes)))
+    batch, m, n, k = ([next(numbers) for _ in group] for group in shape)
+    graph = Graph((), (), tuple(sizes))
+    a, b = (tuple(rng.permutation(modes).tolist()) for modes in (batch + m + k, batch + n + k))
+    _, product = arrange(graph, strides_of(graph, a), strides_of(graph, b), frozenset(batch + m + n), sorted)
+    return product, graph.size(a), graph.size(b), graph.size(batch + m + n)
+
+
+def assert_product_as_specified(make_kernels, shape, dtype, seed=0):
+    """Two products at once, of which the second adds to its result, with a shifted A and a B far from 1."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    product, a_size, b_size, c_size = scrambled_product(shape, rng)
+    b_at, c_at = 2 * a_size + 3, 2 * a_size + 3 + b_size
+    before = random_array(rng, c_at + 2 * c_size + 1, dtype.kind == "c").astype(dtype)
+    before[b_at:c_at] /= 2**10
+    kernels = make_kernels(len(before), 3, dtype)
+    kernels.write(0, before)
+    kernels.shifts[0] = 3
+    kernels.view_tops()[1] = -7
+    kernels.forget_tops([2])()
+    rows = np.array([[0, b_at, c_at, 0], [a_size, b_at, c_at + c_size, 1]])
+    kernels.compile([Call(product, (0, 1, 2), rows)])()
+    after, exponent = kernels.read(0, len(before), 2)
+    exact = before.astype(complex)
+    wanted = np.concatenate([multiply(product, exact[3 + at :], exact[b_at:]) for at in (0, a_size)]) * 2**7
+    wanted[c_size:] += exact[c_at + c_size : -1]
+    assert exponent == -7
+    np.testing.assert_allclose(after[c_at:-1], wanted, rtol=0, atol=300 * np.finfo(dtype).eps * abs(wanted).max())
+    assert (after[:c_at] == before[:c_at]).all() and after[-1] == before[-1]
+    stored = after[c_at:-1]
+    assert kernels.view_tops()[2] == math.frexp(max(abs(stored.real).max(), abs(stored.imag).max()))[1] - 7
+
+
+def random_network(seed, tensors=6, indices=9, sizes=(1, 2, 2, 3, 4, 5), rank=5):
+    """With hyper-indices, repeated and open indices, scalars and disconnected parts, as chance has it."""
+    rng = np.random.default_rng(seed)
+    size = rng.choice(sizes, indices).tolist()
+    inputs = [tuple(rng.choice(indices, rng.integers(0, rank + 1)).tolist()) for _ in range(tensors)]
+    output = tuple(index for index in rng.permutation(indices).tolist() if rng.random() < 0.3)
+    output = tuple(index for index in output if any(index in term for term in inputs))
+    arrays = [random_array(rng, [size[index] for index in term], seed % 2 and rng.random() < 0.7) for term in inputs]
+    return checked(inputs, output, arrays)
+
+
+def numpy_value(network):
+    numbers = {index: number for number, index in enumerate(network.size_dict)}
+    pairs = zip(network.arrays, network.inputs, strict=True)
+    arguments = [item for array, term in pairs for item in (array, [numbers[index] for index in term])]
+    return np.einsum(*arguments, [numbers[index] for index in network.output], optimize="greedy") * 2.0**network.exponent
+
+
+def random_plan(network, seed, settings, group_size=1, machine=MACHINE):
+    """On a random tree with a few random modes sliced, so that no optimiser hides an awkward step."""
+    rng, factored = np.random.default_rng(seed), factor(network)
+    graph = factored.graph
+    waiting, pairs = list(range(len(graph.inputs))), []
+    while len(waiting) > 1:
+        pairs.append(tuple(waiting.pop(rng.integers(len(waiting))) for _ in range(2)))
+        waiting.append(len(graph.inputs) + len(pairs) - 1)
+    sliced = tuple(rng.permutation(len(graph.sizes))[: rng.integers(3)].tolist())
+    model = StepModel(Tree(graph, tuple(pairs), sliced), factored.is_complex, group_size, settings, machine, 2**40)
+    return factored, plan_tree(model)
+
+
+def assert_plan_gives(wanted, factored, plan, rank=None, kernels=device_kernels):
+    executor = Executor(rank or solo_rank("cpu"), plan, factored, kernels)
+    outcome = executor.collect(executor.run())
+    tolerance = 2e-4 if plan.settings.precision == "single" else 1e-11
+    np.testing.assert_allclose(outcome.value.array, wanted, rtol=0, atol=tolerance * max(np.abs(wanted).max(), 1))
+    assert outcome.value.array.shape == np.shape(wanted)
+    assert (outcome.multiply_adds, outcome.communicated_bytes) == (plan.multiply_adds, plan.communicated_bytes)
+
+
+def in_new_process(function, *arguments, **environment):
+    """Triton's interpreter is chosen at import."""
+    code = f"from {function.__module__} import {function.__name__} as run; run(*{arguments!r})"
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=Path(__file__).parents[3],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=1500,
+    )
+    assert result.returncode == 0, result.stderr[-4000:]

@@ -1,0 +1,149 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from runners.launcher import Launcher
+from runners.solo import solo_rank
+from tests.workloads.tensor_network.cases import (
+    SHAPES,
+    assert_plan_gives,
+    assert_product_as_specified,
+    in_new_process,
+    numpy_value,
+    random_network,
+    random_plan,
+    scrambled_product,
+)
+from workloads.tensor_network.kernels.product import Call
+from workloads.tensor_network.settings import CHOICES, Settings
+
+pytest.importorskip("triton")
+
+DTYPES = ("float32", "float64", "complex64", "complex128")
+TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950": ("hip", "gfx950", 64)}
+SHARED_BYTES = {"sm_90": 227 * 1024, "gfx942": 64 * 1024, "gfx950": 160 * 1024}
+
+
+def kernels_for(torch_device, **tiles):
+    from workloads.tensor_network.kernels.gpu import GpuKernels
+
+    def make(elements, tensors, dtype):
+        settings = Settings(precision="single" if dtype in ("float32", "complex64") else "double", **tiles)
+        return GpuKernels(elements, tensors, dtype, settings, torch_device)
+
+    return make
+
+
+def interpreted(rank, plan):
+    dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
+    return kernels_for("cpu")(plan.arena_elements, len(plan.tree.legs) + 2, dtype)
+
+
+def interpret_products(dtypes):
+    for name, dtype in itertools.product(SHAPES, dtypes):
+        assert_product_as_specified(kernels_for("cpu", gpu_tile_m=32, gpu_tile_n=16), SHAPES[name], dtype)
+    # As a step with more than 2³¹ elements would run.
+    from workloads.tensor_network.kernels import gpu
+
+    gpu.MOST_PROGRAMS, gpu.LONGEST_32_BIT_GROUP = 3, 0
+    for name in ("batched", "long batch"):
+        assert_product_as_specified(kernels_for("cpu"), SHAPES[name], dtypes[0])
+
+
+def interpret_networks(rank, seeds):
+    for seed in seeds:
+        network = random_network(seed, tensors=4, indices=7, sizes=(2, 2, 3))
+        settings = Settings(rank.size, precision=CHOICES["precision"][seed // 2 % 2], overlap_chunks=2)
+        assert_plan_gives(numpy_value(network), *random_plan(network, seed, settings, rank.size), rank, interpreted)
+
+
+def interpret_everything(dtypes, seeds):
+    interpret_products(dtypes)
+    interpret_networks(solo_rank("cpu"), seeds)
+
+
+def compile_for(targets, cases):
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.runtime.jit import mangle_type
+
+    for target, (shape, dtype, tiles) in itertools.product(targets, cases):
+        product = scrambled_product(shape, np.random.default_rng(0))[0]
+        kernels = kernels_for("cpu", **tiles)(1, 3, np.dtype(dtype))
+        for launch in kernels.launches(Call(product, (0, 1, 2), np.zeros((1, 4), np.int64))):
+            values = launch.arguments
+            assert values.keys() == set(launch.kernel.arg_names)
+            constants = {name: value for name, value in values.items() if name.isupper()}
+            kinds = {
+                p.name: "constexpr" if p.is_constexpr else p.annotation_type or mangle_type(values[p.name])
+                for p in launch.kernel.params
+            }
+            aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(kinds.values()) if kind[0] == "*"}
+            source = triton.compiler.ASTSource(launch.kernel, kinds, constants, aligned)
+            built = triton.compile(source, target=GPUTarget(*TARGETS[target]), options={"num_warps": launch.warps})
+            assert built.asm["cubin" if target == "sm_90" else "hsaco"]
+            assert tiles or built.metadata.shared <= SHARED_BYTES[target]
+
+
+def test_interpreted_kernels_match_the_specification():
+    in_new_process(interpret_everything, ["complex64", "float64"], [0, 1, 3], TRITON_INTERPRET="1")
+
+
+@pytest.mark.long
+def test_interpreted_kernels_match_on_more_cases():
+    in_new_process(interpret_everything, ["complex128", "float32"], list(range(4, 24)), TRITON_INTERPRET="1")
+
+
+@pytest.mark.long
+def test_interpreted_kernels_run_a_distributed_plan(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    launcher = Launcher("local", "cpu")
+    with launcher.team(launcher.take(3)) as team:
+        team.run(interpret_networks, range(8))
+
+
+def test_kernels_compile_for_nvidia_and_amd():
+    cases = [(SHAPES["deep"], "complex128", {}), (SHAPES["gate"], "complex64", {}), (SHAPES["scalars"], "float32", {})]
+    in_new_process(compile_for, list(TARGETS), cases, TRITON_INTERPRET="0")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", TARGETS)
+def test_kernels_compile_with_other_settings(target):
+    large, wide = ((), (2,) * 14, (2,) * 9, (2,) * 8), ((), (2,) * 31, (2,) * 3, (2,) * 3)
+    cases = [(shape, dtype, {}) for shape in (large, wide, SHAPES["deep"], ((2,) * 31, (), (), ())) for dtype in DTYPES]
+    cases.append((large, "complex64", {"gpu_tile_m": 128, "gpu_tile_n": 128, "gpu_tile_k": 16, "gpu_warps": 8}))
+    if target == "sm_90":
+        cases.append((large, "complex64", {"gpu_dot": "tf32x3"}))
+    in_new_process(compile_for, [target], cases, TRITON_INTERPRET="0")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_gpu_matches_the_specification(dtype):
+    large = [((2,), (2,) * 11, (3, 2, 2, 2, 2, 2), (2,) * 7), ((), (2,), (3,), (2,) * 17)]
+    for shape in [*SHAPES.values(), *large]:
+        assert_product_as_specified(kernels_for("cuda:0"), shape, dtype)
+
+
+@pytest.mark.gpu
+def test_a_gpu_contracts_random_networks():
+    for seed in range(8):
+        network = random_network(seed)
+        assert_plan_gives(numpy_value(network), *random_plan(network, seed, Settings()), solo_rank("gpu"))
+
+
+@pytest.mark.gpu
+def test_offsets_pass_31_bits():
+    from workloads.tensor_network.kernels.product import Axis, Product
+
+    rows, start = 2**29, 64
+    kernels = kernels_for("cuda:0")(start + 8 * rows, 3, np.dtype("float32"))
+    kernels.write(0, np.eye(4)[::-1].reshape(-1))
+    a, c = (kernels.view(start + 4 * rows * at, 4 * rows).view(rows, 4) for at in (0, 1))
+    a.uniform_()
+    m = (Axis(2**15, 2**16, 0, 2**16), Axis(2**14, 4, 0, 4))
+    product = Product((), m, (Axis(4, 0, 1, 1),), (Axis(4, 1, 4, 0),))
+    kernels.compile([Call(product, (0, 1, 2), np.array([[start, 0, start + 4 * rows, 0]]))])()
+    assert all(bool((c[:, column] == a[:, 3 - column]).all()) for column in range(4))
