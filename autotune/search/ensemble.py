@@ -21,7 +21,7 @@ from autotune.search.techniques.technique import Technique
 from autotune.search.techniques.warm_start import WarmStart
 from autotune.search.unexplored import Unexplored
 
-TECHNIQUES = (Gaussian, Forest, Neighbourhood, Genetic, DifferentialEvolution, PatternSearch)
+TECHNIQUES: Sequence[type[Technique]] = (Gaussian, Forest, Neighbourhood, Genetic, DifferentialEvolution, PatternSearch)
 OPENING_TRIALS = 6  # before any model is fitted
 _MAX_PENDING = 64  # that the models are told of
 
@@ -29,19 +29,13 @@ _thread_pools = ThreadpoolController()
 
 
 class Ensemble:
-    def __init__(
-        self,
-        unexplored: Unexplored,
-        objectives: int,
-        guides: Sequence[Guide] = (),
-        techniques: Sequence[type[Technique]] = TECHNIQUES,
-    ) -> None:
+    def __init__(self, unexplored: Unexplored, objectives: int, guides: Sequence[Guide] = ()) -> None:
         self._unexplored = unexplored
         self._history = History(objectives, len(unexplored.coordinates.names))
         features = Features(unexplored.coordinates)
         self._process = GaussianProcess(features)
         self._warm_start = WarmStart(features, guides)
-        members = [kind(features) for kind in techniques] + ([self._warm_start] if self._warm_start.siblings else [])
+        members = [kind(features) for kind in TECHNIQUES] + ([self._warm_start] if self._warm_start.siblings else [])
         self._techniques = {technique.name: technique for technique in members}
         self._bandit = Bandit({technique.name: technique.share for technique in members})
         self._uncredited: list[str] = []  # the proposers of the latest trials

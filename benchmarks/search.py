@@ -1,0 +1,200 @@
+"""The search on recorded tables of GPU kernels, beside other tuners, and the time that a proposal takes.
+
+A score is the optimum's time over the best time found, so it does not depend on the machine or its load.
+"""
+
+import functools
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import figures
+import numpy as np
+from figures import Options, Rows
+from scipy.stats import spearmanr
+from search_problems import MADE_UP, Problem, rugged
+
+from autotune.search import ensemble
+from autotune.search.session import Guide, Search
+from search_spaces.space import Space
+from workloads.replay.problem import read_recording
+
+BUDGETS = (25, 50, 100, 200)
+GUIDE_TRIALS = 100
+
+
+@dataclass(frozen=True)
+class Study:
+    trials: Guide
+    scores: np.ndarray  # after each trial
+    seconds: np.ndarray  # of the CPU, for each proposal and the telling of its outcome
+
+
+def study(problem: Problem, seed: int, trials: int, guides: Sequence[Guide] = (), sampler: str = "bandit") -> Study:
+    """The search sees the valid points, and the outcomes of what it asked for. A failed trial counts as a trial."""
+    search, noise = Search(problem.space, sampler, seed, 1, guides=guides), np.random.default_rng(seed)
+    told, scores, seconds = [], [], []
+    best, score = math.inf, 0.0
+    for _ in range(trials):
+        start = time.process_time()
+        proposal = search.ask()
+        asking = time.process_time() - start
+        outcome = problem.outcome(proposal.config, best, noise)
+        start = time.process_time()
+        search.tell(proposal.config, outcome, proposal.proposer)
+        seconds.append(asking + time.process_time() - start)
+        if not outcome.failed and outcome.scores[0] < best:  # under noise, the leader need not be the truly fastest
+            best, score = outcome.scores[0], problem.optimum / problem.time(proposal.config)
+        told.append((proposal.config, outcome))
+        scores.append(score)
+    return Study(told, np.array(scores), np.array(seconds))
+
+
+def seeds(options: Options) -> range:
+    return range(2 if options.quick else 30)
+
+
+def folder(options: Options) -> Path:
+    return options.data / "search"
+
+
+def peers(options: Options) -> dict[str, dict[str, dict[str, float]]]:
+    return json.loads((folder(options) / "peers.json").read_text())
+
+
+def names(options: Options) -> list[str]:
+    return sorted(path.name.removesuffix(".csv.gz") for path in folder(options).glob("*.csv.gz"))
+
+
+@functools.cache
+def table(options: Options, name: str) -> Problem:
+    recording = read_recording(folder(options) / f"{name}.csv.gz")
+    rows = recording.rows.values()
+    return Problem(
+        Space(recording.parameters, points=[row.config for row in rows]),
+        lambda config: recording.find(config).metrics.get("time_ms"),
+        min(row.metrics["time_ms"] for row in rows if row.metrics),
+    )
+
+
+@functools.cache
+def cold_study(options: Options, name: str, seed: int) -> Study:
+    return study(table(options, name), seed, BUDGETS[-1])
+
+
+def cold_scores(options: Options, name: str) -> np.ndarray:
+    return np.array([cold_study(options, name, seed).scores for seed in seeds(options)])
+
+
+def summary(scores: Sequence[np.ndarray], budgets: Sequence[int] = BUDGETS) -> dict[str, str]:
+    """The mean and its standard error, from an array of seeds by trials for each problem."""
+    by_seed = np.mean(scores, axis=0)
+    errors = np.sqrt(np.sum(np.var(scores, axis=1, ddof=1), axis=0) / len(by_seed)) / len(scores)
+    return {str(n): f"{by_seed[:, n - 1].mean():.3f} ± {errors[n - 1]:.3f}" for n in budgets}
+
+
+def cold(options: Options) -> Rows:
+    """Cold start: the score after so many trials"""
+    published = peers(options)
+    ours = [cold_scores(options, name) for name in published]
+    rows = [{"tables": "those with peers", "tuner": "bandit", **summary(ours)}]
+    means = {
+        peer: {n: float(np.mean([each[peer][str(n)] for each in published.values()])) for n in BUDGETS}
+        for peer in next(iter(published.values()))
+    }
+    rows += [{"tuner": peer} | {str(n): f"{mean[n]:.3f}" for n in BUDGETS} for peer, mean in means.items()]
+    gaps = {n: (1 - np.mean(ours, axis=(0, 1))[n - 1]) / (1 - max(m[n] for m in means.values())) for n in BUDGETS}
+    rows.append({"tuner": "bandit's gap over the best peer's"} | {str(n): f"{gap:.2f}" for n, gap in gaps.items()})
+    for name in names(options):
+        rows.append({"tables": name, "tuner": "bandit", **summary([cold_scores(options, name)])})
+        if name in published:
+            best = {str(n): f"{max(peer[str(n)] for peer in published[name].values()):.3f}" for n in BUDGETS}
+            rows.append({"tuner": "best peer", **best})
+    return rows
+
+
+def warm(options: Options) -> Rows:
+    """Warm start from 100 trials on one other GPU"""
+    groups: dict[str, list[np.ndarray]] = {"every other GPU in turn": [], "the least alike GPU": [], "upside down": []}
+    rows = []
+    for name in peers(options):
+        problem = table(options, name)
+        others = [other for other in names(options) if other != name and other.split("_")[0] == name.split("_")[0]]
+        likeness = {other: rank_correlation(problem, table(options, other)) for other in others}
+        unlike = min(others, key=likeness.__getitem__)
+        found: dict[str, list[np.ndarray]] = {key: [] for key in groups}
+        for seed in seeds(options):
+            # The guides' seeds differ from the guided study's, so the two share no random numbers.
+            def guide(other: str, seed: int = seed) -> Guide:
+                return cold_study(options, other, (seed + 1) % len(seeds(options))).trials[:GUIDE_TRIALS]
+
+            guides = (guide(others[seed % len(others)]), guide(unlike), upside_down(guide(name)))
+            for key, one in zip(groups, guides, strict=True):
+                found[key].append(study(problem, seed, 100, [one]).scores)
+        for key in groups:
+            groups[key].append(np.array(found[key]))
+        label = f"{unlike} (ρ = {likeness[unlike]:.2f})"
+        rows.append({"tables": name, "guide": label, **summary(groups["the least alike GPU"][-1:], BUDGETS[:3])})
+    groups["none"] = [cold_scores(options, name) for name in peers(options)]
+    return [{"tables": "those with peers", "guide": k, **summary(v, BUDGETS[:3])} for k, v in groups.items()] + rows
+
+
+def upside_down(guide: Guide) -> Guide:
+    """The worst guide there is: this table's own trials, the slowest ranked first."""
+    return [(config, type(outcome)([-score for score in outcome.scores])) for config, outcome in guide]
+
+
+def rank_correlation(first: Problem, second: Problem) -> float:
+    pairs = [(first.time(config), second.time(config)) for config in first.space.points]
+    return float(spearmanr([pair for pair in pairs if None not in pair]).statistic)
+
+
+def techniques(options: Options) -> Rows:
+    """The ensemble, and each technique alone"""
+    published, budgets = peers(options), BUDGETS[:3]
+    rows = [{"technique": "ensemble", **summary([cold_scores(options, name) for name in published], budgets)}]
+    for technique in ensemble.TECHNIQUES:
+        with mock.patch.object(ensemble, "TECHNIQUES", [technique]):
+            scores = [[study(table(options, n), seed, 100).scores for seed in seeds(options)] for n in published]
+        rows.append({"technique": technique.name, **summary(np.array(scores), budgets)})
+    return rows
+
+
+def made_up(options: Options) -> Rows:
+    """Made-up problems, beside Optuna's samplers"""
+    rows = []
+    for make in MADE_UP:
+        for sampler in ("bandit", "tpe", "random"):
+            problems = {seed: make(np.random.default_rng([seed, 1])) for seed in seeds(options)}
+            scores = np.array([study(problem, seed, 100, sampler=sampler).scores for seed, problem in problems.items()])
+            rows.append({"problem": make.__name__, "sampler": sampler, **summary([scores], BUDGETS[:3])})
+    return rows
+
+
+def proposals(options: Options) -> Rows:
+    """Milliseconds of CPU for a proposal, over the 50 trials up to the one named"""
+    large, longest = rugged(np.random.default_rng(0)), 400 if options.quick else 2000
+    cases = [("gemm_RTX3090", table(options, "gemm_RTX3090"), [200]), ("10¹² points", large, [200, longest])]
+    rows = []
+    for name, problem, marks in cases:
+        ours, peer = (1e3 * study(problem, 0, marks[-1], sampler=sampler).seconds for sampler in ("bandit", "tpe"))
+        for mark in marks:
+            last = slice(mark - 50, mark)
+            rows.append(
+                {
+                    "space": name,
+                    "trial": mark,
+                    "mean": round(ours[last].mean(), 1),
+                    "slowest": round(ours[last].max(), 1),
+                    "TPE's mean": round(peer[last].mean(), 1),
+                }
+            )
+    return rows
+
+
+if __name__ == "__main__":
+    figures.main("search", [cold, warm, techniques, made_up, proposals])
