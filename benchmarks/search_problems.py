@@ -59,7 +59,9 @@ def memory_wall(rng: np.random.Generator) -> Problem:
         if config["batch_size"] > limit:
             return None
         engine = 1 + abs(config["depth"] - depth) / 12 if "depth" in config else 1.2
-        return (0.8 + 0.2 * limit / config["batch_size"]) * engine * (1 + abs(math.log2(config["threads"] / threads)) / 8)
+        return (
+            (0.8 + 0.2 * limit / config["batch_size"]) * engine * (1 + abs(math.log2(config["threads"] / threads)) / 8)
+        )
 
     ranges = {
         "batch_size": Integer(64, 2**18, 64, log=True),

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler, RandomSampler
+from optuna.samplers import BaseSampler
 from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from autotune.search.optuna_search import PROPOSER, OptunaSearch
+from autotune.search.optuna_space import OptunaSpace
 
 _TRIES = 16  # to draw a value that does not complete a repeat
 
@@ -61,10 +62,10 @@ class BanditSampler(BaseSampler):
     ) -> Any:
         """For a parameter that is new, or whose range in this trial leaves out the value proposed."""
         rng = np.random.default_rng([self._seed, trial.number, len(trial.params)])
-        sampler = RandomSampler(int(rng.integers(2**32)))
+        alone = OptunaSpace({param_name: param_distribution})  # Optuna's own draws spell 0.3 as 0.30000000000000004
         tried = [other.params for other in _trials(study)]
-        for _ in range(_TRIES):
-            value = sampler.sample_independent(study, trial, param_name, param_distribution)
+        for point in alone.space.coordinates.uniform(rng, _TRIES):
+            value = alone.params(point)[param_name]
             if trial.params | {param_name: value} not in tried:
                 break
         return value

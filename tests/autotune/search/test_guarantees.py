@@ -1,0 +1,126 @@
+"""What holds for every sampler, whatever it is told."""
+
+import itertools
+import math
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autotune.search.session import SAMPLERS, Outcome, Search
+from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
+from search_spaces.space import Space, config_key
+from workloads.errors import BadInput
+
+SPACE = Space(
+    {"engine": Choice(["plain", "staged"]), "depth": Integer(1, 4), "block": PowerOfTwo(8, 128), "pinned": Choice([7])},
+    {"depth": "engine == 'staged'"},
+    ["block * depth <= 256"],
+)
+VALID = [{"engine": "plain", "block": 2**power, "pinned": 7} for power in range(3, 8)]
+VALID += [c | {"engine": "staged", "depth": d} for c in VALID for d in range(1, 5) if c["block"] * d <= 256]
+KINDS = [
+    Integer(-2, 2),
+    Integer(1, 6, log=True),
+    Real(-0.1, 0.1, 0.1),
+    PowerOfTwo(1, 8),
+    Choice([3, 1, 2]),
+    Choice([2]),
+]
+
+
+def any_outcome(rng, objectives=1):
+    scores = [rng.choice([rng.gauss(0, 1), rng.gauss(0, 1), 0.0, math.inf]) for _ in range(objectives)]
+    usual = [Outcome(scores)] * 4
+    return rng.choice([*usual, Outcome(scores, 0.5), Outcome(), Outcome([math.nan]), Outcome(out_of_memory=True)])
+
+
+def exhaust(search, at_once=1, objectives=1, limit=1000):
+    """Every proposal, with `at_once` of them being measured at a time and finishing in any order."""
+    rng, asked, pending = random.Random(0), [], []
+    for proposal in itertools.islice(iter(search.ask, None), limit):
+        asked.append(proposal.config)
+        pending.append(proposal)
+        if len(pending) == at_once:
+            done = pending.pop(rng.randrange(at_once))
+            search.tell(done.config, any_outcome(rng, objectives), done.proposer)
+    return asked
+
+
+def assert_once_each(asked, expected):
+    assert set(map(config_key, asked)) == set(map(config_key, expected))
+    assert len(asked) == len(expected)
+
+
+@pytest.mark.parametrize("at_once", [1, 4])
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_the_default_runs_first_then_every_valid_point_once(sampler, at_once):
+    search = Search(SPACE, sampler, 0, 1, default=VALID[2] | {"depth": 3})
+    assert not search.used_up
+    asked = exhaust(search, at_once)
+    assert asked[0] == VALID[2]
+    assert_once_each(asked, VALID)
+    assert search.used_up
+
+
+@settings(max_examples=20)
+@given(
+    st.tuples(*[st.sampled_from(KINDS)] * 3),
+    st.sampled_from([("true", lambda a: True), ("a > 1", lambda a: a > 1)]),
+    st.sampled_from([("a != b", lambda a, b: a != b), ("a + b < 5", lambda a, b: a + b < 5)]),
+    st.integers(1, 3),
+    st.integers(1, 3),
+)
+def test_the_bandit_uses_up_any_small_space(kinds, condition, constraint, at_once, objectives):
+    space = Space(dict(zip("abc", kinds, strict=True)), {"c": condition[0]}, [constraint[0]])
+    pairs = [{"a": a, "b": b} for a in kinds[0].values for b in kinds[1].values if constraint[1](a, b)]
+    expected = [pair for pair in pairs if not condition[1](pair["a"])]
+    expected += [pair | {"c": c} for pair in pairs if condition[1](pair["a"]) for c in kinds[2].values]
+    assert_once_each(exhaust(Search(space, "bandit", 0, objectives), at_once, objectives), expected)
+
+
+@pytest.mark.parametrize("sampler", ["bandit", "random", "grid"])
+def test_a_sliver_of_a_space_too_large_to_list_is_used_up(sampler):
+    space = Space(dict.fromkeys("abc", Integer(1, 60)), constraints=["a + b <= 4", "c == a * b or c == 60"])
+    pairs = [(a, b) for a in range(1, 4) for b in range(1, 5 - a)]
+    expected = [{"a": a, "b": b, "c": c} for a, b in pairs for c in (a * b, 60)]
+    assert_once_each(exhaust(Search(space, sampler, 0, 1)), expected)
+
+
+@pytest.mark.parametrize("sampler", ["bandit", "tpe", "random"])
+def test_continuous_proposals_are_new_and_valid(sampler):
+    ranges = {"low": Real(-1, 1), "high": Real(1e-3, 1, log=True), "count": Integer(1, 10**12, log=True)}
+    asked = exhaust(Search(Space(ranges, {"count": "low > 0"}, ["low < high"]), sampler, 0, 1), at_once=3, limit=50)
+    assert len(set(map(config_key, asked))) == 50
+    assert all(
+        -1 <= c["low"] < c["high"] and 1e-3 <= c["high"] <= 1 and ("count" in c) == (c["low"] > 0) for c in asked
+    )
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_resumed_search_skips_what_was_tried(sampler):
+    search = Search(SPACE, sampler, 0, 1, default=VALID[0])
+    for score, config in enumerate([*VALID[:10], VALID[0] | {"block": 999}]):
+        search.tell(config, Outcome([score]), "a technique that is gone")
+    assert_once_each(exhaust(search), VALID[10:])
+
+
+@pytest.mark.parametrize("sampler", ["bandit", "tpe", "random"])
+def test_a_seed_decides_the_order(sampler):
+    first, again, other = (exhaust(Search(SPACE, sampler, seed, 1)) for seed in (-1, -1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_space_of_one_point_or_of_none(sampler):
+    assert exhaust(Search(Space({}), sampler, 0, 1)) == [{}]
+    assert exhaust(Search(Space({"a": Choice([1])}), sampler, 0, 1, default={"a": 2})) == [{"a": 1}]
+    assert exhaust(Search(Space({"a": Integer(1, 3)}, constraints=["a > 3"]), sampler, 0, 1)) == []
+
+
+def test_a_sampler_that_cannot_serve_says_why():
+    with pytest.raises(BadInput, match="did you mean 'bandit'"):
+        Search(SPACE, "bandti", 0, 1)
+    with pytest.raises(BadInput, match="give x a step"):
+        Search(Space({"x": Real(0, 1)}), "grid", 0, 1)
