@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from workloads.relay.decoder import Decoder, Result
+from workloads.relay.library import Decoder, Result
 from workloads.relay.dialects import keywords_for
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from runners.devices import local_devices
 from workloads.errors import BadInput, require_extra
-from workloads.relay.decoder import Decoder
+from workloads.relay.library import Decoder
 from workloads.relay.dem import keep_detectors, model_from_dem
 from workloads.relay.engine import Engine, Shard
 from workloads.relay.engine_choice import EngineChoice, check_engine
