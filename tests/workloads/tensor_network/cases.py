@@ -1,5 +1,6 @@
 """Networks and plans that several test files share."""
 
+import json
 import math
 import os
 import subprocess
@@ -91,7 +92,36 @@ def numpy_value(network):
     numbers = {index: number for number, index in enumerate(network.size_dict)}
     pairs = zip(network.arrays, network.inputs, strict=True)
     arguments = [item for array, term in pairs for item in (array, [numbers[index] for index in term])]
-    return np.einsum(*arguments, [numbers[index] for index in network.output], optimize="greedy") * 2.0**network.exponent
+    return (
+        np.einsum(*arguments, [numbers[index] for index in network.output], optimize="greedy") * 2.0**network.exponent
+    )
+
+
+def state_vector(circuit):
+    """Flat, with qubit 0 the most significant."""
+    state = np.zeros((2,) * circuit.qubits, complex)
+    state.flat[0] = 1
+    for gate in circuit.gates:
+        front = range(len(gate.qubits))
+        moved = np.moveaxis(state, gate.qubits, front)
+        state = np.moveaxis(
+            (gate.matrix @ moved.reshape(len(gate.matrix), -1)).reshape(state.shape), front, gate.qubits
+        )
+    return state.reshape(-1)
+
+
+def reference_values(folder, large):
+    """(file, bitstring, value), of the files that take seconds or of the others."""
+    for entry in json.loads((folder / "tn" / "reference.json").read_text()):
+        file = folder / "tn" / entry["file"]
+        if file.name.startswith(("circuit_", "grcs_cz_7x7")) != large:
+            continue
+        yield from ((file, each["bitstring"], complex(each["re"], each["im"])) for each in entry.get("amplitudes", []))
+        for each in entry.get("probabilities", []):
+            for form in (file, folder / "tn" / entry["dem_file"]):
+                yield form, f"{each['syndrome']}{each['observable']}", each["probability"]
+        if "count" in entry:
+            yield file, None, float(entry["count"])
 
 
 def random_plan(network, seed, settings, group_size=1, machine=MACHINE):

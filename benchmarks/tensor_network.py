@@ -1,0 +1,271 @@
+"""The tensor-network contractor beside cotengra. docs/benchmarks/tensor-network.md gives the method."""
+
+import itertools
+import json
+import math
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import figures
+import numpy as np
+from tensor_network_peer import best_slicing, contraction, searched_tree
+from threadpoolctl import threadpool_limits
+
+from autotune import tensor_network as tn
+from runners.launcher import Launcher
+from runners.solo import solo_rank
+from workloads.contract import Effort, Inputs
+from workloads.errors import BadInput
+from workloads.tensor_network.adapter import TensorNetworkWorkload
+from workloads.tensor_network.executor import Executor
+from workloads.tensor_network.job import Job, on_first_rank
+from workloads.tensor_network.paths import slicing
+from workloads.tensor_network.paths.tree import factor
+from workloads.tensor_network.planning.calibration import calibrate
+from workloads.tensor_network.settings import CHOICES, Settings
+
+SLOW = ("circuit_n53_m10", "circuit_q24", "grcs_cz_7x7")
+NETWORKS = {
+    "Sycamore-like, 5 × 5, 12 cycles": {"generator": "sycamore", "rows": 5, "columns": 5, "cycles": 12},
+    "GRCS 7 × 7, depth 30": {"file": "qsim/grcs_cz_7x7_30_0.qsim"},
+    "surface code, distance 5, 3 rounds": {"generator": "surface_code", "distance": 5, "rounds": 3},
+    "vertex covers, 180 variables": {"generator": "vertex_cover", "variables": 180},
+    "Ising, 5 × 4, 6 steps": {"generator": "ising", "rows": 5, "columns": 4, "steps": 6},
+    "MPS and MPO, bond 64": {"file": "networks/mps_mpo_L100_chi64_D5.json"},
+}
+GPU_NETWORKS = {
+    "Sycamore m10": {"file": "qsim/circuit_n53_m10_s0_e0_pABCDCDAB.qsim"},
+    "vertex covers, 210 variables": {"generator": "vertex_cover", "variables": 210},
+    "Ising, 5 × 5, 6 steps": {"generator": "ising", "rows": 5, "columns": 5, "steps": 6},
+}
+CAPPED = {
+    "Sycamore-like, 5 × 5, 12 cycles": 32 * 10**6,
+    "Ising, 5 × 4, 6 steps": 32 * 10**6,
+    "vertex covers, 180 variables": 32 * 10**6,
+}
+
+
+def entries(options):
+    return json.loads((options.data / "tn" / "reference.json").read_text())
+
+
+def known_values(entry):
+    """(bitstring, value) pairs."""
+    pairs = [(each["bitstring"], complex(each["re"], each["im"])) for each in entry.get("amplitudes", [])]
+    pairs += [
+        (f"{each['syndrome']}{each['observable']}", each["probability"]) for each in entry.get("probabilities", [])
+    ]
+    return pairs + [(None, entry["count"])] * ("count" in entry)
+
+
+def error(value, wanted):
+    """Relative, or absolute where the answer is zero."""
+    return float(
+        np.linalg.norm(value - np.asarray(wanted, complex)) / (np.linalg.norm(np.asarray(wanted, complex)) or 1)
+    )
+
+
+def problem_of(options, problem):
+    return problem | ({"file": str(options.data / "tn" / problem["file"])} if "file" in problem else {})
+
+
+def values(options):
+    """Every file of the reference data"""
+    rows = []
+    for entry in entries(options):
+        file = options.data / "tn" / entry["file"]
+        if (options.quick or options.device == "gpu") and file.name.startswith(SLOW):
+            continue
+        try:
+            network = tn.network(file)
+        except BadInput as refusal:
+            found = str(refusal).removeprefix(f"{file} ").partition(":")[0]
+            rows.append({"file": entry["file"], "checked": f"refused at {found}", "right": "refuse" in entry})
+            continue
+        files = [file, *([options.data / "tn" / entry["dem_file"]] if "dem_file" in entry else [])]
+        errors = [
+            error(tn.contract(tn.network(each, bitstring=bits), device=options.device, device_memory="2GB"), wanted)
+            for each in files
+            for bits, wanted in known_values(entry)
+        ]
+        if errors:
+            row = {"checked": f"{len(errors)} values", "right": max(errors) < 1e-9, "largest error": max(errors)}
+        elif entry["kind"] == "network":
+            shape = {"tensors": network.inputs, "indices": network.size_dict, "output_indices": network.output}
+            row = {"checked": "structure", "right": all(len(part) == entry[key] for key, part in shape.items())}
+        else:
+            row = {"checked": "read; it has no reference value", "right": "refuse" not in entry}
+        rows.append({"file": entry["file"], **row})
+    return rows
+
+
+def contract_on(rank, cases):
+    """For each case and plan: the error, whether the counts are the plan's, and whether it sliced and communicated."""
+    machine, found = calibrate(rank), []
+    for network, wanted in cases:
+        job = on_first_rank(rank, lambda network=network: Job.search(network, None, 1.0, machine))
+        for name in CHOICES["plan"]:
+            plan = job.plan(Settings(rank.size, name), 2**30)
+            executor = Executor(rank, plan, job.network)
+            outcome = executor.collect(executor.run())
+            equal = (outcome.multiply_adds, outcome.communicated_bytes) == (plan.multiply_adds, plan.communicated_bytes)
+            found.append((error(outcome.value.array, wanted), equal, plan.tree.slices > 1, plan.communicated_bytes > 0))
+    return found
+
+
+def plans(options):
+    """The small reference values under every plan"""
+    small = [entry for entry in entries(options) if not Path(entry["file"]).name.startswith(SLOW)]
+    cases = [
+        (tn.network(options.data / "tn" / entry["file"], bitstring=bits), wanted)
+        for entry in small[:: 6 if options.quick else 1]
+        for bits, wanted in known_values(entry)
+    ]
+    rows = []
+    for name in ("local", "mpi"):
+        launcher = Launcher(name, "cpu")
+        with launcher.team(launcher.take(4)) as team:
+            for ranks in (1, 2, 3, 4):
+                errors, equal, sliced, moved = zip(*team.run(contract_on, cases, ranks=ranks)[0], strict=True)
+                rows.append(
+                    {"launcher": name, "ranks": ranks, "runs": len(errors), "that sliced": sum(sliced)}
+                    | {"that communicated": sum(moved), "largest error": max(errors), "counts as planned": all(equal)}
+                )
+    return rows
+
+
+def race(contenders, clock, rounds):
+    """Each one's best time, in turns, after a run that warms it up; and its value."""
+    results = {name: run() for name, run in contenders.items()}
+    seconds = dict.fromkeys(contenders, math.inf)
+    for _, (name, run) in itertools.product(range(rounds), contenders.items()):
+        start = clock()
+        run()
+        seconds[name] = min(seconds[name], clock() - start)
+    return seconds, results
+
+
+def beside_cotengra(network, tree, device, rounds, **parameters):
+    """Our time includes allocating the arena and tiling the steps."""
+    rank, factored = solo_rank(device), factor(network)
+    plan = tn.plan(network, tree=tree, device=device, **parameters)
+    dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
+
+    def ours():
+        executor = Executor(rank, plan, factored)
+        return executor.collect(executor.run()).value.array / 2.0**network.exponent
+
+    contenders = {"ours": ours, "torch": contraction(tree, network, dtype, rank.torch_device)}
+    contenders |= {"NumPy": contraction(tree, network, dtype)} if device == "cpu" else {}
+    seconds, results = race(contenders, time.thread_time if device == "cpu" else time.perf_counter, rounds)
+    return {
+        "log₁₀ multiply-adds": math.log10(tree.contraction_cost()),
+        "seconds": seconds["ours"],
+        "GFLOP/s": plan.flops / seconds["ours"] / 1e9,
+        **{f"× cotengra on {name}": seconds[name] / seconds["ours"] for name in sorted(contenders) if name != "ours"},
+        "difference": error(results["ours"], results["torch"]),
+    }
+
+
+def speed(options):
+    """Speed on one core, on the same tree as cotengra, in double precision"""
+    import torch
+
+    torch.set_num_threads(1)
+    rows = []
+    for name, problem in list(NETWORKS.items())[-2 if options.quick else 0 :]:
+        network = tn.network(**problem_of(options, problem))
+        with threadpool_limits(1):
+            rows.append({"network": name, **beside_cotengra(network, searched_tree(network), "cpu", 2)})
+    ratios = [column for column in rows[0] if column.startswith("×")]
+    means = {column: statistics.geometric_mean(row[column] for row in rows) for column in ratios}
+    return [*rows, {"network": "geometric mean", **means}]
+
+
+def gpu_speed(options):
+    """Speed on one GPU, on the same tree as cotengra on torch"""
+    rows = []
+    for name, problem in GPU_NETWORKS.items():
+        network = tn.network(**problem_of(options, problem))
+        tree = searched_tree(network, 4.0).slice_and_reconfigure(2**28)
+        rows.append({"network": name, **beside_cotengra(network, tree, "gpu", 2, precision="single")})
+    return rows
+
+
+def gpu_rate(options):
+    """TFLOP/s on a step that arithmetic limits, beside torch's matrix product"""
+    import torch
+
+    rank, side, rows = solo_rank("gpu"), 2**12, []
+    a, b = np.random.default_rng(0).normal(size=(2, side, 2 * side)).view(complex)
+    network = tn.Network((("m", "k"), ("k", "n")), ("m", "n"), (a, b))
+    for precision, dot in [("single", "ieee"), ("double", "ieee")] + [("single", "tf32x3")] * (not torch.version.hip):
+        plan = tn.plan(network, device="gpu", precision=precision, gpu_dot=dot)
+        kernels = Executor(rank, plan, factor(network))
+        dtype = torch.complex64 if precision == "single" else torch.complex128
+        x, y = (torch.from_numpy(array).to(rank.torch_device, dtype) for array in (a, b))
+        contenders = {"ours": kernels.run, "torch": lambda x=x, y=y: (x @ y).cpu()}
+        seconds = race(contenders, time.perf_counter, 3)[0]
+        rows.append({"precision": precision, "gpu_dot": dot, **{k: plan.flops / s / 1e12 for k, s in seconds.items()}})
+    return rows
+
+
+def measure_capped(rank, problem):
+    """As `autotune measure` does it."""
+    workload = TensorNetworkWorkload(problem, Path())
+    workload.load(rank, rank.gather(workload.prepare(rank))[0])
+    effort = Effort(stated=True)
+    return {
+        name: workload.measure(rank, {"plan": name}, Inputs(0, "capped"), effort) for name in ("distribute", "slice")
+    }
+
+
+def capped(options):
+    """Four ranks under a memory cap, beside cotengra's best slicing at that cap"""
+    rows, launcher = [], Launcher("local", "cpu")
+    with launcher.team(launcher.take(4)) as team:
+        for name, cap in list(CAPPED.items())[: 1 if options.quick else None]:
+            network = tn.network(**NETWORKS[name])
+            element_bytes, flops_each = (16, 8) if network.is_complex else (8, 2)
+            peer = best_slicing(searched_tree(network), cap // element_bytes, 1).contraction_cost() * flops_each
+            for plan, sample in team.run(measure_capped, NETWORKS[name] | {"device_memory": cap})[0].items():
+                found, planned = sample.metrics, sample.details["plan"][-1]
+                rows.append(
+                    {"network": name, "plan": plan, "slices": found["slices"], "flops": float(found["flops"])}
+                    | {"cotengra's flops ÷ ours": peer / found["flops"], "bytes sent": found["communicated_bytes"]}
+                    | {"as planned": all(found[key] == planned[key] for key in ("flops", "communicated_bytes"))}
+                    | {"peak ÷ cap": found["peak_memory_bytes"] / cap}
+                    | {"peak ÷ predicted": found["peak_memory_bytes"] / found["predicted_memory_bytes"]}
+                )
+    return rows
+
+
+def projection(options):
+    """Sycamore m20 on H100s: a projection from assumed rates, not a measurement"""
+    network = tn.network(options.data / "tn" / "qsim" / "circuit_n53_m20_s0_e0_pABCDCDAB.qsim")
+    memory, path_seconds = 72 * 10**9, 2.0 if options.quick else 30.0
+    peer = best_slicing(searched_tree(network, path_seconds), memory // 8, 1)
+    given = {"machine": tn.H100, "device_memory": memory, "precision": "single", "path_seconds": path_seconds}
+    rows = []
+    for devices in (8, 1024):
+        with tempfile.TemporaryDirectory() as cache, mock.patch.object(slicing, "cache_folder", lambda _: Path(cache)):
+            start = time.thread_time()
+            ours = tn.plan(network, devices=devices, **given)
+            planning = time.thread_time() - start
+            sliced = tn.plan(network, devices=devices, plan="slice", **given)
+        # cotengra's tree is costed by the same model, with no limit on memory that could slice it further.
+        theirs = tn.plan(network, tree=peer, devices=devices, plan="slice", **given | {"device_memory": 2**50})
+        rows.append(
+            {"devices": devices, "planning seconds": planning, "devices to a slice": ours.group_size}
+            | {"slices": ours.tree.slices, "log₁₀ multiply-adds": math.log10(ours.multiply_adds)}
+            | {"cotengra's": math.log10(peer.contraction_cost()), "projected seconds": ours.seconds}
+            | {"× cotengra's slicing": theirs.seconds / ours.seconds, "× our slicing": sliced.seconds / ours.seconds}
+        )
+    return rows
+
+
+if __name__ == "__main__":
+    figures.main("tensor_network", [values, plans, speed, capped, projection], [gpu_speed, gpu_rate, values])

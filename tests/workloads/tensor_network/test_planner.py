@@ -1,0 +1,129 @@
+"""Paths, sliced trees and plans."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.workloads.tensor_network.cases import MACHINE
+from workloads.errors import Infeasible
+from workloads.tensor_network.job import Job
+from workloads.tensor_network.library import network
+from workloads.tensor_network.paths import search
+from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.tree import factor
+from workloads.tensor_network.planning.arena import place
+from workloads.tensor_network.planning.machine import H100
+from workloads.tensor_network.settings import Settings
+
+CAP = 2_000_000
+
+
+@pytest.fixture(scope="module")
+def circuit():
+    return network(generator="sycamore", rows=4, columns=5, cycles=12)
+
+
+@pytest.fixture(scope="module")
+def job(circuit):
+    return Job.search(circuit, None, 0.5, MACHINE)
+
+
+def as_cotengra(tree):
+    import cotengra
+
+    graph = tree.graph
+    theirs = cotengra.ContractionTree.from_path(
+        graph.inputs, graph.output, dict(enumerate(graph.sizes)), ssa_path=tree.pairs
+    )
+    for mode in tree.sliced:
+        theirs.remove_ind_(mode)
+    return theirs
+
+
+def test_the_path_beats_cotengras_greedy_one(job):
+    import cotengra
+
+    graph = job.network.graph
+    greedy = cotengra.array_contract_tree(graph.inputs, graph.output, dict(enumerate(graph.sizes)), optimize="greedy")
+    assert job.ladder.trees[0].multiply_adds < greedy.contraction_cost() / 2
+
+
+def test_a_path_is_cached_by_content_and_searched_again_only_for_longer(circuit, empty_cache, monkeypatch):
+    first = search.find_tree(factor(circuit).graph, 0.01)
+    other_bits = network(generator="sycamore", rows=4, columns=5, cycles=12, bitstring="01" * 10)
+    with monkeypatch.context() as patch:
+        patch.delattr(search, "_search")
+        assert search.find_tree(factor(other_bits).graph, 0.01) == first
+    [file] = empty_cache.iterdir()
+    file.write_text(json.dumps((before := json.loads(file.read_text())) | {"seconds": 0.0}))
+    search.find_tree(first.graph, 0.05)
+    after = json.loads(file.read_text())
+    assert after["seconds"] >= 0.05 and after["log2_cost"] <= before["log2_cost"]
+
+
+def test_sliced_trees_are_repeatable_and_cost_what_cotengra_says(job, empty_cache):
+    ours, again = (list(itertools.islice(Ladder(job.ladder.trees[0]), 4)) for _ in range(2))
+    assert ours == again
+    assert all(2 * lower.largest <= upper.largest for upper, lower in itertools.pairwise(ours))
+    for tree in ours:
+        assert (as_cotengra(tree).contraction_cost(), as_cotengra(tree).max_size()) == (
+            tree.multiply_adds,
+            tree.largest,
+        )
+
+
+def test_a_saved_job_gives_the_same_plans(circuit, job):
+    restored, settings = Job.restore(circuit, None, job.saved()), Settings(4)
+    assert restored.plan(settings, CAP).steps == job.plan(settings, CAP).steps
+
+
+def test_distributing_saves_the_work_that_slicing_repeats(job):
+    sliced, shared = (job.plan(Settings(4, name), CAP) for name in ("slice", "distribute"))
+    assert max(sliced.peak_memory_bytes, shared.peak_memory_bytes) <= CAP
+    assert shared.tree.slices < sliced.tree.slices and shared.flops < sliced.flops
+    assert shared.communicated_bytes > 0 == sliced.communicated_bytes
+
+
+def test_auto_follows_the_links(job):
+    def group_size(**rates):
+        return replace(job, machine=replace(MACHINE, **rates)).plan(Settings(4), CAP).group_size
+
+    assert group_size() == 4
+    assert group_size(network_bytes_per_second=1e5, devices_per_node=2) == 2
+    assert group_size(link_bytes_per_second=1e5) == 1
+
+
+def test_only_a_gpu_hides_transfers_behind_its_products():
+    assert H100.hidden_seconds(2.0, 1.0, 4) == 0.75 and H100.hidden_seconds(2.0, 1.0, 1) == 0
+    assert MACHINE.hidden_seconds(2.0, 1.0, 4) == 0
+
+
+def test_what_cannot_fit_is_refused_with_the_memory_needed(job):
+    with pytest.raises(Infeasible, match=r"inputs alone need [\d,]+ bytes"):
+        job.plan(Settings(), 1000)
+
+
+def test_a_plan_prints_and_saves(job, tmp_path):
+    plan = job.plan(Settings(4, "distribute"), CAP)
+    lines = str(plan).splitlines()
+    assert {"flops", "communicated_bytes", "compute_seconds"} < set(lines[1].split())
+    assert f"{plan.flops:.3g}" in lines[-2] and f"{plan.peak_memory_bytes:,} bytes" in lines[-1]
+    *parts, total = plan.rows()
+    assert sum(row["flops"] for row in parts) == total["flops"]
+    plan.save(tmp_path / "plan.json")
+    saved = json.loads((tmp_path / "plan.json").read_text())
+    assert (saved["flops"], len(saved["steps"])) == (plan.flops, len(plan.tree.pairs))
+
+
+@given(st.lists(st.tuples(st.integers(1, 999), st.integers(0, 9), st.integers(0, 4)), min_size=1, max_size=20))
+def test_buffers_alive_together_never_overlap(lives):
+    buffers = {name: (size, first, first + span) for name, (size, first, span) in enumerate(lives)}
+    offsets, end = place(buffers, 5)
+    for time in range(14):
+        alive = sorted((offsets[name], size) for name, (size, first, last) in buffers.items() if first <= time <= last)
+        bounds = [5, *(bound for offset, size in alive for bound in (offset, offset + size)), end]
+        assert bounds == sorted(bounds)
