@@ -56,7 +56,7 @@ class SciWorkload(Workload):
         return describe(self._table, self._system.filling, hardware)
 
     def prepare(self, rank: Rank) -> bytes:
-        """A molecule's integrals, since two Hartree-Fock runs may differ in their orbitals' signs; and a round's state."""
+        """A round's state, and a molecule's integrals, since Hartree-Fock runs may differ in their orbitals' signs."""
         parts = {"integrals": b"", "state": b""}
         if not isinstance(self._system, Hamiltonian):
             parts["integrals"] = rank.gather(self._system.hamiltonian().to_bytes() if rank.index == 0 else b"")[0]

@@ -86,18 +86,17 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
 
 def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
     network = "selector == 'network'"
-    knobs = {
+    return {
         "selector": _knob("selector", ALLOWED["selector"], "what ranks the candidates"),
         "screening": _knob(
             "screening", Real(1e-7, 1e-3, log=True), "a source proposes those whose |H c| is above it, in Hartree"
         ),
         "width": _knob("width", PowerOfTwo(16, 256), "of the network's two hidden layers", when=network),
-        "learning_rate": _knob("learning_rate", Real(1e-3, 3e-2, log=True), "Adam's", when=network),
+        "learning_rate": _knob("learning_rate", Real(1e-3, 2e-2, log=True), "Adam's", when=network),
         "train_steps": _knob("train_steps", Integer(10, 100, 10), "Adam steps in a round", when=network),
         "growth": _knob("growth", Real(1.5, 4, 0.25), "the factor by which a solve's space grows in a round"),
         "final_rounds": _knob("final_rounds", Integer(0, 8), "at most, after a solve's space has stopped growing"),
     }
-    return knobs
 
 
 def _knob(name: str, suggested: Parameter, text: str, searched: bool = False, when: str | None = None) -> Knob:
@@ -141,4 +140,5 @@ def _snippet(table: ProblemTable) -> str:
     else:
         source = f"molecule({table.atom!r}, {table.basis!r}{keywords('charge', 'spin', 'frozen', 'orbitals')})"
     goal = keywords("max_determinants", "target_energy", "start", "device_memory")
-    return f"import autotune\n\nhamiltonian = autotune.sci.{source}\nsolution = autotune.sci.solve(hamiltonian{goal}, **{{best}})"
+    call = f"solve(hamiltonian{goal}, **{{best}})"
+    return f"import autotune\n\nhamiltonian = autotune.sci.{source}\nsolution = autotune.sci.{call}"

@@ -46,7 +46,7 @@ class Engine(ABC):
     def generate(
         self, sources: Array, cutoffs: Array, weights: Array, counts: Array, total: int
     ) -> tuple[Array, Array]:
-        """The `total` coupled determinants, source after source, and their matrix elements times the source's weight."""
+        """The `total` coupled determinants, source after source, and their matrix elements times its weight."""
 
     @abstractmethod
     def compact(self, keys: Array, values: Array) -> tuple[Array, Array]:

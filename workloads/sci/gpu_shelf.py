@@ -83,7 +83,7 @@ class Streams:
 
 
 class HostShelf(Shelf):
-    """While batch i is computed, up to `depth` later ones are on their way in, and as many earlier ones on their way out.
+    """While a batch is computed, up to `depth` later ones are on their way in, and as many earlier ones out.
 
     The host waits only to keep within that depth, which bounds the device memory that the copies hold.
     """

@@ -120,14 +120,3 @@ class Hamiltonian:
         two_body = np.zeros(lower.shape)
         two_body[lower] = two_body.T[lower] = saved["two_body"]
         return cls(filling, float(saved["core"]), saved["one_body"], two_body, tuple(saved["irreps"].tolist()))
-
-
-def hubbard_ring(filling: Filling, repulsion: float) -> Hamiltonian:
-    """The Hubbard model on a ring of sites, with a hopping of 1."""
-    sites = np.arange(filling.orbitals)
-    one_body = np.zeros((len(sites), len(sites)))
-    one_body[sites, sites - 1] = one_body[sites - 1, sites] = -1
-    on_site = pair_index(len(sites)).diagonal()
-    two_body = np.zeros((on_site[-1] + 1,) * 2)
-    two_body[on_site, on_site] = repulsion
-    return Hamiltonian(filling, 0.0, one_body, two_body)

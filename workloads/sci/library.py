@@ -37,9 +37,10 @@ def solve(
 ) -> Solution:
     """The ground state in at most `max_determinants`. It takes a winner's parameters as they are.
 
-    It stops early at `target_energy`. `start`, such as "22ab00", picks the first determinant, and so the sector; without
-    it the low sectors race. `checkpoint` is written after each round, and resumed from where it exists. One device works
-    in this process, and several in a process each. Raises Infeasible where a batch does not fit `device_memory`.
+    It stops early at `target_energy`. `start`, such as "22ab00", picks the first determinant, and so the sector;
+    without it the low sectors race. `checkpoint` is written after each round, and resumed from where it exists. One
+    device works in this process, and several in a process each. Raises Infeasible where a batch does not fit
+    `device_memory`.
     """
     if not isinstance(hamiltonian, Hamiltonian):
         raise BadInput(f"solve needs a Hamiltonian from read_fcidump or molecule, not a {type(hamiltonian).__name__}")

@@ -12,11 +12,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from runners.caches import cache_folder
 from workloads.errors import BadInput, require_extra
 from workloads.sci.geometry import Atom, read_geometry
 from workloads.sci.hamiltonian import Filling, Hamiltonian
+from workloads.user_input import Table, parse_table
+
+
+class MoleculeTable(Table):
+    basis: str | None = None
+    charge: int = Field(0, ge=-1000, le=1000)
+    spin: int = Field(0, ge=0, le=1000)
+    frozen: int = Field(0, ge=0)
+    orbitals: int | None = Field(None, ge=1)
 
 
 def molecule(
@@ -33,7 +43,10 @@ def molecule(
     `atom` is a geometry in Ångström, such as "H 0 0 0; H 0 0 0.74", or the path of an .xyz file. The lowest `frozen`
     orbitals stay doubly occupied, and the next `orbitals` (by default all) are correlated.
     """
-    return Molecule(read_geometry(atom, Path()), basis, charge, spin, frozen, orbitals).hamiltonian()
+    asked = {"basis": basis, "charge": charge, "spin": spin, "frozen": frozen, "orbitals": orbitals}
+    parse_table(MoleculeTable, {key: np.array(value).tolist() for key, value in asked.items()}, "")
+    counts = int(charge), int(spin), int(frozen), orbitals and int(orbitals)
+    return Molecule(read_geometry(atom, Path()), basis, *counts).hamiltonian()
 
 
 @dataclass(frozen=True)

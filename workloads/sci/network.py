@@ -1,23 +1,28 @@
 """The neural state: a backflow network, and its training on the variational energy of the selected space."""
 
 import math
-import os
 
 import numpy as np
 import torch
 from torch.nn.functional import linear, silu
 
+from workloads.errors import Infeasible
 from workloads.sci import exchange
 from workloads.sci.determinants import Array
 from workloads.sci.hamiltonian import Filling
 from workloads.sci.matrix import Matrix
 from workloads.sci.slater import slater
 
-_MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's β₁ and β₂
+_MOMENTUM, _MEMORY = 0.9, 0.95  # Adam's β₁ and β₂
+_RAMP_STEPS = 5
+_GAIN = 10  # of the exponent: amplitudes span decades, and Adam moves a weight by about the learning rate a step
 
 
 class Backflow:
-    """ψ(x) = det Φα(x)[occupied α] × det Φβ(x)[occupied β], where two hidden layers give the orbitals Φ from x.
+    """ψ(x) = exp(g·x) det Φα(x)[occupied α] det Φβ(x)[occupied β], where two hidden layers give the orbitals Φ.
+
+    The factor in front learns what it costs to empty or fill each orbital. That carries over to determinants outside
+    the space, which are the ones to be ranked.
 
     The weights are one flat vector, so that the ranks sum a gradient in one call. All is in double precision, which
     keeps the selection the same for every batch size.
@@ -28,41 +33,33 @@ class Backflow:
         self._filling = filling
         outputs = filling.orbitals * filling.electrons
         self._shapes = [(width, filling.qubits), (width,), (width, width), (width,), (outputs, width), (outputs,)]
+        self._shapes.append((filling.qubits,))
         self._start = torch.tensor(start, dtype=torch.float64, device=device)
         qubits = torch.arange(filling.qubits, device=device)
         self._word, self._bit = qubits // 64, qubits % 64
-        state = saved if isinstance(saved, np.ndarray) else self._initial(start, np.random.default_rng(saved))
-        self._steps = int(state[0])
-        self._weights, self._mean, self._square = torch.tensor(state[1:], device=device).view(3, -1)
+        weights = saved if isinstance(saved, np.ndarray) else self._initial(start, np.random.default_rng(saved))
+        self._weights = torch.tensor(weights, device=device)
 
     def _initial(self, start: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Close to the first determinant alone."""
         width = self._shapes[0][0]
-        scales = [
-            float(os.environ.get("S0", 0.5)),
-            0.1,
-            width**-0.5,
-            0.1,
-            float(os.environ.get("S1", 0.02)) * width**-0.5,
-            0.0,
-        ]
+        scales = [0.2, 0.04, width**-0.5, 0.1, 0.1 * width**-0.5, 0.0, 0.0]
         parts = [scale * random.standard_normal(shape) for scale, shape in zip(scales, self._shapes, strict=True)]
         unit = np.eye(self._filling.orbitals)
-        parts[-1] = np.concatenate([unit[:, spin > 0].ravel() for spin in start.reshape(2, -1)])
-        weights = np.concatenate([part.ravel() for part in parts])
-        return np.concatenate([[0], weights, np.zeros(2 * len(weights))])
+        parts[5] = np.concatenate([unit[:, spin > 0].ravel() for spin in start.reshape(2, -1)])
+        return np.concatenate([part.ravel() for part in parts])
 
     def save(self) -> np.ndarray:
-        """The step count, the weights and Adam's moments."""
-        return np.concatenate([[self._steps], torch.cat([self._weights, self._mean, self._square]).cpu().numpy()])
+        return self._weights.cpu().numpy()
 
     def _amplitudes(self, weights: torch.Tensor, determinants: Array) -> torch.Tensor:
         filling = self._filling
         parts = weights.split([math.prod(shape) for shape in self._shapes])
-        w1, b1, w2, b2, w3, b3 = (part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
+        w1, b1, w2, b2, w3, b3, g = (part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
         occupations = (torch.as_tensor(determinants)[:, self._word] >> self._bit) & 1
-        hidden = silu(linear(silu(linear(occupations - self._start, w1, b1)), w2, b2))
-        amplitudes = torch.ones_like(hidden[:, 0])
+        changes = occupations - self._start
+        hidden = silu(linear(silu(linear(changes, w1, b1)), w2, b2))
+        amplitudes = torch.exp(changes @ (_GAIN * g))
         sizes = [filling.orbitals * filling.alpha, filling.orbitals * filling.beta]
         for spin, w, b in zip(occupations.chunk(2, 1), w3.split(sizes), b3.split(sizes), strict=True):
             if len(b):
@@ -76,7 +73,12 @@ class Backflow:
         return _like(determinants, torch.cat(parts))
 
     def train(self, matrix: Matrix, steps: int, learning_rate: float, batch: int) -> None:
-        """Adam on ⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩ within the matrix's space. Each rank differentiates its own rows."""
+        """Adam on ⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩ within the matrix's space. Each rank differentiates its own rows.
+
+        The rate rises at first, since the space is new, and falls to nothing over the second half of the steps: what is
+        left of Adam's jitter would hide the small amplitudes.
+        """
+        mean, square = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
         batches = torch.as_tensor(matrix.determinants).split(batch)
         for step in range(steps):
             weights = self._weights.detach().requires_grad_()
@@ -87,22 +89,18 @@ class Backflow:
             psi = _like(matrix.determinants, torch.cat([*earlier, last.detach()]))
             image = matrix @ psi
             norm, energy = matrix.dots(matrix.engine.xp.stack([psi, image]), psi).tolist()
+            if not (0 < norm < math.inf and math.isfinite(energy)):
+                raise Infeasible(f"the network's training diverged at learning_rate = {learning_rate:g}; lower it")
             slopes = torch.as_tensor(2 / norm * (image - energy / norm * psi)).split(batch)
             (gradient,) = torch.autograd.grad(last, weights, slopes[-1])
             for part, slope in zip(batches[:-1], slopes, strict=False):
                 gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, slope)[0]
-            self.energy = energy / norm
-            self._descend(
-                exchange.summed(matrix.rank, gradient),
-                learning_rate * (min(1, 2 - 2 * step / steps) if os.environ.get("DECAY") else 1),
-            )
-
-    def _descend(self, gradient: torch.Tensor, learning_rate: float) -> None:
-        self._steps += 1
-        self._mean.lerp_(gradient, 1 - _MOMENTUM)
-        self._square.lerp_(gradient * gradient, 1 - _MEMORY)
-        spread = (self._square / (1 - _MEMORY**self._steps)).sqrt_().add_(1e-8)
-        self._weights.addcdiv_(self._mean, spread, value=-learning_rate / (1 - _MOMENTUM**self._steps))
+            gradient = exchange.summed(matrix.rank, gradient)
+            mean.lerp_(gradient, 1 - _MOMENTUM)
+            square.lerp_(gradient * gradient, 1 - _MEMORY)
+            spread = (square / (1 - _MEMORY ** (step + 1))).sqrt_().add_(1e-8)
+            rate = learning_rate * min(1, (step + 1) / _RAMP_STEPS, 2 - 2 * step / steps)
+            self._weights.addcdiv_(mean, spread, value=-rate / (1 - _MOMENTUM ** (step + 1)))
 
 
 def _like(array: Array, tensor: torch.Tensor) -> Array:

@@ -55,8 +55,13 @@ class Pipeline:
         alone = Wavefunction(pack(start[None]), np.ones(1), float(self.hamiltonian.diagonal(start)))
         return State(start, alone, alone, self.settings.screening, seed)
 
-    def round(self, state: State, size: int, tolerance: float = TIGHT) -> tuple[State, Selection]:
-        """Moves to the best `size` determinants among the current ones and those coupled to them."""
+    def round(
+        self, state: State, size: int, tolerance: float = TIGHT, target_energy: float | None = None
+    ) -> tuple[State, Selection]:
+        """Moves to the best `size` determinants among the current ones and those coupled to them.
+
+        It leaves the network as it is where no round will follow: at the target, and in the whole space.
+        """
         budget, clock = self.budget(max(size, len(state.current))), _Clock(self.engine)
         network, screening, couplings = self._network(state), state.screening, 0
         kernel_seconds = self.engine.generation_seconds()
@@ -65,7 +70,7 @@ class Pipeline:
                 with clock.stage("generate"):
                     candidates = self.candidates(state.current, screening, shelf, budget)
                 couplings += candidates.generated
-                if screening and sum(candidates.unique) < _SPARE_CANDIDATES * size and len(state.current) > 1:
+                if screening and sum(candidates.unique) < (_SPARE_CANDIDATES * size if len(state.current) > 1 else 1):
                     screening = screening / 8 if screening > NEGLIGIBLE else 0.0
                     continue
                 with clock.stage("infer"):
@@ -79,10 +84,12 @@ class Pipeline:
                 matrix = self._matrix(selection.determinants, matrix_shelf, budget)
                 energy, vector = davidson.lowest(matrix, self._guess(matrix, state.current), tolerance)
                 coefficients = self.engine.download(matrix.whole(vector))
+            current = Wavefunction(selection.determinants, coefficients, energy + self.hamiltonian.core)
+            reached = target_energy is not None and current.energy <= target_energy
+            done = reached or len(current) == self.hamiltonian.filling.determinants
             with clock.stage("train"):
-                saved = self._trained(network, matrix) if network else state.network
+                saved = self._trained(network, matrix) if network and not done else state.network
 
-        current = Wavefunction(selection.determinants, coefficients, energy + self.hamiltonian.core)
         clock.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
         seconds, spills = zip(
             *self.rank.gather((clock.seconds, shelf.spilled_bytes + matrix_shelf.spilled_bytes)), strict=True

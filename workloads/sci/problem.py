@@ -11,19 +11,11 @@ from workloads.sci.determinants import parse
 from workloads.sci.fcidump import read_fcidump
 from workloads.sci.geometry import read_geometry
 from workloads.sci.hamiltonian import Filling, Hamiltonian
-from workloads.sci.molecules import Molecule
+from workloads.sci.molecules import Molecule, MoleculeTable
 from workloads.sizes import parse_bytes
 from workloads.user_input import Table
 
 MAX_DETERMINANTS = 2**31 - 1  # a position in the selected space is 32 bits wide
-
-
-class MoleculeTable(Table):
-    basis: str | None = None
-    charge: int = Field(0, ge=-1000, le=1000)
-    spin: int = Field(0, ge=0, le=1000)
-    frozen: int = Field(0, ge=0)
-    orbitals: int | None = Field(None, ge=1)
 
 
 class Goal(Table):

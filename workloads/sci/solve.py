@@ -14,7 +14,7 @@ from workloads.sci.sectors import aufbau, choose_start, sector_name
 from workloads.sci.spin import spin_squared
 from workloads.sci.state import Checkpoint, Round, State
 
-_FIRST_SIZE = 32
+_SMALLEST = 32
 _SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3
 # A solve ends after so many rounds in a row that neither grow the space nor gain so many Hartree.
 _PATIENCE = {"network": 2, "perturbative": 1}
@@ -60,10 +60,11 @@ def converge(pipeline: Pipeline, goal: Goal, seed: int = 0) -> State:
         start = parse(goal.start, pipeline.hamiltonian.filling) if goal.start else choose_start(pipeline, limit)
         state = pipeline.begin(start, seed)
     while not _finished(pipeline, goal, state, limit):
-        size = min(limit, max(_FIRST_SIZE, math.ceil(settings.growth * len(state.current))))
+        # The first round takes all the start's singles and doubles that fit: a new network knows nothing of them.
+        size = min(limit, max(_SMALLEST, math.ceil(settings.growth * len(state.current)))) if state.rounds else limit
         # Only the last rounds' energies need to be exact, and a space that stops growing early may be the last.
         growing = size < limit and (len(state.rounds) < 2 or state.rounds[-1].unique > 2 * size)
-        state, _ = pipeline.round(state, size, LOOSE if growing else TIGHT)
+        state, _ = pipeline.round(state, size, LOOSE if growing else TIGHT, goal.target_energy)
         if checkpoint and rank.index == 0:
             checkpoint.write(state)
     return state
@@ -98,7 +99,7 @@ def _finished(pipeline: Pipeline, goal: Goal, state: State, limit: int) -> bool:
     size = len(state.current)
     level = [one.energy for one in rounds if one.determinants == size]
     if size < limit:
-        return len(level) > 1 and rounds[-1].unique <= size  # the sector is exhausted
+        return len(level) > 1  # the sector is exhausted
     patience = _PATIENCE[settings.selector]
     stalled = len(level) > patience and min(level) > min(level[:-patience]) - _GAIN
     return stalled or len(level) > settings.final_rounds or size == pipeline.hamiltonian.filling.determinants
