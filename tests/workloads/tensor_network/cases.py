@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from workloads.tensor_network.executor import Executor, device_kernels
 from workloads.tensor_network.kernels.product import Call
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.tree import Graph, Tree, factor
-from workloads.tensor_network.planning.distribution import StepModel
+from workloads.tensor_network.planning.distribution import Estimate, StepModel
 from workloads.tensor_network.planning.layout import arrange
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.planner import plan_tree
@@ -124,7 +125,14 @@ def reference_values(folder, large):
             yield file, None, float(entry["count"])
 
 
-def random_plan(network, seed, settings, group_size=1, machine=MACHINE):
+class WhimsicalModel(StepModel):
+    """Makes every way to share a step as likely to be chosen."""
+
+    def estimate(self, result, choice):
+        return Estimate(random.Random(f"{result} {choice} {self.tree.pairs}").random(), 0.0, 0.0)
+
+
+def random_plan(network, seed, settings, group_size=1):
     """On a random tree with a few random modes sliced, so that no optimiser hides an awkward step."""
     rng, factored = np.random.default_rng(seed), factor(network)
     graph = factored.graph
@@ -133,7 +141,7 @@ def random_plan(network, seed, settings, group_size=1, machine=MACHINE):
         pairs.append(tuple(waiting.pop(rng.integers(len(waiting))) for _ in range(2)))
         waiting.append(len(graph.inputs) + len(pairs) - 1)
     sliced = tuple(rng.permutation(len(graph.sizes))[: rng.integers(3)].tolist())
-    model = StepModel(Tree(graph, tuple(pairs), sliced), factored.is_complex, group_size, settings, machine, 2**40)
+    model = WhimsicalModel(Tree(graph, tuple(pairs), sliced), factored.is_complex, group_size, settings, MACHINE, 2**40)
     return factored, plan_tree(model)
 
 

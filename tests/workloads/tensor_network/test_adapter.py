@@ -54,7 +54,7 @@ def test_a_count_beyond_a_float_is_given_as_its_logarithm(tmp_path):
 
 
 def test_a_long_job_is_sampled_and_says_so():
-    problem = CIRCUIT | {"device_memory": "400kB", "sample_above_seconds": 1e-6}
+    problem = CIRCUIT | {"device_memory": "60kB", "sample_above_seconds": 1e-6}
     sample = loaded(problem)(SINGLE | {"cpu_tile_bytes": 1024})
     assert sample.metrics["timed_slices"] == 1 < sample.metrics["slices"] and sample.metrics["relative_error"] < 1e-4
     assert not {"value_real", "log10_magnitude"} & sample.metrics.keys() and "sample" in sample.warnings[0]

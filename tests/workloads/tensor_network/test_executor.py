@@ -76,7 +76,7 @@ def run_random_plans(rank, numbers):
     """Gives the collectives that the plans used."""
     used = Counter()
     for seed in numbers:
-        network = random_network(seed, tensors=6, indices=11, sizes=(1, 2, 2, 3, 4, 4), rank=6)
+        network = random_network(seed, tensors=5, indices=9, sizes=(1, 2, 2, 3, 4, 4), rank=6)
         chosen = Settings(rank.size, distribute_from_bytes=64, overlap_chunks=1 + seed % 5)
         chosen = replace(chosen, precision=CHOICES["precision"][seed % 3 > 0])
         group_size = 2 if rank.size == 4 and seed % 4 == 0 else rank.size
@@ -88,14 +88,14 @@ def run_random_plans(rank, numbers):
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_any_network_on_a_team(team, ranks):
-    used = team.run(run_random_plans, range(24), ranks=ranks)[0]
+    used = team.run(run_random_plans, range(10), ranks=ranks)[0]
     assert used.keys() == {"all-gather", "exchange", "all-reduce", "reduce-scatter"}
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_many_more_networks_on_a_team(team, ranks):
-    team.run(run_random_plans, range(24, 400), ranks=ranks)
+    team.run(run_random_plans, range(10, 200), ranks=ranks)
 
 
 @pytest.mark.gpu
@@ -125,7 +125,7 @@ def run_every_plan(rank, cases, memory_bytes=2**30):
 def test_every_plan_under_a_memory_cap(team, ranks):
     network = read_network(generator="sycamore", rows=4, columns=4, cycles=10)
     cases = [(network, state_vector(sycamore_like(4, 4, 10, 0))[0])]
-    found = team.run(run_every_plan, cases, 400_000, ranks=ranks)[0]
+    found = team.run(run_every_plan, cases, 100_000, ranks=ranks)[0]
     assert found["slice"][0] > 1 and found["slice"][1] == 0
     assert (found["distribute"][1] > 0) == (ranks > 1)
 

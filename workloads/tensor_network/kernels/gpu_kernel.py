@@ -151,7 +151,8 @@ def settle(
     row, at = rows + 4 * (program // blocks), program % blocks * BLOCK + tl.arange(0, BLOCK)
     c, inside = arena + tl.load(row + 2) * WIDTH + at, at < count * WIDTH
     if CLEAR:
-        tl.store(c, 0.0, mask=inside & (tl.load(row + 3) == 0))
+        if tl.load(row + 3) == 0:
+            tl.store(c, 0.0, mask=inside)
     else:
         exponent, _ = _scale(exponents, tops, a_tensor, b_tensor, DOUBLE)
         _raise_top(exponents, tops, c_tensor, exponent, tl.load(c, mask=inside, other=0.0), DOUBLE, LOWEST_SHIFT)
@@ -191,7 +192,9 @@ def loop(
     b = arena + (tl.load(row + 1) + b_shift + _offsets(batch_table, batch_inner, at // WIDTH, inside, 1)) * WIDTH
     c = arena + tl.load(row + 2) * WIDTH + at
     exponent, scale = _scale(exponents, tops, a_tensor, b_tensor, DOUBLE)
-    total = tl.load(c, mask=inside & (tl.load(row + 3) != 0), other=0.0)
+    total = tl.zeros((BLOCK,), arena.dtype.element_ty)
+    if tl.load(row + 3) != 0:
+        total += tl.load(c, mask=inside, other=0.0)
     for k in range(k_count):
         x = a + _offsets(k_table, k_inner, k, k_count > 0, 0) * WIDTH
         y = b + _offsets(k_table, k_inner, k, k_count > 0, 1) * WIDTH
