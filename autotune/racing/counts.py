@@ -15,9 +15,11 @@ from autotune.study.goal import unmet
 from search_spaces.parameters import Config
 from workloads.contract import Effort
 
-TIE_WEIGHT = 10  # a tie-breaker that is a tenth higher than the rival's counts as one more event
+TIE_WEIGHT = 25  # a tie-breaker that is 4% higher than the rival's counts as one more event
+TIE_SPREAD = 2.0  # of one unit's tie-breaker, relative to the mean: a few hard units make up much of it
 HOPELESS = 2.0  # times the rival's cost
 KEPT_SHARE = 1 / 3  # of the candidates on a rung
+TELLING_EVENTS = 8  # with fewer, a place among the candidates on a rung is mostly luck
 SHORTLIST = 4
 
 
@@ -43,7 +45,7 @@ class CountRace(Race):
     def run(self, heat: Heat) -> Finish:
         ledger, highest = self._ledger, self._highest_rung()
         leader = self._leaders[-1] if self._leaders else None
-        ratio, pruned = 1.0, False
+        ratio, luck, pruned = 1.0, 0.0, False
         for rung in range(highest + 1):
             rival = ledger.known(leader.parameters, rung) if leader else None
             try:
@@ -58,6 +60,7 @@ class CountRace(Race):
                 pruned = True
                 break
             ratio = self._ratio(heat.config, tally, leader.parameters, rival)
+            luck = math.sqrt(tally.count + rival.count) / (rival.count + TIE_WEIGHT)
             if tally.cut_short or (rung < highest and self._is_behind(ratio, rung, leader.parameters, rival)):
                 pruned = True
                 break
@@ -68,7 +71,9 @@ class CountRace(Race):
             metrics = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}
             metrics |= timings(pool(timed, self._goal), self._goal)
         violation = sum(unmet(self._goal.other_requirements, heat.config, metrics).values())
-        score = (leader.scores[0] if leader else 0.0) + math.log(ratio)
+        # A new leader is credited without its luck, or a line of lucky ones would leave all earlier trials far behind.
+        gap = math.log(ratio)
+        score = (leader.scores[0] if leader else 0.0) + (gap if gap >= 0 else min(gap + luck, gap / 4))
         return Finish([score], metrics, pruned, violation, standard_errors(timed, self._goal))
 
     def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
@@ -124,8 +129,11 @@ class CountRace(Race):
         return min(top, (self._finished + 1).bit_length() - 1) if self._prunes else top
 
     def _is_behind(self, ratio: float, rung: int, leader: Config, rival: Tally) -> bool:
+        within_noise = rival.count < TELLING_EVENTS and math.log(ratio) < TIE_SPREAD / math.sqrt(rival.units)
+        if not self._prunes or ratio <= 1 or within_noise:
+            return False
         peers = [self._ratio(config, tally, leader, rival) for config, tally in self._ledger.all_at(rung)]
-        return self._prunes and ratio > 1 and sum(peer < ratio for peer in peers) >= KEPT_SHARE * len(peers)
+        return sum(peer < ratio for peer in peers) >= KEPT_SHARE * len(peers)
 
     def _ties_compare(self, config: Config, other: Config, rival: Tally) -> bool:
         return rival.tie > 0 and all(config.get(n) == other.get(n) for n in self._ledger.metric.tie_breaker_within)
