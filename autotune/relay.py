@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from workloads.relay.library import Decoder, Result
 from workloads.relay.dialects import keywords_for
+from workloads.relay.library import Decoder, Result
 
 if TYPE_CHECKING:
     from workloads.relay.sinter_plugins import SinterDecoder, SinterSampler

@@ -1,4 +1,4 @@
-"""Every GPU test and benchmark, within ten minutes and with no network. Each step's output is kept beside the figures."""
+"""Every GPU test and benchmark, in ten minutes and with no network. Each step's output is kept with the figures."""
 
 import argparse
 import os

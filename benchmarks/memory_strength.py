@@ -1,4 +1,4 @@
-"""Tuned memory strengths beside the published ones and beside TPE. docs/benchmarks/memory-strength.md has the method."""
+"""Tuned memory strengths beside the published ones and TPE's. docs/benchmarks/memory-strength.md has the method."""
 
 import statistics
 import tempfile

@@ -47,6 +47,7 @@ def per_trial(options):
 
 def start_up(options):
     """Wall seconds of `autotune --help`"""
+
     def seconds(*words):
         began = time.perf_counter()
         subprocess.run([sys.executable, *words], check=True, capture_output=True)

@@ -76,11 +76,8 @@ def core_rates(rank, problem, shots, repeats):
     from workloads.relay.cpu import vector_bytes
 
     configs = [({}, shots), ({"precision": "float32"}, shots // 2), ({"engine": "relay-bp"}, shots // 48)]
-    turns = [
-        [measure(rank, problem, config, Effort(units=n), seed).metrics["edge_updates_per_second"] for config, n in configs]
-        for seed in range(repeats)
-    ]
-    narrow, wide, peer = np.array(turns).T
+    turns = [[measure(rank, problem, each, Effort(units=n), seed) for each, n in configs] for seed in range(repeats)]
+    narrow, wide, peer = np.array([[sample.metrics["edge_updates_per_second"] for sample in turn] for turn in turns]).T
     return {
         "vector bits": 8 * vector_bytes(),
         "relay-bp G/s": np.median(peer) / 1e9,

@@ -100,7 +100,7 @@ def start_guarded(
         start_new_session=True,
     )
     assert guard.stdin is not None
-    job = report, list(map(str, words)), dict(environment), cwd and str(cwd), list(cores), grace_seconds
+    job = report, list(map(str, words)), dict(environment), str(cwd) if cwd else None, list(cores), grace_seconds
     with contextlib.suppress(BrokenPipeError):  # it was killed, which its exit status tells
         guard.stdin.write(marshal.dumps(job))
         guard.stdin.flush()

@@ -168,7 +168,7 @@ class _Run:
         if not (measured := [trial for trial in trials if trial.scores]):
             return Unmet(f"every configuration is infeasible; the last: {trials[-1].error}")
         nearest = min(measured, key=lambda trial: trial.violation)
-        names = [*goal.named, *([goal.count, goal.metric(goal.count).out_of] if goal.count else [])]
+        names = [*goal.named, *([goal.count, goal.metric(goal.count).out_of or ""] if goal.count else [])]
         figures = settings({name: nearest.metrics[name] for name in names if name in nearest.metrics})
         floor = nearest.metrics.get(self.ledger.metric.floor or "") if self.ledger else None
         return Unmet(

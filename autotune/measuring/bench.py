@@ -25,7 +25,7 @@ _CAUSES: dict[type[Exception], Cause] = {
     WrongAnswer: "wrong_answer",
     MemoryError: "out_of_memory",
 }
-_EXPECTED = (*_CAUSES, ProgramFailed, BadInput)
+_EXPECTED: tuple[type[Exception], ...] = (*_CAUSES, ProgramFailed, BadInput)
 
 log = logging.getLogger("autotune")
 
@@ -115,6 +115,7 @@ class Bench:
             raise self._failure(fault) from None
         except _EXPECTED as error:
             raise self._failure(WorkerFailure("error", str(error), exception=error)) from None
+        assert sample is not None  # rank 0's
         for warning in sample.warnings:
             self._warn(warning)
         if not effort.stated and (missing := self.study.goal.missing(sample.metrics, timed=effort.units is None)):

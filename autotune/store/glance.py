@@ -1,4 +1,4 @@
-"""A study's winners, read without SQLAlchemy where they can be. Importing it would be most of `autotune.best`'s time."""
+"""A study's winners, read without SQLAlchemy where they can be. Its import would be most of `autotune.best`'s time."""
 
 import os
 import sqlite3

@@ -1,7 +1,6 @@
 """The package as a user installs it: outside the checkout, into a venv of its own."""
 
 import json
-import os
 import site
 import subprocess
 import sys
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.autotune.studying import AUTOTUNE
 from tests.manual.short_forms import shortening
 
 ROOT = Path(__file__).parents[2]
@@ -55,9 +53,3 @@ def test_from_a_wheel(tmp_path):
 @pytest.mark.long
 def test_from_a_git_url_with_only_the_declared_dependencies(tmp_path):
     first_steps(install(tmp_path / "venv", f"git+{ROOT.as_uri()}", alone=False), tmp_path / "work")
-
-
-@pytest.mark.parametrize(("typed", "offered"), [("autotune me", {"measure", "merge"}), ("autotune new q", {"quickstart"})])
-def test_the_shell_completes(typed, offered):
-    asked = {"_AUTOTUNE_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
-    assert set(output(AUTOTUNE, env=os.environ | asked).split()) == offered

@@ -11,10 +11,12 @@ from typing import Any, Self
 import numpy as np
 import stim
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csc_array
 
 from runners.launcher import Launcher
 from runners.rank import Rank
 from runners.solo import solo_rank
+from runners.team import Team
 from workloads.errors import BadInput
 from workloads.relay.bits import pack, unpack
 from workloads.relay.engine import Shard
@@ -59,12 +61,14 @@ class Decoder:
         if device == "auto" and choice.needs_cpu:
             device = "cpu"
         read = _problem(problem, detectors)
-        self.num_detectors = int(read.source.num_detectors)
-        self.checks, self.observables, self.priors = read.model.checks, read.model.observables, read.model.priors
-        self._share = _Share(choice, read.model, read.kept, self.num_detectors)
-        self._team = None
+        self.num_detectors: int = read.source.num_detectors
+        self.checks: csc_array = read.model.checks
+        self.observables: csc_array = read.model.observables
+        self.priors: NDArray[np.float64] = read.model.priors
+        self._share: _Share = _Share(choice, read.model, read.kept, self.num_detectors)
+        self._team: Team | None = None
         if devices == 1:
-            self._rank = solo_rank(device)
+            self._rank: Rank = solo_rank(device)
             self._share.load(self._rank)
         else:
             launcher = Launcher("local", device)

@@ -55,7 +55,7 @@ class Settings:
             object.__setattr__(self, field.name, _checked(field.name, getattr(self, field.name), type(field.default)))
         if self.gamma_low > self.gamma_high:
             raise BadInput(
-                f"gamma_low ({self.gamma_low}) is above gamma_high ({self.gamma_high}); swap them or narrow their ranges"
+                f"gamma_low ({self.gamma_low}) is above gamma_high ({self.gamma_high}); swap them, or narrow them"
             )
 
 

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from runners.devices import local_devices
 from workloads.errors import BadInput, require_extra
-from workloads.relay.library import Decoder
 from workloads.relay.dem import keep_detectors, model_from_dem
 from workloads.relay.engine import Engine, Shard
 from workloads.relay.engine_choice import EngineChoice, check_engine
+from workloads.relay.library import Decoder
 from workloads.relay.problem import Problem, check_detectors
 from workloads.relay.shards import shard_shots
 from workloads.relay.shots import ShotSource, shot_source
@@ -41,7 +41,7 @@ class SinterDecoder(sinter.Decoder):
     """
 
     def __init__(self, settings: SettingsSource = None) -> None:
-        self._parameters = _read(settings)[0] | {"devices": 1}
+        self._parameters: dict[str, Any] = _read(settings)[0] | {"devices": 1}
 
     def compile_decoder_for_dem(self, *, dem: stim.DetectorErrorModel) -> sinter.CompiledDecoder:
         return _CompiledDecoder(Decoder(dem, device="cpu", **self._parameters))

@@ -75,7 +75,7 @@ def test_answers_are_consistent_with_the_matrices(name):
     syndromes = syndromes_of(model, 10)
     with np.errstate(over="raise", invalid="raise"):
         found = decode(model, replace(settings, precision="float32"), syndromes)
-    explained = (model.checks @ found["bits"].T).T % 2 == unpack(syndromes, model.num_detectors)
+    explained = unpack(syndromes, model.num_detectors) == (model.checks @ found["bits"].T).T % 2
     np.testing.assert_array_equal(found["converged"], explained.all(axis=1))
     flipped = (model.observables @ found["bits"].T).T % 2
     np.testing.assert_array_equal(unpack(found["observables"], model.num_observables), flipped)
