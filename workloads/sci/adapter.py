@@ -94,7 +94,7 @@ class SciWorkload(Workload):
                 before = self._saved.state_for(pipeline, size)
                 with Meter(rank) as meter:
                     state, selection = pipeline.round(before, size)
-                outcome = Outcome(state.rounds[-1], selection)
+                outcome = Outcome(state, selection)
                 self._compare(rank, outcome, settings, size)
                 state = replace(state, best=state.current)
             solution = conclude(pipeline, goal, state)

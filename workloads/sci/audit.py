@@ -10,12 +10,13 @@ from workloads.sci.engine import Engine
 from workloads.sci.hamiltonian import Hamiltonian
 from workloads.sci.reference import SlaterCondon
 from workloads.sci.selection import Selection
-from workloads.sci.state import Round
+from workloads.sci.state import State
 from workloads.sci.tables import NEGLIGIBLE
 
 _SPOT_CHECKS = 64
 _ROUNDING = 1e-5  # of an amplitude, relative; they are compared in single precision
 _SAME_ENERGY = 1e-7  # Hartree
+_WIDEST_GAP = 1000  # Hartree; dropping a determinant costs at most its weight times its gap
 
 
 def check_kernels(engine: Engine, hamiltonian: Hamiltonian) -> None:
@@ -39,26 +40,28 @@ def check_kernels(engine: Engine, hamiltonian: Hamiltonian) -> None:
 class Outcome:
     """Of one round."""
 
-    record: Round
+    state: State  # after it
     selection: Selection
 
     def difference(self, other: "Outcome") -> WrongAnswer | None:
         """Speed settings may swap determinants whose amplitudes are within rounding of the K-th, and do no more."""
-        mine, theirs = self.record, other.record
+        mine, theirs = self.state.rounds[-1], other.state.rounds[-1]
         if (mine.generated, mine.unique, mine.determinants) != (theirs.generated, theirs.unique, theirs.determinants):
             return WrongAnswer(
                 f"the round found {theirs.unique:,} distinct determinants in {theirs.generated:,} couplings, "
                 f"and with other speed settings {mine.unique:,} in {mine.generated:,}"
             )
-        if np.array_equal(self.selection.determinants, other.selection.determinants):
-            if abs(mine.energy - theirs.energy) < _SAME_ENERGY:
-                return None
-            return WrongAnswer(f"the round's energy is {theirs.energy}, and with other speed settings {mine.energy}")
-        both = self.selection, other.selection
-        _, first, copies = np.unique(np.concatenate([one.determinants for one in both]), True, False, True, axis=0)
-        swapped = np.concatenate([one.amplitudes for one in both])[first[copies == 1]]
-        if swapped.max() > self.selection.amplitudes.min() * (1 + _ROUNDING) + 1e-12:
+        both = self, other
+        pooled = np.concatenate([one.selection.determinants for one in both])
+        order = np.lexsort(pooled.T)
+        twins = (pooled[order[1:]] == pooled[order[:-1]]).all(axis=1)
+        swapped = order[~(np.append(twins, False) | np.append(False, twins))]
+        amplitudes = np.concatenate([one.selection.amplitudes for one in both])[swapped]
+        if (amplitudes > self.selection.amplitudes.min() * (1 + _ROUNDING) + 1e-12).any():
             return WrongAnswer(
                 f"the round selected {len(swapped) // 2:,} determinants that other speed settings did not"
             )
+        weight = np.square(np.concatenate([one.state.current.coefficients for one in both])[swapped]).sum()
+        if not abs(mine.energy - theirs.energy) < _SAME_ENERGY + weight * _WIDEST_GAP:
+            return WrongAnswer(f"the round's energy is {theirs.energy}, and with other speed settings {mine.energy}")
         return None

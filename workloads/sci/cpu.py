@@ -66,7 +66,8 @@ class CpuEngine(Engine):
 
     def index(self, space: np.ndarray) -> Any:
         bits = (4 * len(space)).bit_length()
-        index = (self._words, space, np.full(2**bits, -1, np.int32), np.zeros(2**bits, np.uint8), 64 - bits - 3)
+        words = (0,) * space.shape[1]
+        index = (words, space, np.full(2**bits, -1, np.int32), np.zeros(2**bits, np.uint8), 64 - bits - 3)
         cpu_kernels.build_index(*index)
         return index
 

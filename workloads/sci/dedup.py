@@ -113,7 +113,7 @@ class _Runs:
         self._pending.append((keys, values))
         self._rows += len(keys)
         if self._rows > min(self._limit_rows, max(4 * self._merged_rows, _SMALLEST_MERGE)):
-            self._pending.append(self._merge())
+            self._pending = [self._merge()]
             self._rows = self._merged_rows = len(self._pending[0][0])
             if self._rows > self._limit_rows // 2:
                 self._spill(*self._pending.pop())

@@ -99,7 +99,7 @@ def _finished(pipeline: Pipeline, goal: Goal, state: State, limit: int) -> bool:
     size = len(state.current)
     level = [one.energy for one in rounds if one.determinants == size]
     if size < limit:
-        return len(level) > 1  # the sector is exhausted
+        return len(level) > 1 and rounds[-1].unique <= size  # the sector is exhausted
     patience = _PATIENCE[settings.selector]
     stalled = len(level) > patience and min(level) > min(level[:-patience]) - _GAIN
     return stalled or len(level) > settings.final_rounds or size == pipeline.hamiltonian.filling.determinants

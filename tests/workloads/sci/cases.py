@@ -1,5 +1,6 @@
 """Small systems, their exact answers, and the checks that every engine must pass."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import numpy as np
 
 from runners.solo import solo_rank
 from workloads.sci.determinants import pack, scramble, unpack
-from workloads.sci.hamiltonian import Filling, Hamiltonian
+from workloads.sci.hamiltonian import Filling, Hamiltonian, pair_index
+from workloads.sci.library import solve
 from workloads.sci.pipeline import Pipeline
 from workloads.sci.reference import SlaterCondon
 from workloads.sci.settings import Settings
@@ -19,6 +21,10 @@ from workloads.sci.tables import NEGLIGIBLE
 CHEMICAL_ACCURACY = 1.6e-3
 N2 = {"atom": "N 0 0 0; N 0 0 1.0977", "basis": "sto-3g"}
 WATER = "O 0 0 0.1173; H 0 0.7572 -0.4692; H 0 -0.7572 -0.4692"
+
+
+def reference_entries(folder, kind):
+    return json.loads((folder / "sci" / "reference.json").read_text())[kind]
 
 
 def random_hamiltonian(orbitals, alpha, beta, seed=0, active=None, strength=0.05):
@@ -84,6 +90,10 @@ def cpu_pipeline(hamiltonian, rank=None, cap_bytes=2**30, **settings):
     return Pipeline(rank or solo_rank("cpu"), CpuEngine(hamiltonian).tuned(chosen), hamiltonian, chosen, cap_bytes)
 
 
+def solve_here(hamiltonian, *arguments, **more):
+    return solve(hamiltonian, *arguments, **{"device": "cpu", "selector": "perturbative", **more})
+
+
 def check_generation(engine, hamiltonian, sources, active=None):
     """Couplings and diagonals, with and without a cutoff that bites."""
     filling, rules, random = hamiltonian.filling, SlaterCondon(hamiltonian), np.random.default_rng(1)
@@ -106,6 +116,29 @@ def check_generation(engine, hamiltonian, sources, active=None):
     return len(found)
 
 
+def check_against_pyscf(engine, hamiltonian, sources, active):
+    """Columns of H within the `active` orbitals, signs included."""
+    from pyscf.fci import cistring, direct_spin1
+
+    filling, n, size = hamiltonian.filling, hamiltonian.filling.orbitals, len(active)
+    pair, electrons = pair_index(n)[np.ix_(active, active)], (filling.alpha, filling.beta)
+    integrals = hamiltonian.one_body[np.ix_(active, active)], hamiltonian.two_body[pair][:, :, pair]
+    operator = direct_spin1.absorb_h1e(*integrals, size, electrons, 0.5)
+    alphas, betas = (np.array(active)[cistring.gen_occslst(range(size), count)] for count in electrons)
+    space = [(*alpha.tolist(), *(n + beta).tolist()) for alpha in alphas for beta in betas]
+    for place in np.random.default_rng(2).permutation(len(space))[:sources]:
+        unit = np.eye(1, len(space), place).reshape(len(alphas), len(betas))
+        source, cutoff, weight = map(engine.upload, (strings(filling, [space[place]]), [NEGLIGIBLE], [1.0]))
+        counts = engine.count(source, cutoff)
+        targets, values = map(engine.download, engine.generate(source, cutoff, weight, counts, int(counts.sum())))
+        column = np.zeros(len(space))
+        column[[space.index(target) for target in tuples(filling, targets)]] = values
+        column[place] = engine.download(engine.diagonal(source))[0]
+        np.testing.assert_allclose(
+            column, direct_spin1.contract_2e(operator, unit, size, electrons).ravel(), atol=1e-11
+        )
+
+
 def check_compaction(engine, words, rows, clash):
     """With `clash`, different keys share their first word."""
     random = np.random.default_rng(rows)
@@ -124,7 +157,9 @@ def check_lookup(engine, words, size):
     pool = random.choice([-(2**63), -1, 0, 2**63 - 1], (3 * size, words))
     pool[:, -1] = random.permutation(3 * size) - size  # rows are distinct, and differ late
     space, asked = pool[:size], random.permutation(3 * size)
-    rows, positions = map(engine.download, engine.locate(engine.index(engine.upload(space)), engine.upload(pool[asked])))
+    rows, positions = map(
+        engine.download, engine.locate(engine.index(engine.upload(space)), engine.upload(pool[asked]))
+    )
     np.testing.assert_array_equal(rows, np.flatnonzero(asked < size))
     np.testing.assert_array_equal(positions, asked[asked < size])
 

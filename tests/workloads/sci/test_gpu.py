@@ -10,6 +10,7 @@ from runners.meters import Meter
 from runners.solo import solo_rank
 from tests.workloads.sci.cases import (
     WIDE,
+    check_against_pyscf,
     check_compaction,
     check_generation,
     check_lookup,
@@ -70,6 +71,9 @@ def interpret_a_round():
 
 def interpret_everything():
     check_kernels("cpu", 2, (16, 64), 300)
+    for orbitals, active in WIDE.values():
+        hamiltonian = random_hamiltonian(orbitals, 3, 2, active=active)
+        check_against_pyscf(gpu_engine(hamiltonian, "cpu"), hamiltonian, 1, active)
     interpret_a_round()
 
 
@@ -182,6 +186,6 @@ def test_a_capped_gpu_finds_the_round_of_a_cpu(selector):
     gpu = on_gpu_engine(replace(cpu, cap_bytes=cap_bytes), "cuda:0")
     with gpu.engine.capped(cap_bytes), Meter(gpu.rank) as meter:
         found, selection = gpu.round(state, size)
-    assert Outcome(expected.rounds[-1], chosen).difference(Outcome(found.rounds[-1], selection)) is None
+    assert Outcome(expected, chosen).difference(Outcome(found, selection)) is None
     assert found.rounds[-1].spilled_bytes > 0
     assert meter.added_memory_bytes <= cap_bytes

@@ -1,0 +1,156 @@
+"""The workload, through the command line and on real workers."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+import tomli_w
+
+import autotune
+from runners.solo import solo_rank
+from tests.workloads.sci.cases import N2, WATER, exact_energy, fcidump_text, random_hamiltonian
+from workloads.contract import Effort, Inputs
+from workloads.errors import WrongAnswer
+from workloads.sci.adapter import SciWorkload
+from workloads.sci.cpu import CpuEngine
+
+SYSTEM = random_hamiltonian(6, 2, 1)
+FILE = {"fcidump": "FCIDUMP"}
+PERTURBATIVE = {"selector": "perturbative"}
+STATED = Inputs(0, "test"), Effort(stated=True)
+
+
+@pytest.fixture
+def study(tmp_path):
+    (tmp_path / "FCIDUMP").write_text(fcidump_text(SYSTEM))
+
+    def write(problem, parameters=PERTURBATIVE, **tables):
+        text = tomli_w.dumps({"workload": "sci", "problem": problem, "parameters": parameters, **tables})
+        (tmp_path / "study.toml").write_text(text)
+        return "study.toml"
+
+    return write
+
+
+def loaded(problem, folder):
+    workload, rank = SciWorkload(problem, folder), solo_rank("cpu")
+    workload.load(rank, workload.prepare(rank))
+    return workload, rank
+
+
+def test_a_file_is_solved_where_pyscf_is_not_installed(study, tmp_path):
+    study(FILE)
+    code = (
+        "import sys; sys.modules['pyscf'] = None; from autotune import sci\n"
+        "print(sci.solve(sci.read_fcidump('FCIDUMP'), selector='perturbative', device='cpu').energy)\n"
+        "sci.molecule('H 0 0 0; H 0 0 1', 'sto-3g')"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert float(done.stdout) == pytest.approx(exact_energy(SYSTEM), abs=1e-8)
+    assert "pyscf is not installed" in done.stderr
+
+
+def test_measure_reports_the_energy_and_the_stages(cli, study, tmp_path):
+    problem = {**N2, "max_determinants": 200, "second_order": True, "checkpoint": "state"}
+    metrics = cli("measure", study(problem), "--device", "cpu", "--json")["metrics"]
+    exact = -107.65282873
+    assert 0 < metrics["energy"] - exact < 1e-3
+    assert abs(metrics["energy"] + metrics["second_order"] - exact) < 0.2 * (metrics["energy"] - exact)
+    assert metrics["determinants"] == 200 and 0.5 < metrics["redundancy"] < 1 and metrics["imbalance"] == 1
+    assert 0 < sum(metrics[f"{stage}_seconds"] for stage in ("generate", "infer", "energy")) < metrics["seconds"]
+    again = cli("measure", "study.toml", "--device", "cpu", "--json")["metrics"]  # with nothing left to do
+    assert (again["energy"], again["rounds"]) == (metrics["energy"], metrics["rounds"])
+
+
+def test_a_winner_of_rounds_goes_into_the_library(cli, study, tmp_path):
+    problem = {**FILE, "max_determinants": 40, "scope": "round"}
+    searched = {"generate_batch": [1, 64], "energy_batch": [3, 64], "train_steps": 2}
+    result = cli("run", study(problem, searched, search={"trials": 3}), "--device", "cpu", "--json")
+    energies = [trial["metrics"]["energy"] for trial in result["trials"]]
+    assert len(energies) == 3 and max(energies) - min(energies) < 1e-9
+    solution = autotune.sci.solve(SYSTEM, 90, device="cpu", **autotune.best("study"))
+    assert solution.energy == pytest.approx(exact_energy(SYSTEM), abs=1e-8)
+
+
+def test_weak_scaling_grows_the_space_with_the_devices(cli, study):
+    problem = {**FILE, "max_determinants": 20, "scope": "round", "scaling": "weak"}
+    found = cli("measure", study(problem, {**PERTURBATIVE, "devices": 2}), "--device", "cpu", "--json")
+    assert found["metrics"]["determinants"] == 40
+
+
+def test_a_wrong_kernel_and_a_round_that_depends_on_its_batches_fail(study, tmp_path, monkeypatch):
+    study(FILE)
+    workload, rank = loaded({**FILE, "max_determinants": 40, "scope": "round"}, tmp_path)
+    workload.measure(rank, PERTURBATIVE, *STATED)
+    generate = CpuEngine.generate
+
+    def too_large(*arguments):
+        targets, values = generate(*arguments)
+        return targets, 1.001 * values
+
+    monkeypatch.setattr(CpuEngine, "generate", too_large)
+    with pytest.raises(WrongAnswer, match="other speed settings"):
+        workload.measure(rank, {**PERTURBATIVE, "energy_batch": 5}, *STATED)
+    with pytest.raises(WrongAnswer, match="Slater-Condon"):
+        workload.measure(rank, {**PERTURBATIVE, "tile": 8}, *STATED)
+
+
+def test_a_problem_is_known_by_its_content(study, tmp_path):
+    study(FILE)
+    shutil.copy(tmp_path / "FCIDUMP", tmp_path / "copy")
+    (tmp_path / "other").write_text(fcidump_text(random_hamiltonian(6, 2, 1, seed=1)))
+    first, copy, other = (SciWorkload({"fcidump": name}, tmp_path).fingerprint for name in ("FCIDUMP", "copy", "other"))
+    assert first == copy != other
+
+
+@pytest.mark.parametrize(
+    ("problem", "cause"),
+    [
+        ({"fcidump": "cut"}, "truncated"),
+        ({"fcidump": "small"}, "above NORB"),
+        ({"fcidump": "FCIDUMB"}, "did you mean 'FCIDUMP'"),
+        ({**N2, "charge": 1}, "cannot have spin"),
+        ({**N2, "basis": "sto-99g"}, "sto-99g"),
+        ({**N2, "atom": "N 0 0 0; N 0 0 0"}, "overlap"),
+        ({"atom": WATER}, "needs a basis"),
+        ({}, "exactly one"),
+        ({**FILE, "charge": 1}, "an FCIDUMP has its own"),
+        ({**FILE, "scope": "rounds"}, "did you mean 'round'"),
+        ({**FILE, "scope": "round", "checkpoint": "state"}, "whole solve"),
+        ({**FILE, "max_determinants": 0}, "max_determinants"),
+        ({**FILE, "checkpoint": "cut"}, "not a checkpoint"),
+    ],
+)
+def test_bad_input_gets_exit_2_and_its_cause(cli, study, tmp_path, problem, cause):
+    (tmp_path / "cut").write_text(fcidump_text(SYSTEM)[:2000])
+    (tmp_path / "small").write_text(fcidump_text(SYSTEM).replace("NORB=6", "NORB=5"))
+    assert cause in " ".join(cli("measure", study(problem), "--device", "cpu", status=2).err.split())
+
+
+@pytest.mark.parametrize("selector", ["perturbative", pytest.param("network", marks=pytest.mark.long)])
+def test_a_round_of_four_times_the_cap_stays_under_it(cli, study, selector):
+    """Memory is the worker's resident set, as the operating system counts it."""
+    cap_bytes, whole = 40_000_000, dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
+    problem = {**N2, "basis": "cc-pvdz", "frozen": 2, "max_determinants": 1500, "scope": "round"}
+    settings = {"selector": selector, "screening": 1e-6, "train_steps": 2}
+    unstreamed, capped = (
+        cli("measure", study(*tables), "--device", "cpu", "--json")["metrics"]
+        for tables in ((problem, settings | whole), (problem | {"device_memory": cap_bytes}, settings))
+    )
+    assert capped["peak_memory_bytes"] <= cap_bytes <= unstreamed["peak_memory_bytes"] / 4
+    assert capped["spilled_bytes"] > 0 == unstreamed["spilled_bytes"]
+    assert capped["energy"] == pytest.approx(unstreamed["energy"], abs=1e-9)
+
+
+@pytest.mark.long
+def test_a_round_runs_on_84_qubits(cli, study, reference_data):
+    problem = {"fcidump": str(reference_data / "sci/fcidump/cr2_svp_block2.fcidump"), "max_determinants": 200}
+    found = cli("measure", study(problem | {"scope": "round"}, {"screening": 1e-3}), "--device", "cpu", "--json")
+    assert -2086.51 < found["metrics"]["energy"] < -2085.54  # between the published energy and Hartree-Fock's
+
+
+@pytest.mark.gpu
+def test_a_gpu_keeps_the_contract_without_pyscf(study, tmp_path):
+    study(FILE)
+    autotune.check_workload("sci", {**FILE, "max_determinants": 40}, folder=tmp_path, device="gpu")

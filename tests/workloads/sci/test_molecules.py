@@ -1,0 +1,92 @@
+"""Geometries and their integrals."""
+
+import pytest
+
+from tests.workloads.sci.cases import WATER, solve_here
+from workloads.errors import BadInput
+from workloads.sci.geometry import read_geometry
+from workloads.sci.molecules import Molecule, molecule
+
+LINES = WATER.replace("; ", "\n")
+
+
+@pytest.mark.parametrize(
+    ("atom", "basis", "more"),
+    [
+        (WATER, "sto-3g", {}),
+        (WATER, "6-31g", {"frozen": 2, "orbitals": 6}),
+        (WATER, "sto-3g", {"charge": 1, "spin": 1, "frozen": 1}),
+        ("O 0 0 0; O 0 0 1.2075", "sto-3g", {"spin": 2, "frozen": 2}),
+        ("H 0 0 0", "cc-pvdz", {"spin": 1}),
+    ],
+)
+def test_a_molecule_has_the_energies_of_pyscf(atom, basis, more):
+    from pyscf import gto, mcscf, scf
+
+    hamiltonian = molecule(atom, basis, **more)
+    filling = hamiltonian.filling
+    field = scf.RHF(gto.M(atom=atom, basis=basis, charge=more.get("charge", 0), spin=more.get("spin", 0), verbose=0))
+    exact = mcscf.CASCI(field.run(), filling.orbitals, (filling.alpha, filling.beta)).run()
+    assert hamiltonian.first_orbitals_energy == pytest.approx(field.e_tot, abs=1e-7)
+    assert solve_here(hamiltonian, 10**4).energy == pytest.approx(exact.e_tot, abs=1e-6)
+
+
+def test_integrals_are_computed_once(monkeypatch):
+    first = molecule(WATER, "sto-3g")
+    monkeypatch.delattr(Molecule, "_computed")
+    assert molecule(LINES.lower(), "sto-3g").fingerprint == first.fingerprint
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"3\nwater\n{LINES}\n",
+        f"\ufeff 3\r\n\r\n{LINES}\n\n".replace("\nH", "\r\nH"),
+        f"3\n3\n{LINES.replace(' ', ', ')}",
+        "3\nwith charges\n" + "".join(f"{line}\t0.1\n" for line in LINES.lower().splitlines()),
+        LINES,
+    ],
+)
+def test_every_form_of_an_xyz_file_gives_the_same_atoms(tmp_path, text):
+    (tmp_path / "water.XYZ").write_bytes(text.encode())
+    assert read_geometry("water.XYZ", tmp_path) == read_geometry(WATER, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"4\n\n{LINES}", "announces 4 atoms"),
+        (f"3\n{LINES}", "lacks the comment line"),
+        (f"3\n\n{LINES}\n" * 2, "more than one geometry"),
+        (f"3\n\n{LINES.replace('.', ',')}", "line 3"),
+        ("", "0 atoms"),
+    ],
+)
+def test_a_faulty_xyz_file_is_refused(tmp_path, text, cause):
+    (tmp_path / "water.xyz").write_text(text)
+    with pytest.raises(BadInput, match=cause):
+        read_geometry("water.xyz", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"atom": "H 0 0 0; H 0 0 0.01"}, "overlap"),
+        ({"atom": "Xx 0 0 0"}, "not a chemical element"),
+        ({"atom": "H 0 0 0; H 0 0 1+1"}, "entry 2"),
+        ({"atom": "H 0 0 0; H 0 0 nan"}, "entry 2"),
+        ({"atom": "missing.xyz"}, "does not exist"),
+        ({"basis": "sto-99g"}, "not known"),
+        ({"basis": "H S\n1 1"}, "not known"),
+        ({"spin": 1}, "10 electrons, which cannot have spin = 1"),
+        ({"charge": 10}, "leaves 0 electrons"),
+        ({"charge": -6}, "do not fit"),
+        ({"charge": 0.5}, "charge"),
+        ({"frozen": 5}, "leave an electron"),
+        ({"frozen": "1"}, "frozen"),
+        ({"orbitals": 8}, "gives 7"),
+    ],
+)
+def test_an_impossible_molecule_is_refused(changes, cause):
+    with pytest.raises(BadInput, match=cause):
+        molecule(**{"atom": WATER, "basis": "sto-3g", **changes})

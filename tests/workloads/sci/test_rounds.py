@@ -1,0 +1,155 @@
+"""One round is the same whatever its batches, its memory, its ranks and their launcher."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from runners.launcher import Launcher
+from runners.solo import solo_rank
+from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_here, tuples
+from workloads.errors import Infeasible
+from workloads.sci.audit import Outcome
+from workloads.sci.reference import SlaterCondon
+from workloads.sci.sectors import aufbau
+
+SYSTEMS = {"one word": (12, 3, 2, 0, None), "two words": (42, 3, 2, 0, (*range(4), *range(20, 24), *range(38, 42)))}
+SIZE = 300
+
+
+@cache
+def system(name):
+    return random_hamiltonian(*SYSTEMS[name], strength=0.02)
+
+
+@cache
+def state_of(name):
+    pipeline = cpu_pipeline(system(name), selector="perturbative")
+    return pipeline.train(pipeline.round(pipeline.begin(aufbau(system(name))), 100)[0], 10)
+
+
+def one_round(rank, name, state, settings):
+    pipeline = cpu_pipeline(system(name), rank, **{"train_steps": 2, **settings})
+    after, selection = pipeline.round(state, SIZE)
+    return after, selection
+
+
+def own_share(rank, name, source, settings):
+    pipeline = cpu_pipeline(system(name), rank, selector="perturbative", **settings)
+    budget = pipeline.budget(len(source))
+    with pipeline.engine.shelf(budget.shelf_bytes) as shelf:
+        batches = list(shelf.stream(pipeline.candidates(source, 0.0, shelf, budget).items))
+    return [np.concatenate(arrays) for arrays in zip(*batches, strict=True)]
+
+
+def check_same_round(found, expected):
+    np.testing.assert_array_equal(found[1].determinants, expected[1].determinants)
+    assert found[0].current.energy == pytest.approx(expected[0].current.energy, abs=1e-10)
+    np.testing.assert_allclose(found[0].network, expected[0].network, atol=1e-6)
+
+
+@cache
+def coupled_by_the_rules(name):
+    hamiltonian, source = system(name), state_of(name).current
+    source = replace(source, determinants=source.determinants[:12], coefficients=source.coefficients[:12])
+    rules, sums = SlaterCondon(hamiltonian), {}
+    for one, coefficient in zip(tuples(hamiltonian.filling, source.determinants), source.coefficients, strict=True):
+        for target, element in rules.couplings(one, 1e-10).items():
+            sums[target] = sums.get(target, 0) + element * coefficient
+    return source, sums
+
+
+@pytest.mark.parametrize("selector", ["network", "perturbative"])
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_batch_sizes_change_nothing(name, selector):
+    rank, state = solo_rank("cpu"), state_of(name)
+    expected = one_round(rank, name, state, {"selector": selector})
+    for batches in ((1, 97, 1), (7, 10**6, 33), (10**6, 256, 10**6)):
+        settings = dict(zip(("generate_batch", "infer_batch", "energy_batch"), batches, strict=True))
+        check_same_round(one_round(rank, name, state, {"selector": selector, "tile": 8, **settings}), expected)
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_spilling_changes_nothing(name):
+    rank, state, settings = solo_rank("cpu"), state_of(name), {"selector": "perturbative"}
+    resident = cpu_pipeline(system(name), **settings).budget(SIZE).resident_bytes
+    found = one_round(rank, name, state, settings | {"cap_bytes": resident + 400_000, "infer_batch": 64})
+    check_same_round(found, one_round(rank, name, state, settings))
+    assert found[0].rounds[-1].spilled_bytes > 400_000
+
+
+def test_the_audit_tells_rounding_from_a_wrong_round():
+    after, selection = one_round(solo_rank("cpu"), "one word", state_of("one word"), {"selector": "perturbative"})
+    outcome, order = Outcome(after, selection), selection.amplitudes.argsort()
+
+    def swapping(row):
+        determinants = selection.determinants.copy()
+        determinants[row] = 0
+        return replace(outcome, selection=replace(selection, determinants=determinants))
+
+    def recording(**changes):
+        return replace(outcome, state=replace(after, rounds=(replace(after.rounds[-1], **changes),)))
+
+    assert outcome.difference(outcome) is None
+    assert outcome.difference(swapping(order[0])) is None
+    assert "selected 1 determinants" in str(outcome.difference(swapping(order[-2])))
+    assert "energy" in str(outcome.difference(recording(energy=after.current.energy + 1e-5)))
+    assert "energy" in str(outcome.difference(replace(recording(energy=0.0), selection=swapping(order[0]).selection)))
+    assert "distinct" in str(outcome.difference(recording(unique=1)))
+
+
+@pytest.fixture(scope="module", params=["local", "mpi"])
+def team(request):
+    for name in SYSTEMS:  # so that the workers find the kernels compiled
+        state_of(name)
+    launcher = Launcher(request.param, "cpu")
+    with launcher.team(launcher.take(4)) as team:
+        yield team
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_ranks_share_the_unique_set_evenly(team, name, ranks):
+    source, expected = coupled_by_the_rules(name)
+    shares = team.run(own_share, name, source, {"generate_batch": 2}, ranks=ranks)
+    determinants, sums = map(np.concatenate, zip(*shares, strict=True))
+    found = dict(zip(tuples(system(name).filling, determinants), sums, strict=True))
+    assert len(determinants) == len(expected)
+    assert found == pytest.approx(expected, abs=1e-12)
+    assert max(len(share[0]) for share in shares) < 1.2 * len(expected) / ranks
+
+
+@pytest.mark.parametrize(("ranks", "name"), [(2, "one word"), (3, "two words"), (4, "one word")])
+@pytest.mark.parametrize("selector", ["network", "perturbative"])
+def test_ranks_find_the_round_and_the_gradients_of_one(team, ranks, name, selector):
+    arguments = name, state_of(name), {"selector": selector}
+    expected = one_round(solo_rank("cpu"), *arguments)
+    for found in team.run(one_round, *arguments, ranks=ranks):
+        check_same_round(found, expected)
+
+
+def first_rounds(rank, selector):
+    hamiltonian = random_hamiltonian(2, 1, 0)
+    pipeline = cpu_pipeline(hamiltonian, rank, selector=selector, train_steps=2)
+    return pipeline.round(pipeline.round(pipeline.begin(aufbau(hamiltonian)), 1)[0], 8)[0].current.energy
+
+
+@pytest.mark.parametrize("selector", ["network", "perturbative"])
+def test_ranks_may_outnumber_the_determinants(team, selector):
+    assert team.run(first_rounds, selector) == pytest.approx([first_rounds(solo_rank("cpu"), selector)] * 4)
+
+
+def test_a_batch_that_does_not_fit_costs_no_worker(team):
+    settings = {"selector": "perturbative", "cap_bytes": 10**6, "generate_batch": 100}
+    with pytest.raises(Infeasible, match="lower generate_batch"):
+        team.run(one_round, "one word", state_of("one word"), settings, expected=(Infeasible,))
+    assert team.running
+
+
+def test_the_library_solves_on_several_devices(tmp_path):
+    hamiltonian = random_hamiltonian(7, 2, 2)
+    alone = solve_here(hamiltonian, 200, second_order=True)
+    shared = solve_here(hamiltonian, 200, second_order=True, devices=2, checkpoint=tmp_path / "state")
+    assert (shared.energy, shared.second_order) == pytest.approx((alone.energy, alone.second_order), abs=1e-8)
+    assert solve_here(hamiltonian, 200, checkpoint=tmp_path / "state").rounds == shared.rounds
