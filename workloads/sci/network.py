@@ -82,18 +82,18 @@ class Backflow:
         batches = torch.as_tensor(matrix.determinants).split(batch)
         for step in range(steps):
             weights = self._weights.detach().requires_grad_()
-            # Only the last batch keeps its graph; the others are run again when their turn comes.
+            # Only the first batch keeps its graph; the others are run again when their turn comes.
             with torch.no_grad():
-                earlier = [self._amplitudes(weights, part) for part in batches[:-1]]
-            last = self._amplitudes(weights, batches[-1])
-            psi = _like(matrix.determinants, torch.cat([*earlier, last.detach()]))
+                later = [self._amplitudes(weights, part) for part in batches[1:]]
+            first = self._amplitudes(weights, batches[0])
+            psi = _like(matrix.determinants, torch.cat([first.detach(), *later]))
             image = matrix @ psi
             norm, energy = matrix.dots(matrix.engine.xp.stack([psi, image]), psi).tolist()
             if not (0 < norm < math.inf and math.isfinite(energy)):
                 raise Infeasible(f"the network's training diverged at learning_rate = {learning_rate:g}; lower it")
             slopes = torch.as_tensor(2 / norm * (image - energy / norm * psi)).split(batch)
-            (gradient,) = torch.autograd.grad(last, weights, slopes[-1])
-            for part, slope in zip(batches[:-1], slopes, strict=False):
+            (gradient,) = torch.autograd.grad(first, weights, slopes[0])
+            for part, slope in zip(batches[1:], slopes[1:], strict=True):
                 gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, slope)[0]
             gradient = exchange.summed(matrix.rank, gradient)
             mean.lerp_(gradient, 1 - _MOMENTUM)

@@ -18,7 +18,7 @@ _SMALLEST = 32
 _SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3
 # A solve ends after so many rounds in a row that neither grow the space nor gain so many Hartree.
 _PATIENCE = {"network": 2, "perturbative": 1}
-_GAIN = 1e-5
+_GAIN = 3e-5
 
 
 @dataclass(frozen=True)

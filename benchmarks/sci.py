@@ -1,0 +1,296 @@
+"""Selected CI against full CI and PySCF, over ranks and under a memory cap. docs/benchmarks/sci.md gives the method."""
+
+import functools
+import hashlib
+import json
+import time
+from pathlib import Path
+
+import figures
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from autotune import sci
+from runners.caches import use_local_compile_caches
+from runners.launcher import Launcher
+from runners.solo import solo_rank
+from workloads.contract import Effort, Inputs
+from workloads.errors import BadInput
+from workloads.sci.adapter import SciWorkload
+from workloads.sci.couplings import Couplings
+from workloads.sci.description import STAGES
+from workloads.sci.determinants import Wavefunction, pack
+from workloads.sci.engine_choice import make_engine, usable_bytes
+from workloads.sci.pipeline import Pipeline
+from workloads.sci.settings import Settings
+
+ACCURACY = 1.6e-3  # Hartree
+NETWORK_SIZES = {
+    "lih_sto3g": 16,
+    "h2o_sto3g": 32,
+    "o2_triplet_sto3g": 48,
+    "n2_sto3g": 256,
+    "n2_sto3g_stretched": 256,
+    "c2_sto3g": 512,
+    "h10_chain_sto3g": 6144,
+    "h2o_631g": 6144,
+}
+LARGE = ("h2o_631g", "n2_631g_frozen2")
+FIRST_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 1e-3}  # PySCF misses with these
+N2, WATER, CR2 = "n2_16o_sqd", "h2o_ccpvdz_cdfci", "cr2_svp_block2"
+UNSTREAMED = dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
+_workloads = {}
+
+
+def references(options, kind):
+    return json.loads((options.data / "sci/reference.json").read_text())[kind]
+
+
+def fcidump(options, name):
+    return str(options.data / "sci/fcidump" / f"{name}.fcidump")
+
+
+def molecule(options, name):
+    (entry,) = (entry for entry in references(options, "molecules") if entry["name"] == name)
+    return sci.molecule(entry["atom"], entry["basis"], spin=entry["spin"], frozen=entry["frozen"]), entry["e_fci"]
+
+
+@functools.cache
+def compile_kernels():
+    sci.solve(sci.molecule("H 0 0 0; H 0 0 1", "6-31g"), 3, device="cpu", train_steps=1)
+
+
+def timed(function, *arguments, **more):
+    """The result and its CPU seconds, on one thread."""
+    with threadpool_limits(1):
+        began = time.process_time()
+        return function(*arguments, **more), time.process_time() - began
+
+
+def solved(*arguments, **more):
+    compile_kernels()
+    return timed(sci.solve, *arguments, device="cpu", **more)
+
+
+def measure(rank, problem, config):
+    key = str(problem)
+    if key not in _workloads:
+        _workloads.clear()  # the last problem's tables would count towards a GPU's peak
+        _workloads[key] = workload = SciWorkload({"scope": "round", **problem}, Path())
+        workload.load(rank, workload.prepare(rank))
+    return _workloads[key].measure(rank, config, Inputs(0, "benchmark"), Effort(stated=True)).metrics
+
+
+def on_a_worker(options, *runs):
+    """The metrics of each (problem, configuration), in a process that has done nothing else."""
+    launcher = Launcher("local", options.device)
+    with launcher.team(launcher.take(1)) as team:
+        return [team.run(measure, *run)[0] for run in runs]
+
+
+@functools.cache
+def wavefunction(path, size, device):
+    hamiltonian = sci.read_fcidump(path)
+    found = sci.solve(hamiltonian, size, device=device, selector="perturbative", screening=1e-4, final_rounds=0)
+    return hamiltonian, Wavefunction(
+        pack(found.occupations.reshape(found.determinants, -1)), found.coefficients, found.energy
+    )
+
+
+def accuracy(options):
+    """The network's error against full CI, trained and untrained"""
+    rows = []
+    for name, size in list(NETWORK_SIZES.items())[: 4 if options.quick else None]:
+        hamiltonian, exact = molecule(options, name)
+        (trained, seconds), (untrained, _) = solved(hamiltonian, size), solved(hamiltonian, size, train_steps=0)
+        rows.append(
+            {
+                "molecule": name,
+                "determinants": trained.determinants,
+                "error, mHa": 1e3 * (trained.energy - exact),
+                "⟨S²⟩": round(trained.spin_squared, 3),
+                "seconds": seconds,
+                "untrained error, mHa": 1e3 * (untrained.energy - exact),
+                "met": 0 <= trained.energy - exact < ACCURACY < untrained.energy - exact,
+            }
+        )
+    return rows
+
+
+def pyscf_runs(hamiltonian, target, cutoff):
+    """The seconds of runs with ever tighter cutoffs, the last of which is the first to reach the target."""
+    from pyscf.fci import selected_ci
+
+    filling, times = hamiltonian.filling, []
+    while True:
+        solver = selected_ci.SCI().set(select_cutoff=cutoff, ci_coeff_cutoff=cutoff, conv_tol=1e-6)
+        problem = hamiltonian.one_body, hamiltonian.two_body, filling.orbitals, (filling.alpha, filling.beta)
+        (energy, _), seconds = timed(solver.kernel, *problem, ecore=hamiltonian.core)
+        times.append(seconds)
+        if energy <= target:
+            return times, cutoff
+        cutoff /= 2**0.5
+
+
+def peer(options):
+    """Seconds to 1.6 mHa, beside PySCF's selected_ci"""
+    rows = []
+    for name in LARGE[: 1 if options.quick else None]:
+        hamiltonian, exact = molecule(options, name)
+        target = exact + ACCURACY
+        ours, seconds = solved(hamiltonian, 2**17, target_energy=target, selector="perturbative")
+        theirs, cutoff = pyscf_runs(hamiltonian, target, FIRST_CUTOFFS[name])
+        network, network_seconds = solved(hamiltonian, 2**15, target_energy=target)
+        rows.append(
+            {
+                "molecule": name,
+                "perturbative": seconds,
+                "error, mHa": 1e3 * (ours.energy - exact),
+                "PySCF": theirs[-1],
+                "its cutoff": cutoff,
+                "ratio": theirs[-1] / seconds,
+                "ratio to its last miss": theirs[-2] / seconds if len(theirs) > 1 else "",
+                "network": network_seconds,
+                "network error, mHa": 1e3 * (network.energy - exact),
+                "network determinants": network.determinants,
+            }
+        )
+    return rows
+
+
+def generation(options):
+    """Non-zero couplings a second on one device, counted and then written"""
+    rank, rows = solo_rank(options.device), []
+    on_gpu = options.device == "gpu"
+    for name, size in ((N2, 16384), (WATER, 4096), (CR2, 512))[: 1 if options.quick else None]:
+        hamiltonian, source = wavefunction(fcidump(options, name), size * (16 if on_gpu else 1), options.device)
+        engine, rates = make_engine(hamiltonian, rank), []
+        batch = Pipeline(rank, engine, hamiltonian, Settings(), usable_bytes(rank)).batches.energy_batch
+        clock = engine.generation_seconds if on_gpu else time.process_time
+        for _ in range(6):
+            began = clock()
+            couplings = Couplings(engine, source.determinants, np.ones(len(source)), 0.0)
+            for bounds in couplings.bounds(batch):
+                couplings.generate(*bounds)
+            rates.append(couplings.total / (clock() - began))
+        rows.append(
+            {
+                "file": name,
+                "qubits": hamiltonian.filling.qubits,
+                "couplings": couplings.total,
+                "M couplings/s": float(np.median(rates[1:])) / 1e6,
+            }
+        )
+    return rows
+
+
+def share(rank, hamiltonian, source):
+    settings = Settings(selector="perturbative")
+    pipeline = Pipeline(rank, make_engine(hamiltonian, rank), hamiltonian, settings, usable_bytes(rank))
+    budget = pipeline.budget(len(source))
+    with pipeline.engine.shelf(budget.shelf_bytes) as shelf:
+        items = pipeline.candidates(source, settings.screening, shelf, budget).items
+        return np.concatenate([determinants for determinants, _ in shelf.stream(items)])
+
+
+def ranks(options):
+    """The unique set on 1 to 4 ranks"""
+    rows = []
+    for name in ("local", "mpi")[: 1 if options.quick else None]:
+        launcher = Launcher(name, "cpu")
+        with launcher.team(launcher.take(4)) as team:
+            for file, size in ((N2, 16384), (CR2, 512))[: 1 if options.quick else None]:
+                problem = wavefunction(fcidump(options, file), size, "cpu")
+                teams = [team.run(share, *problem, ranks=count) for count in (1, 2, 3, 4)]
+                sets = [np.concatenate(shares) for shares in teams]
+                digests = {hashlib.sha256(found[np.lexsort(found.T)]).hexdigest()[:8] for found in sets}
+                row = {"launcher": name, "file": file, "unique": len(sets[0]), "digests of the sets": " ".join(digests)}
+                for shares in teams[1:]:
+                    lengths = list(map(len, shares))
+                    row[f"largest share of {len(shares)}, over the mean"] = max(lengths) / float(np.mean(lengths))
+                rows.append(row)
+    return rows
+
+
+def memory(options):
+    """A round in one batch a stage, and streamed under a cap"""
+    size, cap_bytes = (131_072, 2 * 10**9) if options.device == "gpu" else (4096, 10**8)
+    problem, rows = {"fcidump": fcidump(options, WATER), "max_determinants": size}, []
+    for selector in ("perturbative", "network")[: 1 if options.quick else None]:
+        config = {"selector": selector, "screening": 1e-6, "train_steps": 5}
+        # The network's candidates would not fit this machine at once, so it keeps its default batch.
+        whole = UNSTREAMED | ({"infer_batch": None} if selector == "network" else {})
+        free, capped = on_a_worker(options, (problem, config | whole), (problem | {"device_memory": cap_bytes}, config))
+        rows.append(
+            {
+                "selector": selector,
+                "cap, MB": cap_bytes / 1e6,
+                "unstreamed peak over cap": free["peak_memory_bytes"] / cap_bytes,
+                "streamed peak over cap": capped["peak_memory_bytes"] / cap_bytes,
+                "spilled, MB": capped["spilled_bytes"] / 1e6,
+                "energy difference": abs(capped["energy"] - free["energy"]),
+                "streamed time over unstreamed": capped["seconds"] / free["seconds"],
+            }
+        )
+    return rows
+
+
+def stages(options):
+    """Seconds per stage of one round"""
+    sizes = {N2: 65_536, CR2: 16_384} if options.device == "gpu" else {N2: 2048, CR2: 256}
+    cases = [(name, selector) for name in sizes for selector in ("perturbative", "network")]
+    cases = cases[: 1 if options.quick else None]
+    screenings = {N2: 1e-5, CR2: 1e-5 if options.device == "gpu" else 5e-4}
+    runs = [
+        (
+            {"fcidump": fcidump(options, name), "max_determinants": sizes[name]},
+            {"selector": selector, "screening": screenings[name]},
+        )
+        for name, selector in cases
+    ]
+    return [
+        {"file": name, "selector": selector, "energy": f"{metrics['energy']:.4f}"}
+        | {key: int(metrics[key]) for key in ("determinants", "unique")}
+        | {key.removesuffix("_seconds"): metrics[key] for key in ("redundancy", *STAGES)}
+        for (name, selector), metrics in zip(cases, on_a_worker(options, *runs), strict=True)
+    ]
+
+
+def overlap(options):
+    """A round that spills, with its copies overlapped and not"""
+    size, cap_bytes = (262_144, 10**9) if options.device == "gpu" else (2048, 10**8)
+    problem = {"fcidump": fcidump(options, WATER), "max_determinants": size, "device_memory": cap_bytes}
+    depths = (0, 1, 2, 4)
+    # A deeper queue would get smaller default batches.
+    config = {"selector": "perturbative", "screening": 1e-6, "energy_batch": cap_bytes // 2**22}
+    found = on_a_worker(options, *((problem, config | {"prefetch": depth}) for depth in 2 * depths))[len(depths) :]
+    return [
+        {"prefetch": depth, "spilled, MB": metrics["spilled_bytes"] / 1e6}
+        | {key: metrics[key] for key in STAGES[:3]}
+        | {"gain": found[0]["seconds"] / metrics["seconds"]}
+        for depth, metrics in zip(depths, found, strict=True)
+    ]
+
+
+def files(options):
+    """The public FCIDUMP files, with the perturbative selector"""
+    rows = []
+    for entry in references(options, "fcidump"):
+        rows.append(row := {"file": Path(entry["file"]).stem})
+        try:
+            hamiltonian = sci.read_fcidump(options.data / "sci" / entry["file"])
+        except BadInput as error:
+            row["refused"] = str(error).split(": ", 1)[1].split(";")[0]
+            continue
+        row["first orbitals' error"] = abs(hamiltonian.first_orbitals_energy - entry["e_hf"])
+        if "e_fci" in entry:
+            solution, _ = solved(hamiltonian, 2**16 if "hubbard" in row["file"] else 2048, selector="perturbative")
+            row |= {"determinants": solution.determinants, "error, mHa": 1e3 * (solution.energy - entry["e_fci"])}
+    return rows
+
+
+if __name__ == "__main__":
+    use_local_compile_caches()
+    figures.main(
+        "sci", [accuracy, peer, generation, ranks, memory, stages, files], [generation, stages, overlap, memory]
+    )
