@@ -1,5 +1,6 @@
 """A study as its user wrote it: a TOML file or the same tables from Python, with changes applied."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -78,7 +79,9 @@ def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) 
     try:
         tables = tomllib.loads(text)
     except ValueError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
+        at = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(at[1]) - 1][:80]!a}" if at else ""  # shows curly quotes and odd spaces
+        raise BadInput(f"{path} is not valid TOML: {error}{line}") from None
     except RecursionError:
         raise BadInput(f"{path} is nested more than {MAX_NESTING} deep") from None
     return define(tables, changes, path.stem if name is None else name, str(path), path.absolute().parent)

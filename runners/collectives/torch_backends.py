@@ -32,8 +32,7 @@ def meet(rank: Rank, address: str) -> "dist.Store":
         )
         rank.gather((address, port))
         return store
-    host, port = rank.gather(None)[0]  # type: ignore[misc]
-    return dist.TCPStore(host, port, timeout=PATIENCE)
+    return dist.TCPStore(*rank.gather((address, 0))[0], timeout=PATIENCE)
 
 
 class TorchTransport(Transport):

@@ -34,7 +34,7 @@ def _harvest(tables: Tables, state: State, lane: int, bits: Array) -> int:
     weight = 0
     bits[:] = 0
     for first in range(0, len(state.decisions), SCAN):
-        decided = decided_nodes(tables, state, first, lane)  # type: ignore[call-arg]
+        decided = decided_nodes(tables, state, first, lane)  # type: ignore[call-arg, var-annotated]
         while decided:
             node = first + trailing_zeros(decided)  # type: ignore[call-arg]
             decided &= decided - 1

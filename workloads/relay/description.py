@@ -90,7 +90,7 @@ def _speed_knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob
 def _answer_knobs(hardware: Hardware) -> dict[str, Knob]:
     on_gpu = hardware.device.kind == "gpu"
     check: Callable[[Any], None] = lambda name: check_engine(name, on_gpu)  # noqa: E731
-    knobs = {
+    knobs: dict[str, tuple[Parameter, str]] = {
         "gamma0": (Real(0, 0.7, 0.025), "the first pass's memory strength"),
         "gamma_low": (Real(-0.6, 0.3), "the least memory strength of a leg"),
         "gamma_high": (Real(0.3, 1.1), "the greatest memory strength of a leg"),

@@ -31,7 +31,7 @@ class OutsideEngine(Engine):
     def __init__(self, model: Model, settings: Settings, factory: Factory, parameters: Mapping[str, Any]) -> None:
         super().__init__(model, settings)
         decoder = factory(csr_matrix(model.checks, dtype=np.uint8), model.priors.copy(), **parameters)
-        self._decode = getattr(decoder, "decode_batch", decoder)
+        self._decode: Any = getattr(decoder, "decode_batch", decoder)
         if not callable(self._decode):
             raise BadInput(f"the engine's factory gave a {type(decoder).__name__}; return a function of the syndromes")
         self.reported: set[str] = set()  # the answers that it gives; missing iterations and legs read as 0

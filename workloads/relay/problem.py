@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import stim
@@ -25,7 +25,7 @@ from workloads.relay.stim_text import (
 )
 from workloads.user_input import Table
 
-Source = stim.Circuit | stim.DetectorErrorModel
+Source: TypeAlias = stim.Circuit | stim.DetectorErrorModel
 
 
 class ProblemTable(Table):

@@ -39,6 +39,7 @@ def test_the_same_study_however_it_is_saved(tmp_path, text):
         (HEAD.replace("noise", "nosie"), "no key 'nosie'; did you mean 'noise'"),
         (HEAD.replace("0.003", '"0.003"'), "noise = '0.003'"),
         (HEAD.replace("0.003", "0,003"), "line 5"),
+        (HEAD.replace(" 0.003", "\xa00.003"), r"'noise =\xa00.003'"),
         (HEAD.replace("[problem]", "[Problem]"), "did you mean 'problem'"),
         ('workload = "relay"\n[problem]\ncircuit = "gone.stim"', "gone.stim does not exist"),
         ("trials = 3\n" + HEAD, "belongs under [search]"),
