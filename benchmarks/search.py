@@ -30,16 +30,22 @@ GUIDE_TRIALS = 100
 @dataclass(frozen=True)
 class Study:
     trials: Guide
-    scores: np.ndarray  # after each trial
+    proposers: Sequence[str]
+    scores: np.ndarray  # after each trial of the budget, also those that a study had no need of
     seconds: np.ndarray  # of the CPU, for each proposal and the telling of its outcome
 
 
-def study(problem: Problem, seed: int, trials: int, guides: Sequence[Guide] = (), sampler: str = "bandit") -> Study:
-    """The search sees the valid points, and the outcomes of what it asked for. A failed trial counts as a trial."""
+def study(
+    problem: Problem, seed: int, trials: int, guides: Sequence[Guide] = (), sampler: str = "bandit", least: int = 0
+) -> Study:
+    """The search sees the valid points, and the outcomes of what it asked for. A failed trial counts as a trial.
+
+    Once it has `least` trials, a study without noise ends at the optimum, since its score can no longer change.
+    """
     search, noise = Search(problem.space, sampler, seed, 1, guides=guides), np.random.default_rng(seed)
-    told, scores, seconds = [], [], []
+    told, proposers, scores, seconds = [], [], [], []
     best, score = math.inf, 0.0
-    for _ in range(trials):
+    while len(told) < trials and (len(told) < least or score < 1 or problem.noise):
         start = time.process_time()
         proposal = search.ask()
         asking = time.process_time() - start
@@ -50,8 +56,9 @@ def study(problem: Problem, seed: int, trials: int, guides: Sequence[Guide] = ()
         if not outcome.failed and outcome.scores[0] < best:  # under noise, the leader need not be the truly fastest
             best, score = outcome.scores[0], problem.optimum / problem.time(proposal.config)
         told.append((proposal.config, outcome))
+        proposers.append(proposal.proposer)
         scores.append(score)
-    return Study(told, np.array(scores), np.array(seconds))
+    return Study(told, proposers, np.pad(scores, (0, trials - len(scores)), "edge"), np.array(seconds))
 
 
 def seeds(options: Options) -> range:
@@ -83,7 +90,9 @@ def table(options: Options, name: str) -> Problem:
 
 @functools.cache
 def cold_study(options: Options, name: str, seed: int) -> Study:
-    return study(table(options, name), seed, BUDGETS[-1])
+    return study(
+        table(options, name), seed, BUDGETS[-1] if name in peers(options) else GUIDE_TRIALS, least=GUIDE_TRIALS
+    )
 
 
 def cold_scores(options: Options, name: str) -> np.ndarray:
@@ -94,7 +103,7 @@ def summary(scores: Sequence[np.ndarray], budgets: Sequence[int] = BUDGETS) -> d
     """The mean and its standard error, from an array of seeds by trials for each problem."""
     by_seed = np.mean(scores, axis=0)
     errors = np.sqrt(np.sum(np.var(scores, axis=1, ddof=1), axis=0) / len(by_seed)) / len(scores)
-    return {str(n): f"{by_seed[:, n - 1].mean():.3f} ± {errors[n - 1]:.3f}" for n in budgets}
+    return {str(n): f"{by_seed[:, n - 1].mean():.3f} ± {errors[n - 1]:.3f}" for n in budgets if n <= len(errors)}
 
 
 def cold(options: Options) -> Rows:
@@ -157,10 +166,20 @@ def techniques(options: Options) -> Rows:
     """The ensemble, and each technique alone"""
     published, budgets = peers(options), BUDGETS[:3]
     rows = [{"technique": "ensemble", **summary([cold_scores(options, name) for name in published], budgets)}]
+    # Each technique has had its first turn by trial 30, and nothing can improve on the optimum.
+    studies = [cold_study(options, name, seed) for name in names(options) for seed in seeds(options)]
+    later = [
+        (proposer, each.scores[trial] > each.scores[trial - 1])
+        for each in studies
+        for trial, proposer in enumerate(each.proposers[:100])
+        if trial >= 30 and each.scores[trial - 1] < 1
+    ]
     for technique in ensemble.TECHNIQUES:
         with mock.patch.object(ensemble, "TECHNIQUES", [technique]):
             scores = [[study(table(options, n), seed, 100).scores for seed in seeds(options)] for n in published]
-        rows.append({"technique": technique.name, **summary(np.array(scores), budgets)})
+        own = [improved for proposer, improved in later if proposer == technique.name]
+        part = {"share in the ensemble": f"{len(own) / len(later):.0%}", "of which new bests": f"{np.mean(own):.1%}"}
+        rows.append({"technique": technique.name, **summary(np.array(scores), budgets), **part})
     return rows
 
 
@@ -170,8 +189,8 @@ def made_up(options: Options) -> Rows:
     for make in MADE_UP:
         for sampler in ("bandit", "tpe", "random"):
             problems = {seed: make(np.random.default_rng([seed, 1])) for seed in seeds(options)}
-            scores = np.array([study(problem, seed, 100, sampler=sampler).scores for seed, problem in problems.items()])
-            rows.append({"problem": make.__name__, "sampler": sampler, **summary([scores], BUDGETS[:3])})
+            scores = np.array([study(problem, seed, 50, sampler=sampler).scores for seed, problem in problems.items()])
+            rows.append({"problem": make.__name__, "sampler": sampler, **summary([scores])})
     return rows
 
 
@@ -181,19 +200,31 @@ def proposals(options: Options) -> Rows:
     cases = [("gemm_RTX3090", table(options, "gemm_RTX3090"), [200]), ("10¹² points", large, [200, longest])]
     rows = []
     for name, problem, marks in cases:
-        ours, peer = (1e3 * study(problem, 0, marks[-1], sampler=sampler).seconds for sampler in ("bandit", "tpe"))
+        ours = study(problem, 0, marks[-1], least=marks[-1])
         for mark in marks:
-            last = slice(mark - 50, mark)
+            last = 1e3 * ours.seconds[mark - 50 : mark]
             rows.append(
                 {
                     "space": name,
                     "trial": mark,
-                    "mean": round(ours[last].mean(), 1),
-                    "slowest": round(ours[last].max(), 1),
-                    "TPE's mean": round(peer[last].mean(), 1),
+                    "mean": round(last.mean(), 1),
+                    "slowest": round(last.max(), 1),
+                    "TPE's mean": round(1e3 * tpe_seconds(problem, ours.trials[:mark]), 1),
                 }
             )
     return rows
+
+
+def tpe_seconds(problem: Problem, trials: Guide) -> float:
+    """For a proposal from the same history, once it has been taken in."""
+    search = Search(problem.space, "tpe", 0, 1)
+    for config, outcome in trials:
+        search.tell(config, outcome, "")
+    search.ask()
+    start = time.process_time()
+    for _ in range(10):
+        search.ask()
+    return (time.process_time() - start) / 10
 
 
 if __name__ == "__main__":

@@ -40,7 +40,9 @@ class Coordinates:
         configs = list(configs)
         points = np.empty((len(configs), len(self.names)))
         for column, (name, scale) in enumerate(zip(self.names, self.scales, strict=True)):
-            position = functools.lru_cache(maxsize=None, typed=True)(scale.position)
+            position: Callable[[Value], float] = scale.position
+            if len(configs) > 1:  # the cache costs more than one look-up
+                position = functools.lru_cache(maxsize=None, typed=True)(position)
             points[:, column] = [position(config[name]) if name in config else np.nan for config in configs]
         return points
 

@@ -11,6 +11,7 @@ from numbers import Integral
 import numpy as np
 
 from search_spaces.coordinates import Coordinates
+from search_spaces.parameters import Real
 from search_spaces.scales import Scale
 
 _MAX_TABULATED = 4096  # values of an ordered parameter
@@ -58,7 +59,7 @@ def _groups(scale: Scale) -> Iterator[tuple[np.ndarray, float]]:
     if count == 2:
         yield order, 1.0
         return
-    if count <= _MAX_IDENTITIES:
+    if count <= _MAX_IDENTITIES and not isinstance(scale.parameter, Real):  # a real number's steps are alike
         yield np.eye(count), _IDENTITY_SHARE if scale.ordered else 1.0
     elif not scale.ordered:  # random codes are nearly equidistant too
         yield np.random.default_rng(0).standard_normal((count, _MAX_IDENTITIES)), 1.0

@@ -1,8 +1,11 @@
-"""The trials so far, and their ranking. Techniques see ranks only, so a score's sign, unit and spread do not matter."""
+"""The trials so far, and their ranking. A score's unit and offset do not matter to it."""
 
 import numpy as np
 
 from autotune.search.outcome import Outcome
+
+_YARDSTICK_TRIALS = 10  # the first ones, which are spread over the space
+_NEGLIGIBLE = 0.1  # of the distance from their median to the best
 
 
 class History:
@@ -45,6 +48,22 @@ class History:
         weighted = np.column_stack([mean_ranks(column) for column in self.scores.T]) * weights
         joined = weighted.max(axis=1) + 0.05 * weighted.sum(axis=1)
         return mean_ranks(mean_ranks(self.violations) * 4 * len(self) + joined)
+
+    def spaced(self, merits: np.ndarray) -> np.ndarray:
+        """`merits`, with those of the good trials moved halfway to the spacing of their scores' logarithms.
+
+        Ranks alone make much of the tiny gains from polishing one parameter, and the others are then neglected.
+        """
+        good = (self.violations == 0) & np.isfinite(self.scores[:, 0])
+        halves = self.scores[good, 0] / 2  # no difference of them overflows
+        if self.objectives > 1 or not len(halves) or not (losses := halves - halves.min()).any():
+            return merits
+        yardstick = np.median(losses[losses > 0][:_YARDSTICK_TRIALS])
+        logs = np.log(losses + _NEGLIGIBLE * yardstick)
+        spaced = merits.copy()
+        spaced[good] += np.interp(logs, [logs.min(), logs.max()], [merits[good].max(), merits[good].min()])
+        spaced[good] /= 2
+        return spaced
 
     def improved(self, trial: int) -> bool:
         """Whether no earlier trial was at least as good in every objective."""

@@ -47,7 +47,7 @@ class Search:
         self._default = None if default is None else self._point(default)
         self._strategy: Strategy
         if sampler == "bandit":
-            from autotune.search.ensemble import Ensemble  # loads SciPy
+            from autotune.search.ensemble import Ensemble  # loads scikit-learn
 
             self._strategy = Ensemble(self._unexplored, objectives, guides)
         elif sampler == "grid":

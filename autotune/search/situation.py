@@ -45,7 +45,7 @@ class Situation:
     def evidence(self) -> tuple[np.ndarray, np.ndarray]:
         """Points and their merits. One still being measured counts as average, which keeps the next one away."""
         rows = telling(self.ranks, self.rng)
-        values = merits(self.ranks)[rows]
+        values = self.history.spaced(merits(self.ranks))[rows]
         points = np.vstack([self.history.points[rows], *self._pending])
         return points, np.append(values, np.full(len(self._pending), values.mean()))
 

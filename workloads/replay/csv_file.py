@@ -17,6 +17,7 @@ Line = tuple[int, list[str]]  # its number in the file, and its cells
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows that are not empty
 _FAILED = re.compile(r"|[-–—]+|n/?a|#.+|nan|[+-]?inf(inity)?|null|none|fail(ed)?|error|timeout|oom|\w+Config", re.I)
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}")
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|average:?", re.I)
 _TRUTHS = {"true": True, "false": False}
 
@@ -34,7 +35,7 @@ def csv_rows(text: str, metrics: Sequence[str] | None, decimal: str | None) -> I
     for line, cells in lines:
         place = f"line {line}"
         for name, column in parameters.items():
-            if not cells[column]:
+            if not cells[column] or _SPREADSHEET_ERROR.fullmatch(cells[column]):
                 raise BadInput(f"{place} has no value for {name}; fill it in, or remove the line")
         if _SUMMARY.fullmatch(first := cells[min(columns.values())]) and line == lines[-1][0]:
             raise BadInput(f"{place} is a summary ({first}) and no configuration; remove it")
@@ -123,7 +124,7 @@ def _results(names: list[str], metrics: Sequence[str] | None) -> dict[str, tuple
         if name not in names:
             raise BadInput(f"it has no column {name!r}; {suggest(name, names)}")
         factor = time_factor(name)
-        is_the_time = name == TIME or (TIME not in metrics and all(TIME != other for other, _ in results.values()))
+        is_the_time = name == TIME or (TIME not in metrics and all(other != TIME for other, _ in results.values()))
         results[name] = (TIME, factor) if factor and is_the_time else (name, 1.0)
     return results
 

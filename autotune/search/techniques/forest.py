@@ -1,12 +1,14 @@
 """Extremely randomised trees, which follow the cliffs and thresholds that a Gaussian process smooths over."""
 
 import numpy as np
+import sklearn
+from sklearn.tree import ExtraTreeRegressor
 
 from autotune.search.gaussian_process import expected_improvement
 from autotune.search.situation import Situation
 from autotune.search.techniques.technique import Technique
 
-_TREES = 12
+_TREES = 8
 _LEAST_TRIALS = 16
 
 
@@ -17,14 +19,11 @@ class Forest(Technique):
     def propose(self, situation: Situation) -> np.ndarray | None:
         if len(situation.history) < _LEAST_TRIALS or not len(candidates := situation.candidates):
             return None
-        import sklearn
-        from sklearn.tree import ExtraTreeRegressor
-
         points, merits = situation.evidence
         known, unknown = self.features(points), self.features(candidates)
         # One tree grown again and again, unchecked: a forest object spends ten times as long on its set-up.
         state = np.random.RandomState(situation.rng.integers(2**32))
-        tree = ExtraTreeRegressor(max_features=0.5, random_state=state)
+        tree = ExtraTreeRegressor(max_features=len(situation.coordinates.movable), random_state=state)
         with sklearn.config_context(skip_parameter_validation=True):
             votes = np.array([tree.fit(known, merits, check_input=False).tree_.predict(unknown) for _ in range(_TREES)])
         return candidates[expected_improvement(votes.mean(axis=0) - merits.max(), votes.std(axis=0) + 1e-3).argmax()]

@@ -8,7 +8,7 @@ from autotune.search.techniques.technique import Technique
 
 class Gaussian(Technique):
     name = "gaussian_process"
-    share = 8.0
+    share = 16.0
 
     def propose(self, situation: Situation) -> np.ndarray | None:
         return situation.most_promising(situation.candidates)

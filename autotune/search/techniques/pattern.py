@@ -1,28 +1,23 @@
-"""Pattern search: poll along each ordered parameter of the best trial, and halve the step while it stays the best."""
+"""Pattern search: poll along each ordered parameter of the best trial, and go on in the directions that led to it."""
 
 import numpy as np
 
 from autotune.search.situation import Situation
 from autotune.search.techniques.technique import Technique
 
-_FIRST_STEP, _LAST_STEP = 0.25, 1e-4  # as fractions of a range
+_RUNNERS_UP = 4
 
 
 class PatternSearch(Technique):
     name = "pattern_search"
-    _step = _FIRST_STEP
-    _centre = b""
 
     def propose(self, situation: Situation) -> np.ndarray | None:
         coordinates, best = situation.coordinates, situation.leaders[0]
-        self._step = self._step / 2 if best.tobytes() == self._centre else min(self._step * 2, _FIRST_STEP)
-        self._centre = best.tobytes()
-        axes = np.eye(len(best))[coordinates.ordered & (coordinates.sizes > 1) & ~np.isnan(best)]
-        directions = np.vstack([axes, -axes])
-        moved = coordinates.at(coordinates.fractions(best) + self._step * directions)
-        adjacent = np.clip(best + directions, 0, coordinates.sizes - 1)
-        moved = np.where((moved == best) & (coordinates.sizes < np.inf), adjacent, moved)
-        polls = situation.open(np.where(directions != 0, moved, best))
-        if not len(polls) or self._step < _LAST_STEP:
-            self._step = 2 * _FIRST_STEP
-        return situation.most_promising(polls)
+        free = coordinates.ordered & (coordinates.sizes > 1) & ~np.isnan(best)
+        centre = coordinates.fractions(best)
+        patterns = np.nan_to_num(centre - coordinates.fractions(situation.leaders[1 : 1 + _RUNNERS_UP])) * free
+        # The mesh shrinks as the best trials draw together, down to the next value.
+        mesh = np.maximum(np.abs(patterns).mean(axis=0), np.maximum(1 / coordinates.sizes, 0.01))
+        polls = np.diag(mesh)[free]
+        moves = np.vstack([polls, -polls, patterns, patterns / 2])
+        return situation.most_promising(situation.open(np.where(moves != 0, coordinates.at(centre + moves), best)))

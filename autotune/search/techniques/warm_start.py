@@ -23,7 +23,7 @@ _LEADERS, _SHORTLIST = 24, 32
 
 class WarmStart(Technique):
     name = "warm_start"
-    share = 2.0
+    share = 4.0
 
     def __init__(self, features: Features, guides: Sequence[Guide] = ()) -> None:
         super().__init__(features)

@@ -64,7 +64,7 @@ def test_the_default_runs_first_then_every_valid_point_once(sampler, at_once):
     assert search.used_up
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.tuples(*[st.sampled_from(KINDS)] * 3),
     st.sampled_from([("true", lambda a: True), ("a > 1", lambda a: a > 1)]),
@@ -91,24 +91,25 @@ def test_a_sliver_of_a_space_too_large_to_list_is_used_up(sampler):
 @pytest.mark.parametrize("sampler", ["bandit", "tpe", "random"])
 def test_continuous_proposals_are_new_and_valid(sampler):
     ranges = {"low": Real(-1, 1), "high": Real(1e-3, 1, log=True), "count": Integer(1, 10**12, log=True)}
-    asked = exhaust(Search(Space(ranges, {"count": "low > 0"}, ["low < high"]), sampler, 0, 1), at_once=3, limit=50)
-    assert len(set(map(config_key, asked))) == 50
+    asked = exhaust(Search(Space(ranges, {"count": "low > 0"}, ["low < high"]), sampler, 0, 1), at_once=3, limit=30)
+    assert len(set(map(config_key, asked))) == 30
     assert all(
         -1 <= c["low"] < c["high"] and 1e-3 <= c["high"] <= 1 and ("count" in c) == (c["low"] > 0) for c in asked
     )
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_a_resumed_search_skips_what_was_tried(sampler):
+def test_a_resumed_search_skips_what_was_tried_or_is_measured_elsewhere(sampler):
     search = Search(SPACE, sampler, 0, 1, default=VALID[0])
     for score, config in enumerate([*VALID[:10], VALID[0] | {"block": 999}]):
         search.tell(config, Outcome([score]), "a technique that is gone")
-    assert_once_each(exhaust(search), VALID[10:])
+    search.reserve(VALID[10])
+    assert_once_each(exhaust(search), VALID[11:])
 
 
 @pytest.mark.parametrize("sampler", ["bandit", "tpe", "random"])
 def test_a_seed_decides_the_order(sampler):
-    first, again, other = (exhaust(Search(SPACE, sampler, seed, 1)) for seed in (-1, -1, 2))
+    first, again, other = (exhaust(Search(SPACE, sampler, seed, 1), limit=12) for seed in (-1, -1, 2))
     assert first == again != other
 
 

@@ -44,6 +44,7 @@ def test_it_finds_the_optimum_in_either_direction(sign):
     assert len({trial.user_attrs["proposer"] for trial in study.trials}) > 3
 
 
+@pytest.mark.filterwarnings("ignore:every configuration has been tried")
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_a_finite_space_is_tried_once_and_the_study_stops(jobs):
     study = study_of()
@@ -80,6 +81,7 @@ def test_trials_that_are_being_measured_are_not_proposed_again():
         small(study.ask())
 
 
+@pytest.mark.long
 def test_two_samplers_with_one_seed_share_a_database(tmp_path):
     storage = f"sqlite:///{tmp_path}/shared.db"
     studies = [study_of(study_name="s", storage=storage, load_if_exists=True) for _ in range(2)]

@@ -128,6 +128,7 @@ def test_the_decimal_key_settles_a_doubt(read):
         ("a,,time_ms\n1,2,3\n", "column 2 has values but no name"),
         ("a,time_ms,b\n1,2,3\n", "time_ms is not the last column"),
         ("a,b,time_ms\n1,2,3\n,2,3\n", "line 3 has no value for a"),
+        ("a,b,time_ms\n1,#REF!,3\n", "line 2 has no value for b"),
         ("a,time_ms\n1,2,5\n", "line 2 has more cells"),
         ("a,time_ms\n1,2 ms\n", "line 2 has time_ms = '2 ms'"),
         ("a;time_ms\n1;2.5\n2;3,5\n", "line 3 has time_ms = '3,5'"),
