@@ -26,7 +26,7 @@ class Coordinates:
         self.scales = list(space.scales.values())
         self.sizes = np.array([scale.parameter.size for scale in self.scales], dtype=float)
         self.ordered = np.array([scale.ordered for scale in self.scales], dtype=bool)
-        self.movable = np.flatnonzero(self.sizes > 1)
+        self.movable: list[int] = np.flatnonzero(self.sizes > 1).tolist()
         self._conditions = [
             (self.names.index(name), self._test(space.conditions[name], unanswered=False))
             for name in space.order

@@ -40,7 +40,7 @@ class MemoryLimit:
         """Per point and witness: whether the point needs no less in any way, and alike in its unordered choices."""
         sizes = sizes[:, None]
         no_less = np.where(self._relieves, sizes <= witnesses, sizes >= witnesses)
-        return np.where(self._coordinates.ordered, no_less, sizes == witnesses).all(axis=2)
+        return np.asarray(np.where(self._coordinates.ordered, no_less, sizes == witnesses).all(axis=2))
 
     def _sizes(self, points: np.ndarray) -> np.ndarray:
         """Positions that grow with the value, also in a list of numbers that was written from large to small."""

@@ -45,7 +45,8 @@ class BanditSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        params, proposer = {}, "random"
+        params: dict[str, Any] = {}
+        proposer = "random"
         if search_space:
             with self._turn:
                 assert self._search is not None

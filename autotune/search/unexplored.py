@@ -56,7 +56,7 @@ class Unexplored:
             points = listed[self._untaken(listed)]
             return rng.choice(points) if len(points) else None
         draws = random.Random(int(rng.integers(2**63)))
-        drawn = (config for _ in range(_DRAWS_BEFORE_USED_UP) if (config := self._space.draw(draws)) is not None)
+        drawn = (one for _ in range(_DRAWS_BEFORE_USED_UP) if (one := self._space.draw(draws)) is not None)
         for config in itertools.chain(self._walked, itertools.islice(drawn, 3), self._walk, drawn):
             if (point := self.coordinates.points([config])[0]) in self:
                 self._walked = [config]

@@ -72,10 +72,12 @@ def _header(text: str) -> tuple[str, int, list[str]]:
         for (line, cells), (_, below) in itertools.pairwise([*top, (0, [])]):
             names = [cell for cell in cells if cell]
             timed = any(map(time_factor, names))
-            if len(names) > 1 and not any(map(is_number, names)) and (timed or len(names) >= sum(map(bool, below))):
-                # Only a row that names a time outranks an earlier one, so that no row of data passes for the header.
-                if timed or not any(sum(map(is_number, above)) > 1 for at, above in top if at < line):
-                    found.append(((timed, len(names), -line), (separator, line, cells)))
+            if len(names) < 2 or any(map(is_number, names)):
+                continue
+            # Only a row that names a time may follow numbers, so that no row of data passes for the header.
+            after_data = any(sum(map(is_number, above)) > 1 for at, above in top if at < line)
+            if timed or (len(names) >= sum(map(bool, below)) and not after_data):
+                found.append(((timed, len(names), -line), (separator, line, cells)))
     if not found:
         raise BadInput("it has no header; start it with a row that names the parameters and then time_ms")
     return max(found)[1]

@@ -10,6 +10,7 @@ from workloads.errors import BadInput, suggest
 from workloads.replay.recording import TIME, Row, measured, milliseconds_per, time_factor
 
 _ERRORS = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
+_NOUNS: Mapping[type, str] = {list: " as a list", dict: " as an object", str: " as a text", object: ""}
 _OLD_ERROR_TIME = 1e20  # what early versions of Kernel Tuner recorded for a failure
 
 
@@ -91,8 +92,7 @@ def _objectives(named: Any) -> list[str]:
 
 def _part(holder: Any, key: str, kind: type, place: str) -> Any:
     if not isinstance(holder, dict) or key not in holder or not isinstance(holder[key], kind):
-        noun = {list: " as a list", dict: " as an object", str: " as a text"}.get(kind, "")
-        raise BadInput(f"{place} lacks {key!r}{noun}; use the file as its tuner wrote it")
+        raise BadInput(f"{place} lacks {key!r}{_NOUNS[kind]}; use the file as its tuner wrote it")
     return holder[key]
 
 

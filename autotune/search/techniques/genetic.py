@@ -14,6 +14,7 @@ class Genetic(Technique):
 
     def propose(self, situation: Situation) -> np.ndarray | None:
         rng = situation.rng
-        mothers, fathers = rng.choice(situation.leaders[:_PARENTS], (2, _CHILDREN))
+        parents = situation.leaders[:_PARENTS]
+        mothers, fathers = (parents[rng.integers(len(parents), size=_CHILDREN)] for _ in range(2))
         children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
         return situation.most_promising(situation.open(mutate(situation.coordinates, children, rng, changes=1)))

@@ -52,7 +52,8 @@ def test_each_technique_alone_closes_in(technique, monkeypatch):
 
 
 def test_every_technique_gets_a_turn_while_none_improves():
-    proposals = run(CUBE, lambda config, later=iter(range(99)): Outcome([next(later)]), 40)
+    worse = iter(range(40))
+    proposals = run(CUBE, lambda config: Outcome([next(worse)]), 40)
     assert {proposal.proposer for proposal in proposals} == {"random", *(kind.name for kind in ensemble.TECHNIQUES)}
 
 
