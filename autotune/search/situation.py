@@ -35,7 +35,11 @@ class Situation:
 
     def sample(self, count: int) -> np.ndarray:
         """At most `count` random open points."""
-        return self._fitting(self._unexplored.sample(self.rng, count))
+        points = self._fitting(self._unexplored.sample(self.rng, count))
+        if len(points) or self._memory is None:
+            return points
+        # So little may fit that uniform draws miss it. These crowd towards the low ends.
+        return self.open(self.coordinates.at(self.rng.random((count, len(self.coordinates.names))) ** 8))
 
     def most_promising(self, points: np.ndarray) -> np.ndarray | None:
         """The one among some open points that the Gaussian process expects the most of."""

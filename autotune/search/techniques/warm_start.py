@@ -17,7 +17,6 @@ from search_spaces.neighbourhoods import mutate
 from search_spaces.parameters import Choice, Real, Value
 from search_spaces.scales import Scale
 
-_MAX_SIBLINGS = 8
 _LEADERS, _SHORTLIST = 24, 32
 
 
@@ -28,7 +27,7 @@ class WarmStart(Technique):
     def __init__(self, features: Features, guides: Sequence[Guide] = ()) -> None:
         super().__init__(features)
         siblings = (_Sibling(features, guide) for guide in guides)
-        self.siblings = [sibling for sibling in siblings if sibling.informative][:_MAX_SIBLINGS]
+        self.siblings = [sibling for sibling in siblings if sibling.informative]
 
     def opening(self, situation: Situation) -> np.ndarray | None:
         """The best untried trial of one of the siblings, each in turn."""

@@ -1,8 +1,10 @@
+import math
+
 import numpy as np
 
 from autotune.search.history import History
 from autotune.search.memory_limit import MemoryLimit
-from autotune.search.outcome import Outcome
+from autotune.search.session import Outcome, Search
 from search_spaces.parameters import Integer, PowerOfTwo
 from search_spaces.space import Space
 
@@ -40,3 +42,13 @@ def test_more_devices_may_make_room_once_they_have_done_so():
 
 def test_a_batch_that_ran_clears_a_smaller_one_that_ran_out_by_accident():
     assert chances([(128, 2), (1024, 2)], [(256, 2), (16, 2)], [(64, 2), (512, 2)]) == [1, 0]
+
+
+def test_the_search_backs_off_until_something_fits():
+    search, sizes = Search(Space({"batch": Integer(1, 10**6)}), "bandit", 0, 1), []
+    while min(sizes, default=math.inf) > 50:
+        proposal = search.ask()
+        assert proposal.config["batch"] < min(sizes, default=math.inf)
+        sizes.append(proposal.config["batch"])
+        search.tell(proposal.config, Outcome(out_of_memory=True), proposal.proposer)
+    assert len(sizes) < 20
