@@ -214,7 +214,7 @@ def ranks(options):
 
 def memory(options):
     """A round in one batch a stage, and streamed under a cap"""
-    size, cap_bytes = (131_072, 2 * 10**9) if options.device == "gpu" else (4096, 10**8)
+    size, cap_bytes = (131_072, 2 * 10**9) if options.device == "gpu" else (4096, 8 * 10**7)
     problem, rows = {"fcidump": fcidump(options, WATER), "max_determinants": size}, []
     for selector in ("perturbative", "network")[: 1 if options.quick else None]:
         config = {"selector": selector, "screening": 1e-6, "train_steps": 5}
@@ -249,7 +249,7 @@ def stages(options):
         for name, selector in cases
     ]
     return [
-        {"file": name, "selector": selector, "energy": f"{metrics['energy']:.4f}"}
+        {"file": name, "selector": selector, "Hartree": f"{metrics['energy']:.4f}"}
         | {key: int(metrics[key]) for key in ("determinants", "unique")}
         | {key.removesuffix("_seconds"): metrics[key] for key in ("redundancy", *STAGES)}
         for (name, selector), metrics in zip(cases, on_a_worker(options, *runs), strict=True)

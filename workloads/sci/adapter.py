@@ -119,7 +119,7 @@ class SciWorkload(Workload):
         return Pipeline(rank, self._engine.tuned(settings), self._hamiltonian, settings, cap_bytes)
 
     def _warm_up(self, pipeline: Pipeline) -> None:
-        form = pipeline.settings.selector, pipeline.settings.tile, pipeline.rank.size
+        form = pipeline.settings.selector, pipeline.engine.tile, pipeline.rank.size
         if not all(pipeline.rank.gather(form in self._warm)):
             check_kernels(pipeline.engine, self._hamiltonian)
             warm_up(pipeline)

@@ -12,6 +12,7 @@ from workloads.sci import cpu_kernels
 from workloads.sci.determinants import pack
 from workloads.sci.engine import Engine
 from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.settings import TILES
 from workloads.sci.shelf import FileShelf, Shelf
 from workloads.sci.tables import Tables, excitation_tables
 
@@ -21,6 +22,7 @@ _PIECE_ROWS = 2**13
 class CpuEngine(Engine):
     xp = np
     device = "cpu"
+    tile = TILES["cpu"]
 
     def __init__(self, hamiltonian: Hamiltonian) -> None:
         qubits = hamiltonian.filling.qubits

@@ -44,19 +44,24 @@ def couple(
 
     A `tile` of at most 64 sources walks the tables together, so that a row is fetched once for all that use it. A row
     of doubles is cut into blocks of 64 entries. Bit e of blocks[block, x] says that entry e fills spin orbital x, so
-    one OR per electron finds all that the Pauli principle forbids. bits[x] is the string with only x occupied.
+    one OR per electron finds all that the Pauli principle forbids. That is done once for the tile's usual occupations,
+    and each source amends it for the few in which it differs. bits[x] is the string with only x occupied.
     """
     single_rows, single_targets, single_values, single_fields, double_rows, double_targets, double_values = tables
     qubits, write = len(bits), len(values) > 0
     occupied = np.empty((tile, qubits + 1), np.uint8)
     signs = np.empty((tile, qubits))
     holders = np.empty(qubits, np.uint64)  # bit s: the tile's source s has an electron here
+    usual = np.empty(qubits + 1, np.uint8)  # where most of the tile's sources have an electron
+    lacking, extra = np.empty((tile, qubits + 1), np.uint8), np.empty((tile, qubits + 1), np.uint8)
+    lacks, extras = np.empty(tile, np.uint64), np.empty(tile, np.uint64)
     rest = np.empty(len(words), np.int64)
     electrons = 0
     for first in range(0, len(sources), tile):
         for x in range(qubits):
             holders[x] = 0
-        for member in range(min(tile, len(sources) - first)):
+        members = min(tile, len(sources) - first)
+        for member in range(members):
             electrons = 0
             for x in range(qubits):
                 bit = (sources[uint64(first + member), uint64(x >> 6)] >> (x & 63)) & 1
@@ -64,6 +69,19 @@ def couple(
                 occupied[member, uint64(electrons)] = x
                 holders[x] |= uint64(bit << member)
                 electrons += bit
+            lacks[member] = extras[member] = 0
+        usuals = uint64(0)
+        for x in range(qubits):
+            users, lists, lengths = holders[x], extra, extras
+            if 2 * np.int64(_popcount(users)) > members:
+                users, lists, lengths = ~users & (_ALL >> uint64(64 - members)), lacking, lacks
+                usual[usuals] = x
+                usuals += _ONE
+            while users:
+                s = trailing_zeros(users)
+                users &= users - _ONE
+                lists[s, lengths[s]] = x
+                lengths[s] += _ONE
 
         for i in range(uint64(qubits)):
             for entry in range(uint64(single_rows[i]), uint64(single_rows[i + _ONE])):
@@ -86,30 +104,39 @@ def couple(
             for j in range(i + _ONE, uint64(qubits)):
                 row = i * uint64(qubits) + j
                 start, end, block = uint64(double_rows[row]), uint64(double_rows[row + _ONE]), uint64(block_rows[row])
-                while start < end:
+                wanting = holders[i] & holders[j]
+                while wanting and start < end:
                     length = min(end - start, uint64(64))
                     largest, smallest = abs(double_values[start]), abs(double_values[start + length - _ONE])
-                    users = holders[i] & holders[j]
+                    once = twice = uint64(0)  # the entries that fill at least one usual place, and two
+                    for place in range(usuals):
+                        filling = blocks[block, usual[place]]
+                        twice |= once & filling
+                        once |= filling
+                    users = wanting
                     while users:
                         s = trailing_zeros(users)
                         users &= users - _ONE
                         source = uint64(first) + s
                         cutoff, last = cutoffs[source], length - _ONE
-                        if largest <= cutoff:
-                            continue
                         if smallest <= cutoff:  # a binary search for the last entry above it
+                            wanting ^= _ONE << s
+                            if largest <= cutoff:
+                                continue
                             last, step = uint64(0), uint64(32)
                             while step:
                                 probe = min(last + step, length - _ONE)
                                 last += step * uint64(abs(double_values[start + probe]) > cutoff)
                                 step >>= _ONE
-                        forbidden = uint64(0)
+                        forbidden, doubly = once, twice
+                        for place in range(lacks[s]):
+                            others = ~blocks[block, lacking[s, place]]
+                            forbidden &= others | doubly
+                            doubly &= others
+                        for place in range(extras[s]):
+                            forbidden |= blocks[block, extra[s, place]]
                         for w in range(len(words)):
-                            word = uint64(sources[source, w])
                             rest[w] = sources[source, w] ^ bits[i, w] ^ bits[j, w]
-                            while word:
-                                forbidden |= blocks[block, uint64(64 * w) + trailing_zeros(word)]
-                                word &= word - _ONE
                         allowed = ~forbidden & (_ALL >> (uint64(63) - last))
                         at = cursors[source]
                         cursors[source] += _popcount(allowed)

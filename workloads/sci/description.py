@@ -8,7 +8,7 @@ from workloads.contract import Chart, Description, Knob, Metric
 from workloads.sci.hamiltonian import Filling
 from workloads.sci.memory import Batches, Costs, power_of_two_within
 from workloads.sci.problem import ProblemTable
-from workloads.sci.settings import ALLOWED, Settings
+from workloads.sci.settings import ALLOWED, TILES, Settings
 
 STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
 _DEFAULTS = Settings()
@@ -59,7 +59,7 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
     # Symmetry and screening leave a fraction of a determinant's excitations; D2h alone leaves about an eighth.
     couplings = filling.excitations // 8
     candidates = min(sources * filling.excitations, filling.determinants)
-    tiles = PowerOfTwo(32, 512) if on_gpu else PowerOfTwo(8, 64)
+    tiles = PowerOfTwo(32, 512) if on_gpu else PowerOfTwo(4, 64)
     return {
         "generate_batch": batch(
             "generate_batch", sources, couplings * costs.sorted_coupling, "source determinants in a batch of stage 1"
@@ -73,13 +73,17 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
         "devices": Knob(1, Integer(1, count), Integer(1, 2**16), searched=True, help="GPUs, or CPU cores"),
         "prefetch": _knob(
             "prefetch",
-            Integer(0, 4 * on_gpu) if on_gpu else Choice([_DEFAULTS.prefetch]),
+            Integer(0, 4) if on_gpu else Choice([_DEFAULTS.prefetch]),
             "spilled batches copied to a GPU ahead of their use; 0 overlaps nothing",
             searched=on_gpu,
         ),
         "samples": _knob("samples", PowerOfTwo(16, 4096), "keys that each device offers for the choice of splitters"),
-        "tile": _knob(
-            "tile", tiles, "table entries per step of a GPU program; sources that share a row on a CPU", searched=on_gpu
+        "tile": Knob(
+            TILES[device.kind],
+            tiles,
+            ALLOWED["tile"],
+            searched=on_gpu,
+            help="table entries per step of a GPU program; sources that share a row on a CPU",
         ),
     }
 

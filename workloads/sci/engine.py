@@ -20,13 +20,13 @@ class Engine(ABC):
     xp: ModuleType  # numpy or torch, for the operations that both spell alike
     device: str
     resident_bytes: int  # the tables
-    tile: int = Settings.tile
+    tile: int
     prefetch: int = Settings.prefetch
 
     def tuned(self, settings: Settings) -> Self:
         """The same tables, with other launch settings."""
         twin = copy.copy(self)
-        twin.tile, twin.prefetch = settings.tile, settings.prefetch
+        twin.tile, twin.prefetch = settings.tile or type(self).tile, settings.prefetch
         return twin
 
     def upload(self, array: np.ndarray) -> Array:

@@ -13,6 +13,7 @@ from workloads.sci import gpu_kernels
 from workloads.sci.engine import Engine
 from workloads.sci.gpu_shelf import HostShelf, Streams
 from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.settings import TILES
 from workloads.sci.shelf import Shelf
 from workloads.sci.tables import excitation_tables
 
@@ -27,6 +28,7 @@ class GpuEngine(Engine):
     """On the device "cpu" it runs in Triton's interpreter, for tests."""
 
     xp = torch
+    tile = TILES["gpu"]
 
     def __init__(self, hamiltonian: Hamiltonian, device: str) -> None:
         self.device, self._filling = device, hamiltonian.filling

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from workloads.errors import Infeasible
 from workloads.sci.hamiltonian import Filling
-from workloads.sci.settings import Settings
+from workloads.sci.settings import TILES, Settings
 
 DAVIDSON_VECTORS = 12
 MAX_BATCH_COUPLINGS = 2**31 - 1  # positions within a batch are 32 bits wide
@@ -67,12 +67,16 @@ class Batches:
     @classmethod
     def fitting(cls, costs: Costs, kind: str, cap_bytes: int) -> "Batches":
         """The settings' own sizes and, for those left open, powers of two that fit a quarter of the cap."""
-        room, couplings = min(cap_bytes // 4, _ENOUGH_BYTES[kind]), max(1, costs.filling.excitations)
+
+        def sources(coupling_bytes: int) -> int:
+            each = max(1, costs.filling.excitations) * coupling_bytes
+            return power_of_two_within(min(cap_bytes // 4 // each, max(_ENOUGH_BYTES[kind] // each, TILES["cpu"])))
+
         inferred = min(cap_bytes // 4 // costs.inferred, _ENOUGH_INFERRED[kind])
         return cls(
-            costs.settings.generate_batch or power_of_two_within(room // (couplings * costs.sorted_coupling)),
+            costs.settings.generate_batch or sources(costs.sorted_coupling),
             costs.settings.infer_batch or power_of_two_within(inferred),
-            costs.settings.energy_batch or power_of_two_within(room // (couplings * costs.located_coupling)),
+            costs.settings.energy_batch or sources(costs.located_coupling),
         )
 
 

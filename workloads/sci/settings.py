@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
 from workloads.errors import BadInput, suggest
 
+TILES = {"cpu": 16, "gpu": 64}  # the defaults
 ALLOWED: Mapping[str, Parameter] = {
     "generate_batch": Integer(1, 2**30),
     "infer_batch": Integer(1, 2**30),
@@ -26,13 +27,13 @@ ALLOWED: Mapping[str, Parameter] = {
 
 @dataclass(frozen=True)
 class Settings:
-    # These change a round only by rounding. A batch size of None is chosen to fit the device.
+    # These change a round only by rounding. A size of None is chosen to fit the device.
     generate_batch: int | None = None  # source determinants
     infer_batch: int | None = None  # determinants through the selector
     energy_batch: int | None = None  # rows of the Hamiltonian
     prefetch: int = 2  # batches copied to a GPU ahead of their use; 0 overlaps nothing
     samples: int = 256  # that each rank offers for the choice of splitters
-    tile: int = 64  # on a GPU, table entries per step of a program; on a CPU, sources that share a table row
+    tile: int | None = None  # on a GPU, table entries per step of a program; on a CPU, sources that share a table row
 
     # These change the determinants that are found.
     selector: str = "network"
@@ -46,7 +47,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name, allowed in ALLOWED.items():
             value = getattr(self, name)
-            if value is None and name.endswith("_batch"):
+            if value is None and getattr(Settings, name) is None:
                 continue
             if value not in allowed:
                 raise BadInput(f"{name} = {value!r} is not allowed; {_cure(value, allowed)}")

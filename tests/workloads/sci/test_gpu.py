@@ -43,8 +43,8 @@ def on_gpu_engine(pipeline, device):
     return replace(pipeline, rank=rank, engine=engine)
 
 
-def check_kernels(device, sources, tiles, rows):
-    for (orbitals, active), tile in zip(WIDE.values(), itertools.cycle(tiles)):
+def check_kernels(device, names, sources, tiles, rows):
+    for (orbitals, active), tile in zip(map(WIDE.get, names), itertools.cycle(tiles)):
         hamiltonian = random_hamiltonian(orbitals, 2, 2, active=active)
         assert check_generation(gpu_engine(hamiltonian, device, tile=tile), hamiltonian, sources, active) > 100
     engine = gpu_engine(random_hamiltonian(2, 1, 1), device)
@@ -69,11 +69,15 @@ def interpret_a_round():
     assert found.rounds[-1].spilled_bytes > 0
 
 
-def interpret_everything():
-    check_kernels("cpu", 2, (16, 64), 300)
-    for orbitals, active in WIDE.values():
+def interpret_kernels(names):
+    check_kernels("cpu", names, 2, (16, 64), 300)
+    for orbitals, active in map(WIDE.get, names):
         hamiltonian = random_hamiltonian(orbitals, 3, 2, active=active)
         check_against_pyscf(gpu_engine(hamiltonian, "cpu"), hamiltonian, 1, active)
+
+
+def interpret_everything():
+    interpret_kernels(["bits 63 and 64 of 84"])  # its α orbitals 31 and 32 are active too
     interpret_a_round()
 
 
@@ -108,6 +112,11 @@ def compile_for(targets, tiles, orbitals):
 
 def test_interpreted_kernels_and_a_round_match_the_specification():
     in_new_process(interpret_everything, TRITON_INTERPRET="1")
+
+
+@pytest.mark.long
+def test_interpreted_kernels_across_every_boundary():
+    in_new_process(interpret_kernels, list(WIDE), TRITON_INTERPRET="1")
 
 
 def test_kernels_compile_for_nvidia_and_amd():
@@ -159,7 +168,7 @@ def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():
 
 @pytest.mark.gpu
 def test_a_gpu_matches_the_specification():
-    check_kernels("cuda:0", 40, (32, 512), 100_000)
+    check_kernels("cuda:0", WIDE, 40, (32, 512), 100_000)
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 """One round is the same whatever its batches, its memory, its ranks and their launcher."""
 
+import tracemalloc
 from dataclasses import replace
 from functools import cache
 
@@ -65,7 +66,7 @@ def coupled_by_the_rules(name):
 def test_batch_sizes_change_nothing(name, selector):
     rank, state = solo_rank("cpu"), state_of(name)
     expected = one_round(rank, name, state, {"selector": selector})
-    for batches in ((1, 97, 1), (7, 10**6, 33), (10**6, 256, 10**6)):
+    for batches in ((1, 211, 1), (7, 10**6, 33), (10**6, 256, 10**6)):
         settings = dict(zip(("generate_batch", "infer_batch", "energy_batch"), batches, strict=True))
         check_same_round(one_round(rank, name, state, {"selector": selector, "tile": 8, **settings}), expected)
 
@@ -77,6 +78,24 @@ def test_spilling_changes_nothing(name):
     found = one_round(rank, name, state, settings | {"cap_bytes": resident + 400_000, "infer_batch": 64})
     check_same_round(found, one_round(rank, name, state, settings))
     assert found[0].rounds[-1].spilled_bytes > 400_000
+
+
+def test_a_round_allocates_no_more_than_its_cap():
+    """NumPy reports its arrays to tracemalloc."""
+    hamiltonian, cap_bytes, found = random_hamiltonian(16, 3, 3, strength=0.01), 8_000_000, []
+    whole = dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
+    pipelines = [
+        cpu_pipeline(hamiltonian, selector="perturbative", **more) for more in (whole, {"cap_bytes": cap_bytes})
+    ]
+    state, _ = pipelines[0].round(pipelines[0].begin(aufbau(hamiltonian)), 1000)
+    for pipeline in pipelines:
+        tracemalloc.start()
+        energy = pipeline.round(state, 1000)[0].current.energy
+        found.append((energy, tracemalloc.get_traced_memory()[1] + pipeline.engine.resident_bytes))
+        tracemalloc.stop()
+    (expected, unstreamed_bytes), (energy, peak_bytes) = found
+    assert peak_bytes <= cap_bytes <= unstreamed_bytes / 4
+    assert energy == pytest.approx(expected, abs=1e-10)
 
 
 def test_the_audit_tells_rounding_from_a_wrong_round():
@@ -99,34 +118,43 @@ def test_the_audit_tells_rounding_from_a_wrong_round():
     assert "distinct" in str(outcome.difference(recording(unique=1)))
 
 
-@pytest.fixture(scope="module", params=["local", "mpi"])
+@pytest.fixture(
+    scope="module",
+    params=[("local", 2), *(pytest.param((name, 4), marks=pytest.mark.long) for name in ("local", "mpi"))],
+    ids=str,
+)
 def team(request):
     for name in SYSTEMS:  # so that the workers find the kernels compiled
         state_of(name)
-    launcher = Launcher(request.param, "cpu")
-    with launcher.team(launcher.take(4)) as team:
+    launcher = Launcher(request.param[0], "cpu")
+    with launcher.team(launcher.take(request.param[1])) as team:
         yield team
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 @pytest.mark.parametrize("name", SYSTEMS)
-def test_ranks_share_the_unique_set_evenly(team, name, ranks):
+def test_ranks_share_the_unique_set_evenly(team, name):
     source, expected = coupled_by_the_rules(name)
-    shares = team.run(own_share, name, source, {"generate_batch": 2}, ranks=ranks)
-    determinants, sums = map(np.concatenate, zip(*shares, strict=True))
-    found = dict(zip(tuples(system(name).filling, determinants), sums, strict=True))
-    assert len(determinants) == len(expected)
-    assert found == pytest.approx(expected, abs=1e-12)
-    assert max(len(share[0]) for share in shares) < 1.2 * len(expected) / ranks
+    for ranks in range(1, len(team.devices) + 1):
+        shares = team.run(own_share, name, source, {"generate_batch": 2}, ranks=ranks)
+        determinants, sums = map(np.concatenate, zip(*shares, strict=True))
+        found = dict(zip(tuples(system(name).filling, determinants), sums, strict=True))
+        assert len(determinants) == len(expected)
+        assert found == pytest.approx(expected, abs=1e-12)
+        assert max(len(share[0]) for share in shares) < 1.2 * len(expected) / ranks
 
 
-@pytest.mark.parametrize(("ranks", "name"), [(2, "one word"), (3, "two words"), (4, "one word")])
-@pytest.mark.parametrize("selector", ["network", "perturbative"])
-def test_ranks_find_the_round_and_the_gradients_of_one(team, ranks, name, selector):
-    arguments = name, state_of(name), {"selector": selector}
+@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize(
+    "settings",
+    [{"selector": "network"}, {"selector": "perturbative", "cap_bytes": 3_000_000}],
+    ids=["network", "capped"],
+)
+def test_ranks_find_the_round_and_the_gradients_of_one(team, name, settings):
+    arguments = name, state_of(name), settings
     expected = one_round(solo_rank("cpu"), *arguments)
-    for found in team.run(one_round, *arguments, ranks=ranks):
-        check_same_round(found, expected)
+    for ranks in range(2, len(team.devices) + 1):
+        for found in team.run(one_round, *arguments, ranks=ranks):
+            check_same_round(found, expected)
 
 
 def first_rounds(rank, selector):
@@ -137,7 +165,8 @@ def first_rounds(rank, selector):
 
 @pytest.mark.parametrize("selector", ["network", "perturbative"])
 def test_ranks_may_outnumber_the_determinants(team, selector):
-    assert team.run(first_rounds, selector) == pytest.approx([first_rounds(solo_rank("cpu"), selector)] * 4)
+    for energy in team.run(first_rounds, selector):
+        assert energy == pytest.approx(first_rounds(solo_rank("cpu"), selector))
 
 
 def test_a_batch_that_does_not_fit_costs_no_worker(team):
@@ -147,6 +176,7 @@ def test_a_batch_that_does_not_fit_costs_no_worker(team):
     assert team.running
 
 
+@pytest.mark.long
 def test_the_library_solves_on_several_devices(tmp_path):
     hamiltonian = random_hamiltonian(7, 2, 2)
     alone = solve_here(hamiltonian, 200, second_order=True)

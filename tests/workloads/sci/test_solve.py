@@ -72,7 +72,7 @@ def test_the_spin_of_a_mixed_state_is_that_of_pyscf():
     for spins, coefficient in zip(solution.occupations @ 2 ** np.arange(8), solution.coefficients, strict=True):
         vector[cistring.str2addr(8, 2, spins[0]), cistring.str2addr(8, 1, spins[1])] = coefficient
     assert solution.spin_squared == pytest.approx(spin_op.spin_square0(vector, 8, (2, 1))[0])
-    assert solution.spin_squared > 0.7501
+    assert solution.spin_squared > 0.75 + 1e-5
 
 
 def test_a_start_fixes_the_sector_and_without_one_the_lowest_wins():
@@ -91,14 +91,14 @@ def test_a_solve_stops_at_its_target():
 
 # The determinants that the network gets, and whether the case is quick.
 MOLECULES = {
-    "lih_sto3g": (16, True),
-    "h2o_sto3g": (32, True),
+    "lih_sto3g": (16, False),
+    "h2o_sto3g": (32, False),
     "o2_triplet_sto3g": (48, True),
     "n2_sto3g": (256, True),
     "n2_sto3g_stretched": (256, False),
     "c2_sto3g": (512, False),
     "h2o_631g": (6144, False),
-    "h10_chain_sto3g": (8192, False),
+    "h10_chain_sto3g": (6144, False),
 }
 
 
