@@ -25,6 +25,7 @@ from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.paths import slicing
 from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.planning.calibration import calibrate
+from workloads.tensor_network.problem import PATH_SECONDS
 from workloads.tensor_network.settings import CHOICES, Settings
 
 SLOW = ("circuit_n53_m10", "circuit_q24", "grcs_cz_7x7")
@@ -42,9 +43,10 @@ GPU_NETWORKS = {
     "Ising, 5 × 5, 6 steps": {"generator": "ising", "rows": 5, "columns": 5, "steps": 6},
 }
 CAPPED = {
-    "Sycamore-like, 5 × 5, 12 cycles": 32 * 10**6,
-    "Ising, 5 × 4, 6 steps": 32 * 10**6,
-    "vertex covers, 180 variables": 32 * 10**6,
+    "Sycamore-like, 4 × 5, 20 cycles": ({"generator": "sycamore", "rows": 4, "columns": 5, "cycles": 20}, 16_000_000),
+    "Ising, 5 × 4, 8 steps": ({"generator": "ising", "rows": 5, "columns": 4, "steps": 8}, 16_000_000),
+    "surface code, distance 5, 3 rounds": (NETWORKS["surface code, distance 5, 3 rounds"], 16_000_000),
+    "vertex covers, 180 variables": (NETWORKS["vertex covers, 180 variables"], 16_000_000),
 }
 
 
@@ -227,11 +229,11 @@ def capped(options):
     """Four ranks under a memory cap, beside cotengra's best slicing at that cap"""
     rows, launcher = [], Launcher("local", "cpu")
     with launcher.team(launcher.take(4)) as team:
-        for name, cap in list(CAPPED.items())[: 1 if options.quick else None]:
-            network = tn.network(**NETWORKS[name])
+        for name, (problem, cap) in list(CAPPED.items())[: 1 if options.quick else None]:
+            network = tn.network(**problem)
             element_bytes, flops_each = (16, 8) if network.is_complex else (8, 2)
-            peer = best_slicing(searched_tree(network), cap // element_bytes, 1).contraction_cost() * flops_each
-            for plan, sample in team.run(measure_capped, NETWORKS[name] | {"device_memory": cap})[0].items():
+            peer = best_slicing(network, cap // element_bytes, PATH_SECONDS, True).contraction_cost() * flops_each
+            for plan, sample in team.run(measure_capped, problem | {"device_memory": cap})[0].items():
                 found, planned = sample.metrics, sample.details["plan"][-1]
                 rows.append(
                     {"network": name, "plan": plan, "slices": found["slices"], "flops": float(found["flops"])}
@@ -246,8 +248,8 @@ def capped(options):
 def projection(options):
     """Sycamore m20 on H100s: a projection from assumed rates, not a measurement"""
     network = tn.network(options.data / "tn" / "qsim" / "circuit_n53_m20_s0_e0_pABCDCDAB.qsim")
-    memory, path_seconds = 72 * 10**9, 2.0 if options.quick else 30.0
-    peer = best_slicing(searched_tree(network, path_seconds), memory // 8, 1)
+    memory, path_seconds = 72 * 10**9, 2.0 if options.quick else PATH_SECONDS
+    peer = best_slicing(network, memory // 8, path_seconds, False)
     given = {"machine": tn.H100, "device_memory": memory, "precision": "single", "path_seconds": path_seconds}
     rows = []
     for devices in (8, 1024):

@@ -1,5 +1,6 @@
 """cotengra, on our networks and our paths."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,19 +9,24 @@ import cotengra
 import numpy as np
 
 from workloads.tensor_network.network import Network
-from workloads.tensor_network.paths.search import find_tree
-from workloads.tensor_network.paths.tree import factor
+from workloads.tensor_network.paths.search import find_trees
+from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.tree import Tree, factor
 from workloads.tensor_network.problem import PATH_SECONDS
 
 
 def searched_tree(network: Network, seconds: float = PATH_SECONDS) -> cotengra.ContractionTree:
-    """Our path, as a cotengra tree."""
+    """Our cheapest path, as a cotengra tree."""
+    return _converted(find_trees(factor(network).graph, seconds)[0], network)
+
+
+def _converted(tree: Tree, network: Network) -> cotengra.ContractionTree:
     letters = {index: cotengra.get_symbol(number) for number, index in enumerate(network.size_dict)}
     return cotengra.ContractionTree.from_path(
         [[letters[index] for index in term] for term in network.inputs],
         [letters[index] for index in network.output],
         {letters[index]: size for index, size in network.size_dict.items()},
-        ssa_path=find_tree(factor(network).graph, seconds).pairs,
+        ssa_path=tree.pairs,
     )
 
 
@@ -35,25 +41,21 @@ def contraction(tree: cotengra.ContractionTree, network: Network, dtype: np.dtyp
     return lambda: tree.contract(tensors).cpu().numpy()
 
 
-def best_slicing(tree: cotengra.ContractionTree, elements: int, seeds: int) -> cotengra.ContractionTree:
-    """The cheapest of cotengra's ways to slice until the tensors alive at once have at most `elements`.
+def best_slicing(network: Network, elements: int, seconds: float, thorough: bool) -> cotengra.ContractionTree:
+    """cotengra's cheapest slicing with reconfiguration, until the tensors alive at once have at most `elements`.
 
-    It is charged nothing for its copies and its allocator, and is given the order of steps that keeps least alive.
+    It starts from whichever of our trees we slice best, and if `thorough` from our cheapest too, with and without
+    reslicing. It is charged nothing for its copies, and is given the order of steps that keeps least alive.
     """
-    methods = [
-        lambda start, size, seed: start.slice_and_reconfigure(size),
-        lambda start, size, seed: start.slice_and_reconfigure(size, reslice=True),
-        lambda start, size, seed: start.simulated_anneal(
-            tstart=0.5, tsteps=20, numiter=20, target_size=size, seed=seed
-        ).slice_and_reconfigure(size),
-    ]
-    fitting = []
-    for method, seed in [(method, seed) for method in methods for seed in range(seeds)]:
-        sliced, size = tree, 2 ** int(math.log2(elements))
-        while _least_peak(sliced) > elements:
-            sliced, size = method(sliced, size, seed), size // 2
-        fitting.append(sliced)
-    return min(fitting, key=lambda sliced: sliced.contraction_cost())
+    ladder, width = Ladder(find_trees(factor(network).graph, seconds)), int(math.log2(elements))
+    costs = [tree.log2_cost for tree in ladder.descents(min(width, ladder.whole.largest.bit_length()) - 1)]
+    best, fitting = costs.index(min(costs)), []
+    for start, reslice in itertools.product({best, 0}, (False, True)) if thorough else [(best, False)]:
+        tree, size = _converted(ladder.starts[start], network).subtree_reconfigure(), 2**width
+        while _least_peak(tree) > elements:
+            tree, size = tree.slice_and_reconfigure(size, reslice=reslice), size // 2
+        fitting.append(tree)
+    return min(fitting, key=lambda tree: tree.contraction_cost())
 
 
 def _least_peak(tree: cotengra.ContractionTree) -> int:

@@ -51,7 +51,7 @@ class Referee:
             return known
         job, settings = self._job, Settings(devices=rank.size)
         if slices is not None:
-            job = replace(job, ladder=Ladder(plan.tree, keep_order=True))
+            job = replace(job, ladder=Ladder([plan.tree], keep_order=True))
         double = on_first_rank(rank, lambda: job.plan(settings, self._memory_bytes))
         if slices is not None:
             # Doubles may need more sliced modes. These come last, so each slice becomes a run of finer ones.

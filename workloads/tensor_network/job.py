@@ -9,9 +9,10 @@ from runners.meters import free_memory_bytes
 from runners.rank import Rank
 from workloads.errors import BadInput, Infeasible
 from workloads.tensor_network.network import Network
-from workloads.tensor_network.paths.search import find_tree
+from workloads.tensor_network.paths.cache import as_json, from_json
+from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import Ladder
-from workloads.tensor_network.paths.tree import Factored, Tree, factor
+from workloads.tensor_network.paths.tree import Factored, factor
 from workloads.tensor_network.paths.tree_file import GivenTree
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan
@@ -33,22 +34,21 @@ class Job:
     @classmethod
     def search(cls, network: Network, given: GivenTree | None, path_seconds: float, machine: Machine) -> Self:
         factored = _factored(network, given)
-        tree = given.over(factored) if given else find_tree(factored.graph, path_seconds)
-        return cls(factored, Ladder(tree, keep_order=given is not None), machine)
+        trees = [given.over(factored)] if given else find_trees(factored.graph, path_seconds)
+        return cls(factored, Ladder(trees, keep_order=given is not None), machine)
 
     def saved(self) -> bytes:
         """What a search and a calibration would not give again."""
-        tree = self.ladder.trees[0]
-        content = {"pairs": tree.pairs, "sliced": tree.sliced, "machine": asdict(self.machine)}
-        return json.dumps({"graph": tree.graph.fingerprint, **content}).encode()
+        content = {"trees": as_json(self.ladder.starts), "machine": asdict(self.machine)}
+        return json.dumps({"graph": self.network.graph.fingerprint, **content}).encode()
 
     @classmethod
     def restore(cls, network: Network, given: GivenTree | None, saved: bytes) -> Self:
         content, factored = json.loads(saved), _factored(network, given)
         if content["graph"] != factored.graph.fingerprint:
             raise BadInput("the study's path is for another network than the problem gives now; run it with --fresh")
-        tree = Tree(factored.graph, tuple(map(tuple, content["pairs"])), tuple(content["sliced"]))
-        return cls(factored, Ladder(tree, keep_order=given is not None), Machine(**content["machine"]))
+        trees = from_json(content["trees"], factored.graph)
+        return cls(factored, Ladder(trees, keep_order=given is not None), Machine(**content["machine"]))
 
     def plan(self, settings: Settings, memory_bytes: int) -> Plan:
         return make_plan(self.ladder, self.network.is_complex, settings, self.machine, memory_bytes)

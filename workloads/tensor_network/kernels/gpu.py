@@ -111,7 +111,9 @@ class GpuKernels:
         depth = k * cdiv(reals[2], k * max(min(BUSY_PROGRAMS // tiles, reals[2] // PART_DEPTH), 1))
         parts = cdiv(reals[2], depth)
         shape = {"TILE_M": m, "TILE_N": n, "TILE_K": k, "DOT": self._dot, "IN_PARTS": parts > 1}
-        product = Launch(gemm, tiles * parts, gathering | shape | {"parts": parts, "part_depth": depth}, settings.gpu_warps)
+        product = Launch(
+            gemm, tiles * parts, gathering | shape | {"parts": parts, "part_depth": depth}, settings.gpu_warps
+        )
         if parts == 1:
             yield product
             return

@@ -65,21 +65,23 @@ class WorkingTree:
         return float(self.results[self.steps].max()) - 1e-9
 
     def anneal(self, sweeps: int, heat: float, seed: int, width: float = math.inf) -> None:
-        """Cools from `heat`, evenly in 1/heat, and ends by reconfiguring the costliest steps."""
-        moves.anneal(*self._arrays, float(width), 1 / np.linspace(1 / heat, 20, sweeps), seed)
+        """Cools from `heat`, and ends by reconfiguring the costliest steps."""
+        warm = sweeps * 7 // 8  # the tree takes its shape here, and only settles afterwards
+        heats = 1 / np.concatenate([np.linspace(1 / heat, 12, warm), np.linspace(12, 30, sweeps - warm)])
+        moves.anneal(*self._arrays, float(width), heats, seed)
         costliest = self.steps.start + np.argsort(-self._log2_costs, kind="stable")[: sweeps // 8]
         moves.reconfigure(*self._arrays, float(width), costliest)
 
-    def slice_to(self, width: float, barred: int = -1) -> None:
-        """Slices until no result is wider than `width`, and then takes back what is not needed."""
-        self.slice_more(width, barred)
-        for bit in self.sliced[::-1]:
+    def slice_to(self, width: float, barred: int = -1, fixed: int = 0) -> None:
+        """Slices until no result is wider than `width`, then takes back needless modes after the first `fixed`."""
+        self._slice_more(width, barred)
+        for bit in self.sliced[fixed:][::-1]:
             before = self.sliced
             self.set_sliced([other for other in before if other != bit])
             if self.width > width:
                 self.set_sliced(before)
 
-    def slice_more(self, width: float, barred: int = -1) -> None:
+    def _slice_more(self, width: float, barred: int = -1) -> None:
         """Each time takes the mode that repeats the least work for the excess that it removes."""
         while self.width > width:
             costs = np.exp2(self._log2_costs - self._log2_costs.max())

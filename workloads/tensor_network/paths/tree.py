@@ -35,7 +35,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class Tree:
-    """Tensors are numbered: the graph's, then the result of each pair. A slice fixes the value of the `sliced` modes."""
+    """Tensors are numbered: the graph's, then the result of each pair. A slice fixes the `sliced` modes."""
 
     graph: Graph
     pairs: Pairs

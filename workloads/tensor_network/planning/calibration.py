@@ -22,6 +22,7 @@ _THIN = {"cpu": (18, 2, 2), "gpu": (22, 2, 2)}
 _MESSAGE_BYTES = {"cpu": 2**22, "gpu": 2**27}
 _REPEATS = 3
 _TINY_STEPS = 50
+_WARMING_ELEMENTS = 2**14
 
 
 def calibrate(rank: Rank) -> Machine:
@@ -44,7 +45,13 @@ def warm_up(rank: Rank) -> None:
     for precision in ("single", "double"):
         _product_seconds(rank, precision, (9, 7, 7))
     if rank.size > 1:
+        import torch
+
         _links(rank, rank.gather(rank.device.host))
+        counts = [_WARMING_ELEMENTS] * rank.size
+        for dtype in (torch.complex64, torch.complex128):
+            whole = rank.collectives.all_reduce(torch.zeros(sum(counts), dtype=dtype, device=rank.torch_device))
+            rank.collectives.all_gather(rank.collectives.reduce_scatter(whole, counts), counts)
 
 
 def _product_seconds(rank: Rank, precision: str, shape: tuple[int, int, int], repeats: int = 1) -> float:

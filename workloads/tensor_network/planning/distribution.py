@@ -82,6 +82,13 @@ class StepModel:
                 pieces *= self.graph.sizes[mode]
         return tuple(chunk)
 
+    def staged(self, result: int, choice: Choice) -> int:
+        """The elements that a sum over devices allocates beside the arena. NCCL needs none for equal shares."""
+        elements, rows = self.tree.elements[result], self.graph.size(choice.result)
+        if not choice.finish or (self.machine.kind == "gpu" and (rows == 1 or rows % self.group_size == 0)):
+            return 0
+        return elements // rows * self.rows(choice.result) * (self.group_size - 2) if choice.result else elements
+
     def estimate(self, result: int, choice: Choice) -> Estimate:
         tree, size, machine, devices = self.tree, self.graph.size, self.machine, self.group_size
         operands, split, others = self.operands(result), choice.split, (self.group_size - 1) / self.group_size
@@ -104,6 +111,7 @@ class StepModel:
         if choice.finish:
             blocking += tree.elements[result] * others * (1 if choice.result else 2)
             held += tree.elements[result] * self._share(choice.result) * bool(choice.result)
+            held += self.staged(result, choice)
         flops = (8 if self.is_complex else 2) * size(tree.legs[operands[0]] | tree.legs[operands[1]]) * share
         precision, pieces = self.settings.precision, rows * chunks
         compute = machine.compute_seconds(precision, flops, touched * self.element_bytes, pieces)
@@ -146,7 +154,7 @@ def distribute(model: StepModel) -> dict[int, Choice]:
                 estimate = model.estimate(result, choice)
                 seconds = best[left][first][0] + best[right][second][0]
                 seconds += estimate.compute_seconds + estimate.communication_seconds
-                if (fullness := estimate.elements * model.element_bytes / model.memory_bytes) > 0.95:
+                if (fullness := estimate.elements * model.element_bytes / model.memory_bytes) > 0.9:
                     seconds += _OVERFULL_SECONDS * fullness
                 if held not in options or seconds < options[held][0]:
                     options[held] = (seconds, choice)

@@ -132,9 +132,10 @@ class Plan:
         rows = self.rows()
         cells = [list(rows[0]), *([v if isinstance(v, str) else f"{v:.3g}" for v in row.values()] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        groups = f"{self.groups:,} group(s) of {self.group_size:,} × {self.machine.name}"
         return "\n".join(
             [
-                f"{self.tree.slices:,} slice(s) on {self.groups:,} group(s) of {self.group_size:,} × {self.machine.name}",
+                f"{self.tree.slices:,} slice(s) on {groups}",
                 *("  ".join(map(str.rjust, line, widths)) for line in cells),
                 f"predicted: {self.seconds:.3g} s, and a peak of {self.peak_memory_bytes:,} bytes on each device",
             ]

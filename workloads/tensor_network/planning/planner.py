@@ -1,11 +1,12 @@
 """From a path, devices and their memory to the plan that is predicted to be fastest."""
 
+import math
 from collections.abc import Iterator
 
 from workloads.errors import Infeasible
 from workloads.tensor_network.kernels.tiling import workspace_bytes
 from workloads.tensor_network.paths.slicing import Ladder
-from workloads.tensor_network.paths.tree import Modes, Tree
+from workloads.tensor_network.paths.tree import Modes
 from workloads.tensor_network.planning.arena import execution_order, place
 from workloads.tensor_network.planning.distribution import Choice, StepModel, distribute
 from workloads.tensor_network.planning.layout import arrange
@@ -15,20 +16,20 @@ from workloads.tensor_network.planning.shards import Exchange, strides_of
 from workloads.tensor_network.settings import Settings
 
 MAX_SLICES = 2**40
-_WIDEST_TREE = 2**120  # elements; no memory and no MAX_SLICES bring a wider one within reach
+_FULLEST = 0.97  # of the memory; the rest is for the error of the prediction
+_NEGLIGIBLE = 1024  # where so many of the largest result would fit, narrower ones do not help
 _SLICES_PER_GROUP = 4  # more of them even out the groups' shares no further
 _KEPT_SHARE = 1024  # a result that is the same in all slices is kept if the largest is this many times its size
 
 
 def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Machine, memory_bytes: int) -> Plan:
     """Raises Infeasible, with the memory needed, where nothing fits."""
-    whole, element_bytes = ladder.trees[0], settings.element_bytes(is_complex)
+    whole, element_bytes = ladder.whole, settings.element_bytes(is_complex)
     inputs_bytes = element_bytes * sum(map(whole.graph.size, whole.graph.inputs))
     refusal = f"the network does not fit in device_memory = {memory_bytes:,} bytes on {settings.devices} device(s)"
-    if whole.largest > _WIDEST_TREE:
-        raise Infeasible(
-            f"{refusal}: its largest tensor needs 2^{(whole.largest * element_bytes).bit_length() - 1} bytes"
-        )
+    if whole.largest * element_bytes > MAX_SLICES * memory_bytes * max(settings.group_sizes):
+        power = (whole.largest * element_bytes).bit_length() - 1
+        raise Infeasible(f"{refusal}: its largest tensor needs 2^{power} bytes, too many for {MAX_SLICES:.2g} slices")
     unsliced = f"its largest tensor, unsliced, needs {whole.largest * element_bytes:,}"
     if inputs_bytes >= memory_bytes:
         raise Infeasible(f"{refusal}: its inputs alone need {inputs_bytes:,} bytes on each, and {unsliced}")
@@ -37,10 +38,11 @@ def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Mac
         for group_size in settings.group_sizes
         for plan in _plans(ladder, is_complex, group_size, settings, machine, memory_bytes)
     ]
-    if fitting := [plan for plan in plans if plan.peak_memory_bytes <= memory_bytes]:
+    if fitting := [plan for plan in plans if _fits(plan, memory_bytes)]:
         return min(fitting, key=lambda plan: plan.seconds)
     least = min(plans, key=lambda plan: plan.peak_memory_bytes)
-    needs = f"it needs {least.peak_memory_bytes:,} bytes on each even in {least.tree.slices:,} slices"
+    needs = f"it needs {math.ceil(least.peak_memory_bytes / _FULLEST):,} bytes on each in {least.tree.slices:,} slices"
+    needs += f" (the limit is {MAX_SLICES:,})" if least.tree.slices > MAX_SLICES else ""
     raise Infeasible(f"{refusal}: {needs}, and {unsliced}")
 
 
@@ -48,24 +50,20 @@ def _plans(
     ladder: Ladder, is_complex: bool, group_size: int, settings: Settings, machine: Machine, memory_bytes: int
 ) -> Iterator[Plan]:
     """Down the ladder until a plan fits and every group has work. At least one, which may not fit."""
+    fastest, room = math.inf, memory_bytes // settings.element_bytes(is_complex)
+    for tree in ladder.within(room * group_size):
+        yield (plan := plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes)))
+        if _fits(plan, memory_bytes):
+            busy = tree.slices % plan.groups == 0 or tree.slices >= _SLICES_PER_GROUP * plan.groups
+            if busy or plan.seconds > 1.5 * fastest:
+                return
+            fastest = min(fastest, plan.seconds)
+        elif tree.slices > MAX_SLICES or tree.largest * _NEGLIGIBLE < room:
+            return
 
-    def build(tree: Tree) -> Plan:
-        return plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes))
 
-    fastest = float("inf")
-    last = ladder.trees[0]
-    for tree in ladder:
-        if tree.slices > MAX_SLICES:
-            break
-        last = tree
-        if tree.largest * settings.element_bytes(is_complex) <= memory_bytes * group_size:
-            yield (plan := build(tree))
-            if plan.peak_memory_bytes <= memory_bytes:
-                busy = tree.slices % plan.groups == 0 or tree.slices >= _SLICES_PER_GROUP * plan.groups
-                if busy or plan.seconds > 1.5 * fastest:
-                    return
-                fastest = min(fastest, plan.seconds)
-    yield build(last)
+def _fits(plan: Plan, memory_bytes: int) -> bool:
+    return plan.peak_memory_bytes <= _FULLEST * memory_bytes and plan.tree.slices <= MAX_SLICES
 
 
 def plan_tree(model: StepModel) -> Plan:
@@ -94,6 +92,7 @@ def plan_tree(model: StepModel) -> Plan:
     workspace = workspace_bytes(
         products, model.machine.kind, model.element_bytes // width, width, settings.cpu_tile_bytes
     )
+    workspace += model.element_bytes * max(model.staged(step.result, step.choice) for step in steps)
     return Plan(
         tree=tree,
         settings=settings,

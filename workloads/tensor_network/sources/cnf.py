@@ -76,7 +76,7 @@ def counting_network(formula: Formula) -> Network:
         if any(-literal in distinct for literal in literals):
             continue
         used.update(map(abs, literals))
-        for start in range(0, len(literals) - 3):
+        for start in range(len(literals) - 3):
             # The link stands for (first or second), and takes their place in the clause.
             first, second, link = literals[start], literals[start + 1], next(links)
             either = _satisfied([first, second])

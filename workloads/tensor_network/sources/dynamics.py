@@ -13,7 +13,7 @@ from workloads.tensor_network.sources.qsim import GATES
 def ising_network(
     rows: int, columns: int, steps: int, coupling_angle: float, field_angle: float, observable: str | None
 ) -> Network:
-    """⟨0|U† O U|0⟩, where a step of U is exp(i field_angle X) on every site, then exp(i coupling_angle ZZ) on every bond.
+    """⟨0|U† O U|0⟩, where a step of U is exp(i field_angle X) on each site, then exp(i coupling_angle ZZ) on each bond.
 
     Gates outside the observable's light cone cancel, and are left out.
     """

@@ -96,10 +96,10 @@ def _expand(operation: Any, qubits: tuple[int, ...], position: int, depth: int) 
         raise _Refused(f"gates are defined more than {_MAX_NESTING} deep", position)
     if not all(cmath.isfinite(float(angle)) for angle in operation.params):
         raise _Refused(f"{operation.name} has an angle that is not finite", position)
-    if operation.base_class.__module__.startswith("qiskit.circuit.library") and len(qubits) <= _WIDEST_MATRIX:
-        if hasattr(operation, "__array__"):
-            yield Gate(qubits[::-1], operation.to_matrix())  # Qiskit's first qubit is the least significant
-            return
+    built_in = operation.base_class.__module__.startswith("qiskit.circuit.library")
+    if built_in and len(qubits) <= _WIDEST_MATRIX and hasattr(operation, "__array__"):
+        yield Gate(qubits[::-1], operation.to_matrix())  # Qiskit's first qubit is the least significant
+        return
     try:
         body = operation.definition
     except (ArithmeticError, ValueError) as error:
