@@ -25,12 +25,12 @@ CAP = 2_000_000
 
 @pytest.fixture(scope="module")
 def circuit():
-    return network(generator="sycamore", rows=4, columns=5, cycles=12)
+    return network(generator="sycamore", rows=3, columns=6, cycles=24)
 
 
 @pytest.fixture(scope="module")
 def job(circuit):
-    return Job.search(circuit, None, 0.5, MACHINE)
+    return Job.search(circuit, None, 0.0, MACHINE)  # one attempt, so no clock decides the path
 
 
 def as_cotengra(tree):
@@ -55,7 +55,7 @@ def test_the_path_beats_cotengras_greedy_one(job):
 
 def test_a_path_is_cached_by_content_and_searched_again_only_for_longer(circuit, empty_cache, monkeypatch):
     first = search.find_trees(factor(circuit).graph, 0.01)
-    other_bits = network(generator="sycamore", rows=4, columns=5, cycles=12, bitstring="01" * 10)
+    other_bits = network(generator="sycamore", rows=3, columns=6, cycles=24, bitstring="01" * 9)
     with monkeypatch.context() as patch:
         patch.delattr(search, "_search")
         assert search.find_trees(factor(other_bits).graph, 0.01) == first
