@@ -6,9 +6,10 @@ inner loops are unsigned, which spares Numba's test for negative ones.
 
 from typing import Any
 
+import numba
 import numpy as np
-from numba import njit, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import njit
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 from workloads.sci.determinants import GOLDEN
@@ -17,12 +18,15 @@ from workloads.sci.tables import Tables
 Words = tuple[int, ...]
 _ONE = np.uint64(1)
 _ALL = np.uint64(2**64 - 1)
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Numba's own annotations describe these as Python sees them, not as compiled code does.
+uint64: Any = numba.uint64
+trailing_zeros: Any = numbers.trailing_zeros
+_kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
 
 
-@intrinsic
-def _popcount(context: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+_popcount: Any = intrinsic(
+    lambda context, word: (word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0]))
+)
 
 
 @_kernel
@@ -179,7 +183,7 @@ def distribute(
 
 
 @_kernel
-def insert(words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray) -> int:
+def insert(words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray) -> Any:
     """An insertion sort of almost sorted keys that sums the values of equal ones. Gives the number of rows written."""
     size = uint64(0)
     for row in range(len(keys)):
@@ -189,7 +193,7 @@ def insert(words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndar
             for w in range(len(words)):
                 if order == 0:
                     new, old = keys[row, w], out_keys[at - _ONE, w]
-                    order = np.int64(new > old) - np.int64(new < old)
+                    order = int(new > old) - int(new < old)
             if order >= 0:
                 break
             at -= _ONE

@@ -87,7 +87,7 @@ class _Body:
         rows = self._rows()
         values, indices = rows["value"], rows["orbitals"]
         self._refuse(~np.isfinite(values), "the value is not finite; write the file again")
-        self._refuse((indices > orbitals).any(axis=1), f"an index is above NORB = {orbitals}; check the header")
+        self._refuse(indices.max(axis=1) > orbitals, f"an index is above NORB = {orbitals}; check the header")
         pattern = (indices > 0) @ np.array([8, 4, 2, 1])
         two, one, orbital_energy, core = (pattern == code for code in (0b1111, 0b1100, 0b1000, 0))
         known = (two | one | orbital_energy | core) & (indices >= 0).all(axis=1)

@@ -77,9 +77,15 @@ class Hamiltonian:
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.filling, float(self.core))).encode())
-        digest.update(np.ascontiguousarray(self.one_body))
-        digest.update(np.ascontiguousarray(self.two_body))
+        digest.update(np.ascontiguousarray(self.one_body).data)
+        digest.update(np.ascontiguousarray(self.two_body).data)
         return digest.hexdigest()
+
+    @property
+    def sketch(self) -> float:
+        """A weighted sum of all integrals. Unlike the fingerprint, it survives another machine's rounding."""
+        one, two = (np.sin(np.arange(1, 1 + len(matrix)) ** 2) for matrix in (self.one_body, self.two_body))
+        return float(self.core + one @ self.one_body @ one + two @ self.two_body @ two)
 
     @cached_property
     def diagonal_form(self) -> tuple[np.ndarray, np.ndarray]:

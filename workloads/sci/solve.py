@@ -110,4 +110,5 @@ def _checkpoint(pipeline: Pipeline, goal: Goal) -> Checkpoint | None:
         return None
     settings, hamiltonian = pipeline.settings, pipeline.hamiltonian
     start = goal.start and spell(parse(goal.start, hamiltonian.filling))
-    return Checkpoint(Path(goal.checkpoint), f"{hamiltonian.fingerprint} {settings.selector} {settings.width} {start}")
+    identity = f"{hamiltonian.filling} {settings.selector} {settings.width} {start}"
+    return Checkpoint(Path(goal.checkpoint), identity, hamiltonian.sketch)

@@ -14,6 +14,7 @@ from workloads.sci.determinants import Wavefunction
 from workloads.user_input import reading
 
 _FORMAT = 1
+_ROUNDING = 1e-7  # Hartree
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ class State:
     network: np.ndarray | int  # as saved, or the seed of one that is yet to be made
     rounds: tuple[Round, ...] = ()
 
-    def to_bytes(self, identity: str = "") -> bytes:
+    def to_bytes(self, identity: str = "", sketch: float = 0.0) -> bytes:
         file = io.BytesIO()
-        plain = {"format": _FORMAT, "identity": identity, "screening": self.screening}
+        plain = {"format": _FORMAT, "identity": identity, "sketch": sketch, "screening": self.screening}
         plain["rounds"] = [asdict(one) for one in self.rounds]
         arrays = {
             f"{name}_{key}": value for name in ("current", "best") for key, value in vars(getattr(self, name)).items()
@@ -59,10 +60,10 @@ class State:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes, identity: str = "") -> "State":
+    def from_bytes(cls, data: bytes, identity: str = "", sketch: float = 0.0) -> "State":
         saved = np.load(io.BytesIO(data))
         plain = json.loads(saved["plain"].item())
-        if (plain["format"], plain["identity"]) != (_FORMAT, identity):
+        if (plain["format"], plain["identity"]) != (_FORMAT, identity) or abs(plain["sketch"] - sketch) > _ROUNDING:
             raise BadInput("was written for other integrals, or another selector, width, start or release")
         current, best = (
             Wavefunction(saved[f"{name}_determinants"], saved[f"{name}_coefficients"], saved[f"{name}_energy"].item())
@@ -79,6 +80,7 @@ class Checkpoint:
 
     path: Path
     identity: str  # what must not change between the run that wrote it and the one that resumes
+    sketch: float  # of the integrals
 
     def read(self) -> State | None:
         if not self.path.exists():
@@ -86,7 +88,7 @@ class Checkpoint:
         with reading(self.path, 2**40):
             data = self.path.read_bytes()
         try:
-            return State.from_bytes(data, self.identity)
+            return State.from_bytes(data, self.identity, self.sketch)
         except BadInput as error:
             raise BadInput(f"the checkpoint {self.path} {error}; name another file") from None
         except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
@@ -95,7 +97,7 @@ class Checkpoint:
     def write(self, state: State) -> None:
         partial = self.path.with_name(f".{self.path.name}.partial")
         with partial.open("wb") as file:
-            file.write(state.to_bytes(self.identity))
+            file.write(state.to_bytes(self.identity, self.sketch))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self.path)

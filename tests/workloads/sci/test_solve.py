@@ -155,8 +155,10 @@ def test_a_checkpoint_grows_further_and_serves_no_other_problem(tmp_path):
     assert second.energy == pytest.approx(exact_energy(LARGER), abs=1e-8)
     with pytest.raises(BadInput, match="above max_determinants"):
         solve_here(LARGER, 40, checkpoint=path)
+    rounded = replace(LARGER, two_body=LARGER.two_body * (1 + 1e-12))
+    assert solve_here(rounded, 224, checkpoint=path).rounds == second.rounds
     with pytest.raises(BadInput, match="other integrals"):
-        solve_here(replace(LARGER, core=0.0), 224, checkpoint=path)
+        solve_here(replace(LARGER, two_body=LARGER.two_body * 1.001), 224, checkpoint=path)
     for damaged in (path.read_bytes()[:-100], b"", b"my notes"):
         path.write_bytes(damaged)
         with pytest.raises(BadInput, match="not a checkpoint"):
