@@ -20,7 +20,7 @@ from workloads.tensor_network.planning.arena import place
 from workloads.tensor_network.planning.machine import H100
 from workloads.tensor_network.settings import Settings
 
-CAP = 2_000_000
+CAP = 2_400_000
 
 
 @pytest.fixture(scope="module")

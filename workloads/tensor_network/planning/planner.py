@@ -52,7 +52,11 @@ def _plans(
     """Down the ladder until a plan fits and every group has work. At least one, which may not fit."""
     fastest, room = math.inf, memory_bytes // settings.element_bytes(is_complex)
     for tree in ladder.within(room * group_size):
-        yield (plan := plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes)))
+        plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes))
+        if group_size > 1 and not _fits(plan, memory_bytes) and _fits(plan, memory_bytes * 3 // 2):
+            # Each step is chosen blind to the tensors that wait beside it, so thriftier steps may still fit.
+            plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes // 2))
+        yield plan
         if _fits(plan, memory_bytes):
             busy = tree.slices % plan.groups == 0 or tree.slices >= _SLICES_PER_GROUP * plan.groups
             if busy or plan.seconds > 1.5 * fastest:

@@ -21,7 +21,10 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
     try:
         content = json.loads(read_text(path))
     except json.JSONDecodeError as error:
-        raise BadInput(f"{path} line {error.lineno} is not JSON ({error.msg}); is the file cut short?") from None
+        cure = "write plain JSON, with no comments or trailing commas"
+        if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
+            cure = "is the file cut short?"
+        raise BadInput(f"{path} line {error.lineno} is not JSON ({error.msg}); {cure}") from None
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply to be a network or a tree") from None
     if missing := [key for key in keys if not isinstance(content, dict) or key not in content]:
