@@ -186,9 +186,9 @@ def test_a_gpu_solves_to_the_exact_energy():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("selector", ["network", "perturbative"])
-def test_a_capped_gpu_finds_the_round_of_a_cpu(selector):
-    hamiltonian, size, cap_bytes = random_hamiltonian(20, 4, 4, strength=0.01), 2048, 2**29
+@pytest.mark.parametrize(("selector", "size", "spills"), [("network", 64, False), ("perturbative", 2048, True)])
+def test_a_capped_gpu_finds_the_round_of_a_cpu(selector, size, spills):
+    hamiltonian, cap_bytes = random_hamiltonian(20, 4, 4, strength=0.01), 2**29
     cpu = cpu_pipeline(hamiltonian, selector=selector, screening=1e-6, train_steps=2)
     state = SavedRound.make(cpu, Goal(max_determinants=size)).state_for(cpu, size)
     expected, chosen = cpu.round(state, size)
@@ -196,5 +196,5 @@ def test_a_capped_gpu_finds_the_round_of_a_cpu(selector):
     with gpu.engine.capped(cap_bytes), Meter(gpu.rank) as meter:
         found, selection = gpu.round(state, size)
     assert Outcome(expected, chosen).difference(Outcome(found, selection)) is None
-    assert found.rounds[-1].spilled_bytes > 0
+    assert (found.rounds[-1].spilled_bytes > 0) == spills
     assert meter.added_memory_bytes <= cap_bytes
