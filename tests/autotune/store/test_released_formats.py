@@ -44,4 +44,5 @@ def test_a_study_resumes(tmp_path, monkeypatch):
     tables = {"problem": {"faults": {"0": "wrong"}}, "parameters": {"x": [0, 3, 6], "y": [1, 2]}}
     result = run_here(tmp_path, "Bowl", search={"sampler": "grid"}, **tables)
     assert len(result.stored.trials) == 6 and result.winner.parameters == {"x": 6, "y": 2, "devices": 1}
-    assert [call[:2] for call in calls(tmp_path)] == [["3", "2"], ["6", "1"], ["6", "2"]]
+    default = ["0", "0"]  # outside the space, so it is measured as the baseline only
+    assert [call[:2] for call in calls(tmp_path)] == [["3", "2"], ["6", "1"], ["6", "2"], default]
