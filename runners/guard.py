@@ -10,13 +10,14 @@ import select
 import subprocess
 import sys
 import time
+from typing import Any
 
 sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 from runners import lifetime
 
 
-def guard(words: list[str], env: dict[str, str], cwd: str | None, cores: list[int], grace: float) -> tuple[object, ...]:
+def guard(words: list[str], env: dict[str, str], cwd: str | None, cores: list[int], grace: float) -> tuple[Any, ...]:
     """Returns (status, seconds, peak memory in bytes)."""
     lifetime.adopt_orphans()
     wakeups, parent = lifetime.watch_children(), os.getpid()
