@@ -1,6 +1,8 @@
 """An arena in host memory, and products on one core."""
 
+import contextlib
 import functools
+import mmap
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -19,14 +21,14 @@ if TYPE_CHECKING:
 
 class CpuKernels:
     def __init__(self, elements: int, tensors: int, dtype: np.dtype, settings: Settings) -> None:
-        self._arena = _aligned(elements, dtype)
+        self._arena = _mapped(elements, dtype)
         self._arena.fill(0)  # so that no run pays for the first touch of a page
         self._reals = self._arena.view(self._arena.real.dtype)
         self._bits = self._reals.view(f"i{self._reals.itemsize}")
         self._width = dtype.itemsize // self._reals.itemsize
         self._tile_bytes = settings.cpu_tile_bytes
         self._gemm = get_cython_function_address("scipy.linalg.cython_blas", f"{'sd'[self._reals.itemsize // 8]}gemm")
-        self._scratch, self._tables = _aligned(1, self._reals.dtype), np.empty((8, 1), np.int64)
+        self._scratch, self._tables = _mapped(1, self._reals.dtype), np.empty((8, 1), np.int64)
         self._factors = np.ones(3, self._reals.dtype)
         self._exponents, self._tops = np.zeros((2, tensors), np.int32)
         self.shifts = np.zeros(tensors, np.int64)
@@ -66,7 +68,7 @@ class CpuKernels:
                 step.append(len(axes))
             steps.append(step)
             if tiling.scratch_reals(width) > len(self._scratch):
-                self._scratch = _aligned(tiling.scratch_reals(width), real)
+                self._scratch = _mapped(tiling.scratch_reals(width), real)
             if tiling.table_length > self._tables.shape[1]:
                 self._tables = np.empty((8, tiling.table_length), np.int64)
         program = (
@@ -86,8 +88,15 @@ class CpuKernels:
         return end - start
 
 
-def _aligned(count: int, dtype: np.dtype) -> np.ndarray:
-    """Starts on a cache line."""
-    spare = np.empty(count * dtype.itemsize + 64, np.uint8)
-    start = -spare.ctypes.data % 64
-    return spare[start : start + count * dtype.itemsize].view(dtype)
+def _mapped(count: int, dtype: np.dtype) -> np.ndarray:
+    """Pages of its own, which go back to the system with the array.
+
+    NumPy would ask for huge pages on a stretch of the heap, where later small allocations then cost 2 MiB each.
+    """
+    try:
+        pages = mmap.mmap(-1, count * dtype.itemsize, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"{count * dtype.itemsize:,} bytes are not free; set device_memory lower") from error
+    with contextlib.suppress(OSError):  # a kernel may have no huge pages
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype)

@@ -23,6 +23,7 @@ _MESSAGE_BYTES = {"cpu": 2**22, "gpu": 2**27}
 _REPEATS = 3
 _TINY_STEPS = 50
 _WARMING_ELEMENTS = 2**14
+_MOST_UNDER_WAY = 4  # exchanges: two pieces of each operand
 
 
 def calibrate(rank: Rank) -> Machine:
@@ -52,6 +53,9 @@ def warm_up(rank: Rank) -> None:
         for dtype in (torch.complex64, torch.complex128):
             whole = rank.collectives.all_reduce(torch.zeros(sum(counts), dtype=dtype, device=rank.torch_device))
             rank.collectives.all_gather(rank.collectives.reduce_scatter(whole, counts), counts)
+        # MPICH adds 2 MB of requests the first time that more than a few are under way.
+        for pending in [rank.collectives.start_all_to_all(whole, counts, counts) for _ in range(_MOST_UNDER_WAY)]:
+            pending.wait()
 
 
 def _product_seconds(rank: Rank, precision: str, shape: tuple[int, int, int], repeats: int = 1) -> float:
