@@ -21,6 +21,7 @@ _MAX_HEADER = 2**16
 _HEADER = re.compile(r"^\s*[&$]FCI\b(.*?)(?:[&$]END\b|/|^\s*[&$]\s*$)", re.IGNORECASE | re.DOTALL | re.MULTILINE)
 _AGREEMENT = 1e-7  # Hartree, between two lines that give the same integral
 _ROW = np.dtype([("value", float), ("orbitals", np.int32, 4)])
+_SPIN_KEYS = ("ms", "spin", "mult")  # passing over one of these would solve the singlet
 _UNSUPPORTED = {
     ("st",): "a transcorrelated, non-Hermitian Hamiltonian",
     ("uhf", "iuhf"): "unrestricted orbitals, with separate α and β integrals",
@@ -48,12 +49,14 @@ def _parse(text: str) -> Hamiltonian:
         for name in names:
             if np.any(keys.get(name, False)):
                 raise BadInput(f"{name.upper()} in the header means {what}; write real, restricted integrals")
+    if "ms2" not in keys and (other := next((name for name in _SPIN_KEYS if name in keys), None)):
+        raise BadInput(f"the header has {other.upper()} and no MS2; give the spin as MS2, the α less the β electrons")
     orbitals, electrons = _whole(keys, "norb"), _whole(keys, "nelec")
     filling = Filling.of(orbitals, electrons, _whole({"ms2": 0, **keys}, "ms2"), "check NORB, NELEC and MS2")
-    irreps = np.atleast_1d(keys.get("orbsym", [])).tolist()
-    named = len(irreps) == orbitals and set(irreps) <= set(range(1, 9)) and len(set(irreps)) > 1
+    irreps = np.array(keys.get("orbsym", []), dtype=object, ndmin=1).tolist()
+    named = len(irreps) == orbitals and all(label in range(1, 9) for label in irreps) and len(set(irreps)) > 1
     body = _Body(text[header.end() :], text.count("\n", 0, header.end()) + 1)
-    return Hamiltonian(filling, *body.integrals(orbitals), tuple(irreps) if named else ())
+    return Hamiltonian(filling, *body.integrals(orbitals), tuple(map(int, irreps)) if named else ())
 
 
 def _namelist(content: str) -> Mapping[str, Any]:

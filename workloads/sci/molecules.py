@@ -20,6 +20,8 @@ from workloads.sci.geometry import Atom, read_geometry
 from workloads.sci.hamiltonian import Filling, Hamiltonian
 from workloads.user_input import Table, parse_table
 
+_LEAST_1S = 0.8  # STO-3G has 0.93 or more, and the largest valence sets 0.76
+
 
 class MoleculeTable(Table):
     basis: str | None = None
@@ -95,6 +97,12 @@ class Molecule:
         elements = sorted({symbol for symbol, _ in atoms})
         basis = {element: self._shells(element) for element in elements}
         cores = {element: core for element in elements if (core := self._core_potential(element))}
+        for element in elements:
+            if element not in cores and _share_of_1s(element, basis[element]) < _LEAST_1S:
+                raise BadInput(
+                    f"basis = {self.basis!r} lacks the core of {element}: it is made for a pseudopotential or a "
+                    "relativistic Hamiltonian that is not applied here; name one such as 'def2-svp'"
+                )
         electrons = sum(ELEMENTS.index(s) - (cores[s][0] if s in cores else 0) for s, _ in atoms) - self.charge
         if electrons < 1 or not 0 <= self.spin <= electrons or (electrons - self.spin) % 2:
             raise BadInput(
@@ -132,7 +140,7 @@ class Molecule:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return gto.basis.load_ecp(self.basis, element)
+                return gto.basis.load_ecp(re.sub(r"(?i)^unc-?|@.*", "", self.basis), element)
         except (RuntimeError, LookupError, OSError, TypeError):
             return None
 
@@ -167,3 +175,13 @@ class Molecule:
         two_body = ao2mo.restore(4, active.get_h2eff(), filling.orbitals)
         pairs = math.comb(filling.orbitals + 1, 2)
         return Hamiltonian(filling, float(core), (one_body + one_body.T) / 2, np.reshape(two_body, (pairs, pairs)))
+
+
+def _share_of_1s(element: str, shells: Any) -> float:
+    """The energy of one electron on the bare nucleus in this basis, over the exact one."""
+    from pyscf import gto, scf
+
+    atom = gto.M(atom=[(element, (0, 0, 0))], basis={element: shells}, spin=None, verbose=0)
+    orthonormal = scf.addons.canonical_orth_(atom.intor("int1e_ovlp"))
+    energies = np.linalg.eigvalsh(orthonormal.T @ scf.hf.get_hcore(atom) @ orthonormal)
+    return float(-2 * energies[0] / atom.atom_charge(0) ** 2)

@@ -31,6 +31,11 @@ def test_a_molecule_has_the_energies_of_pyscf(atom, basis, more):
     assert solve_here(hamiltonian, 10**4).energy == pytest.approx(exact.e_tot, abs=1e-6)
 
 
+@pytest.mark.parametrize("basis", ["def2-svp", "unc-def2-svp", "def2-svp@3s3p1d"])
+def test_a_basis_brings_its_core_potential(tmp_path, basis):
+    assert Molecule(read_geometry("I 0 0 0", tmp_path), basis, 0, 1, 0, None).filling.electrons == 25
+
+
 def test_integrals_are_computed_once(monkeypatch):
     first = molecule(WATER, "sto-3g")
     monkeypatch.delattr(Molecule, "_computed")
@@ -60,6 +65,9 @@ def test_every_form_of_an_xyz_file_gives_the_same_atoms(tmp_path, text):
         (f"3\n\n{LINES}\n" * 2, "more than one geometry"),
         (f"3\n\n{LINES.replace('.', ',')}", "line 3"),
         ("", "0 atoms"),
+        (f"3\nwater, in Bohr\n{LINES}", "line 2 speaks of Bohr"),
+        ("2\nfrom GAMESS\nO 8.0 0 0 0\nH 1.0 0 0 0.97", "may be a charge"),
+        ("O 0 0 0 0\nH 0 0 0.97 0", "line 1"),
     ],
 )
 def test_a_faulty_xyz_file_is_refused(tmp_path, text, cause):
@@ -75,6 +83,10 @@ def test_a_faulty_xyz_file_is_refused(tmp_path, text, cause):
         ({"atom": "Xx 0 0 0"}, "not a chemical element"),
         ({"atom": "H 0 0 0; H 0 0 1+1"}, "entry 2"),
         ({"atom": "H 0 0 0; H 0 0 nan"}, "entry 2"),
+        ({"atom": WATER.replace(";", "")}, "entry 1"),
+        ({"atom": "O 8.0 0 0 0; O 8.0 0 0 1.2"}, "entry 1"),
+        ({"basis": "gth-dzvp"}, "lacks the core of O"),
+        ({"basis": "ccecp-cc-pvdz"}, "lacks the core of O"),
         ({"atom": "missing.xyz"}, "does not exist"),
         ({"basis": "sto-99g"}, "not known"),
         ({"basis": "H S\n1 1"}, "not known"),
