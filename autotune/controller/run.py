@@ -22,7 +22,7 @@ from autotune.racing.ledger import Ledger
 from autotune.racing.terms import Terms
 from autotune.racing.timings import TimingRace
 from autotune.records import Attempt, SampleRecord, StudyResults, TrialRecord, Winner
-from autotune.search.session import Search
+from autotune.search.session import Guide, Search
 from autotune.store.location import Db
 from autotune.store.writer import Store
 from autotune.study.allocation import take
@@ -82,8 +82,7 @@ class _Run:
         self.history = history = History(store, record)
         enough = min(SAME_FAILURES, study.definition.trials or SAME_FAILURES, study.space.size_bound)
         if history.is_broken() and len(history.latest) >= enough:
-            log.info("Every earlier trial failed, so the search starts over.")
-            history.latest.clear()
+            self._start_over()
         if history.latest:
             log.info(f"Resuming {record.name!r} after {len(history.latest):,} trials.")
         samples = store.samples(record.id)
@@ -109,35 +108,50 @@ class _Run:
             for start in range(0, len(devices), size)
         ]
         benches[0].prepared = store.prepared(record.id)
-        if unfinished := [a for a in self._attempts() if a.study_id == record.id and a.state == "running"]:
-            log.info(f"Resuming the certificate of attempt {unfinished[-1].number}.")
-            winner = self._finals(benches[0]).resume(unfinished[-1])
+        if unfinished := self._attempt_to_resume():
+            log.info(f"Resuming the certificate of attempt {unfinished.number}.")
+            winner = self._finals(benches[0]).resume(unfinished)
         else:
             self._search(benches)
             for bench in benches[1:]:  # finals run alone
                 bench.team.close()
             if standing := self._standing_winner():
-                log.info("There is no new trial, so the winner stands. Raise --trials to search on.")
+                self._announce_standing(standing)
                 return standing
             winner = self._decide(benches[0])
         store.add_winner(winner)
         return winner
 
     def _search(self, benches: Sequence[Bench]) -> None:
-        study, history, settings = self.study, self.history, self.study.definition.search
+        study, history = self.study, self.history
         self._progress(study, len(history.latest), self._best)
         if len(history.latest) >= (study.definition.trials or float("inf")) and not history.killed():
             return
-        self._announce_certificate()
         guides = siblings.guides(self.store, study, self.record)
-        search = Search(study.space, settings.sampler, settings.seed, len(study.goal.objectives), study.default, guides)
-        for trial in history.latest.values():
-            search.tell(trial.parameters, siblings.outcome(trial), trial.proposer)
+        search = self._resumed_search(guides)
+        if history.latest and search.used_up:
+            if history.is_broken():
+                self._start_over()
+                search = self._resumed_search(guides)
+            elif not history.killed():
+                return
+        self._announce_certificate()
         benches[0].ready()
         for bench in benches[1:]:
             bench.prepared = benches[0].prepared
         self.clock.workers_are_ready(benches[0].load_seconds)
         TrialLoop(study, self.store, history, search, self.race, self.clock, self._on_trial).run(benches)
+
+    def _resumed_search(self, guides: Sequence[Guide]) -> Search:
+        study, settings = self.study, self.study.definition.search
+        search = Search(study.space, settings.sampler, settings.seed, len(study.goal.objectives), study.default, guides)
+        for trial in self.history.latest.values():
+            search.tell(trial.parameters, siblings.outcome(trial), trial.proposer)
+        return search
+
+    def _start_over(self) -> None:
+        log.info("Every earlier trial failed, so the search starts over.")
+        self.history.latest.clear()
 
     def _decide(self, bench: Bench) -> Winner:
         if not (ranked := self.history.ranked()):
@@ -183,6 +197,16 @@ class _Run:
         alike = {each.id for each in self.store.studies(self.record.name) if (each.problem_hash, each.device) == key}
         return [attempt for attempt in self.store.attempts(self.record.name) if attempt.study_id in alike]
 
+    def _attempt_to_resume(self) -> Attempt | None:
+        """Another `confirm_shots` gives it up: it stays on record, and its share of the 5% is spent."""
+        own = [attempt for attempt in self._attempts() if attempt.study_id == self.record.id]
+        if not own or (last := own[-1]).state != "running":
+            return None
+        if self.study.definition.search.confirm_shots in (None, last.units):
+            return last
+        log.info(f"Attempt {last.number} stays unfinished, since it has confirm_shots = {last.units}.")
+        return None
+
     def _standing_winner(self) -> Winner | None:
         winners = [winner for winner in self.store.winners(self.record.name) if winner.study_id == self.record.id]
         if not winners or any((trial.finished or "") > winners[-1].created for trial in self.history.latest.values()):
@@ -190,6 +214,13 @@ class _Run:
         asked = self.study.definition.search.confirm_shots
         passed = [a for a in self._attempts() if a.state == "passed" and a.parameters == winners[-1].parameters]
         return winners[-1] if asked is None or asked in [attempt.units for attempt in passed] else None
+
+    def _announce_standing(self, winner: Winner) -> None:
+        wanted = self.study.definition.trials or float("inf")
+        more = "Raise --trials to search on. " * (wanted <= len(self.history.latest) < self.study.space.size_bound)
+        log.info(f"There is no new trial, so the winner stands. {more}With --fresh, all is measured again.")
+        if [each for each in self.store.winners(winner.name) if each.device == winner.device][-1].id != winner.id:
+            log.warning(f"a sibling study has a newer winner, and autotune.best({winner.name!r}) gives that one")
 
     def _check_certificate(self) -> None:
         if self.ledger:

@@ -3,7 +3,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from autotune.errors import Unmet
+from autotune.errors import Stopped, Unmet
 from autotune.store.reader import Reader
 from tests.autotune.studying import run_here, start, write_study
 from tests.runners.processes import wait_until
@@ -70,6 +70,26 @@ def test_every_attempt_stays_and_the_next_gets_new_shots_and_half_the_share(tmp_
         attempts = reader.attempts()
     assert attempts[0] == first.stored.attempts[0] and [each.alpha for each in attempts] == [0.05, 0.025]
     assert {"certificate-1", "certificate-2"} < {sample.stream for sample in samples(folder)}
+
+
+def test_a_finished_study_keeps_a_certificate_that_a_second_attempt_could_not_reach(tmp_path):
+    tables = {"problem": {"rates": [0.1, 0.0]}, "objective": {"require": "failure_rate_upper < 1e-3"}}
+    first, again = (run_here(tmp_path, "Coin", search={"confirm_shots": 3000}, **tables) for _ in range(2))
+    assert again.winner.id == first.winner.id
+
+
+def test_other_confirm_shots_give_up_an_unfinished_certificate(tmp_path, monkeypatch):
+    def stop(*_):
+        raise Stopped(2)
+
+    problem = {"rates": [0.1, 0.0]}
+    with monkeypatch.context() as stopping:
+        stopping.setattr("autotune.finals.deciding.complete_attempt", stop)
+        run_here(tmp_path, "Coin", problem=problem, search={"confirm_shots": 10**5})
+    for search in {"confirm_shots": 1000}, {}:
+        result = run_here(tmp_path, "Coin", problem=problem, search=search)
+        assert (result.winner.metrics["shots"], result.winner.metrics["confidence"]) == (1000, 0.975)
+    assert [attempt.state for attempt in result.stored.attempts] == ["running", "passed"]
 
 
 def test_a_killed_certificate_resumes_where_it_was(cli, tmp_path):
