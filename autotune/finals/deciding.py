@@ -88,6 +88,10 @@ class Finals:
 
     def _from_rounds(self, race: TimingRace, shortlist: Sequence[Config]) -> Judgement:
         entrants = self._entrants(shortlist)
+        timed_out = [trial for trial in self.store.trials(self.record.id) if trial.cause == "timeout"]
+        for entrant in entrants:  # a default or a holder that hung would only hang again
+            if not race.samples(entrant.config):
+                entrant.error = next((trial.error for trial in timed_out if trial.parameters == entrant.config), None)
         seconds_left = self.deadline - time.monotonic()
 
         def round_seconds() -> float:

@@ -41,8 +41,9 @@ def hold_rounds(entrants: Sequence[Entrant], rounds: int, measure: Callable[[Con
                     except Failure as failure:
                         entrant.error = failure.error
         except OutOfTime:
+            # Of the first round, what there is must do: a slow default must not cost the run its winner.
             for entrant in entrants:
-                del entrant.samples[number:]
+                del entrant.samples[max(number, 1) :]
             return
 
 

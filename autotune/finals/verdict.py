@@ -53,7 +53,8 @@ def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
     value = judgement.finalists[0].metrics.get(objective)
     result = objective if value is None else f"{objective} = {figure(value)}"
     if lead is None:
-        return f"The best has {result}; there is no default to compare it with."
+        lacking = "; there is no default to compare it with" * (study.default is None)
+        return f"The best has {result}{lacking}."
     if winner.is_default:
         alone = "; it was the only finalist" * (len(judgement.finalists) == 1 and not study.goal.is_exact)
         few = "; one round of finals can show no gain, so allow more minutes" * (

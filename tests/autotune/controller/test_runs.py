@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 
 from autotune.errors import Unmet
+from autotune.measuring.bench import Bench, OutOfTime
 from autotune.store.reader import Reader
+from runners.errors import WorkerFailure
 from tests.autotune.studying import NO_WORKERS, calls, run_here
-from tests.autotune.toys import cost
+from tests.autotune.toys import FAULTS, Bowl, _raise, cost
 
 BOTTOM = {"x": 6, "y": 2, "devices": 1}
 TIMED = {"minimize": "seconds"}
@@ -108,3 +110,39 @@ def test_minutes_end_an_endless_search_with_a_winner(tmp_path):
     endless = {"x": {"low": 0, "high": 10**6}}
     result = run_here(tmp_path, "Bowl", parameters=endless, objective=TIMED, search={"minutes": 0.03})
     assert result.winner is not None and result.winner.finalists
+
+
+def test_a_used_up_space_in_which_all_failed_is_tried_again(tmp_path, monkeypatch):
+    tables = {"parameters": {"x": [0, 1, 2, 3, 4, 5]}, "objective": {"require": "x < 3"}}
+    with monkeypatch.context() as broken:
+        broken.setattr(Bowl, "measure", lambda *_: FAULTS["wrong"]())
+        assert "off by one" in str(run_here(tmp_path, "Bowl", **tables).ending)
+    assert run_here(tmp_path, "Bowl", **tables).winner.parameters["x"] == 2
+
+
+def test_a_standing_winner_that_is_no_longer_the_newest_says_so(tmp_path, caplog):
+    for xs in [0, 1], [0, 1], [0, 6]:
+        run_here(tmp_path, "Bowl", parameters={"x": xs})
+    assert "newer winner" not in caplog.text
+    assert run_here(tmp_path, "Bowl", parameters={"x": [0, 1]}).winner.parameters["x"] == 1
+    assert "newer winner" in caplog.text
+
+
+def test_a_default_too_slow_for_the_finals_does_not_cost_the_winner(tmp_path, monkeypatch):
+    sample = Bench.sample
+
+    def slow_default(bench, config, *rest, **more):
+        if config["x"] == 0:
+            raise OutOfTime
+        return sample(bench, config, *rest, **more)
+
+    monkeypatch.setattr(Bench, "sample", slow_default)
+    winner = run_here(tmp_path, "Bowl", parameters={"x": [3, 6]}, objective=TIMED).winner
+    assert winner.parameters["x"] == 6 and "The default is out: there was no time left." in winner.verdict
+
+
+def test_a_default_that_timed_out_is_not_waited_for_again(tmp_path, monkeypatch):
+    monkeypatch.setitem(FAULTS, "hang", lambda: _raise(WorkerFailure("timeout", "no result after 600 s")))
+    result = run_here(tmp_path, "Bowl", problem={"faults": {"0": "hang"}}, parameters={"x": [0, 6]}, objective=TIMED)
+    assert [call[0] for call in calls(tmp_path)].count("0") == 1
+    assert "The default is out: no result after 600 s." in result.winner.verdict
