@@ -89,7 +89,7 @@ class Description:
     charts: Sequence[Chart] = ()
     snippet: str = ""  # Python that applies a winner; `{best}` stands for the call that fetches it
     units: int = 1024  # the stated size of a measurement on a count metric
-    ranks: int = 1  # how many measure where there is no `devices` knob
+    ranks: int | None = None  # how many measure; None: as many as the knob `devices` says, or one
     required: Sequence[str] = ()  # parameters without a knob that the study must bring
     takes_extra: Callable[[Config], bool] | None = None  # given the pinned values: may a study add parameters?
     extra_metrics: bool = False  # samples may hold metrics not listed here, which count as timings

@@ -75,11 +75,11 @@ class Study:
         return {name: value for name, value in config.items() if parameters[name].size > 1} or dict(config)
 
     def ranks(self, config: Config) -> int:
-        return int(config.get("devices", 1)) if "devices" in self.description.knobs else self.description.ranks
+        return self.description.ranks or (int(config.get("devices", 1)) if "devices" in self.description.knobs else 1)
 
     @property
     def team_size(self) -> int:
-        if "devices" not in self.description.knobs:
+        if self.description.ranks or "devices" not in self.description.knobs:
             return self.ranks({})
         return max(self.ranks(self.default or {}), *map(int, self.space.parameters["devices"].values))
 

@@ -46,6 +46,7 @@ class ReplayWorkload(Workload):
             },
             objective=recording.metrics[0],
             points=[row.config for row in recording.rows.values()],
+            ranks=1,  # whatever a column called devices says
         )
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:

@@ -3,6 +3,9 @@ import itertools
 import pytest
 
 import autotune
+from autotune.controller.run import run_study
+from autotune.study.definition import define
+from tests.autotune.studying import NO_WORKERS
 from workloads.replay.adapter import ReplayWorkload
 
 TIMES = {
@@ -48,3 +51,9 @@ def test_the_fingerprint_follows_the_content_and_not_the_form(tmp_path):
         return ReplayWorkload(write(tmp_path / "t.csv", *arguments), tmp_path).fingerprint
 
     assert fingerprint(TIMES) == fingerprint(dict(reversed(TIMES.items())), "\t") != fingerprint(TIMES | {(16, 1): 9})
+
+
+def test_a_column_called_devices_asks_for_none(tmp_path):
+    (tmp_path / "t.csv").write_text("devices,time_ms\n1,8\n4096,1\n")
+    definition = define({"workload": "replay", "problem": {"table": "t.csv"}}, {}, "t", "t", tmp_path)
+    assert run_study(definition, ":memory:", NO_WORKERS).winner.parameters == {"devices": 4096}
