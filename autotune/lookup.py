@@ -13,6 +13,7 @@ from autotune.store.errors import NotFound
 from autotune.store.glance import named_winners
 from autotune.store.location import Db, locate
 from runners import devices
+from runners.errors import LaunchError
 from workloads.registry import kernel_version
 
 
@@ -44,7 +45,10 @@ class Target:
     def of(cls, device: str) -> "Target":
         if device.lower() not in ("auto", "cpu", "gpu"):
             return cls(device, None)
-        here = devices.local_devices(device.lower())[0]
+        try:
+            here = devices.local_devices(device.lower())[0]
+        except LaunchError as error:
+            raise NotFound(f"{error}; give the model's name instead") from None
         return cls(here.model, here.kind == "gpu")
 
     def is_model(self, model: str) -> bool:
@@ -83,7 +87,10 @@ def cautions(winner: Winner, target: Target | None) -> list[str]:
     if measured := winner.environment.get("driver"):
         driver = next((gpu.driver for gpu in devices.visible_gpus() if gpu.model == winner.device), measured)
         if driver != measured:
-            found.append(f"{winner.name!r} was tuned with driver {measured}, and this machine has {driver}; tune again")
+            found.append(
+                f"{winner.name!r} was tuned with driver {measured}, and this machine has {driver}; "
+                "tune again with --fresh"
+            )
     if (version := kernel_version(winner.workload)) not in (None, winner.kernel_version):
         found.append(
             f"{winner.name!r} was tuned on {winner.device!r} with kernel version {winner.kernel_version} of "

@@ -58,6 +58,13 @@ def test_with_no_entry_the_error_says_what_there_is(path, gpu):
         autotune.best("gross", db=path, device="NVIDIA H200")
 
 
+def test_a_gpu_that_is_not_there_has_no_entry(path, monkeypatch):
+    fill(path)
+    monkeypatch.setattr(devices, "visible_gpus", list)
+    with pytest.raises(LookupError, match="a GPU was asked for"):
+        autotune.best("gross", db=path, device="gpu")
+
+
 def test_the_nearest_is_of_the_same_kind_maker_and_family_and_is_named(path, gpu):
     models = [H100, "NVIDIA A100-SXM4-80GB", "NVIDIA L4", "AMD Instinct MI250X", "AMD Instinct MI300X"]
     for x, model in enumerate(models):
