@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from autotune.controller.run import run_study
 from autotune.errors import Unmet
 from autotune.measuring.recipe import callable_name
@@ -43,10 +45,13 @@ def tune(
     changes |= parse_changes((), trials=trials, minutes=minutes, seed=seed)
     if require is not None:
         changes["objective.require"] = _typed(require)
+    changes = _plain(changes)
     if isinstance(study, str | os.PathLike):
         definition = read_study(Path(study), changes, name)
     else:
-        tables = study if isinstance(study, Mapping) else {"workload": study}
+        tables = _plain(study) if isinstance(study, Mapping) else {"workload": study}
+        if parameters is not None and not isinstance(study, Mapping):
+            tables["parameters"] = {}  # they are the whole table, so that nothing else is searched
         workload = tables.get("workload", "study")
         name = name or (workload.rpartition(":")[2] if isinstance(workload, str) else callable_name(workload))
         definition = define(tables, changes, name, name, Path.cwd())
@@ -58,3 +63,12 @@ def tune(
 
 def _typed(names: str | Sequence[str]) -> str | list[str]:
     return names if isinstance(names, str) else list(names)
+
+
+def _plain(value: Any) -> Any:
+    """With NumPy's arrays and numbers as Python's own."""
+    if isinstance(value, Mapping):
+        return {key: inner if key == "problem" else _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

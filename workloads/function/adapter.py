@@ -1,5 +1,6 @@
 """The workload behind `autotune.tune(function, …)`."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -52,7 +53,10 @@ class FunctionWorkload(Workload):
 
 def _module_source(function: Callable[..., Any]) -> str:
     """A pickle holds a function's code and what it closes over, but of an importable one only the name."""
+    if isinstance(function, functools.partial):
+        return _module_source(function.func)
     module = sys.modules.get(getattr(function, "__module__", ""))
-    if inspect.isfunction(function) and module and getattr(module, function.__name__, None) is function:
-        return inspect.getsource(module)
-    return ""
+    is_importable = getattr(module, getattr(function, "__name__", ""), None) is function
+    return (
+        inspect.getsource(module) if module and is_importable and inspect.isfunction(inspect.unwrap(function)) else ""
+    )

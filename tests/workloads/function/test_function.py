@@ -1,12 +1,18 @@
 """`autotune.tune` on plain functions."""
 
+import functools
+import importlib.util
 import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 import autotune
+from autotune.measuring.recipe import Recipe
+from tests.autotune.studying import NO_WORKERS
+from tests.autotune.toys import Bowl
 
 SCRIPT = """
 import autotune
@@ -51,3 +57,32 @@ def test_what_cannot_be_sent_to_a_worker_is_named():
     lock = threading.Lock()
     with pytest.raises(autotune.BadInput, match="inside the function"):
         autotune.tune(lambda x: lock, {"x": [1, 2]}, db=":memory:")
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    monkeypatch.setattr("autotune.tuning.checked_launcher", lambda *_: NO_WORKERS)
+
+
+def test_numpy_values_are_taken_as_python_ones(no_workers):
+    parameters = {"x": 2 ** np.arange(3), "y": [np.int64(1)]}
+    result = autotune.tune(lambda x, y: -x, parameters, trials=np.int64(3), db=":memory:")
+    assert result["best"]["parameters"] == {"x": 4, "y": 1}
+
+
+def test_a_class_is_searched_over_the_given_parameters_alone(no_workers, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trials = autotune.tune(Bowl, {"x": [0, 6]}, db=":memory:")["trials"]
+    assert [(trial["parameters"]["x"], trial["parameters"]["y"]) for trial in trials] == [(0, 0), (6, 0)]
+
+
+@pytest.mark.parametrize("decorator", ["", "@functools.cache"])
+def test_an_edit_is_noticed_through_a_wrapper(tmp_path, monkeypatch, decorator):
+    def fingerprint(result):
+        (file := tmp_path / "edited.py").write_text(f"import functools\n{decorator}\ndef f(x, y): return {result}\n")
+        module = importlib.util.module_from_spec(spec := importlib.util.spec_from_file_location("edited", file))
+        monkeypatch.setitem(sys.modules, "edited", module)
+        spec.loader.exec_module(module)
+        return Recipe.of(functools.partial(module.f, y=1), {}, tmp_path).make().fingerprint
+
+    assert fingerprint("x") == fingerprint("x") != fingerprint("x + y")
