@@ -27,9 +27,12 @@ def load_object(reference: str, folder: Path) -> Any:
 
 
 def _load_module(name: str, folder: Path) -> ModuleType:
-    stem = folder.joinpath(*name.split("."))
-    file = next((file for file in (stem.with_suffix(".py"), stem / "__init__.py") if file.is_file()), None)
+    is_path = "/" in name
+    stem = folder / Path(name).expanduser() if is_path else folder.joinpath(*name.split("."))
+    file = next((file for file in (Path(f"{stem}.py"), stem / "__init__.py") if file.is_file()), None)
     if file is None:
+        if is_path:
+            raise FileNotFoundError(f"there is no file {stem}.py")
         return importlib.import_module(name)
     # Under a private name, since the user's file may well be called workloads.py.
     private = f"_user_{fingerprint(str(file.resolve()))[:12]}"

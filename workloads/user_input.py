@@ -1,5 +1,6 @@
 """Reading what users write: text files, and the tables of a study."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,9 @@ def reading(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> Iterator[None]:
             raise BadInput(f"{path} has {size:,} bytes, and the limit is {limit_bytes:,}")
         yield
     except FileNotFoundError:
-        alike = sorted(file.name for file in path.parent.glob("*") if file.suffix.lower() == path.suffix.lower())
+        files = [file for file in path.parent.glob("*") if os.path.isfile(file)]
+        alike = sorted(file.name for file in files if file.suffix.lower() == path.suffix.lower())
+        alike = sorted(file.name for file in files if file.stem == path.name) or alike  # its ending was left off
         cure = suggest(path.name, alike[:200]) if alike else "check the path"
         raise BadInput(f"{path} does not exist; {cure}") from None
     except UnicodeDecodeError as error:

@@ -138,8 +138,9 @@ def _change(tables: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _refuse_misplaced(tables: Mapping[str, Any]) -> None:
-    for heading, model in (("search", SearchTable), ("objective", ObjectiveTable)):
-        if stray := tables.keys() & model.model_fields.keys():
+    for heading, model, other in (("search", SearchTable, "objective"), ("objective", ObjectiveTable, "search")):
+        elsewhere = {*tables, *(tables[other] if isinstance(tables.get(other), dict) else ())}
+        if stray := elsewhere & model.model_fields.keys():
             raise BadInput(f"{min(stray)} belongs under [{heading}]; move it there")
     for heading, table in tables.items():
         if "workload" not in tables and isinstance(table, dict) and "workload" in table:

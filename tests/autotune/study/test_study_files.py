@@ -1,10 +1,12 @@
 """Study files as people write them, and as they mistype them."""
 
+import shutil
+
 import pytest
 
 from autotune.study.binding import bind_here
 from autotune.study.definition import parse_changes, read_study
-from tests.autotune.studying import NO_WORKERS
+from tests.autotune.studying import NO_WORKERS, TOYS
 
 HEAD = 'workload = "relay"\n[problem]\ncode = "surface"\ndistance = 3\nnoise = 0.003\n'
 CLEAN = HEAD + "[parameters]\nbatch_size = [64, 256]\ngamma_low = { low = -0.4, high = 0.1 }\n[search]\ntrials = 3\n"
@@ -43,6 +45,8 @@ def test_the_same_study_however_it_is_saved(tmp_path, text):
         (HEAD.replace("[problem]", "[Problem]"), "did you mean 'problem'"),
         ('workload = "relay"\n[problem]\ncircuit = "gone.stim"', "gone.stim does not exist"),
         ("trials = 3\n" + HEAD, "belongs under [search]"),
+        (HEAD + "[search]\nrequire = 'legs < 9'", "belongs under [objective]"),
+        ('workload = "../gone.py:Mine"', "there is no file"),
         ("", "needs the key 'workload'"),
         (HEAD + "[parameters]\nbatchsize = 4", "did you mean 'batch_size'"),
         (HEAD + "[parameters]\nbatch_size = []", "batch_size"),
@@ -76,7 +80,15 @@ def test_a_fault_is_named_before_anything_runs(cli, tmp_path, text, message):
 
 def test_a_missing_study_file_is_answered_with_its_neighbour(cli, tmp_path):
     (tmp_path / "gross.toml").write_text(CLEAN)
-    assert "did you mean 'gross.toml'" in cli("run", "gros.toml", status=2).err
+    for typed in "gros.toml", "gross":
+        assert "did you mean 'gross.toml'" in cli("run", typed, status=2).err
+
+
+@pytest.mark.parametrize("module", ["own.toys", "own/toys.py", "./own/toys", "../{}/own/toys.py"])
+def test_a_workloads_module_may_be_given_as_a_path(tmp_path, module):
+    (tmp_path / "own").mkdir()
+    shutil.copy(TOYS, tmp_path / "own")
+    assert "cost" in bound(tmp_path, f'workload = "{module.format(tmp_path.name)}:Bowl"').goal.objectives
 
 
 def test_without_a_parameters_table_the_speed_parameters_are_searched(tmp_path):
