@@ -1,11 +1,13 @@
 """The command workload."""
 
 import hashlib
+import itertools
 import json
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,6 +25,8 @@ from workloads.errors import BadInput, ProgramFailed
 from workloads.user_input import Table, parse_table, reading
 
 _SHOWN_CHARACTERS = 2000
+_OUTPUT_OPTION = re.compile(r"of|--?(o|out|output)([-_]?(file|path|json|csv))?")
+_SHELL_OPERATOR = re.compile(r"&&|\|\|?|<|[12&]?>>?(&[12])?")
 
 
 class ProblemTable(Table):
@@ -52,6 +56,7 @@ class CommandWorkload(Workload):
             raise BadInput(f"[problem] env cannot have a variable called {unusable[0]!r}")
         self._check_program()
         self.fingerprint = fingerprint(problem, [_digest(file) for file in self._named_files()])
+        self._operators = [word for word in map(str, table.command) if _SHELL_OPERATOR.fullmatch(word)]
 
     def describe(self, hardware: Hardware) -> Description:
         return Description(
@@ -75,6 +80,9 @@ class CommandWorkload(Workload):
         values = {"seed": inputs.entropy, **config}
         words = [word for template in self._words if (word := template.fill(values)) is not None]
         env = {name: text for name, template in self._env.items() if (text := template.fill(values)) is not None}
+        unused = [name for name in config if name not in self._names]
+        _refuse_unfilled(unused, [*words, *env.values()])
+        before = self._stamps()
         try:
             finished = run_child(words, env, self._cwd, share=share)
         except OSError as error:
@@ -84,9 +92,22 @@ class CommandWorkload(Workload):
             reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
             raise ProgramFailed(f"the command {how_it_ended(finished.status)}{reason}", output)
         ours = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes}
-        unused = [name for name in config if name not in self._names]
+        printed = _printed_metrics(finished.stdout, output)
         warnings = [f"the command never sees {name}; put {{{name}}} into a word or into env" for name in unused]
-        return Sample(ours | _printed_metrics(finished.stdout, output), warnings=warnings)
+        warnings += [
+            f'no shell reads the command, so its program gets {word} as an argument; for a shell, use ["sh", "-c", "…"]'
+            for word in self._operators
+        ]
+        warnings += [
+            f"the command writes {file.name}, whose content is part of the study's identity, so a rerun may not "
+            "resume; name it after -o or --output, or inside the program"
+            for file, _ in self._stamps() - before
+        ]
+        if not printed and re.search(r'^\s*\{".*\}\s*$', finished.stdout[-_SHOWN_CHARACTERS:], re.MULTILINE):
+            warnings.append(
+                "the command's JSON object is not its last line of output, so it is not read; print it last"
+            )
+        return Sample(ours | printed, warnings=warnings)
 
     def _check_program(self) -> None:
         program, search = self._words[0].fill({}), self._env.get("PATH")
@@ -101,10 +122,28 @@ class CommandWorkload(Workload):
             raise BadInput(f"[problem] command: there is no program {program!r}; {cure}")
 
     def _named_files(self) -> Iterator[Path]:
-        for template in (*self._words, *self._env.values()):
-            if word := template.fill({}):
-                names = dict.fromkeys((word, word.rpartition("=")[2]))  # also --input=FILE
+        """Less those that it names as its output, which every run changes."""
+        words = [template.fill({}) or "" for template in (*self._words, *self._env.values())]
+        for previous, word in itertools.pairwise(["", *words]):
+            option, _, value = word.rpartition("=")  # also --input=FILE
+            if not _OUTPUT_OPTION.fullmatch(option or previous):
+                names = dict.fromkeys((word, value))
                 yield from (self._cwd / name for name in names if os.path.isfile(self._cwd / name))
+
+    def _stamps(self) -> set[tuple[Path, int]]:
+        return {(file, file.stat().st_mtime_ns) for file in self._named_files()}
+
+
+def _refuse_unfilled(names: Sequence[str], texts: Sequence[str]) -> None:
+    """Such as {rate:.2f}, { rate } and {block-size}, which the program would get as they are."""
+    for name, text in itertools.product(names, texts):
+        if found := re.search(rf"\{{\s*{re.escape(name)}\s*([:!][^{{}}]*)?\}}", text):
+            if found[0] != f"{{{name}}}":
+                raise BadInput(f"[problem] has {found[0]}, and a placeholder holds a name alone; write {{{name}}}")
+            if not name.isidentifier():
+                raise BadInput(
+                    f"[problem] has {found[0]}, which is no placeholder; use letters, digits and _ in a name"
+                )
 
 
 def _digest(file: Path) -> str:

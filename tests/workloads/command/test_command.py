@@ -6,8 +6,12 @@ import sys
 import pytest
 import tomli_w
 
+from runners.solo import solo_rank
 from tests.runners.processes import wait_until_gone
+from workloads.command.adapter import CommandWorkload
 from workloads.command.template import Template
+from workloads.contract import Effort, Inputs
+from workloads.errors import BadInput
 
 
 @pytest.fixture
@@ -60,6 +64,39 @@ def test_an_edited_program_is_another_problem(cli, study):
 
 def test_a_misspelt_placeholder_is_bad_input(cli, study):
     assert "did you mean 'tile'" in cli("run", study("", ["{tiles}"], parameters={"tile": [1, 2]}), status=2).err
+
+
+def sample_of(folder, command, **config):
+    return CommandWorkload({"command": command}, folder).measure(solo_rank("cpu"), config, Inputs(0, "s"), Effort())
+
+
+@pytest.mark.parametrize(("word", "name"), [("{rate:.2f}", "rate"), ("-r{ rate }", "rate"), ("{tile-x}", "tile-x")])
+def test_a_placeholder_that_would_stay_unfilled_is_bad_input(tmp_path, word, name):
+    with pytest.raises(BadInput, match="placeholder"):
+        sample_of(tmp_path, ["echo", word], **{name: 1})
+
+
+@pytest.mark.parametrize(
+    ("command", "warning"),
+    [
+        (["echo", "&&", "./bench"], "gets && as an argument"),
+        (["printf", '{"seconds": 1}\\ndone'], "not its last line"),
+        (["touch", "made.txt"], "writes made.txt"),
+    ],
+)
+def test_what_would_be_misread_in_silence_is_warned_of(tmp_path, command, warning):
+    (only,) = sample_of(tmp_path, command).warnings
+    assert warning in only
+
+
+@pytest.mark.parametrize("words", [["-o", "out.txt"], ["--output=out.txt"]])
+def test_an_output_file_is_no_part_of_the_problem(tmp_path, words):
+    def fingerprint(**files):
+        for name, text in files.items():
+            (tmp_path / f"{name}.txt").write_text(text)
+        return CommandWorkload({"command": ["sort", *words, "source.txt"]}, tmp_path).fingerprint
+
+    assert fingerprint(source="a") == fingerprint(out="a") != fingerprint(source="b")
 
 
 @pytest.mark.parametrize(
