@@ -31,6 +31,7 @@ def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(cli, "STOP_SIGNALS", ())
 
     def run(*words, status=0):
+        capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["autotune", *map(str, words)])
         with pytest.raises(SystemExit) as exit:
             cli.main()

@@ -1,23 +1,24 @@
-"""What makes a study short enough for a test, with its workload, parameters and objective left as they are."""
+"""What makes a study short enough for a test, with its workload, ranges and objective left as they are."""
 
 import tomllib
 from pathlib import Path
 
+# By generator, scope or workload.
 SMALLER = {
-    "relay": {"shots": 32, "rounds": 2},
-    "sycamore": {"rows": 3, "columns": 3, "cycles": 6},
-    "ising": {"rows": 3, "columns": 3, "steps": 2},
-    "vertex_cover": {"variables": 30},
-    "surface_code": {"path_seconds": 1},
-    "sci": {"basis": "sto-3g", "max_determinants": 256},
+    "relay": ["problem.shots=32", "problem.rounds=2"],
+    "sycamore": ["problem.rows=3", "problem.columns=3", "problem.cycles=6"],
+    "ising": ["problem.rows=3", "problem.columns=3", "problem.steps=2"],
+    "vertex_cover": ["problem.variables=30"],
+    "surface_code": ["problem.rounds=1", 'problem.bitstring="0000 0000 1"'],
+    "round": ["problem.basis=sto-3g", "problem.max_determinants=32", "train_steps=1"],
+    "sci": ["problem.frozen=2"],
 }
 
 
 def shortening(study):
     """Options for `autotune run`."""
     tables = tomllib.loads(Path(study).read_text())
-    kind = tables.get("problem", {}).get("generator", tables["workload"])
-    changes = {f"problem.{key}": value for key, value in SMALLER.get(kind, {}).items()}
-    if "confirm_shots" in tables.get("search", {}):
-        changes["search.confirm_shots"] = 64
-    return ["--trials", "2", *(word for key, value in changes.items() for word in ("--set", f"{key}={value}"))]
+    problem = tables.get("problem", {})
+    changes = SMALLER.get(problem.get("generator") or problem.get("scope") or tables["workload"], [])
+    changes = changes + ["search.confirm_shots=64"] * ("confirm_shots" in tables.get("search", {}))
+    return ["--trials", "2", *(word for change in changes for word in ("--set", change))]
