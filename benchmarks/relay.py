@@ -16,7 +16,6 @@ from autotune.measuring.rates import paired_p_value
 from runners.launcher import Launcher
 from runners.solo import solo_rank
 from workloads.contract import Effort
-from workloads.relay.bits import unpack
 from workloads.relay.problem import read_problem
 from workloads.relay.shots import ModelShots
 
@@ -47,7 +46,7 @@ def agreement(options):
         problem = read_problem(options.data / "qec" / name)
         model, shots = problem.model, 64 if options.quick else shots
         sampled = ModelShots(model).sample(0, np.arange(shots))
-        truth = unpack(sampled.observables, model.num_observables)
+        truth = sampled.observables
         ours, theirs = (
             autotune.relay.Decoder(problem.source, device="cpu", engine=engine, **strengths).decode(
                 sampled.syndromes, bit_packed=True

@@ -8,9 +8,12 @@ from autotune.records import Finalist, StudyRecord, StudyResults, TrialRecord
 from autotune.report.wording import amount, differing, finite, number, settings, shortened, words
 from search_spaces.parameters import from_table
 
+MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would be a third of its size.
+
 
 class StudyView:
-    def __init__(self, results: StudyResults, label: str, anchor: str) -> None:
+    def __init__(self, results: StudyResults, label: str, anchor: str, crowded: bool) -> None:
+        self._crowded = crowded
         self.study = results.study
         self.trials = results.trials
         self.attempts = results.attempts
@@ -86,13 +89,14 @@ class StudyView:
                 out_of = self.metric(name).get("out_of")
                 units = f" in {number(trial.metrics[out_of])} {out_of}" if out_of and out_of in trial.metrics else ""
                 lines.append(f"{name}: {amount(name, trial.metrics[name])}{units}")
-        return "\n".join([*lines, settings(trial.parameters, self.searched, "\n")])
+        return "\n".join(lines if self._crowded else [*lines, settings(trial.parameters, self.searched, "\n")])
 
 
 def views_of(results: Sequence[StudyResults]) -> list[StudyView]:
     """By name, and the newest of each name first."""
     studies = [result.study for result in results]
-    views = [StudyView(each, _label(each.study, studies), f"study-{index}") for index, each in enumerate(results)]
+    crowded = sum(len(result.trials) for result in results) > MAX_DESCRIBED_TRIALS
+    views = [StudyView(each, _label(each.study, studies), f"study-{n}", crowded) for n, each in enumerate(results)]
     views.sort(key=lambda view: view.updated, reverse=True)
     return sorted(views, key=lambda view: view.study.name)
 
