@@ -165,7 +165,8 @@ def generation(options):
     for name, size in ((N2, 16384), (WATER, 4096), (CR2, 512))[: 1 if options.quick else None]:
         hamiltonian, source = wavefunction(fcidump(options, name), size * (16 if on_gpu else 1), options.device)
         engine, rates = make_engine(hamiltonian, rank), []
-        batch = Pipeline(rank, engine, hamiltonian, Settings(), usable_bytes(rank)).batches.energy_batch
+        pipeline = Pipeline(rank, engine, hamiltonian, Settings(), usable_bytes(rank))
+        batch = pipeline.batches(pipeline.budget(len(source))).energy_batch
         clock = engine.generation_seconds if on_gpu else time.process_time
         for _ in range(6):
             began = clock()
@@ -203,7 +204,8 @@ def ranks(options):
                 problem = wavefunction(fcidump(options, file), size, "cpu")
                 teams = [team.run(share, *problem, ranks=count) for count in (1, 2, 3, 4)]
                 sets = [np.concatenate(shares) for shares in teams]
-                digests = {hashlib.sha256(found[np.lexsort(found.T)]).hexdigest()[:8] for found in sets}
+                # The shares are consecutive ranges of one order, so equal sets are equal arrays.
+                digests = {hashlib.sha256(found).hexdigest()[:8] for found in sets}
                 row = {"launcher": name, "file": file, "unique": len(sets[0]), "digests of the sets": " ".join(digests)}
                 for shares in teams[1:]:
                     lengths = list(map(len, shares))
@@ -214,7 +216,8 @@ def ranks(options):
 
 def memory(options):
     """A round in one batch a stage, and streamed under a cap"""
-    size, cap_bytes = (131_072, 2 * 10**9) if options.device == "gpu" else (4096, 8 * 10**7)
+    # One batch may take half of a device, and this round's is reckoned at 24 GB on a GPU.
+    size, cap_bytes = (65_536, 10**9) if options.device == "gpu" else (4096, 8 * 10**7)
     problem, rows = {"fcidump": fcidump(options, WATER), "max_determinants": size}, []
     for selector in ("perturbative", "network")[: 1 if options.quick else None]:
         config = {"selector": selector, "screening": 1e-6, "train_steps": 5}

@@ -6,7 +6,7 @@ what it gets, so no rank ever holds more than a batch and its own share of the s
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -125,8 +125,10 @@ class _Runs:
             return
         if self._pending:
             self._spill(*self._merge())
+        # One stream for all ranges, so that the next one arrives while this one is sorted.
+        pieces = self._shelf.stream(chain(*self._spilled), together=max(map(len, self._spilled)))
         for items in filter(None, self._spilled):
-            self._pending = list(self._shelf.stream(items))  # type: ignore[arg-type]
+            self._pending = list(islice(pieces, len(items)))  # type: ignore[arg-type]
             yield self._merge()
 
     def _merge(self) -> tuple[Array, Array]:

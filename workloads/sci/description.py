@@ -6,7 +6,7 @@ from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
 from workloads.contract import Chart, Description, Knob, Metric
 from workloads.sci.hamiltonian import Filling
-from workloads.sci.memory import Batches, Costs, power_of_two_within
+from workloads.sci.memory import GPU_LIBRARY_BYTES, Batches, Costs, power_of_two_within
 from workloads.sci.problem import ProblemTable
 from workloads.sci.settings import ALLOWED, TILES, Settings
 
@@ -46,8 +46,11 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
     """These change an answer only by rounding."""
     device, costs, count = hardware.device, Costs(filling, _DEFAULTS), len(hardware.devices)
     on_gpu, cap_bytes = device.kind == "gpu", min(table.cap_bytes or device.memory_bytes, device.memory_bytes)
-    defaults = asdict(Batches.fitting(costs, device.kind, cap_bytes))
     sources = min(table.max_determinants, filling.determinants)
+    selected = min(table.determinants(count), filling.determinants)
+    held_bytes = GPU_LIBRARY_BYTES * on_gpu + costs.network + selected * costs.selected
+    # The tables' size is not known yet, so they may take half of the rest.
+    defaults = asdict(Batches.fitting(costs, device.kind, cap_bytes, (cap_bytes + held_bytes) // 2))
 
     def batch(name: str, rows: int, row_bytes: int, text: str) -> Knob:
         """Beyond one batch for all `rows`, or the device's memory, there is nothing to find."""

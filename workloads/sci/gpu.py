@@ -13,12 +13,13 @@ from workloads.sci import gpu_kernels
 from workloads.sci.engine import Engine
 from workloads.sci.gpu_shelf import HostShelf, Streams
 from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.memory import GPU_LIBRARY_BYTES
 from workloads.sci.settings import TILES
 from workloads.sci.shelf import Shelf
 from workloads.sci.tables import excitation_tables
 
-# The BLAS and LU workspaces, and the allocator's partly used segments.
-_LIBRARY_BYTES = 2**28
+# AMD's runtime counts a launch's threads in 32 bits, and a program has up to 512.
+_MAX_PROGRAMS = 2**22
 _SEARCH_BLOCK = 256
 # (rows, lanes) of a program: a determinant has few duplicates, and a row of the Hamiltonian many entries.
 _DUPLICATES_TILE, _MATRIX_TILE = (128, 2), (8, 32)
@@ -36,14 +37,14 @@ class GpuEngine(Engine):
         self._streams = Streams(device)
         self._tables = [self.upload(table) for table in excitation_tables(hamiltonian)]
         self._field, self._repulsion = map(self.upload, hamiltonian.diagonal_form)
-        self.resident_bytes = sum(table.nbytes for table in self._tables) + _LIBRARY_BYTES * self._on_gpu
+        self.resident_bytes = sum(table.nbytes for table in self._tables) + GPU_LIBRARY_BYTES * self._on_gpu
 
     def download(self, array: Tensor) -> np.ndarray:
         return array.cpu().numpy()
 
     def count(self, sources: Tensor, cutoffs: Tensor) -> Tensor:
         counts = sources.new_empty((len(sources), self._filling.electrons))
-        self._couple(sources, cutoffs, cutoffs, counts, sources.new_empty(1), cutoffs.new_empty(1), write=False)
+        self._couple((sources, cutoffs, cutoffs, counts), (sources.new_empty(1), cutoffs.new_empty(1)), write=False)
         return counts
 
     def generate(
@@ -51,20 +52,20 @@ class GpuEngine(Engine):
     ) -> tuple[Tensor, Tensor]:
         targets, values = sources.new_empty((total, self._filling.words)), weights.new_empty(total)
         if total:
-            self._couple(
-                sources, cutoffs, weights, counts.ravel().cumsum(0) - counts.ravel(), targets, values, write=True
-            )
+            cursors = counts.ravel().cumsum(0).view_as(counts) - counts
+            self._couple((sources, cutoffs, weights, cursors), (targets, values), write=True)
         return targets, values
 
-    def _couple(self, sources: Tensor, *arrays: Tensor, write: bool) -> None:
+    def _couple(self, by_source: tuple[Tensor, ...], out: tuple[Tensor, Tensor], *, write: bool) -> None:
         filling = self._filling
-        if not len(sources):
-            return
-        occupied = sources.new_empty((len(sources), filling.electrons), dtype=torch.uint8)
-        gpu_kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
         sizes = filling.qubits, filling.electrons, filling.words, self.tile
-        warps = max(1, min(8, self.tile // 64))
-        gpu_kernels.couple[occupied.numel(),](*self._tables, sources, occupied, *arrays, *sizes, write, num_warps=warps)
+        warps, step = max(1, min(8, self.tile // 64)), _MAX_PROGRAMS // filling.electrons
+        for start in range(0, len(by_source[0]), step):
+            sources, *rest = (array[start : start + step] for array in by_source)
+            occupied = sources.new_empty((len(sources), filling.electrons), dtype=torch.uint8)
+            gpu_kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
+            arrays = *self._tables, sources, occupied, *rest, *out
+            gpu_kernels.couple[occupied.numel(),](*arrays, *sizes, write, num_warps=warps)
 
     def compact(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         if not len(keys):

@@ -39,7 +39,7 @@ def _emit(source, i, j, a, b, value, kept, at, targets, values, WORDS: tl.conste
     tl.store(values + places, tl.where(crossed & 1 != 0, -value, value), kept)
 
 
-@triton.jit(do_not_specialize=["electrons"])
+@triton.jit(do_not_specialize=["electrons", "sources"])
 def list_electrons(sources, occupied, electrons, WORDS: tl.constexpr):  # type: ignore[no-untyped-def]
     """occupied[s] ← the spin orbitals of source s, ascending. One program for each source."""
     s, x = tl.program_id(0).to(tl.int64), tl.arange(0, 64)

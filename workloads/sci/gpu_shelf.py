@@ -100,8 +100,8 @@ class HostShelf(Shelf):
             self._streams.wait(self._leaving.popleft())
         return sent
 
-    def stream(self, items: Iterable[Item]) -> Iterator[Arrays]:
-        streams = self._streams
+    def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
+        streams, depth = self._streams, self._depth and max(self._depth, together)
         ahead: deque[Copy] = deque()
         used = None  # when the kernels are done with the last batch that was handed out
         for item in items:
@@ -110,11 +110,11 @@ class HostShelf(Shelf):
                 ahead.append(streams.fetch(item.place))
             else:
                 ahead.append((item, None))
-            if len(ahead) > self._depth:
+            if len(ahead) > depth:
                 earlier = streams.mark()
                 yield streams.receive(ahead.popleft())
                 # With any overlap, the next copy may start while this batch is computed.
-                used = earlier if self._depth else streams.mark()
+                used = earlier if depth else streams.mark()
         while ahead:
             yield streams.receive(ahead.popleft())
 

@@ -13,6 +13,8 @@ from workloads.sci.settings import TILES, Settings
 
 DAVIDSON_VECTORS = 12
 MAX_BATCH_COUPLINGS = 2**31 - 1  # positions within a batch are 32 bits wide
+# The BLAS and LU workspaces of a GPU, and its allocator's partly used segments.
+GPU_LIBRARY_BYTES = 2**28
 _SORT_COPIES = 6  # of its rows that a sort and an exchange hold at their peak
 # Default batches stop growing here: a core is fastest within its caches, a GPU once launches no longer count.
 _ENOUGH_BYTES = {"cpu": 2**27, "gpu": 2**33}
@@ -65,14 +67,18 @@ class Batches:
     energy_batch: int
 
     @classmethod
-    def fitting(cls, costs: Costs, kind: str, cap_bytes: int) -> "Batches":
-        """The settings' own sizes and, for those left open, powers of two that fit a quarter of the cap."""
+    def fitting(cls, costs: Costs, kind: str, cap_bytes: int, resident_bytes: int) -> "Batches":
+        """The settings' own sizes and, for those left open, powers of two that fit a quarter of the cap.
+
+        They are smaller where what is resident leaves a batch less than that.
+        """
+        room_bytes = min(cap_bytes // 4, (cap_bytes - resident_bytes) // 4 * 2)
 
         def sources(coupling_bytes: int) -> int:
             each = max(1, costs.filling.excitations) * coupling_bytes
-            return power_of_two_within(min(cap_bytes // 4 // each, max(_ENOUGH_BYTES[kind] // each, TILES["cpu"])))
+            return power_of_two_within(min(room_bytes // each, max(_ENOUGH_BYTES[kind] // each, TILES["cpu"])))
 
-        inferred = min(cap_bytes // 4 // costs.inferred, _ENOUGH_INFERRED[kind])
+        inferred = min(room_bytes // costs.inferred, _ENOUGH_INFERRED[kind])
         return cls(
             costs.settings.generate_batch or sources(costs.sorted_coupling),
             costs.settings.infer_batch or power_of_two_within(inferred),

@@ -43,9 +43,8 @@ class Pipeline:
     def costs(self) -> Costs:
         return Costs(self.hamiltonian.filling, self.settings)
 
-    @property
-    def batches(self) -> Batches:
-        return Batches.fitting(self.costs, self.rank.device.kind, self.cap_bytes)
+    def batches(self, budget: Budget) -> Batches:
+        return Batches.fitting(self.costs, self.rank.device.kind, budget.cap_bytes, budget.resident_bytes)
 
     def budget(self, determinants: int) -> Budget:
         costs = self.costs
@@ -74,7 +73,7 @@ class Pipeline:
                     screening = screening / 8 if screening > NEGLIGIBLE else 0.0
                     continue
                 with clock.stage("infer"):
-                    amplitudes = self._amplitudes(state.current, network)
+                    amplitudes = self._amplitudes(state.current, network, budget)
                     batches = shelf.stream(candidates.items)
                     selection = select(self.rank, self.engine, state.current, batches, amplitudes, size)
                     candidates.items.clear()
@@ -88,7 +87,7 @@ class Pipeline:
             reached = target_energy is not None and current.energy <= target_energy
             done = reached or len(current) == self.hamiltonian.filling.determinants
             with clock.stage("train"):
-                saved = self._trained(network, matrix) if network and not done else state.network
+                saved = self._trained(network, matrix, budget) if network and not done else state.network
 
         clock.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
         seconds, spills = zip(
@@ -110,7 +109,7 @@ class Pipeline:
         return State(state.start, current, best, screening, saved, (*state.rounds, record)), selection
 
     def candidates(self, source: Wavefunction, screening: float, shelf: Shelf, budget: Budget) -> Candidates:
-        costs, batches = self.costs, self.batches
+        costs, batches = self.costs, self.batches(budget)
         found = coupled_set(
             self.rank, self.engine, source, screening, shelf, costs=costs, batches=batches, budget=budget
         )
@@ -125,7 +124,7 @@ class Pipeline:
         assert network
         with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as shelf:
             matrix = trainer._matrix(state.current.determinants, shelf, budget)
-            return replace(state, network=trainer._trained(network, matrix))
+            return replace(state, network=trainer._trained(network, matrix, budget))
 
     def second_order(self, source: Wavefunction, screening: float, *, damped: bool = False) -> float:
         """The Epstein-Nesbet correction. `damped` treats each term as a two-level system, which cannot diverge."""
@@ -148,16 +147,16 @@ class Pipeline:
 
         return Backflow(self.hamiltonian.filling, state.start, self.settings.width, self.engine.device, state.network)
 
-    def _amplitudes(self, source: Wavefunction, network: "Backflow | None") -> Amplitudes:
+    def _amplitudes(self, source: Wavefunction, network: "Backflow | None", budget: Budget) -> Amplitudes:
         if not network:
             return first_order(self.engine, source.energy - self.hamiltonian.core)
-        batch, mine = self.batches.infer_batch, source.determinants[exchange.own_slice(self.rank, len(source))]
+        batch, mine = self.batches(budget).infer_batch, source.determinants[exchange.own_slice(self.rank, len(source))]
         psi = network.amplitudes(self.engine.upload(mine), batch)
         norm = float(exchange.summed(self.rank, psi[None] @ psi)[0]) ** 0.5
         return lambda determinants, sums: abs(network.amplitudes(determinants, batch)) / norm
 
     def _matrix(self, space: np.ndarray, shelf: Shelf, budget: Budget) -> Matrix:
-        batch = self.batches.energy_batch
+        batch = self.batches(budget).energy_batch
         return Matrix(self.rank, self.engine, space, shelf, costs=self.costs, batch=batch, budget=budget)
 
     def _guess(self, matrix: Matrix, previous: Wavefunction) -> Array:
@@ -166,8 +165,8 @@ class Pipeline:
         guess[positions] = self.engine.upload(previous.coefficients)[rows]
         return guess[matrix.rows]
 
-    def _trained(self, network: "Backflow", matrix: Matrix) -> np.ndarray:
-        network.train(matrix, self.settings.train_steps, self.settings.learning_rate, self.batches.infer_batch)
+    def _trained(self, network: "Backflow", matrix: Matrix, budget: Budget) -> np.ndarray:
+        network.train(matrix, self.settings.train_steps, self.settings.learning_rate, self.batches(budget).infer_batch)
         return network.save()
 
 

@@ -46,5 +46,9 @@ class SavedRound:
         if settings.selector != "network":
             return state
         if not all(gather(settings.width in self._networks)):
-            self._networks[settings.width] = maker.train(self._state, _FITTING_STEPS).network
+            # A fit on other ranks would differ by its rounding, so a rank that joins takes the first one's.
+            network = gather(self._networks.get(settings.width) if pipeline.rank.index == 0 else None)[0]
+            if network is None:
+                network = maker.train(self._state, _FITTING_STEPS).network
+            self._networks[settings.width] = network
         return replace(state, network=self._networks[settings.width])

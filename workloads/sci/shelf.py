@@ -41,8 +41,8 @@ class Shelf(ABC):
         return Spilled(self._write(arrays))
 
     @abstractmethod
-    def stream(self, items: Iterable[Item]) -> Iterator[Arrays]:
-        """Each item's arrays on the device, in order."""
+    def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
+        """Each item's arrays on the device, in order. The caller takes up to `together` before it works on them."""
 
     @abstractmethod
     def _write(self, arrays: Arrays) -> Any: ...
@@ -69,7 +69,7 @@ class FileShelf(Shelf):
             self._file.write(array.data)
         return position, [(array.shape, array.dtype) for array in arrays]
 
-    def stream(self, items: Iterable[Item]) -> Iterator[Arrays]:
+    def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
         for item in items:
             yield self._read(*item.place) if isinstance(item, Spilled) else item
 

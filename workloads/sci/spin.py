@@ -6,6 +6,8 @@ from workloads.sci.determinants import Wavefunction, pack, scramble, unpack
 from workloads.sci.engine import Engine
 from workloads.sci.hamiltonian import Filling
 
+_ROWS_PER_DETERMINANT = 2
+
 
 def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -> float:
     """S_z (S_z + 1) + |S₊ψ|²."""
@@ -16,5 +18,11 @@ def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -
     flips = pack(np.tile(np.eye(n), 2))
     raised = scramble(wavefunction.determinants[rows] ^ flips[orbitals])
     signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
-    _, sums = engine.compact(engine.upload(raised), engine.upload(signs * wavefunction.coefficients[rows]))
-    return projection * (projection + 1) + float(sums @ sums)
+    values, total = signs * wavefunction.coefficients[rows], projection * (projection + 1)
+    # Equal keys fall in the same part, and a part fits the room that the selected space had.
+    parts = 1 + len(rows) // (_ROWS_PER_DETERMINANT * len(wavefunction))
+    homes = (raised[:, 0] >> 32) % parts
+    for part in range(parts):
+        _, sums = engine.compact(engine.upload(raised[homes == part]), engine.upload(values[homes == part]))
+        total += float(sums @ sums)
+    return total

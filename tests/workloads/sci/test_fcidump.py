@@ -96,12 +96,20 @@ def test_public_files_are_read_or_refused_for_the_listed_reason(reference_data):
             assert read_fcidump(path).first_orbitals_energy == pytest.approx(entry["e_hf"], abs=1e-8), path
 
 
-@pytest.mark.parametrize("selector", ["perturbative", pytest.param("network", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    ("selector", "lattice"),
+    [
+        ("perturbative", False),
+        pytest.param("perturbative", True, marks=pytest.mark.long),
+        pytest.param("network", False, marks=pytest.mark.long),
+        pytest.param("network", True, marks=pytest.mark.long),
+    ],
+)
 @pytest.mark.timeout(900)
-def test_public_files_reach_their_ground_states(reference_data, selector):
+def test_public_files_reach_their_ground_states(reference_data, selector, lattice):
     for entry in reference_entries(reference_data, "fcidump"):
-        if "e_fci" in entry:
-            size = 2**16 if "hubbard" in entry["file"] else 2048  # a lattice has no dominant determinant
+        if "e_fci" in entry and ("hubbard" in entry["file"]) == lattice:
+            size = 2**16 if lattice else 2048  # a lattice has no dominant determinant
             solution = solve_here(read_fcidump(reference_data / "sci" / entry["file"]), size, selector=selector)
             assert -1e-9 < solution.energy - entry["e_fci"] < CHEMICAL_ACCURACY, entry["file"]
             assert solution.spin_squared == pytest.approx(entry["s2"], abs=0.01), entry["file"]

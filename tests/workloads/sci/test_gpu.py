@@ -56,8 +56,10 @@ def check_kernels(device, names, sources, tiles, rows):
 
 def interpret_a_round():
     """With the network, and with no room on the shelf, so that every stage streams."""
+    from workloads.sci import gpu
     from workloads.sci.memory import Budget
 
+    gpu._MAX_PROGRAMS = 9  # three sources to a launch
     Budget.shelf_bytes = property(lambda budget: 0)
     hamiltonian = random_hamiltonian(4, 2, 1)
     cpu = cpu_pipeline(hamiltonian, train_steps=2, generate_batch=2, infer_batch=4, energy_batch=4)
@@ -150,6 +152,20 @@ def check_shelf(device, depth, length):
 @pytest.mark.parametrize("depth", [0, 1, 3])
 def test_a_shelf_fetches_as_far_ahead_as_asked(depth):
     check_shelf("cpu", depth, 5)
+
+
+@pytest.mark.parametrize(("depth", "fetches"), [(0, 4), (1, 8)])
+def test_a_shelf_fetches_the_next_group_before_this_one_is_used(depth, fetches):
+    import torch
+
+    from workloads.sci.gpu_shelf import HostShelf, Streams
+
+    streams, fetched = Streams("cpu"), []
+    streams.fetch = lambda sent: fetched.append(sent) or sent
+    with HostShelf(0, streams, depth) as shelf:
+        pieces = shelf.stream([shelf.put(torch.tensor([number])) for number in range(12)], together=4)
+        assert [int(array) for (array,) in itertools.islice(pieces, 4)] == [0, 1, 2, 3]
+        assert len(fetched) == fetches
 
 
 def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():

@@ -13,9 +13,12 @@ from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_he
 from workloads.errors import Infeasible
 from workloads.sci.audit import Outcome
 from workloads.sci.reference import SlaterCondon
+from workloads.sci.saved_round import SavedRound
 from workloads.sci.sectors import aufbau
 
 SYSTEMS = {"one word": (12, 3, 2, 0, None), "two words": (42, 3, 2, 0, (*range(4), *range(20, 24), *range(38, 42)))}
+CAPPED = {"selector": "perturbative", "cap_bytes": 3_000_000}
+ONE_QUICK = ["one word", pytest.param("two words", marks=pytest.mark.long)]
 SIZE = 300
 
 
@@ -61,8 +64,15 @@ def coupled_by_the_rules(name):
     return source, sums
 
 
-@pytest.mark.parametrize("selector", ["network", "perturbative"])
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize(
+    ("name", "selector"),
+    [
+        ("one word", "network"),
+        ("one word", "perturbative"),
+        ("two words", "perturbative"),
+        pytest.param("two words", "network", marks=pytest.mark.long),
+    ],
+)
 def test_batch_sizes_change_nothing(name, selector):
     rank, state = solo_rank("cpu"), state_of(name)
     expected = one_round(rank, name, state, {"selector": selector})
@@ -78,6 +88,18 @@ def test_spilling_changes_nothing(name):
     found = one_round(rank, name, state, settings | {"cap_bytes": resident + 400_000, "infer_batch": 64})
     check_same_round(found, one_round(rank, name, state, settings))
     assert found[0].rounds[-1].spilled_bytes > 400_000
+
+
+@pytest.mark.parametrize("selector", ["network", "perturbative"])
+def test_default_batches_fit_where_the_space_takes_most_of_the_cap(selector):
+    pipeline = cpu_pipeline(system("one word"), selector=selector)
+    tight = replace(pipeline, cap_bytes=10**7 + pipeline.budget(10**5).resident_bytes)
+    budget = tight.budget(10**5)
+    batches, costs, couplings = tight.batches(budget), tight.costs, pipeline.hamiltonian.filling.excitations
+    assert budget.resident_bytes > 0.75 * budget.cap_bytes and batches.generate_batch > 1
+    budget.admit("generate_batch", 2, batches.generate_batch * couplings, costs.sorted_coupling)
+    budget.admit("infer_batch", 2, batches.infer_batch, costs.inferred)
+    budget.admit("energy_batch", 2, batches.energy_batch * couplings, costs.located_coupling)
 
 
 def test_a_round_allocates_no_more_than_its_cap():
@@ -131,7 +153,7 @@ def team(request):
         yield team
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize("name", ONE_QUICK)
 def test_ranks_share_the_unique_set_evenly(team, name):
     source, expected = coupled_by_the_rules(name)
     for ranks in range(1, len(team.devices) + 1):
@@ -143,11 +165,14 @@ def test_ranks_share_the_unique_set_evenly(team, name):
         assert max(len(share[0]) for share in shares) < 1.2 * len(expected) / ranks
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
 @pytest.mark.parametrize(
-    "settings",
-    [{"selector": "network"}, {"selector": "perturbative", "cap_bytes": 3_000_000}],
-    ids=["network", "capped"],
+    ("name", "settings"),
+    [
+        ("one word", {"selector": "network"}),
+        ("two words", CAPPED),
+        pytest.param("one word", CAPPED, marks=pytest.mark.long),
+        pytest.param("two words", {"selector": "network"}, marks=pytest.mark.long),
+    ],
 )
 def test_ranks_find_the_round_and_the_gradients_of_one(team, name, settings):
     arguments = name, state_of(name), settings
@@ -155,6 +180,21 @@ def test_ranks_find_the_round_and_the_gradients_of_one(team, name, settings):
     for ranks in range(2, len(team.devices) + 1):
         for found in team.run(one_round, *arguments, ranks=ranks):
             check_same_round(found, expected)
+
+
+def saved_network(rank, state, held):
+    """Only the first rank has seen a trial before."""
+    saved = SavedRound(state)
+    pipeline = cpu_pipeline(system("one word"), rank)
+    if rank.index == 0:
+        saved._networks[pipeline.settings.width] = held
+    return saved.state_for(pipeline, len(state.current)).network
+
+
+def test_ranks_that_join_a_study_take_its_network(team):
+    state = state_of("one word")
+    for network in team.run(saved_network, state, state.network):
+        np.testing.assert_array_equal(network, state.network)
 
 
 def first_rounds(rank, selector):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,16 +16,21 @@ from tests.workloads.sci.cases import (
     CHEMICAL_ACCURACY,
     WIDE,
     all_determinants,
+    cpu_pipeline,
     exact_energy,
     fcidump_text,
     random_hamiltonian,
     reference_entries,
     solve_here,
+    strings,
 )
 from workloads.errors import BadInput, Infeasible
+from workloads.sci.determinants import Wavefunction
 from workloads.sci.fcidump import read_fcidump
+from workloads.sci.hamiltonian import Filling
 from workloads.sci.molecules import molecule
 from workloads.sci.reference import SlaterCondon
+from workloads.sci.spin import spin_squared
 from workloads.sci.state import Checkpoint
 
 SMALL, LARGER = random_hamiltonian(5, 2, 2), random_hamiltonian(8, 2, 1)
@@ -40,8 +46,16 @@ def test_the_whole_space_gives_the_exact_energy(orbitals, alpha, beta, seed):
     assert solve_here(hamiltonian, 1000).energy == pytest.approx(exact_energy(hamiltonian), abs=1e-8)
 
 
-@pytest.mark.parametrize("selector", ["network", "perturbative"])
-@pytest.mark.parametrize("name", list(WIDE)[1:])
+QUICK_WIDE = [("bits 63 and 64 of 84", "network"), ("three words", "perturbative")]
+
+
+@pytest.mark.parametrize(
+    ("name", "selector"),
+    [
+        pytest.param(*case, marks=() if case in QUICK_WIDE else pytest.mark.long)
+        for case in product(list(WIDE)[1:], ["network", "perturbative"])
+    ],
+)
 def test_several_words_give_the_exact_energy(name, selector):
     orbitals, active = WIDE[name]
     hamiltonian = random_hamiltonian(orbitals, 2, 1, active=active)
@@ -73,6 +87,20 @@ def test_the_spin_of_a_mixed_state_is_that_of_pyscf():
         vector[cistring.str2addr(8, 2, spins[0]), cistring.str2addr(8, 1, spins[1])] = coefficient
     assert solution.spin_squared == pytest.approx(spin_op.spin_square0(vector, 8, (2, 1))[0])
     assert solution.spin_squared > 0.75 + 1e-5
+
+
+def test_the_spin_of_a_state_with_many_open_shells_is_that_of_pyscf():
+    from pyscf.fci import cistring, spin_op
+
+    filling, random = Filling(8, 4, 4), np.random.default_rng(0)
+    addresses = random.permutation(70)
+    occupied = cistring.gen_occslst(range(8), 4)  # a string's complement has the opposite address
+    space = [(*occupied[address], *(8 + occupied[69 - address])) for address in addresses]
+    vector = np.zeros((70, 70))
+    vector[addresses, 69 - addresses] = coefficients = random.choice([-1, 1], 70) / 70**0.5
+    state = Wavefunction(strings(filling, space), coefficients, 0.0)
+    engine = cpu_pipeline(random_hamiltonian(8, 4, 4)).engine
+    assert spin_squared(engine, filling, state) == pytest.approx(spin_op.spin_square0(vector, 8, (4, 4))[0])
 
 
 def test_a_start_fixes_the_sector_and_without_one_the_lowest_wins():
@@ -134,6 +162,7 @@ def test_an_interrupted_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, 
     assert occupied(resumed) == occupied(whole)
 
 
+@pytest.mark.long
 def test_a_killed_process_leaves_a_checkpoint_that_resumes(tmp_path):
     (tmp_path / "FCIDUMP").write_text(fcidump_text(random_hamiltonian(9, 2, 2)))
     asked = {"selector": "perturbative", "device": "cpu", "growth": 1.1, "checkpoint": str(tmp_path / "state")}
