@@ -76,7 +76,10 @@ def make_engine(name: str, model: Model, settings: Settings, torch_device: str =
 
         return CpuEngine(model, settings)
     if name == "triton":
-        require_extra("gpu", "torch", "triton")
+        try:
+            require_extra("gpu", "torch", "triton")
+        except BadInput as error:
+            raise BadInput(f"{error} to decode on a GPU, or else choose the device cpu") from None
         from workloads.relay.gpu import GpuEngine
 
         return GpuEngine(model, settings, torch_device)

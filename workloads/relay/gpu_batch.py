@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
-from workloads.errors import BadInput
+from workloads.errors import BadInput, Infeasible
 from workloads.relay import arithmetic
 from workloads.relay.gpu_advance import advance
 from workloads.relay.gpu_kernels import LIVE, SLOT_ROWS, STATUS, update_checks, update_nodes
@@ -16,6 +16,9 @@ from workloads.relay.model import Model
 from workloads.relay.settings import MOVE_SHARE, RING_BATCHES, Settings
 
 MAX_CHECK_DEGREE = 2**16  # 16 bits of a place tell a check's edges apart
+MAX_TILES = 2**16 - 1  # the second axis of a CUDA grid
+WIDEST_WARP = 64  # AMD's
+WARP_ELEMENTS = 1024  # of a tile, at most: more spill out of the registers, and are very slow to compile
 
 
 @per_model
@@ -67,6 +70,11 @@ class Batch:
         tables, limits = tables_of(model, settings.precision, device), arithmetic.LIMITS[settings.precision]
         shots, number = settings.gpu_block_shots, getattr(torch, settings.precision)
         tiles, sign_bytes = -(-self.width // shots), len(tables["place_nodes"]) // 8
+        if tiles > MAX_TILES:
+            raise Infeasible(
+                f"a GPU takes at most {MAX_TILES:,} tiles of gpu_block_shots = {shots}; "
+                f"use a batch_size of {MAX_TILES * shots:,} or less"
+            )
 
         def zeros(dtype: torch.dtype, *shape: int) -> torch.Tensor:
             return torch.zeros(shape, dtype=dtype, device=device)
@@ -104,24 +112,27 @@ class Batch:
             "IMPOSSIBLE": limits.impossible,
         }
 
-    def launches(self) -> list[tuple[Any, int, dict[str, Any]]]:
-        """An iteration: each kernel, its programs and its options. A fused multiply-add would round differently."""
+    def launches(self) -> list[tuple[Any, tuple[int, ...], dict[str, Any]]]:
+        """An iteration: each kernel, its grid and its options. A fused multiply-add would round differently."""
         settings, sizes = self._settings, self.arguments
         tiles = -(-self.width // settings.gpu_block_shots)
-        options = {"num_warps": settings.gpu_warps, "enable_fp_fusion": False}
+        # A warp with no elements of its own would copy another's work, and read the state that the other rewrites.
+        elements = settings.gpu_block_shots * settings.gpu_block_nodes
+        warps = min(max(settings.gpu_warps, elements // WARP_ELEMENTS), -(-elements // WIDEST_WARP))
+        options = {"num_warps": warps, "enable_fp_fusion": False}
         return [
-            (update_nodes, tiles * -(-sizes["num_nodes"] // settings.gpu_block_nodes), options),
-            (update_checks, tiles * -(-sizes["num_checks"] // settings.gpu_block_nodes), options),
-            (advance, self.width, options | {"num_warps": 4}),
+            (update_nodes, (-(-sizes["num_nodes"] // settings.gpu_block_nodes), tiles), options),
+            (update_checks, (-(-sizes["num_checks"] // settings.gpu_block_nodes), tiles), options),
+            (advance, (self.width,), options | {"num_warps": 4}),
         ]
 
     def iterate(self, count: int, available: int) -> None:
         """Enqueues `count` iterations, in which slots may start the shots with tickets below `available`."""
         self.arguments["available"] = available
         calls = [
-            (kernel[(programs,)], [self.arguments[name] for name in kernel.arg_names], options)
-            for kernel, programs, options in self.launches()
-            if programs
+            (kernel[grid], [self.arguments[name] for name in kernel.arg_names], options)
+            for kernel, grid, options in self.launches()
+            if all(grid)
         ]
         for launch, arguments, options in calls * count:
             launch(*arguments, **options)

@@ -2,6 +2,7 @@
 
 A slot holds one shot. Every array of state is (tiles, rows, SHOTS): shots are the contiguous axis, and the rows that
 a tile's programs gather from lie together, so they stay in the L2 cache. All offsets into state have 64 bits.
+The grid is (blocks of rows, tiles): on one axis, a large batch would pass AMD's limit of 2³² threads.
 
 No message is stored. A check keeps the least size that it heard and the second least, both with the check's sign; the
 low 16 bits of the `place` of the least; and a bit per edge, the sign that it heard there. Places number the edges check
@@ -48,12 +49,11 @@ def update_nodes(  # type: ignore[no-untyped-def]
     MAX_EVIDENCE: tl.constexpr,
 ):
     """evidence ← what the checks say + γ · evidence."""
-    blocks = tl.cdiv(num_nodes, NODES)
-    tile = (tl.program_id(0) // blocks).to(tl.int64)
+    tile = tl.program_id(1).to(tl.int64)
     shot = tl.arange(0, SHOTS)[None, :]
     slots += tile * SLOT_ROWS * SHOTS + shot
     if tl.max(tl.load(slots + STATUS * SHOTS)) == LIVE:
-        node = tl.program_id(0) % blocks * NODES + tl.arange(0, NODES)[:, None]
+        node = tl.program_id(0) * NODES + tl.arange(0, NODES)[:, None]
         real = node < num_nodes
         start = tl.load(node_starts + node, mask=real, other=0)
         degree = tl.load(node_starts + node + 1, mask=real, other=0) - start
@@ -104,12 +104,11 @@ def update_checks(  # type: ignore[no-untyped-def]
 
     Padding has the prior of an impossible mechanism, which changes nothing.
     """
-    blocks = tl.cdiv(num_checks, NODES)
-    tile = (tl.program_id(0) // blocks).to(tl.int64)
+    tile = tl.program_id(1).to(tl.int64)
     shot = tl.arange(0, SHOTS)[None, :]
     slots += tile * SLOT_ROWS * SHOTS + shot
     if tl.max(tl.load(slots + STATUS * SHOTS)) == LIVE:
-        check = tl.program_id(0) % blocks * NODES + tl.arange(0, NODES)[:, None]
+        check = tl.program_id(0) * NODES + tl.arange(0, NODES)[:, None]
         real = check < num_checks
         start = tl.load(check_starts + check, mask=real, other=0)
         length = tl.load(check_starts + check + 1, mask=real, other=0) - start

@@ -17,7 +17,7 @@ from tests.workloads.relay.engine_cases import (
     random_model,
     syndromes_of,
 )
-from workloads.errors import BadInput
+from workloads.errors import BadInput, Infeasible
 from workloads.relay.engine import Shard, make_engine
 from workloads.relay.settings import CHOICES, Settings, device_bytes
 
@@ -29,23 +29,24 @@ TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950":
 
 def interpret_small_models():
     model = awkward_model(9, 16, degrees=(0, 1, 2, 3, 2))
-    for precision in PRECISIONS:
-        expected = assert_as_specified("triton", model, replace(TINY, precision=precision, batch_size=3), 5)
-        assert 0 < expected["converged"].sum() < 5
+    expected = assert_as_specified("triton", model, replace(TINY, batch_size=3), 5)
+    assert 0 < expected["converged"].sum() < 5
     # One slot and six shots take both rings round.
     quick = replace(TINY, batch_size=1, solutions=1, legs=0, pre_iterations=1)
     assert_as_specified("triton", random_model(0, 3, 5, degrees=(1, 2)), quick, 6, corrections=False)
     for name in ("nothing", "no mechanisms", "no detectors"):
         assert_as_specified("triton", CASES[name][0], replace(quick, batch_size=2), 2)
+    interpret_a_compaction()
 
 
 def interpret_a_compaction():
+    """It also has several tiles, and the other precision."""
     from workloads.relay.gpu_batch import Batch
 
     widths, compact = [], Batch.compact
     Batch.compact = lambda batch, width: (widths.append((batch.width, width)), compact(batch, width))
     # Tiles of two shots are no choice of users', but interpreting 64 slots takes minutes.
-    settings = replace(TINY, batch_size=5, solutions=1, pre_iterations=16, legs=1)
+    settings = replace(TINY, batch_size=5, solutions=1, pre_iterations=16, legs=1, precision="float32")
     object.__setattr__(settings, "gpu_block_shots", 2)
     assert_as_specified("triton", random_model(0, 6, 5, degrees=(2,)), settings, 5)
     assert widths == [(5, 2)]
@@ -85,10 +86,6 @@ def test_interpreted_kernels_match_the_specification():
     in_new_process(interpret_small_models, TRITON_INTERPRET="1")
 
 
-def test_compaction_changes_no_answer():
-    in_new_process(interpret_a_compaction, TRITON_INTERPRET="1")
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", CASES)
@@ -111,19 +108,37 @@ def test_kernels_compile_with_other_settings(target):
     in_new_process(compile_for, [target], launches, TRITON_INTERPRET="0")
 
 
-def refuse_a_cpu():
-    with pytest.raises(BadInput, match="needs a GPU"):
-        make_engine("triton", *CASES["awkward"])
+@pytest.mark.parametrize(("device", "message"), [("cpu", "needs a GPU"), ("cuda:0", "CUDA or ROCm build")])
+def test_a_device_that_torch_cannot_use_is_refused(monkeypatch, device, message):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(BadInput, match=message):
+        make_engine("triton", *CASES["awkward"], device)
 
 
-def count_bytes():
+def test_every_launch_keeps_within_both_vendors_limits():
+    import torch
+
+    from workloads.relay.gpu_batch import Batch
+
+    model, unallocated = random_model(0, 4, 70_000, 1, degrees=(1,)), torch.device("meta")
+    names = [name for name in CHOICES if name.startswith("gpu_")]
+    for shots, nodes, warps in itertools.product(*map(CHOICES.get, names)):
+        settings = Settings(batch_size=2**20, **dict(zip(names, (shots, nodes, warps), strict=True)))
+        launches = Batch(model, settings, unallocated, 8).launches()
+        for _, (across, *down), options in launches:
+            assert across * options["num_warps"] * 64 < 2**32 and max(down, default=0) < 2**16
+        assert 1 <= max(64, shots * nodes) / (64 * launches[0][2]["num_warps"]) <= 16
+    with pytest.raises(Infeasible, match="batch_size of 4,194,240 or less"):
+        Batch(model, Settings(batch_size=2**22), unallocated, 8)
+
+
+def test_device_bytes_covers_what_a_batch_allocates():
     import torch
 
     from workloads.relay.gpu_batch import Batch
     from workloads.relay.graph import graph_of
     from workloads.relay.ledger import Ledger
 
-    refuse_a_cpu()
     large = random_model(0, 100, 6000, 65)
     models = [large, *(model for model, _ in CASES.values())]
     for model, precision, size, corrections in itertools.product(models, PRECISIONS, (1, 1025), (False, True)):
@@ -134,10 +149,6 @@ def count_bytes():
         assert used <= device_bytes(model, settings, corrections)
         if model is large and size > 1:
             assert used > 0.9 * device_bytes(model, settings, corrections)
-
-
-def test_device_bytes_covers_what_a_batch_allocates():
-    in_new_process(count_bytes, TRITON_INTERPRET="0")
 
 
 @pytest.mark.gpu
