@@ -14,7 +14,7 @@ import numpy as np
 import stim
 from numpy.typing import NDArray
 
-from runners.devices import local_devices
+from runners.devices import local_devices, visible_gpus
 from workloads.errors import BadInput, require_extra
 from workloads.relay.dem import keep_detectors, model_from_dem
 from workloads.relay.engine import Engine, Shard
@@ -67,9 +67,9 @@ class SinterSampler(sinter.Sampler):
         if task.detector_error_model is not None:  # it may differ from the circuit's on purpose
             model = model_from_dem(task.detector_error_model)
             model = model if problem.kept is None else keep_detectors(model, problem.kept)
-        devices = local_devices(self._device)
-        on_gpu = devices[0].kind == "gpu"
-        engine = self._choice.make(model, f"cuda:{_worker_number() % len(devices)}" if on_gpu else "cpu")
+        if on_gpu := local_devices(self._device)[0].kind == "gpu":
+            _take_one_gpu()
+        engine = self._choice.make(model, "cuda:0" if on_gpu else "cpu")
         return _CompiledSampler(engine, shot_source(problem), shard_shots(self._choice, on_gpu))
 
 
@@ -124,10 +124,14 @@ class _CompiledSampler(sinter.CompiledSampler):
                 due += 1
 
 
-def _worker_number() -> int:
-    """Sinter tells a worker nothing of its place, but multiprocessing numbers the workers as it names them."""
-    number = multiprocessing.current_process().name.rpartition("-")[2]
-    return int(number) if number.isdigit() else 0
+def _take_one_gpu() -> None:
+    """Hides the others from a worker, as in a study: an outside engine takes the first GPU that it sees.
+
+    Sinter tells a worker nothing of its place, but multiprocessing numbers the workers as it names them.
+    """
+    if (number := multiprocessing.current_process().name.rpartition("-")[2]).isdigit():
+        gpus = visible_gpus()
+        os.environ.update(gpus[int(number) % len(gpus)].mask)
 
 
 def _read(settings: SettingsSource) -> tuple[dict[str, Any], EngineChoice]:

@@ -1,5 +1,6 @@
 """The decoder and the sampler in real `sinter collect` runs."""
 
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import stim
 from scipy.stats import binomtest
 
 from autotune import relay
+from tests.runners.conftest import fake_vendors, nvidia_node  # noqa: F401
 from workloads.errors import BadInput
 from workloads.relay.codes import surface_circuit
 
@@ -62,6 +64,18 @@ def test_the_sampler_decodes_with_the_model_of_the_task():
     blind = stim.DetectorErrorModel("error(0.2) D0\nerror(0.2) D0 D1\nerror(0.2) D1\nlogical_observable L0")
     errors = sample(relay.SinterSampler(), 5000, circuit=VOTE, detector_error_model=blind).errors
     assert binomtest(errors, 5000, 0.2).pvalue > 1e-6
+
+
+@pytest.mark.parametrize(("process", "seen"), [("SpawnProcess-4", "GPU-cccc"), ("MainProcess", "1,2,3")])
+def test_each_worker_shows_its_engine_one_gpu(nvidia_node, monkeypatch, tmp_path, process, seen):  # noqa: F811
+    nvidia_node({}, {}, {}, {})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,3")
+    monkeypatch.setattr(multiprocessing.current_process(), "name", process)
+    monkeypatch.chdir(tmp_path)
+    Path("spy.py").write_text("import os\ndef make(*_):\n    raise LookupError(os.environ['CUDA_VISIBLE_DEVICES'])")
+    for _ in range(2):  # a worker keeps its GPU from task to task
+        with pytest.raises(LookupError, match=f"^{seen}$"):
+            sample(relay.SinterSampler({"engine": "spy:make"}), 1, circuit=VOTE)
 
 
 def test_the_sampler_refuses_postselection():
