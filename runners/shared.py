@@ -4,6 +4,7 @@ It has no name in /dev/shm: workers open the controller's descriptor through /pr
 process that maps it, however that process ends.
 """
 
+import ctypes
 import io
 import math
 import mmap
@@ -18,6 +19,9 @@ import cloudpickle
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike
+
+_MAP_FIXED = 0x10
+_COPIED_BYTES = 2**20
 
 
 class MemoryFile:
@@ -44,7 +48,7 @@ class Counter:
 
 
 class _Segment(mmap.mmap):
-    file: MemoryFile
+    file: MemoryFile | None  # None once it is no longer shared
     address: int
 
 
@@ -54,10 +58,22 @@ def shared_array(shape: int | tuple[int, ...], dtype: "DTypeLike") -> "np.ndarra
     size = max(1, math.prod(shape if isinstance(shape, tuple | list) else (shape,)) * np.dtype(dtype).itemsize)
     file = MemoryFile()
     file.resize(size)
-    segment = _Segment(file.descriptor, size)
-    array: np.ndarray = np.ndarray(shape, dtype, segment)
-    segment.file, segment.address = file, array.ctypes.data
-    return array
+    # Python's mmap of a file keeps a descriptor of its own for life, so the file is laid over an anonymous one.
+    segment = _Segment(-1, size)
+    segment.file, segment.address = file, np.frombuffer(segment, np.uint8).ctypes.data
+    map_file = ctypes.CDLL(None, use_errno=True).mmap
+    map_file.restype = ctypes.c_void_p
+    words = segment.address, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED, file.descriptor, 0
+    if map_file(*map(ctypes.c_long, words)) != segment.address:
+        raise MemoryError(f"{size:,} bytes cannot be shared: {os.strerror(ctypes.get_errno())}")
+    return np.ndarray(shape, dtype, segment)
+
+
+def unshared(array: "np.ndarray") -> "np.ndarray":
+    """A shared array's values, to keep. A process may hold only some thousand descriptors, and 65,530 mappings."""
+    assert isinstance(array.base, _Segment)
+    array.base.file = None
+    return array.copy() if array.nbytes <= _COPIED_BYTES else array
 
 
 def pickled(value: object) -> bytes:
@@ -74,7 +90,7 @@ class _Pickler(cloudpickle.Pickler):
             owner = value.base
             while isinstance(owner, np.ndarray):
                 owner = owner.base
-            if isinstance(owner, _Segment):
+            if isinstance(owner, _Segment) and owner.file:
                 layout = value.shape, value.dtype, value.ctypes.data - owner.address, value.strides
                 return _attach, (socket.gethostname(), owner.file.path, *layout)
         return super().reducer_override(value)

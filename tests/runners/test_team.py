@@ -10,9 +10,10 @@ import pytest
 
 from runners.errors import LaunchError
 from runners.launcher import Launcher
+from runners.shared import unshared
 
 
-@pytest.fixture(scope="module", params=["local", "mpi", "mpiexec -n 3"])
+@pytest.fixture(scope="module", params=["local", "mpi", pytest.param("mpiexec -n 3", marks=pytest.mark.long)])
 def team(request):
     launcher = Launcher(request.param, "cpu")
     with launcher.team(launcher.take(3)) as team:
@@ -80,6 +81,18 @@ def test_shared_arrays_and_their_views_are_one_memory(team):
     team.run(write, array, array[::-1, 1], array.copy())
     assert array.tolist() == [[5, 12], [6, 11], [7, 10]]
     assert team.run(lambda rank, nothing: nothing.shape, team.shared_array((0, 4), bool)) == [(0, 4)] * 3
+
+
+@pytest.mark.parametrize("size", [8, 2 << 20])
+def test_an_unshared_array_keeps_its_values_and_no_descriptor(team, size):
+    team.start()
+    descriptors = psutil.Process().num_fds()
+    array = team.shared_array(size, "u1")
+    team.run(lambda rank, array: array.fill(7), array, ranks=1)
+    kept = unshared(array)
+    assert psutil.Process().num_fds() <= descriptors
+    team.run(lambda rank, array: array.fill(0), kept, ranks=1)
+    assert (kept == 7).all()
 
 
 def test_what_workers_print_stays_out_of_the_controllers_output(team, capfd):

@@ -68,4 +68,8 @@ def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A winner's parameters as the keyword arguments of "relay-bp", "pelagos" or "cudaq"."""
     if decoder not in DIALECTS:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
+    known = (*(field.name for field in fields(Settings)), "engine", "devices")
+    unknown = [key for key in parameters if key not in known]
+    if unknown and ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own
+        raise BadInput(f"the relay decoder has no parameter {unknown[0]!r}; {suggest(str(unknown[0]), known)}")
     return DIALECTS[decoder](parameters)

@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -11,19 +11,22 @@ from typing import Any, Self
 import numpy as np
 import stim
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, issparse
 
 from runners.launcher import Launcher
 from runners.rank import Rank
+from runners.shared import unshared
 from runners.solo import solo_rank
 from runners.team import Team
-from workloads.errors import BadInput
+from workloads.errors import BadInput, Infeasible
 from workloads.relay.bits import pack, unpack
 from workloads.relay.engine import Shard
 from workloads.relay.engine_choice import EngineChoice, check_engine
 from workloads.relay.model import Model
 from workloads.relay.problem import Problem, read_problem
 from workloads.relay.shards import claim_shards, shard_shots
+
+_EXPECTED = (BadInput, Infeasible, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ class Decoder:
         self.num_detectors: int = read.source.num_detectors
         self.checks: csc_array = read.model.checks
         self.observables: csc_array = read.model.observables
-        self.priors: NDArray[np.float64] = read.model.priors
+        self.priors: NDArray[np.float64] = read.model.priors.view()
+        self.priors.flags.writeable = False  # the engine would not notice a change
         self._share: _Share = _Share(choice, read.model, read.kept, self.num_detectors)
         self._team: Team | None = None
         if devices == 1:
@@ -95,7 +99,8 @@ class Decoder:
             shared[:] = rows
             if not self._team.running:
                 self._start()
-            self._team.run(_decode, shared, result, expected=(BadInput, MemoryError))
+            self._team.run(_decode, shared, result, expected=_EXPECTED)
+            result = replace(result, **{name: unshared(out) for name, out in vars(result).items() if out is not None})
         return result
 
     def close(self) -> None:
@@ -112,13 +117,20 @@ class Decoder:
     def _start(self) -> None:
         assert self._team is not None
         try:
-            self._team.run(_load, self._share, expected=(BadInput, MemoryError))
+            self._team.run(_load, self._share, expected=_EXPECTED)
         except BaseException:
             self._team.close()  # or the next call would take them for loaded
             raise
 
     def _packed(self, syndromes: ArrayLike, bit_packed: bool) -> NDArray[np.uint8]:
-        rows, count = np.asarray(syndromes), self.num_detectors
+        if issparse(syndromes):
+            raise BadInput("syndromes must be a dense array; pass syndromes.toarray()")
+        try:
+            rows, count = np.asarray(syndromes), self.num_detectors
+        except ValueError:
+            raise BadInput(
+                "syndromes must be one array with a row per shot; of Stim's (detectors, observables), pass the first"
+            ) from None
         packed_width = -(-count // 8)
         width = packed_width if bit_packed else count
         if rows.ndim != 2 or rows.shape[1] != width:
@@ -127,6 +139,10 @@ class Decoder:
                 cure = "; for one shot, pass syndrome[None]"
             elif rows.shape[1:] == (count if bit_packed else packed_width,):
                 cure = f"; these look like rows for bit_packed={not bit_packed}"
+            elif rows.shape[1:] == (count + self.observables.shape[0],):
+                cure = "; if the observables are appended, sample with separate_observables=True instead"
+            elif rows.ndim == 2 and len(rows) == width:
+                cure = "; if a shot is a column, pass syndromes.T"
             raise BadInput(f"syndromes of {count} detectors need the shape (shots, {width}), not {rows.shape}{cure}")
         if bit_packed:
             if rows.dtype != np.uint8:
@@ -142,6 +158,8 @@ class Decoder:
 
 
 def _problem(given: object, detectors: str) -> Problem:
+    if isinstance(given, str) and "\n" in given.strip():
+        raise BadInput("a Decoder takes a text as a path; pass stim.DetectorErrorModel(text) or stim.Circuit(text)")
     if isinstance(given, str | os.PathLike):
         return read_problem(Path(given), detectors)
     if isinstance(given, stim.Circuit | stim.DetectorErrorModel):

@@ -85,13 +85,13 @@ def _read(path: Path, kind: type[T], limit: int) -> T:
 
 def _fault(text: str, kind: type, error: Exception) -> str:
     """Stim's messages name no line, so find the first one that it refuses by itself."""
-    other, noun, key = (
-        (stim.DetectorErrorModel, "detector error model", "dem")
+    other, noun, key, ending = (
+        (stim.DetectorErrorModel, "detector error model", "dem", ".dem")
         if kind is stim.Circuit
-        else (stim.Circuit, "circuit", "circuit")
+        else (stim.Circuit, "circuit", "circuit", ".stim")
     )
     if _parses(other, text):
-        return f" is a {noun}; give it as `{key}`"
+        return f" is a {noun}; give it as `{key}` in a study, and to a Decoder under a name that ends in {ending}"
     reason = " ".join(str(error).split())[:300] if not isinstance(error, UnicodeError) else "it holds a stray character"
     for number, line in enumerate(text.split("\n"), 1):
         if not re.search("[{}]", _REMARKS.sub("", line)) and not _parses(kind, line + "\n"):

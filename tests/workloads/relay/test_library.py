@@ -1,13 +1,17 @@
 """The library, as a user calls it."""
 
+import sys
+
 import numpy as np
 import psutil
 import pytest
 import stim
+from scipy.sparse import csr_array
 
-from autotune.relay import Decoder
+from autotune.relay import Decoder, keywords_for
 from runners.devices import local_devices
 from runners.errors import LaunchError
+from runners.hardware import Device
 from workloads.errors import BadInput
 from workloads.relay.bits import pack
 from workloads.relay.codes import surface_circuit
@@ -72,8 +76,11 @@ def test_two_devices_give_the_same_from_workers_that_last(result):
     with Decoder(DEM, device="cpu", devices=2, batch_size=50) as decoder:
         first = decoder.decode(SYNDROMES, corrections=True)
         workers = children() - before
-        assert decoder.decode(SYNDROMES[:0]).observables.shape == (0, 1)
-        assert np.array_equal(decoder.decode(SYNDROMES[::-1]).iterations, result.iterations[::-1])
+        descriptors = psutil.Process().num_fds()
+        kept = [decoder.decode(syndromes) for syndromes in (SYNDROMES[:0], SYNDROMES[::-1])]
+        assert psutil.Process().num_fds() <= descriptors
+        assert kept[0].observables.shape == (0, 1)
+        assert np.array_equal(kept[1].iterations, result.iterations[::-1])
         assert children() - before == workers and len(workers) == 2
     assert children() <= before
     assert same(first, result)
@@ -95,8 +102,12 @@ def test_all_gpus_give_what_a_cpu_gives(result):
         (pack(SYNDROMES).astype(int), True, "must be uint8"),
         (SYNDROMES * 0.5, False, "not float64"),
         (SYNDROMES * -1, False, "other than 0 and 1"),
+        ((SYNDROMES, TRUTH), False, "pass the first"),
+        (np.hstack([SYNDROMES, TRUTH]), False, "separate_observables=True"),
+        (SYNDROMES.T, False, r"syndromes\.T"),
+        (csr_array(SYNDROMES), False, "toarray"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_wrong_syndromes_are_refused(decoder, syndromes, packed, message):
     with pytest.raises(BadInput, match=message):
@@ -118,12 +129,38 @@ def test_bytes_packed_from_the_other_end_are_refused():
         (DEM, {"detectors": "basis"}, "needs a circuit"),
         (np.eye(3), {}, "not a ndarray"),
         (stim.DetectorErrorModel("error(0.1) D0\nshift_detectors 1") * 10**9, {}, "too large for memory"),
+        (str(DEM), {}, r"DetectorErrorModel\(text\)"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_wrong_arguments_are_refused(problem, parameters, message):
     with pytest.raises(BadInput, match=message):
         Decoder(problem, **parameters)
+
+
+def test_a_model_under_another_name_is_told_its_ending(tmp_path):
+    DEM.to_file(tmp_path / "model.txt")
+    with pytest.raises(BadInput, match=r"ends in \.dem"):
+        Decoder(tmp_path / "model.txt")
+
+
+def test_priors_cannot_be_changed_behind_the_engine(decoder):
+    with pytest.raises(ValueError, match="read-only"):
+        decoder.priors[0] = 0.4
+
+
+def test_keywords_leave_out_a_factorys_parameters_but_no_misspelt_one():
+    winner = {"gamma0": 0.3, "devices": 2, "engine": "mine:make", "data_type": "float16"}
+    assert keywords_for("relay-bp", winner)["gamma0"] == 0.3
+    with pytest.raises(BadInput, match="did you mean 'gamma0'"):
+        keywords_for("relay-bp", {"gama0": 0.3})
+
+
+def test_a_gpu_without_torch_points_to_the_cpu(monkeypatch):
+    monkeypatch.setattr("runners.solo.local_devices", lambda _: [Device("gpu", "H100", 80 << 30)])
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(BadInput, match=r"pip install.*choose the device cpu"):
+        Decoder(DEM)
 
 
 def test_asking_for_a_missing_gpu_is_an_error(monkeypatch):
