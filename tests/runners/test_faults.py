@@ -27,6 +27,10 @@ def team(request):
         yield team
 
 
+# Where the launcher plays no part, the MPI form is a long one.
+launcher_aside = pytest.mark.parametrize("team", ["local", pytest.param("mpi", marks=pytest.mark.long)], indirect=True)
+
+
 class OutOfMemoryError(RuntimeError):
     """As torch names its own."""
 
@@ -81,7 +85,15 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize(
+    ("team", "name"),
+    [
+        *(("local", name) for name in FAULTS),
+        *(pytest.param("mpi", n, marks=() if n in ("raises", "is killed") else pytest.mark.long) for n in FAULTS),
+    ],
+    indirect=["team"],
+    scope="module",
+)
 def test_a_fault_ends_the_call_of_those_who_wait_and_the_team_starts_again(team, name):
     fault, cause, message = FAULTS[name]
     before = team.run(lambda rank: print("an earlier call") or os.getpid())
@@ -94,12 +106,14 @@ def test_a_fault_ends_the_call_of_those_who_wait_and_the_team_starts_again(team,
     assert team.run(lambda rank: rank.gather(rank.index)) == [[0, 1]] * 2
 
 
+@launcher_aside
 def test_a_poisoned_context_is_charged_to_its_call(team):
     with pytest.raises(WorkerFailure, match="illegal memory access"):
         team.run(last_rank_does, poison_the_context, False)
     assert team.run(lambda rank: "torch" in sys.modules) == [False, False]
 
 
+@launcher_aside
 def test_a_hang_shows_where_it_was(team):
     before = workers_of(team)
     with pytest.raises(WorkerFailure, match="no result after 2 s") as caught:
@@ -109,12 +123,14 @@ def test_a_hang_shows_where_it_was(team):
     assert not any(map(is_alive, before))
 
 
+@launcher_aside
 def test_a_frozen_worker_does_not_block_a_large_call(team):
     os.kill(workers_of(team)[0], signal.SIGSTOP)
     with pytest.raises(WorkerFailure, match="no result"):
         team.run(lambda rank, data: None, bytes(20 << 20), timeout=0.3)
 
 
+@launcher_aside
 def test_an_expected_exception_on_all_ranks_leaves_the_team_alive(team):
     before = workers_of(team)
     with pytest.raises(KeyError, match="from 0"):
@@ -124,6 +140,7 @@ def test_an_expected_exception_on_all_ranks_leaves_the_team_alive(team):
     assert workers_of(team) == before
 
 
+@launcher_aside
 def test_an_expected_exception_does_not_wait_for_a_rank_stuck_elsewhere(team, monkeypatch):
     monkeypatch.setattr(team_module, "STRAGGLER_SECONDS", 0.1)
     with pytest.raises(WorkerFailure) as caught:
@@ -131,6 +148,7 @@ def test_an_expected_exception_does_not_wait_for_a_rank_stuck_elsewhere(team, mo
     assert isinstance(caught.value.exception, KeyError)
 
 
+@launcher_aside
 def test_a_rank_that_skips_a_gather_is_named(team):
     with pytest.raises(WorkerFailure, match="rank 0 returned while others wait"):
         team.run(lambda rank: rank.index and rank.gather(None))

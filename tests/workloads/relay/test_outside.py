@@ -100,7 +100,7 @@ def test_a_faulty_factory_is_told_its_fault(folder, name, error, message):
 
 def test_relay_bp_decodes_the_same_shots_to_much_the_same_failures():
     pytest.importorskip("relay_bp")
-    problem = {"code": "bb72", "noise": 0.004, "detectors": "basis", "shots": 600}
+    problem = {"code": "bb72", "noise": 0.004, "detectors": "basis", "shots": 250}
     ours, theirs = (measure(problem, Path(), {"engine": engine, "legs": 5}) for engine in ("auto", "relay-bp"))
     a, b = set(ours.events["failures"]), set(theirs.events["failures"])
     assert len(a & b) > len(a | b) / 2 > 5

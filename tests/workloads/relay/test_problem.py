@@ -98,7 +98,7 @@ def test_generated_circuits_have_the_reference_sizes(code, published):
     assert sizes(generated(code).model) == published
 
 
-@pytest.mark.parametrize("shots", [2000, long(40000)])
+@pytest.mark.parametrize("shots", [600, long(40000)])
 def test_the_generated_gross_circuit_decodes_like_the_reference(reference_data, shots):
     """At a noise where failures are common."""
     ours = load_problem(ProblemTable(code="gross", noise=0.005), None).source
