@@ -20,7 +20,8 @@ def words_of(step: str, out: Path) -> list[str]:
     if step == "tests":
         # Only these are collected: the others import a browser driver and more that a GPU node may lack.
         files = [str(file) for file in sorted(ROOT.glob("tests/**/test_*.py")) if "mark.gpu" in file.read_text()]
-        return [sys.executable, "-m", "pytest", "-q", "-rs", "-m", "gpu", *files]
+        # A line per test tells what passed even if the step is cut off. A missing package costs only its own file.
+        return [sys.executable, "-m", "pytest", "-v", "-rs", "--continue-on-collection-errors", "-m", "gpu", *files]
     return [sys.executable, f"benchmarks/{step}.py", "--device", "gpu", "--out", str(out)]
 
 
@@ -29,7 +30,7 @@ def run_steps(steps: list[str], out: Path) -> dict[str, str]:
     deadline, outcomes = time.monotonic() + LIMIT_SECONDS, {}
     for index, step in enumerate(steps):
         seconds = (deadline - time.monotonic()) * SHARES[step] / sum(SHARES[later] for later in steps[index:])
-        ran = run_child(words_of(step, out), cwd=ROOT, timeout=seconds, echo=False)
+        ran = run_child(words_of(step, out), {"PYTHONUNBUFFERED": "1"}, ROOT, timeout=seconds, echo=False)
         (out / f"{step}.log").write_text(ran.stdout + ran.stderr)
         outcomes[step] = f"cut off after {seconds:.0f} s" if ran.timed_out else "failed" if ran.status else "passed"
         print(f"\n# {step}: {outcomes[step]}\n{ran.stdout}{ran.stderr[-3000:] if ran.status else ''}", flush=True)
@@ -43,9 +44,12 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.steps) - set(SHARES):
         parser.error(f"no such step: {', '.join(unknown)}")
-    if "AUTOTUNE_REFERENCE_DATA" not in os.environ:
-        sys.exit("set AUTOTUNE_REFERENCE_DATA to the folder of public reference files")
-    os.environ["AUTOTUNE_REFERENCE_DATA"] = os.path.abspath(os.environ["AUTOTUNE_REFERENCE_DATA"])
+    if folder := os.environ.get("AUTOTUNE_REFERENCE_DATA"):
+        if not os.path.isdir(folder):
+            sys.exit(f"AUTOTUNE_REFERENCE_DATA names {folder}, which is no folder on this machine")
+        os.environ["AUTOTUNE_REFERENCE_DATA"] = os.path.abspath(folder)
+    elif arguments.steps != ["tests"]:
+        sys.exit("set AUTOTUNE_REFERENCE_DATA to the folder of public reference files; only `tests` runs without it")
     try:
         model = device_model("gpu")
     except LaunchError as error:
