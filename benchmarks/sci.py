@@ -32,9 +32,11 @@ NETWORK_SIZES = {
     "n2_sto3g": 256,
     "n2_sto3g_stretched": 256,
     "c2_sto3g": 512,
-    "h10_chain_sto3g": 6144,
+    "h10_chain_sto3g": 10_240,
     "h2o_631g": 6144,
+    "n2_631g_frozen2": 2**15,
 }
+STOPPED_AT_ACCURACY = "n2_631g_frozen2"  # its later rounds would take minutes
 LARGE = ("h2o_631g", "n2_631g_frozen2")
 FIRST_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 1e-3}  # PySCF misses with these
 N2, WATER, CR2 = "n2_16o_sqd", "h2o_ccpvdz_cdfci", "cr2_svp_block2"
@@ -72,6 +74,13 @@ def solved(*arguments, **more):
     return timed(sci.solve, *arguments, device="cpu", **more)
 
 
+@functools.cache
+def network_solve(options, name, size, stop, **more):
+    """With `stop`, it ends on reaching the accuracy."""
+    hamiltonian, exact = molecule(options, name)
+    return solved(hamiltonian, size, target_energy=exact + ACCURACY if stop else None, **more)
+
+
 def measure(rank, problem, config):
     key = str(problem)
     if key not in _workloads:
@@ -100,9 +109,10 @@ def wavefunction(path, size, device):
 def accuracy(options):
     """The network's error against full CI, trained and untrained"""
     rows = []
-    for name, size in list(NETWORK_SIZES.items())[: 4 if options.quick else None]:
-        hamiltonian, exact = molecule(options, name)
-        (trained, seconds), (untrained, _) = solved(hamiltonian, size), solved(hamiltonian, size, train_steps=0)
+    for entry in references(options, "molecules")[: 3 if options.quick else None]:
+        name, exact = entry["name"], entry["e_fci"]
+        case = options, name, NETWORK_SIZES[name], name == STOPPED_AT_ACCURACY
+        (trained, seconds), (untrained, _) = network_solve(*case), network_solve(*case, train_steps=0)
         rows.append(
             {
                 "molecule": name,
@@ -140,7 +150,7 @@ def peer(options):
         target = exact + ACCURACY
         ours, seconds = solved(hamiltonian, 2**17, target_energy=target, selector="perturbative")
         theirs, cutoff = pyscf_runs(hamiltonian, target, FIRST_CUTOFFS[name])
-        network, network_seconds = solved(hamiltonian, 2**15, target_energy=target)
+        network, network_seconds = network_solve(options, name, 2**15, True)
         rows.append(
             {
                 "molecule": name,

@@ -119,7 +119,7 @@ def test_a_problem_is_known_by_its_content(study, tmp_path):
         ({**FILE, "scope": "rounds"}, "did you mean 'round'"),
         ({**FILE, "scope": "round", "checkpoint": "state"}, "whole solve"),
         ({**FILE, "max_determinants": 0}, "max_determinants"),
-        ({**FILE, "checkpoint": "cut"}, "not a checkpoint"),
+        pytest.param({**FILE, "checkpoint": "cut"}, "not a checkpoint", marks=pytest.mark.long),
     ],
 )
 def test_bad_input_gets_exit_2_and_its_cause(cli, study, tmp_path, problem, cause):

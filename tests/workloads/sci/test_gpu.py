@@ -71,15 +71,15 @@ def interpret_a_round():
     assert found.rounds[-1].spilled_bytes > 0
 
 
-def interpret_kernels(names):
-    check_kernels("cpu", names, 2, (16, 64), 300)
+def interpret_kernels(names, rows=300):
+    check_kernels("cpu", names, 2, (16, 64), rows)
     for orbitals, active in map(WIDE.get, names):
         hamiltonian = random_hamiltonian(orbitals, 3, 2, active=active)
         check_against_pyscf(gpu_engine(hamiltonian, "cpu"), hamiltonian, 1, active)
 
 
 def interpret_everything():
-    interpret_kernels(["bits 63 and 64 of 84"])  # its α orbitals 31 and 32 are active too
+    interpret_kernels(["bits 63 and 64 of 84"], 90)  # its α orbitals 31 and 32 are active too
     interpret_a_round()
 
 

@@ -126,8 +126,13 @@ MOLECULES = {
     "n2_sto3g_stretched": (256, False),
     "c2_sto3g": (512, False),
     "h2o_631g": (6144, False),
-    "h10_chain_sto3g": (6144, False),
+    "h10_chain_sto3g": (10_240, False),
+    "n2_631g_frozen2": (2**15, False),
 }
+
+
+def test_no_reference_molecule_is_left_out(reference_data):
+    assert {entry["name"] for entry in reference_entries(reference_data, "molecules")} == set(MOLECULES)
 
 
 @pytest.mark.timeout(900)
@@ -136,8 +141,10 @@ MOLECULES = {
 )
 def test_a_trained_network_reaches_chemical_accuracy_and_an_untrained_one_misses(reference_data, name):
     (entry,) = (entry for entry in reference_entries(reference_data, "molecules") if entry["name"] == name)
-    hamiltonian, size = molecule(entry["atom"], entry["basis"], spin=entry["spin"]), MOLECULES[name][0]
-    trained = solve_here(hamiltonian, size, selector="network")
+    hamiltonian = molecule(entry["atom"], entry["basis"], spin=entry["spin"], frozen=entry["frozen"])
+    size = MOLECULES[name][0]
+    target = entry["e_fci"] + CHEMICAL_ACCURACY if size > 2**14 else None  # later rounds would take minutes
+    trained = solve_here(hamiltonian, size, selector="network", target_energy=target)
     assert -1e-8 < trained.energy - entry["e_fci"] < CHEMICAL_ACCURACY
     assert trained.spin_squared == pytest.approx(entry["spin"] / 2 * (entry["spin"] / 2 + 1), abs=0.01)
     assert solve_here(hamiltonian, size, selector="network", train_steps=0).energy > entry["e_fci"] + CHEMICAL_ACCURACY
