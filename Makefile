@@ -1,6 +1,8 @@
 # PYTHON makes .venv; `gpu-check` uses it as it is.
 PYTHON ?= python3
 OUT ?= figures
+# `quickstart` installs no torch, so it needs DEVICE=gpu and `make setup` to use a GPU.
+DEVICE ?= cpu
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 # A torch that is already in .venv (a ROCm build, say) is kept.
@@ -9,7 +11,7 @@ PIN = $(shell $(BIN)/python -m pip show --quiet torch 2>/dev/null || echo --cons
 .PHONY: quickstart setup test test-long lint benchmarks gpu-check
 
 quickstart: .venv/.core
-	$(BIN)/autotune run studies/quickstart.toml
+	$(BIN)/autotune run studies/quickstart.toml --device $(DEVICE)
 
 setup: .venv/.everything
 
@@ -41,5 +43,5 @@ gpu-check:
 	$(PIP) $(PIN) --editable '.[all,test,lint]'
 	$(BIN)/python -c 'import triton' 2>/dev/null || $(PIP) triton
 	command -v mpiexec >/dev/null || $(PIP) mpich
-	$(PIP) --only-binary :all: relay-bp==0.2.1
+	$(PIP) --only-binary :all: relay-bp==0.2.1 cotengrust==0.2.1
 	touch $@

@@ -41,7 +41,7 @@ def agreement(options):
     """Failures and iterations on the same shots as relay-bp"""
     rows = []
     cases = [("bb72_X_p003_basis.dem", {}, 8192), ("gross_X_p003_basis.dem", {}, 4096)]
-    cases += [("bb72_X_p003.stim", {}, 512), ("surface7_X_p003.stim", SURFACE, 512)]
+    cases += [("bb72_X_p003.stim", {}, 512), ("surface7_X_p003.stim", SURFACE, 4096)]
     for name, strengths, shots in cases:
         problem = read_problem(options.data / "qec" / name)
         model, shots = problem.model, 64 if options.quick else shots

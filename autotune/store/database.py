@@ -148,12 +148,12 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _check_file(location: Location, path: Path, writable: bool) -> None:
     if os.path.isdir(path):
-        raise BadInput(f"{location.shown} is a folder; give --db the path of a file")
+        raise BadInput(f"{location.shown} is a folder; give the path of a database file")
     if os.path.exists(path):
         if not path.is_file() or path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one
             raise faults.foreign(location)
     elif not os.path.isdir(path.parent):
-        raise NotFound(f"the folder of {location.shown} does not exist; create it, or choose another path with --db")
+        raise NotFound(f"the folder of {location.shown} does not exist; create it, or choose another path")
     elif not writable:
         alike = sorted(file.name for file in path.parent.glob("*.db"))[:20]
         cure = suggest(path.name, alike) if alike else "run a study first, or name a database with --db"

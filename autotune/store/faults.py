@@ -10,7 +10,7 @@ _KEPT = "finished trials are kept, so run the same command again"
 
 
 def foreign(location: Location) -> BadInput:
-    return BadInput(f"{location.shown} is not an autotune database, and was left as it is; choose another with --db")
+    return BadInput(f"{location.shown} is not an autotune database, and was left as it is; name another database")
 
 
 def sqlite_code(error: DBAPIError) -> str:
@@ -28,11 +28,11 @@ def explain(error: DBAPIError, location: Location, *, opening: bool) -> Exceptio
     if code == "READONLY_DBMOVED":
         return StoreError(f"{shown} was moved or deleted while in use; put it back and run the same command again")
     if code.startswith(("READONLY", "PERM")) or state in ("25006", "42501"):
-        return BadInput(f"{shown} is read-only or closed to you ({detail}); get access, or choose another with --db")
+        return BadInput(f"{shown} is read-only or closed to you ({detail}); get access, or name another database")
     if code.startswith("CANTOPEN"):
         return BadInput(f"{shown} cannot be opened; check that the file and its folder are not read-only or closed")
     if code in ("IOERR_LOCK", "IOERR_RDLOCK"):
-        return BadInput(f"{shown} is on a file system without locks; use a local disk or PostgreSQL with --db")
+        return BadInput(f"{shown} is on a file system without locks; use a local disk or PostgreSQL")
     if code == "FULL" or state == "53100":
         return StoreError(f"the disk that holds {shown} is full; {_KEPT} once there is room")
     if code.startswith("IOERR"):

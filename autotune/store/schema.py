@@ -82,7 +82,7 @@ def exists(connection: Connection, location: Location) -> bool:
     if version > FORMAT:
         raise BadInput(
             f"{location.shown} has the newer format {version}, and this release knows formats up to {FORMAT}; "
-            "upgrade qhpc-autotune, or choose another database with --db"
+            "upgrade qhpc-autotune, or name another database"
         )
     return True
 
