@@ -69,7 +69,7 @@ def _product_seconds(rank: Rank, precision: str, shape: tuple[int, int, int], re
     b_at, c_at = 2 ** (m + k), 2 ** (m + k) + 2 ** (k + n)
     settings = Settings(precision=precision)
     kernels = kernels_on(rank, c_at + 2 ** (m + n), 3, True, settings)
-    kernels.write(0, np.full(c_at, 0.5 + 0.25j, np.complex64))
+    kernels.write(0, np.broadcast_to(np.complex64(0.5 + 0.25j), c_at))  # a real array would leave huge pages behind
     return _least(rank, kernels.compile([Call(product, (0, 1, 2), np.array([[0, b_at, c_at, 0]]))] * repeats)) / repeats
 
 
