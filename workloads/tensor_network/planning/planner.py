@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workloads.errors import Infeasible
 from workloads.tensor_network.kernels.tiling import workspace_bytes
 from workloads.tensor_network.paths.slicing import Ladder
-from workloads.tensor_network.paths.tree import Modes
+from workloads.tensor_network.paths.tree import Modes, Tree
 from workloads.tensor_network.planning.arena import execution_order, place
 from workloads.tensor_network.planning.distribution import Choice, StepModel, distribute
 from workloads.tensor_network.planning.layout import arrange
@@ -52,6 +52,8 @@ def _plans(
     """Down the ladder until a plan fits and every group has work. At least one, which may not fit."""
     fastest, room = math.inf, memory_bytes // settings.element_bytes(is_complex)
     for tree in ladder.within(room * group_size):
+        if _fullest_step(tree) > room * group_size and tree.slices <= MAX_SLICES:
+            continue
         plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes))
         if group_size > 1 and not _fits(plan, memory_bytes) and _fits(plan, memory_bytes * 3 // 2):
             # Each step is chosen blind to the tensors that wait beside it, so thriftier steps may still fit.
@@ -64,6 +66,13 @@ def _plans(
             fastest = min(fastest, plan.seconds)
         elif tree.slices > MAX_SLICES or tree.largest * _NEGLIGIBLE < room:
             return
+
+
+def _fullest_step(tree: Tree) -> int:
+    """The elements that a group must hold at once, however it shares them. Inputs are left out."""
+    leaves = len(tree.graph.inputs)
+    held = [0] * leaves + tree.elements[leaves:]
+    return max(held[left] + held[right] + held[result] for result, (left, right) in enumerate(tree.pairs, leaves))
 
 
 def _fits(plan: Plan, memory_bytes: int) -> bool:
