@@ -1,18 +1,24 @@
 """cotengra, on our networks and our paths."""
 
+import importlib.util
 import itertools
 import math
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cotengra
 import numpy as np
 
 from workloads.tensor_network.network import Network
+from workloads.tensor_network.paths.moves import WRITE_COST
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import Ladder
 from workloads.tensor_network.paths.tree import Tree, factor
 from workloads.tensor_network.problem import PATH_SECONDS
+
+OUR_OBJECTIVE = f"combo-{WRITE_COST:g}"  # multiply-adds, and so many more for each element written
+OBJECTIVES = ("flops", OUR_OBJECTIVE)
 
 
 def searched_tree(network: Network, seconds: float = PATH_SECONDS) -> cotengra.ContractionTree:
@@ -41,21 +47,25 @@ def contraction(tree: cotengra.ContractionTree, network: Network, dtype: np.dtyp
     return lambda: tree.contract(tensors).cpu().numpy()
 
 
-def best_slicing(network: Network, elements: int, seconds: float, thorough: bool) -> cotengra.ContractionTree:
-    """cotengra's cheapest slicing with reconfiguration, until the tensors alive at once have at most `elements`.
+def slicings(
+    network: Network, elements: int, seconds: float, with_cheapest: bool
+) -> Iterator[tuple[str, cotengra.ContractionTree]]:
+    """cotengra's slicing with reconfiguration for each objective, until the tensors alive at once fit in `elements`.
 
-    It starts from whichever of our trees we slice best, and if `thorough` from our cheapest too, with and without
-    reslicing. It is charged nothing for its copies, and is given the order of steps that keeps least alive.
+    It starts from whichever of our unsliced trees we slice best, and on request from our cheapest too. It is charged
+    nothing for its copies, and is given the order of steps that keeps least alive.
     """
+    if not importlib.util.find_spec("cotengrust"):
+        raise SystemExit("cotengra's reconfiguration is too slow without its Rust kernels: pip install cotengrust")
     ladder, width = Ladder(find_trees(factor(network).graph, seconds)), int(math.log2(elements))
     costs = [tree.log2_cost for tree in ladder.descents(min(width, ladder.whole.largest.bit_length()) - 1)]
-    best, fitting = costs.index(min(costs)), []
-    for start, reslice in itertools.product({best, 0}, (False, True)) if thorough else [(best, False)]:
-        tree, size = _converted(ladder.starts[start], network).subtree_reconfigure(), 2**width
+    best = costs.index(min(costs))
+    random.seed(0)  # slice_and_reconfigure takes no seed, and draws from this generator
+    for start, objective in itertools.product({best, 0} if with_cheapest else {best}, OBJECTIVES):
+        tree, size = _converted(ladder.starts[start], network).subtree_reconfigure(minimize=objective), 2**width
         while _least_peak(tree) > elements:
-            tree, size = tree.slice_and_reconfigure(size, reslice=reslice), size // 2
-        fitting.append(tree)
-    return min(fitting, key=lambda tree: tree.contraction_cost())
+            tree, size = tree.slice_and_reconfigure(size, minimize=objective), size // 2
+        yield objective, tree
 
 
 def _least_peak(tree: cotengra.ContractionTree) -> int:
