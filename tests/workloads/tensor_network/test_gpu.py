@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from tests.workloads.tensor_network.cases import (
     random_plan,
     scrambled_product,
 )
+from workloads.errors import BadInput
+from workloads.tensor_network.kernels.choice import kernels_on
 from workloads.tensor_network.kernels.product import Call
 from workloads.tensor_network.settings import CHOICES, Settings
 
@@ -38,6 +41,12 @@ def kernels_for(torch_device, **tiles):
 def interpreted(rank, plan):
     dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
     return kernels_for("cpu")(plan.arena_elements, len(plan.tree.legs) + 2, dtype)
+
+
+def test_a_gpu_that_torch_cannot_use_is_refused(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(BadInput, match="CUDA or ROCm build"):
+        kernels_on(SimpleNamespace(device=SimpleNamespace(kind="gpu")), 1, 1, False, Settings())
 
 
 def interpret_products(dtypes):

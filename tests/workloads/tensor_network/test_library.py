@@ -44,6 +44,7 @@ def test_an_equation_means_what_it_does_to_numpy(equation, shapes):
         ("a", [[1.0]], {"plan": "sliced"}, "did you mean 'slice'"),
         ("a", [[1.0]], {"devices": 4, "group_size": 3}, "does not divide"),
         ("a", [[1.0]], {"device_memory": "lots"}, "not an amount of memory"),
+        ("a", [[1.0]], {"path_seconds": "1m"}, "finite number of seconds"),
         ("ab,bc", [np.eye(99)] * 2, {"device_memory": "1kB"}, "need 156,816 bytes"),
     ],
 )
