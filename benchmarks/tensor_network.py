@@ -62,7 +62,7 @@ def known_values(entry):
     pairs += [
         (f"{each['syndrome']}{each['observable']}", each["probability"]) for each in entry.get("probabilities", [])
     ]
-    return pairs + [(None, entry["count"])] * ("count" in entry)
+    return [(None, float(entry["count"]))] if "count" in entry else pairs
 
 
 def error(value, wanted):
@@ -278,12 +278,13 @@ def projection(options):
             with tempfile.TemporaryDirectory() as cache, mock.patch.object(slicing, "cache_folder") as folder:
                 folder.return_value, start = Path(cache), time.thread_time()
                 plans.append((name, tn.plan(network, devices=devices, plan=name, **given), time.thread_time() - start))
+        sliced = next(plan for name, plan, _ in plans if name == "slice")
         rows += [
             {"devices": devices, "plan": name, "planning seconds": planning, "devices to a slice": plan.group_size}
             | {"log₂ slices": math.log2(plan.tree.slices), "log₁₀ multiply-adds": math.log10(plan.multiply_adds)}
             | {"peak GB": plan.peak_memory_bytes / 1e9, "projected seconds": plan.seconds}
-            | {"of which communication": plan.communication_seconds / plan.seconds}
-            | {"× cotengra's slicing": theirs.seconds / plan.seconds}
+            | {"share in communication": plan.communication_seconds / plan.seconds}
+            | {"× cotengra's slicing": theirs.seconds / plan.seconds, "× our slicing": sliced.seconds / plan.seconds}
             for name, plan, planning in plans
         ]
     return rows
