@@ -6,7 +6,7 @@ what it gets, so no rank ever holds more than a batch and its own share of the s
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from workloads.sci.couplings import Couplings
 from workloads.sci.determinants import Array, Wavefunction, scramble, unscramble
 from workloads.sci.engine import Engine
 from workloads.sci.memory import MAX_BATCH_COUPLINGS, Batches, Budget, Costs
-from workloads.sci.shelf import Item, Shelf
+from workloads.sci.shelf import Item, Shelf, Spilled
 
 _PILOT_COUPLINGS = 2**14  # that a rank sorts to draw its samples
 _SMALLEST_MERGE = 2**20  # rows; fewer are not worth a merge before the last
@@ -98,14 +98,14 @@ def _cuts(engine: Engine, keys: Array, edges: list[int]) -> list[int]:
 class _Runs:
     """Merges the keys from `low` up to `high`, never many more than `limit_rows` at a time.
 
-    When the distinct keys outgrow that, they are spilled in narrower ranges, each of which fits even if none of the
-    team's `total` couplings is a duplicate.
+    When the distinct keys outgrow that, they are spilled as a sorted run. The runs come back in narrower ranges, each
+    of which fits even if none of the team's `total` couplings is a duplicate.
     """
 
     def __init__(self, engine: Engine, shelf: Shelf, low: int, high: int, total: int, limit_rows: int) -> None:
         self._engine, self._shelf, self._limit_rows = engine, shelf, limit_rows
         self._edges = _even_edges(low, high, 1 + int(1.1 * total * (high - low) / 2**64 / limit_rows))
-        self._spilled: list[list[Item]] = [[] for _ in self._edges[1:]]
+        self._spilled: list[tuple[Spilled, np.ndarray]] = []  # each run, and its rows at the edges
         self._pending: list[tuple[Array, Array]] = []
         self._rows = self._merged_rows = 0
 
@@ -119,17 +119,25 @@ class _Runs:
                 self._spill(*self._pending.pop())
 
     def merged(self) -> Iterator[tuple[Array, Array]]:
-        if not any(self._spilled):
+        if not self._spilled:
             if self._pending:
                 yield self._merge()
             return
         if self._pending:
             self._spill(*self._merge())
         # One stream for all ranges, so that the next one arrives while this one is sorted.
-        pieces = self._shelf.stream(chain(*self._spilled), together=max(map(len, self._spilled)))
-        for items in filter(None, self._spilled):
-            self._pending = list(islice(pieces, len(items)))  # type: ignore[arg-type]
-            yield self._merge()
+        ranges = range(len(self._edges) - 1)
+        tickets = (
+            self._shelf.rows(run, *cuts[index : index + 2].tolist())
+            for index in ranges
+            for run, cuts in self._spilled
+            if cuts[index + 1] > cuts[index]
+        )
+        pieces = self._shelf.stream(tickets, together=len(self._spilled))
+        for count in sum((np.diff(cuts) > 0 for _, cuts in self._spilled), np.zeros(len(ranges), int)).tolist():
+            if count:
+                self._pending = list(islice(pieces, count))  # type: ignore[arg-type]
+                yield self._merge()
 
     def _merge(self) -> tuple[Array, Array]:
         keys, values = map(self._engine.xp.concatenate, zip(*self._pending, strict=True))
@@ -137,9 +145,9 @@ class _Runs:
         return self._engine.compact(keys, values)
 
     def _spill(self, keys: Array, values: Array) -> None:
-        for items, (start, end) in zip(self._spilled, pairwise(_cuts(self._engine, keys, self._edges)), strict=True):
-            if end > start:
-                items.append(self._shelf.spill(keys[start:end], values[start:end]))
+        if len(keys):
+            cuts = np.array(_cuts(self._engine, keys, self._edges), np.uint32)
+            self._spilled.append((self._shelf.spill(keys, values), cuts))
         self._rows = self._merged_rows = 0
 
 

@@ -49,8 +49,10 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
     sources = min(table.max_determinants, filling.determinants)
     selected = min(table.determinants(count), filling.determinants)
     held_bytes = GPU_LIBRARY_BYTES * on_gpu + costs.network + selected * costs.selected
-    # The tables' size is not known yet, so they may take half of the rest.
-    defaults = asdict(Batches.fitting(costs, device.kind, cap_bytes, (cap_bytes + held_bytes) // 2))
+    # The tables' size is not known yet, so they may take half of the rest. A trial may hold less than the largest one,
+    # so some room is always assumed.
+    resident_bytes = min((cap_bytes + held_bytes) // 2, cap_bytes - cap_bytes // 16)
+    defaults = asdict(Batches.fitting(costs, device.kind, cap_bytes, resident_bytes))
 
     def batch(name: str, rows: int, row_bytes: int, text: str) -> Knob:
         """Beyond one batch for all `rows`, or the device's memory, there is nothing to find."""

@@ -100,6 +100,10 @@ class HostShelf(Shelf):
             self._streams.wait(self._leaving.popleft())
         return sent
 
+    def rows(self, spilled: Spilled, start: int, end: int) -> Spilled:
+        pinned, written = spilled.place
+        return Spilled((tuple(array[start:end] for array in pinned), written))
+
     def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
         streams, depth = self._streams, self._depth and max(self._depth, together)
         ahead: deque[Copy] = deque()

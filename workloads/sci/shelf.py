@@ -1,5 +1,6 @@
 """Where data waits between stages: on the device while there is room, and one level further out after that."""
 
+import math
 import os
 import tempfile
 from abc import ABC, abstractmethod
@@ -45,6 +46,10 @@ class Shelf(ABC):
         """Each item's arrays on the device, in order. The caller takes up to `together` before it works on them."""
 
     @abstractmethod
+    def rows(self, spilled: Spilled, start: int, end: int) -> Spilled:
+        """A ticket for these rows of each of its arrays."""
+
+    @abstractmethod
     def _write(self, arrays: Arrays) -> Any: ...
 
     @abstractmethod
@@ -64,22 +69,30 @@ class FileShelf(Shelf):
 
     def _write(self, arrays: Arrays) -> Any:
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-        position = self._file.seek(0, os.SEEK_END)
+        layout = []
         for array in arrays:
+            layout.append((self._file.seek(0, os.SEEK_END), array.shape, array.dtype))
             self._file.write(array.data)
-        return position, [(array.shape, array.dtype) for array in arrays]
+        return layout
+
+    def rows(self, spilled: Spilled, start: int, end: int) -> Spilled:
+        return Spilled(
+            [
+                (position + start * math.prod(row) * dtype.itemsize, (end - start, *row), dtype)
+                for position, (_, *row), dtype in spilled.place
+            ]
+        )
 
     def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
         for item in items:
-            yield self._read(*item.place) if isinstance(item, Spilled) else item
+            yield tuple(self._read(*array) for array in item.place) if isinstance(item, Spilled) else item
 
-    def _read(self, position: int, layout: list[tuple[tuple[int, ...], np.dtype]]) -> Arrays:
+    def _read(self, position: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         file: Any = self._file
         file.seek(position)
-        arrays = tuple(np.empty(shape, dtype) for shape, dtype in layout)
-        for array in arrays:
-            file.readinto(array.data)
-        return arrays
+        array = np.empty(shape, dtype)
+        file.readinto(array.data)
+        return array
 
     def close(self) -> None:
         if self._file:

@@ -168,6 +168,18 @@ def test_a_shelf_fetches_the_next_group_before_this_one_is_used(depth, fetches):
         assert len(fetched) == fetches
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+def test_a_shelf_gives_back_some_rows_of_a_spill(device):
+    import torch
+
+    from workloads.sci.gpu_shelf import HostShelf, Streams
+
+    keys, values = torch.arange(20, device=device).view(10, 2), torch.arange(10.0, device=device)
+    with HostShelf(0, Streams(device), 1) as shelf:
+        ((found_keys, found_values),) = shelf.stream([shelf.rows(shelf.spill(keys, values), 3, 7)])
+        assert found_keys.equal(keys[3:7]) and found_values.equal(values[3:7])
+
+
 def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():
     import torch
 
