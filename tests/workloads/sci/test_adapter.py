@@ -51,9 +51,10 @@ def test_a_file_is_solved_where_pyscf_is_not_installed(study, tmp_path):
     assert "pyscf is not installed" in done.stderr
 
 
-def test_measure_reports_the_energy_and_the_stages(cli, study, tmp_path):
+def test_measure_reports_the_energy_and_the_stages(tmp_path):
     problem = {**N2, "max_determinants": 200, "second_order": True, "checkpoint": "state"}
-    metrics = cli("measure", study(problem), "--device", "cpu", "--json")["metrics"]
+    workload, rank = loaded(problem, tmp_path)
+    metrics = workload.measure(rank, PERTURBATIVE, *STATED).metrics
     exact = -107.65282873
     assert 0 < metrics["energy"] - exact < 1e-3
     assert abs(metrics["energy"] + metrics["second_order"] - exact) < 0.2 * (metrics["energy"] - exact)

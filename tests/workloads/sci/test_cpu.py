@@ -21,7 +21,9 @@ from workloads.sci.settings import Settings
 ANY_ENGINE = CpuEngine(random_hamiltonian(2, 1, 1))
 
 
-@pytest.mark.parametrize("name", WIDE)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.long if name == "all 128 bits" else ()) for name in WIDE]
+)
 def test_couplings_across_word_boundaries_match_slater_condon_and_pyscf(name):
     orbitals, active = WIDE[name]
     hamiltonian = random_hamiltonian(orbitals, 3, 2, active=active)

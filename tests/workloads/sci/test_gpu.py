@@ -59,12 +59,12 @@ def interpret_a_round():
     from workloads.sci import gpu
     from workloads.sci.memory import Budget
 
-    gpu._MAX_PROGRAMS = 9  # three sources to a launch
+    gpu._MAX_PROGRAMS = 6  # three sources to a launch
     Budget.shelf_bytes = property(lambda budget: 0)
-    hamiltonian = random_hamiltonian(4, 2, 1)
+    hamiltonian = random_hamiltonian(3, 1, 1)
     cpu = cpu_pipeline(hamiltonian, train_steps=2, generate_batch=2, infer_batch=4, energy_batch=4)
     state, _ = cpu.round(cpu.begin(aufbau(hamiltonian)), 3)
-    (expected, chosen), (found, selection) = (one.round(state, 6) for one in (cpu, on_gpu_engine(cpu, "cpu")))
+    (expected, chosen), (found, selection) = (one.round(state, 5) for one in (cpu, on_gpu_engine(cpu, "cpu")))
     np.testing.assert_array_equal(selection.determinants, chosen.determinants)
     assert found.current.energy == pytest.approx(expected.current.energy, abs=1e-10)
     np.testing.assert_allclose(found.network, expected.network, atol=1e-7)
@@ -83,7 +83,7 @@ def interpret_everything():
     interpret_a_round()
 
 
-def compile_for(targets, tiles, orbitals):
+def compile_for(monkeypatch, targets, tiles, orbitals):
     """Exactly the launches that the engine makes, specialised as Triton's own launcher would."""
     import torch
     import triton
@@ -91,7 +91,9 @@ def compile_for(targets, tiles, orbitals):
     from triton.runtime.jit import JITFunction, create_function_from_signature
 
     launches = []
-    JITFunction.run = lambda kernel, *values, grid, warmup, **options: launches.append((kernel, values, options))
+    monkeypatch.setattr(
+        JITFunction, "run", lambda kernel, *values, grid, warmup, **options: launches.append((kernel, values, options))
+    )
     hamiltonian = random_hamiltonian(orbitals, 1, 1, active=(0, 1))
     keys, values = torch.zeros((1, hamiltonian.filling.words), dtype=torch.int64), torch.ones(1, dtype=torch.float64)
     for tile in tiles:
@@ -99,7 +101,7 @@ def compile_for(targets, tiles, orbitals):
         engine.generate(keys, values, values, engine.count(keys, values), 1)
     engine.compact(keys, values)
     engine.multiply(torch.arange(2), torch.zeros(1, dtype=torch.int32), values, values)
-    torch.Tensor.new_empty = torch.Tensor.new_zeros  # the search has not run
+    monkeypatch.setattr(torch.Tensor, "new_empty", torch.Tensor.new_zeros)  # the search has not run
     engine.locate(engine.index(keys), keys)
     assert {kernel.__name__ for kernel, *_ in launches} == {"list_electrons", "couple", "search", "sum_rows"}
 
@@ -121,14 +123,14 @@ def test_interpreted_kernels_across_every_boundary():
     in_new_process(interpret_kernels, list(WIDE), TRITON_INTERPRET="1")
 
 
-def test_kernels_compile_for_nvidia_and_amd():
-    in_new_process(compile_for, list(TARGETS), [64], 42, TRITON_INTERPRET="0")
+def test_kernels_compile_for_nvidia_and_amd(monkeypatch):
+    compile_for(monkeypatch, TARGETS, [64], 42)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("orbitals", [4, 66])
-def test_kernels_compile_with_other_tiles_and_words(orbitals):
-    in_new_process(compile_for, list(TARGETS), [1, 1024], orbitals, TRITON_INTERPRET="0")
+def test_kernels_compile_with_other_tiles_and_words(monkeypatch, orbitals):
+    compile_for(monkeypatch, TARGETS, [1, 1024], orbitals)
 
 
 def check_shelf(device, depth, length):

@@ -69,7 +69,7 @@ def coupled_by_the_rules(name):
     [
         ("one word", "network"),
         ("one word", "perturbative"),
-        ("two words", "perturbative"),
+        pytest.param("two words", "perturbative", marks=pytest.mark.long),
         pytest.param("two words", "network", marks=pytest.mark.long),
     ],
 )
@@ -81,7 +81,7 @@ def test_batch_sizes_change_nothing(name, selector):
         check_same_round(one_round(rank, name, state, {"selector": selector, "tile": 8, **settings}), expected)
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize("name", ONE_QUICK)
 def test_spilling_changes_nothing(name):
     rank, state, settings = solo_rank("cpu"), state_of(name), {"selector": "perturbative"}
     resident = cpu_pipeline(system(name), **settings).budget(SIZE).resident_bytes

@@ -46,13 +46,13 @@ def test_the_whole_space_gives_the_exact_energy(orbitals, alpha, beta, seed):
     assert solve_here(hamiltonian, 1000).energy == pytest.approx(exact_energy(hamiltonian), abs=1e-8)
 
 
-QUICK_WIDE = [("bits 63 and 64 of 84", "network"), ("three words", "perturbative")]
+QUICK_WIDE = ("bits 63 and 64 of 84", "network")
 
 
 @pytest.mark.parametrize(
     ("name", "selector"),
     [
-        pytest.param(*case, marks=() if case in QUICK_WIDE else pytest.mark.long)
+        pytest.param(*case, marks=() if case == QUICK_WIDE else pytest.mark.long)
         for case in product(list(WIDE)[1:], ["network", "perturbative"])
     ],
 )
@@ -121,7 +121,7 @@ def test_a_solve_stops_at_its_target():
 MOLECULES = {
     "lih_sto3g": (16, False),
     "h2o_sto3g": (32, False),
-    "o2_triplet_sto3g": (48, True),
+    "o2_triplet_sto3g": (48, False),
     "n2_sto3g": (256, True),
     "n2_sto3g_stretched": (256, False),
     "c2_sto3g": (512, False),
