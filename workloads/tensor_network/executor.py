@@ -94,7 +94,7 @@ class Executor:
         numbers = range(plan.tree.slices) if slices is None else list(slices)
         count = self._root_rows.stop - self._root_rows.start
         for turn, number in enumerate(numbers[self.rank.index // plan.group_size :: plan.groups]):
-            values = []
+            values: list[int] = []
             for mode in sliced[::-1]:
                 number, value = divmod(number, graph.sizes[mode])
                 values.insert(0, value)
@@ -117,7 +117,7 @@ class Executor:
         outer = [mode for mode in plan.tree.sliced if mode in graph.output]
         total = np.zeros([*(graph.sizes[mode] for mode in outer), plan.tree.elements[-1]], terms[0][2].mantissa.dtype)
         for key, rows, term in terms:
-            total[(*key, rows)] += times_power_of_two(term.mantissa, term.exponent - top)
+            total[key][rows] += times_power_of_two(term.mantissa, term.exponent - top)
         layout = [*outer, *plan.layouts[self._root.result]]
         ordered = total.reshape([graph.sizes[mode] for mode in layout]).transpose([*map(layout.index, graph.output)])
         tallies = [each.tally for each, _ in shares]

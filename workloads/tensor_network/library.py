@@ -3,7 +3,6 @@
 import functools
 import math
 import warnings
-from numbers import Real
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -108,9 +107,9 @@ class _Request:
             raise BadInput(f"give an equation such as 'ab,bc->ac' or a network(...), not a {type(source).__name__}")
         self.tree: GivenTree | None = None if tree is None else read_tree(tree, self.network)
         self.memory_bytes = None if device_memory is None else parse_bytes(device_memory)
-        if not isinstance(path_seconds, Real) or not 0 <= path_seconds < math.inf:
+        if not isinstance(path_seconds, int | float) or not 0 <= path_seconds < math.inf:
             raise BadInput(f"path_seconds must be a finite number of seconds, 0 or more, not {path_seconds!r}")
-        self.path_seconds = path_seconds
+        self.path_seconds: float = float(path_seconds)
 
     def on_devices(self, function: Any, device: str, launcher: str) -> Any:
         if self.settings.devices == 1 and launcher == "local":

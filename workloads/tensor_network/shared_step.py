@@ -130,7 +130,8 @@ class SharedStep:
         scatter = choice.result if choice.finish else ()
         tensors = (*step.operands, step.result)
         splits, roles = (*choice.operands, choice.result), (*choice.fetches, choice.finish)
-        places, exchanges = [], {}
+        places: list[tuple[Any, ...]] = []
+        exchanges = {}
         for tensor, split, role in zip(tensors, splits, roles, strict=True):
             layout, origin = plan.layouts[tensor], self._origin(tensor, split)
             if role == "exchange":

@@ -5,7 +5,7 @@ import functools
 import mmap
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -71,15 +71,15 @@ class CpuKernels:
                 self._scratch = _mapped(tiling.scratch_reals(width), real)
             if tiling.table_length > self._tables.shape[1]:
                 self._tables = np.empty((8, tiling.table_length), np.int64)
-        program = (
+        program: Any = (
             np.array(steps, np.int64),
             np.array(axes, np.int64).reshape(-1, 4) * [1, width, width, width],
             np.concatenate([call.rows for call in calls]),
         )
-        state = self.shifts, self._exponents, self._tops, self._reals, self._bits
+        state: Any = self.shifts, self._exponents, self._tops, self._reals, self._bits
         no_sign = self._bits.dtype.type(np.iinfo(self._bits.dtype).max)
-        constants = self._factors, no_sign, self._gemm, width, LOWEST_SHIFT[real.itemsize]
-        return lambda: run_steps(*program, *state, self._scratch, self._tables, *constants)
+        constants: Any = self._factors, no_sign, self._gemm, width, LOWEST_SHIFT[real.itemsize]
+        return lambda: run_steps(*program, *state, self._scratch, self._tables, *constants)  # type: ignore[call-arg]
 
     def now(self) -> float:
         return time.perf_counter()

@@ -18,9 +18,10 @@ from numba.extending import intrinsic
 A, B, C, FIRST_ROW, LAST_ROW, M, N, K, A_ROW, C_ROW, A_RUN, B_RUN, RUN_A, RUN_B, GROUPS = range(15)
 
 _jit = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_intrinsic: Any = intrinsic  # Numba's own types would have callers pass the typing context
 
 
-@intrinsic
+@_intrinsic
 def _pointer(_: Any, array: Any, offset: Any) -> Any:
     """Indexing a pointer checks for no negative index, so loops over one vectorize."""
 
@@ -33,7 +34,7 @@ def _pointer(_: Any, array: Any, offset: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def _move(_: Any, target: Any, source: Any, count: Any) -> Any:
     """Copies a constant `count` of numbers with one load and one store."""
     if not isinstance(count, types.IntegerLiteral):
@@ -48,7 +49,7 @@ def _move(_: Any, target: Any, source: Any, count: Any) -> Any:
     return types.void(target, source, count), generate
 
 
-@intrinsic
+@_intrinsic
 def _call_gemm(_: Any, address: Any, letter: Any, sizes: Any, factors: Any, a: Any, b: Any, c: Any) -> Any:
     """Fortran's GEMM, with `sizes` = (m, n, k, lda, ldb, ldc) and `factors` = (alpha, beta)."""
 
@@ -177,7 +178,7 @@ def run_steps(
         step = _pointer(steps, number * steps.shape[1])
         left, right, result = step[A], step[B], step[C]
         exponent = tops[left] + tops[right]
-        factors[2] = math.ldexp(1.0, np.int32(exponents[left] + exponents[right] - exponent))
+        factors[2] = math.ldexp(1.0, np.int32(exponents[left] + exponents[right] - exponent))  # type: ignore[arg-type]
         scale, largest = factors[2], type(no_sign)(0)
         for table in range(4):
             to = _pointer(tables, 2 * table * length)
@@ -205,7 +206,7 @@ def run_steps(
                     for at in range(counts[1]):
                         x, y = _pointer(arena, a + tables[2, at]), _pointer(arena, b + tables[3, at])
                         _add_products(out, x, y, a_tables, _pointer(tables, length), counts[0], step, width, scale)
-                    largest = _largest(_pointer(bits, c), np.int64(1), count, count, no_sign, largest)
+                    largest = _largest(_pointer(bits, c), np.int64(1), count, count, no_sign, largest)  # type: ignore[arg-type]
                 else:
                     if b != held_b:
                         _gather(b_tile, _pointer(arena, b), b_tables, length, counts[2], counts[3], step[B_RUN])

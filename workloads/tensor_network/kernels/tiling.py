@@ -73,7 +73,8 @@ def tile(product: Product, real_bytes: int, width: int, tile_bytes: int) -> Tili
 
 def _blocks(axes: list[tuple[int, int]], width: int) -> tuple[Axes, Axes, Axis]:
     """A cache-blocked permutation from (extent, stride) into a contiguous tile: blocks, elements, and a run of them."""
-    packed, stride = [], 1
+    packed: list[Axis] = []
+    stride = 1
     for size, source in axes[::-1]:
         packed.insert(0, Axis(size, source, stride, 0))
         stride *= size

@@ -35,9 +35,8 @@ class WorkingTree:
 
     def copy(self) -> "WorkingTree":
         twin = copy.copy(self)
-        twin.children, twin.legs, twin.involved, twin.results = (
-            array.copy() for array in (self.children, self.legs, self.involved, self.results)
-        )
+        twin.children, twin.legs = self.children.copy(), self.legs.copy()
+        twin.involved, twin.results = self.involved.copy(), self.results.copy()
         return twin
 
     def set_sliced(self, bits: list[int]) -> None:
@@ -48,7 +47,7 @@ class WorkingTree:
         moves.measure(*self._arrays)
 
     @property
-    def _arrays(self) -> tuple[np.ndarray, ...]:
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self.children, self.legs, self.kept, self.weights, self.involved, self.results
 
     @property

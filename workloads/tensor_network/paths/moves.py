@@ -15,8 +15,10 @@ WRITE_COST = 8.0  # multiply-adds that take as long as writing one element and r
 _OVERSIZE = 4.0  # doublings of a step's cost, for each doubling by which its result is too wide
 _SUBTREE = 8  # tensors that one reconfiguration orders exactly
 
+_intrinsic: Any = intrinsic  # Numba's own types would have callers pass the typing context
 
-@intrinsic
+
+@_intrinsic
 def _count_bits(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 

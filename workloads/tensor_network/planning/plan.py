@@ -148,6 +148,6 @@ class Plan:
             | {"layout": self.layouts[step.result]}
             for step in self.steps
         ]
-        parts = {"settings": self.settings, "machine": self.machine, "tree": self.tree}
+        parts: dict[str, Any] = {"settings": self.settings, "machine": self.machine, "tree": self.tree}
         content = self.summary() | {name: dataclasses.asdict(part) for name, part in parts.items()} | {"steps": steps}
         Path(path).write_text(json.dumps(content))
