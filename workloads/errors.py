@@ -34,3 +34,18 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise BadInput(f"{module} is not installed; in the qhpc-autotune checkout, run: pip install '.[{extra}]'")
+
+
+def require_gpu_libraries() -> None:
+    """In a worker that has a GPU."""
+    try:
+        require_extra("gpu", "torch", "triton")
+    except BadInput as error:
+        raise BadInput(f"{error} to run on a GPU, or else choose the device cpu") from None
+    import torch
+
+    if not torch.cuda.is_available():
+        raise BadInput(
+            f"torch {torch.__version__} cannot use this GPU; install a CUDA or ROCm build of torch that suits its "
+            "driver, or choose the device cpu"
+        )

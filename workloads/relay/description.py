@@ -11,7 +11,7 @@ from workloads.relay.engine import ENGINES
 from workloads.relay.engine_choice import check_engine, is_factory
 from workloads.relay.model import Model
 from workloads.relay.problem import Problem
-from workloads.relay.settings import CHOICES, LIMITS, Settings, device_bytes
+from workloads.relay.settings import ALLOWED, Settings, device_bytes
 
 FILLS = 4  # a timing fills every device's batch at least this often
 _DEFAULTS = Settings()
@@ -108,13 +108,7 @@ def _answer_knobs(hardware: Hardware) -> dict[str, Knob]:
 
 
 def _knob(name: str, suggested: Parameter | None, text: str, searched: bool = False, when: str | None = None) -> Knob:
-    default = getattr(_DEFAULTS, name)
-    allowed: Parameter
-    if name in CHOICES:
-        allowed = Choice(CHOICES[name], ordered=not isinstance(default, str))
-    else:
-        low, high = LIMITS[name]
-        allowed = Real(low, high) if isinstance(default, float) else Integer(int(low), int(high))
+    default, allowed = getattr(_DEFAULTS, name), ALLOWED[name]
     return Knob(default, allowed if suggested is None else suggested, allowed, searched, when, help=text)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.errors import BadInput, require_extra, suggest
+from workloads.errors import BadInput, require_extra, require_gpu_libraries, suggest
 from workloads.relay.model import Model
 from workloads.relay.settings import Settings
 
@@ -76,10 +76,10 @@ def make_engine(name: str, model: Model, settings: Settings, torch_device: str =
 
         return CpuEngine(model, settings)
     if name == "triton":
-        try:
+        if torch_device == "cpu":  # in Triton's interpreter
             require_extra("gpu", "torch", "triton")
-        except BadInput as error:
-            raise BadInput(f"{error} to decode on a GPU, or else choose the device cpu") from None
+        else:
+            require_gpu_libraries()
         from workloads.relay.gpu import GpuEngine
 
         return GpuEngine(model, settings, torch_device)

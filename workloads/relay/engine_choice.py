@@ -3,7 +3,7 @@
 import importlib.util
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +11,11 @@ from workloads.errors import BadInput, suggest
 from workloads.relay.engine import ENGINES, Engine, make_engine
 from workloads.relay.model import Model
 from workloads.relay.outside import Factory, OutsideEngine, relay_bp_factory
-from workloads.relay.settings import Settings
+from workloads.relay.settings import ALLOWED, Settings
+from workloads.settings import refuse_unknown
 from workloads.user_code import load_object
 
-SETTINGS = tuple(field.name for field in fields(Settings))
+SETTINGS = tuple(ALLOWED)
 _SHARED = tuple(key for key in SETTINGS if not key.startswith(("gpu_", "precision")))  # with outside engines
 _HOST_ONLY = ("numba", "numpy", "relay-bp")
 
@@ -33,9 +34,8 @@ class EngineChoice:
         check_engine(name)
         known = (*SETTINGS, "engine", "devices")
         extra = {key: value for key, value in parameters.items() if key not in known}
-        if extra and not is_factory(name):
-            key = next(iter(extra))
-            raise BadInput(f"the relay decoder has no parameter {key!r}; {suggest(key, known)}")
+        if not is_factory(name):
+            refuse_unknown(extra, known)
         return cls(name, Settings(**{key: parameters[key] for key in SETTINGS if key in parameters}), extra, folder)
 
     @property

@@ -30,11 +30,6 @@ class GpuEngine(Engine):
         self._device = torch.device(torch_device)
         if self._device.type == "cpu" and isinstance(advance, triton.JITFunction):
             raise BadInput("the engine 'triton' needs a GPU; on a CPU, use 'numba' or 'auto'")
-        if self._device.type == "cuda" and not torch.cuda.is_available():
-            raise BadInput(
-                f"torch {torch.__version__} cannot use this GPU; install a CUDA or ROCm build of torch that suits "
-                "its driver, or choose the device cpu"
-            )
         self._link = Link(self._device)
 
     def decode(

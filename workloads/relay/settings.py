@@ -1,40 +1,41 @@
 """The decoder's knobs, their defaults and their allowed values."""
 
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from workloads.errors import BadInput, suggest
+from search_spaces.parameters import Choice, Integer, Parameter, Real
+from workloads.errors import BadInput
+from workloads.settings import CheckedSettings
 
 if TYPE_CHECKING:
     from workloads.relay.model import Model
 
-# Knobs with a fixed set of values. The `gpu_` ones are accepted, and do nothing, on a CPU.
-CHOICES: dict[str, tuple[str, ...] | tuple[int, ...]] = {
-    "precision": ("int16", "float32"),
-    "gpu_block_shots": (32, 64, 128, 256),
-    "gpu_block_nodes": (1, 2, 4, 8, 16, 32),
-    "gpu_warps": (1, 2, 4, 8),
-}
-# The other knobs' inclusive limits. A shot's iterations always fit 31 bits.
-LIMITS: dict[str, tuple[float, float]] = {
-    "gamma0": (-1.99, 1.99),
-    "gamma_low": (-1.99, 1.99),
-    "gamma_high": (-1.99, 1.99),
-    "gamma_seed": (0, 2**32 - 1),
-    "pre_iterations": (1, 100_000),
-    "leg_iterations": (1, 20_000),
-    "legs": (0, 100_000),
-    "solutions": (1, 100_001),
-    "batch_size": (1, 2**24),
+# A shot's iterations always fit 31 bits. The `gpu_` knobs are accepted, and do nothing, on a CPU.
+ALLOWED: Mapping[str, Parameter] = {
+    "gamma0": Real(-1.99, 1.99),
+    "gamma_low": Real(-1.99, 1.99),
+    "gamma_high": Real(-1.99, 1.99),
+    "gamma_seed": Integer(0, 2**32 - 1),
+    "pre_iterations": Integer(1, 100_000),
+    "leg_iterations": Integer(1, 20_000),
+    "legs": Integer(0, 100_000),
+    "solutions": Integer(1, 100_001),
+    "precision": Choice(["int16", "float32"]),
+    "batch_size": Integer(1, 2**24),
+    "gpu_block_shots": Choice([32, 64, 128, 256], ordered=True),
+    "gpu_block_nodes": Choice([1, 2, 4, 8, 16, 32], ordered=True),
+    "gpu_warps": Choice([1, 2, 4, 8], ordered=True),
 }
 RING_BATCHES = 4  # a GPU's rings of waiting shots and of answers hold this many batches
 MOVE_SHARE = 16  # compaction moves at most one in this many of a batch's shots at a time
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
     """Answers depend on the fields up to `precision`, and on none after it."""
+
+    allowed = ALLOWED
 
     gamma0: float = 0.125  # the first pass's memory strength
     gamma_low: float = -0.24  # each further leg draws its strengths from [gamma_low, gamma_high]
@@ -51,25 +52,11 @@ class Settings:
     gpu_warps: int = 4
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, _checked(field.name, getattr(self, field.name), type(field.default)))
+        super().__post_init__()
         if self.gamma_low > self.gamma_high:
             raise BadInput(
                 f"gamma_low ({self.gamma_low}) is above gamma_high ({self.gamma_high}); swap them, or narrow them"
             )
-
-
-def _checked(name: str, value: object, kind: type) -> object:
-    """`value` as a plain `kind`, so that NumPy's scalars are welcome and equal settings hash alike."""
-    accepted, noun = {int: (Integral, "a whole number"), float: (Real, "a number"), str: (str, "a text")}[kind]
-    if isinstance(value, bool) or not isinstance(value, accepted):
-        raise BadInput(f"{name} must be {noun}, not {value!r}")
-    if name in CHOICES:
-        if value not in CHOICES[name]:
-            raise BadInput(f"{name} cannot be {value!r}; {suggest(str(value), map(str, CHOICES[name]))}")
-    elif not LIMITS[name][0] <= value <= LIMITS[name][1]:  # type: ignore[operator]
-        raise BadInput(f"{name} must be from {LIMITS[name][0]:,} to {LIMITS[name][1]:,}, not {value!r}")
-    return kind(value)
 
 
 def device_bytes(model: "Model", settings: Settings, corrections: bool = False) -> int:

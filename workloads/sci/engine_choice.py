@@ -2,7 +2,7 @@
 
 from runners.meters import free_memory_bytes
 from runners.rank import Rank
-from workloads.errors import BadInput, require_extra
+from workloads.errors import BadInput, require_gpu_libraries
 from workloads.sci.engine import Engine
 from workloads.sci.hamiltonian import Hamiltonian
 from workloads.sci.tables import building_bytes
@@ -10,6 +10,8 @@ from workloads.sci.tables import building_bytes
 
 def make_engine(hamiltonian: Hamiltonian, rank: Rank) -> Engine:
     """All ranks call it."""
+    if rank.device.kind == "gpu":
+        require_gpu_libraries()
     if (needed := building_bytes(hamiltonian, rank.device.kind)) > (free := usable_bytes(rank)):
         raise BadInput(
             f"the excitation tables of {hamiltonian.filling.orbitals} orbitals need about {needed / 1e9:.3g} GB, and a "
@@ -19,7 +21,6 @@ def make_engine(hamiltonian: Hamiltonian, rank: Rank) -> Engine:
         from workloads.sci.cpu import CpuEngine
 
         return CpuEngine(hamiltonian)
-    require_extra("gpu", "torch", "triton")
     from workloads.sci.gpu import GpuEngine
 
     return GpuEngine(hamiltonian, rank.torch_device)

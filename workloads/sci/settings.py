@@ -1,11 +1,11 @@
-"""The knobs of a solve."""
+"""A solve's knobs, their defaults and their allowed values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
-from workloads.errors import BadInput, suggest
+from workloads.settings import CheckedSettings
 
 TILES = {"cpu": 16, "gpu": 64}  # the defaults
 ALLOWED: Mapping[str, Parameter] = {
@@ -26,7 +26,9 @@ ALLOWED: Mapping[str, Parameter] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
+    allowed = ALLOWED
+
     # These change a round only by rounding. A size of None is chosen to fit the device.
     generate_batch: int | None = None  # source determinants
     infer_batch: int | None = None  # determinants through the selector
@@ -44,32 +46,7 @@ class Settings:
     learning_rate: float = 0.005
     train_steps: int = 50
 
-    def __post_init__(self) -> None:
-        for name, allowed in ALLOWED.items():
-            value = getattr(self, name)
-            if value is None and getattr(Settings, name) is None:
-                continue
-            if value not in allowed:
-                raise BadInput(f"{name} = {value!r} is not allowed; {_cure(value, allowed)}")
-            if isinstance(allowed, Integer | PowerOfTwo):
-                object.__setattr__(self, name, int(value))
-
     @property
     def answer_part(self) -> tuple[Any, ...]:
         """The settings that may change what one round finds."""
         return (self.selector, self.screening, self.width)
-
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Settings":
-        known = [field.name for field in fields(cls)]
-        for name in parameters:
-            if name not in known:
-                raise BadInput(f"there is no setting {name!r}; {suggest(name, known)}")
-        return cls(**parameters)
-
-
-def _cure(value: Any, allowed: Parameter) -> str:
-    if isinstance(allowed, Choice):
-        return suggest(str(value), map(str, allowed.values))
-    kind = {Integer: "a whole number", PowerOfTwo: "a power of two", Real: "a number"}[type(allowed)]
-    return f"give {kind} from {allowed.low:,} to {allowed.high:,}"

@@ -16,7 +16,7 @@ from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.description import describe
 from workloads.tensor_network.network import Scaled
 from workloads.tensor_network.problem import read_problem
-from workloads.tensor_network.settings import LIMITS, Settings
+from workloads.tensor_network.settings import SMALLEST_TILE_BYTES, Settings
 
 if TYPE_CHECKING:
     from workloads.tensor_network.planning.plan import Plan
@@ -67,9 +67,9 @@ class TensorNetworkWorkload(Workload):
             try:
                 job.plan(Settings(devices=rank.size), self._memory_bytes)
             except Infeasible as refusal:
-                smallest = LIMITS["cpu_tile_bytes"][0]
+                leanest = Settings(rank.size, precision="single", cpu_tile_bytes=SMALLEST_TILE_BYTES)
                 try:
-                    job.plan(Settings(rank.size, precision="single", cpu_tile_bytes=smallest), self._memory_bytes)
+                    job.plan(leanest, self._memory_bytes)
                 except Infeasible:
                     raise BadInput(str(refusal)) from None
 

@@ -3,7 +3,7 @@
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo
 from workloads.contract import Chart, Description, Knob, Metric
-from workloads.tensor_network.settings import CHOICES, LIMITS, Settings
+from workloads.tensor_network.settings import ALLOWED, Settings
 
 _STEP_COLUMNS = ("result_elements", "split", "collectives", "flops", "communicated_bytes")
 _CHARTS = (
@@ -79,6 +79,5 @@ def describe(hardware: Hardware) -> Description:
 def _knob(
     name: str, text: str, suggested: Parameter | None = None, when: str | None = None, searched: bool = True
 ) -> Knob:
-    default = getattr(Settings, name)
-    allowed = Choice(CHOICES[name], ordered=not isinstance(default, str)) if name in CHOICES else Integer(*LIMITS[name])
+    default, allowed = getattr(Settings, name), ALLOWED[name]
     return Knob(default, allowed if suggested is None else suggested, allowed, searched, when, help=text)

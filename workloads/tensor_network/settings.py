@@ -1,35 +1,35 @@
 """The contractor's knobs, their defaults and their allowed values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from numbers import Integral
-from typing import Any
+from dataclasses import dataclass
 
-from workloads.errors import BadInput, suggest
+from search_spaces.parameters import Choice, Integer, Parameter
+from workloads.errors import BadInput
+from workloads.settings import CheckedSettings
 
-# Knobs with a fixed set of values. Those for one kind of device are accepted, and do nothing, on the other.
-CHOICES: dict[str, tuple[str, ...] | tuple[int, ...]] = {
-    "plan": ("slice", "distribute", "auto"),
-    "precision": ("single", "double"),
-    "layout": ("lifetime", "operand"),
-    "gpu_tile_m": (32, 64, 128, 256),
-    "gpu_tile_n": (16, 32, 64, 128),
-    "gpu_tile_k": (16, 32, 64),
-    "gpu_warps": (2, 4, 8),
-    "gpu_dot": ("ieee", "tf32x3"),
-}
-# The other knobs' inclusive limits.
-LIMITS: dict[str, tuple[int, int]] = {
-    "devices": (1, 2**16),
-    "group_size": (0, 2**16),
-    "distribute_from_bytes": (1, 2**50),
-    "overlap_chunks": (1, 256),
-    "cpu_tile_bytes": (2**6, 2**24),
+SMALLEST_TILE_BYTES = 2**6
+# Knobs for one kind of device are accepted, and do nothing, on the other.
+ALLOWED: Mapping[str, Parameter] = {
+    "devices": Integer(1, 2**16),
+    "plan": Choice(["slice", "distribute", "auto"]),
+    "group_size": Integer(0, 2**16),
+    "distribute_from_bytes": Integer(1, 2**50),
+    "overlap_chunks": Integer(1, 256),
+    "precision": Choice(["single", "double"]),
+    "layout": Choice(["lifetime", "operand"]),
+    "cpu_tile_bytes": Integer(SMALLEST_TILE_BYTES, 2**24),
+    "gpu_tile_m": Choice([32, 64, 128, 256], ordered=True),
+    "gpu_tile_n": Choice([16, 32, 64, 128], ordered=True),
+    "gpu_tile_k": Choice([16, 32, 64], ordered=True),
+    "gpu_warps": Choice([2, 4, 8], ordered=True),
+    "gpu_dot": Choice(["ieee", "tf32x3"]),
 }
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(CheckedSettings):
+    allowed = ALLOWED
+
     devices: int = 1
     plan: str = "auto"
     group_size: int = 0  # under "auto", the devices that share one slice; 0 leaves it to the planner
@@ -45,25 +45,9 @@ class Settings:
     gpu_dot: str = "ieee"  # "tf32x3" makes a single-precision product from three on NVIDIA's tensor cores
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if isinstance(field.default, int):
-                if isinstance(value, bool) or not isinstance(value, Integral):
-                    raise BadInput(f"{name} must be a whole number, not {value!r}")
-                object.__setattr__(self, name, int(value))
-            if name in CHOICES and value not in CHOICES[name]:
-                raise BadInput(f"{name} cannot be {value!r}; {suggest(str(value), map(str, CHOICES[name]))}")
-            if name in LIMITS and not LIMITS[name][0] <= value <= LIMITS[name][1]:
-                raise BadInput(f"{name} must be from {LIMITS[name][0]:,} to {LIMITS[name][1]:,}, not {value!r}")
+        super().__post_init__()
         if self.plan == "auto" and self.group_size and self.devices % self.group_size:
             raise BadInput(f"group_size = {self.group_size} does not divide devices = {self.devices}; change either")
-
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Settings":
-        known = [field.name for field in fields(cls)]
-        if unknown := sorted(parameters.keys() - known):
-            raise BadInput(f"there is no parameter {unknown[0]!r}; {suggest(unknown[0], known)}")
-        return cls(**parameters)
 
     @property
     def group_sizes(self) -> list[int]:

@@ -1,10 +1,6 @@
 """Awkward models, and the comparison of an engine with the specification on them."""
 
-import os
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -95,17 +91,3 @@ CASES = {
     "no mechanisms": (empty_model(3, 0, 2), SHORT),
     "no detectors": (empty_model(0, 3, 2), SHORT),
 }
-
-
-def in_new_process(function, *arguments, **environment):
-    """Numba's target and Triton's interpreter are chosen at import."""
-    code = f"from {function.__module__} import {function.__name__} as run; run(*{arguments!r})"
-    result = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=Path(__file__).parents[3],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=280,
-    )
-    assert result.returncode == 0, result.stderr[-4000:]

@@ -7,6 +7,7 @@ import pytest
 from llvmlite import binding
 from scipy.sparse import csc_array
 
+from tests.workloads.processes import in_new_process
 from tests.workloads.relay.engine_cases import (
     CASES,
     PRECISIONS,
@@ -14,7 +15,6 @@ from tests.workloads.relay.engine_cases import (
     answers,
     assert_as_specified,
     assert_same,
-    in_new_process,
     random_model,
     syndromes_of,
 )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.workloads.processes import in_new_process
 from tests.workloads.relay.engine_cases import (
     CASES,
     PRECISIONS,
@@ -13,13 +14,12 @@ from tests.workloads.relay.engine_cases import (
     assert_as_specified,
     assert_same,
     awkward_model,
-    in_new_process,
     random_model,
     syndromes_of,
 )
 from workloads.errors import BadInput, Infeasible
 from workloads.relay.engine import Shard, make_engine
-from workloads.relay.settings import CHOICES, Settings, device_bytes
+from workloads.relay.settings import ALLOWED, Settings, device_bytes
 
 pytest.importorskip("triton")
 
@@ -121,8 +121,8 @@ def test_every_launch_keeps_within_both_vendors_limits():
     from workloads.relay.gpu_batch import Batch
 
     model, unallocated = random_model(0, 4, 70_000, 1, degrees=(1,)), torch.device("meta")
-    names = [name for name in CHOICES if name.startswith("gpu_")]
-    for shots, nodes, warps in itertools.product(*map(CHOICES.get, names)):
+    names = [name for name in ALLOWED if name.startswith("gpu_")]
+    for shots, nodes, warps in itertools.product(*(ALLOWED[name].values for name in names)):
         settings = Settings(batch_size=2**20, **dict(zip(names, (shots, nodes, warps), strict=True)))
         launches = Batch(model, settings, unallocated, 8).launches()
         for _, (across, *down), options in launches:
@@ -164,7 +164,7 @@ def test_a_gpu_matches_the_specification(name, precision):
 def test_batch_and_launch_settings_change_no_answer(size, pick):
     """Thousands of shots of very unequal length: races, rings and compaction would show."""
     model = random_model(0, 300, 3000, 65, noise=(0.001, 0.012))
-    launch = {name: values[pick] for name, values in CHOICES.items() if name.startswith("gpu_")}
+    launch = {name: each.values[pick] for name, each in ALLOWED.items() if name.startswith("gpu_")}
     settings = Settings(legs=3, batch_size=size, **launch)
     syndromes = syndromes_of(model, 6 * size + 50)
     found = answers(make_engine("triton", model, settings, "cuda:0"), syndromes, range(0, len(syndromes), 333))

@@ -1,11 +1,7 @@
 """Small systems, their exact answers, and the checks that every engine must pass."""
 
 import json
-import os
-import subprocess
-import sys
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
@@ -162,17 +158,3 @@ def check_lookup(engine, words, size):
     )
     np.testing.assert_array_equal(rows, np.flatnonzero(asked < size))
     np.testing.assert_array_equal(positions, asked[asked < size])
-
-
-def in_new_process(function, *arguments, **environment):
-    """Triton's interpreter is chosen at import."""
-    code = f"from {function.__module__} import {function.__name__} as run; run(*{arguments!r})"
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=Path(__file__).parents[3],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=280,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]

@@ -8,6 +8,7 @@ import pytest
 
 from runners.meters import Meter
 from runners.solo import solo_rank
+from tests.workloads.processes import in_new_process
 from tests.workloads.sci.cases import (
     WIDE,
     check_against_pyscf,
@@ -16,7 +17,6 @@ from tests.workloads.sci.cases import (
     check_lookup,
     cpu_pipeline,
     exact_energy,
-    in_new_process,
     random_hamiltonian,
 )
 from workloads.sci.audit import Outcome

@@ -2,11 +2,7 @@
 
 import json
 import math
-import os
 import random
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -152,17 +148,3 @@ def assert_plan_gives(wanted, factored, plan, rank=None, kernels=device_kernels)
     np.testing.assert_allclose(outcome.value.array, wanted, rtol=0, atol=tolerance * max(np.abs(wanted).max(), 1))
     assert outcome.value.array.shape == np.shape(wanted)
     assert (outcome.multiply_adds, outcome.communicated_bytes) == (plan.multiply_adds, plan.communicated_bytes)
-
-
-def in_new_process(function, *arguments, **environment):
-    """Triton's interpreter is chosen at import."""
-    code = f"from {function.__module__} import {function.__name__} as run; run(*{arguments!r})"
-    result = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=Path(__file__).parents[3],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=1500,
-    )
-    assert result.returncode == 0, result.stderr[-4000:]

@@ -6,11 +6,11 @@ import pytest
 
 from runners.launcher import Launcher
 from runners.solo import solo_rank
+from tests.workloads.processes import in_new_process
 from tests.workloads.tensor_network.cases import (
     SHAPES,
     assert_plan_gives,
     assert_product_as_specified,
-    in_new_process,
     numpy_value,
     random_network,
     random_plan,
@@ -19,7 +19,7 @@ from tests.workloads.tensor_network.cases import (
 from workloads.errors import BadInput
 from workloads.tensor_network.kernels.choice import kernels_on
 from workloads.tensor_network.kernels.product import Call
-from workloads.tensor_network.settings import CHOICES, Settings
+from workloads.tensor_network.settings import ALLOWED, Settings
 
 pytest.importorskip("triton")
 
@@ -63,7 +63,7 @@ def interpret_products(dtypes):
 def interpret_networks(rank, seeds):
     for seed in seeds:
         network = random_network(seed, tensors=4, indices=7, sizes=(2, 2, 3))
-        settings = Settings(rank.size, precision=CHOICES["precision"][seed // 2 % 2], overlap_chunks=2)
+        settings = Settings(rank.size, precision=ALLOWED["precision"].values[seed // 2 % 2], overlap_chunks=2)
         assert_plan_gives(numpy_value(network), *random_plan(network, seed, settings, rank.size), rank, interpreted)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runners.rank import Rank
-from workloads.errors import BadInput
+from workloads.errors import require_gpu_libraries
 from workloads.tensor_network.kernels.product import Kernels
 from workloads.tensor_network.settings import Settings
 
@@ -12,13 +12,7 @@ def kernels_on(rank: Rank, elements: int, tensors: int, is_complex: bool, settin
     """With an arena of `elements`, and the exponents of `tensors`."""
     dtype = np.dtype(f"{'c' if is_complex else 'f'}{settings.element_bytes(is_complex)}")
     if rank.device.kind == "gpu":
-        import torch
-
-        if not torch.cuda.is_available():
-            raise BadInput(
-                f"torch {torch.__version__} cannot use this GPU; install a CUDA or ROCm build of torch that suits "
-                "its driver, or choose the device cpu"
-            )
+        require_gpu_libraries()
         from workloads.tensor_network.kernels.gpu import GpuKernels
 
         return GpuKernels(elements, tensors, dtype, settings, rank.torch_device)
