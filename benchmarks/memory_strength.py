@@ -1,6 +1,8 @@
 """Tuned memory strengths beside the published ones and TPE's. docs/benchmarks/memory-strength.md has the method."""
 
+import functools
 import statistics
+import sys
 import tempfile
 import time
 
@@ -33,9 +35,9 @@ def tuned(options, problem, seed, trials, devices, **pinned):
     """The winner's strengths, the run's minutes, and the edge updates of its search."""
     study = {"workload": "relay", "problem": problem, "objective": {"minimize": "failures"}}
     study["search"] = {"trials": 8 if options.quick else trials, "minutes": 14, "seed": seed, "confirm_shots": 256}
-    parameters, began = WIDE | pinned | {"legs": 50, "devices": devices}, time.monotonic()
+    study["parameters"], began = WIDE | pinned | {"legs": 50, "devices": devices}, time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        result = autotune.tune(study, parameters, defaults=START, db=f"{folder}/study.db", device=options.device)
+        result = autotune.tune(study, defaults=START, db=f"{folder}/study.db", device=options.device)
         minutes = (time.monotonic() - began) / 60
         with Reader(f"{folder}/study.db") as reader:
             samples = [each for each in reader.samples(reader.studies()[0].id) if each.stream.startswith("counts")]
@@ -63,61 +65,64 @@ def against_published(options, problem, published, runs, trials):
             ours = team.run(measure, problem, strengths, fresh)[0]
             run = {"seed": seed, "pinned": ", ".join(pinned), "minutes": minutes}
             rows.append(run | strengths | beside(ours, theirs))
+            print(rows[-1], file=sys.stderr, flush=True)  # a run takes minutes
     return rows
 
 
 def two_gross(options):
     """Two-gross (basis), 50 legs: the winner beside the published interval, on the same fresh shots"""
     problem = problem_file(options, "two_gross_X_p003_basis.dem", shots=512 if options.quick else 8192)
-    return against_published(options, problem, TWO_GROSS, [(0, {}), (1, {}), (2, {}), (0, {"gamma0": 0.125})], 100)
+    return against_published(options, problem, TWO_GROSS, [(0, {}), (1, {}), (2, {}), (0, {"gamma0": 0.125})], 50)
 
 
 def common_failures(options):
     """Gross at p = 0.005 (basis): the winner beside the published interval, on the same fresh shots"""
     problem = problem_file(options, "gross_X_p005.stim", detectors="basis", shots=256 if options.quick else 4096)
-    return against_published(options, problem, GROSS, [(0, {})], 80)
+    return against_published(options, problem, GROSS, [(0, {})], 40)
 
 
-def with_tpe(team, problem, seed, trials):
-    """Optuna's TPE on the same shots in every trial: its best strengths, and the edge updates spent."""
-    spent = []
-
-    def failures(trial):
-        config = {name: trial.suggest_float(name, **ends) for name, ends in WIDE.items()}
-        metrics = team.run(measure, problem, config, Effort(stated=True), seed + 1)[0].metrics
-        spent.append(metrics["edge_updates"])
-        return metrics["failures"]
-
+def with_tpe(team, problem, seed, budgets):
+    """Optuna's TPE on the same shots in every trial: its best strengths and its spending, on passing each budget."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    study, spent = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)), 0
     study.enqueue_trial(START)
-    study.optimize(failures, n_trials=trials)
-    return study.best_params, sum(spent)
+    for budget in budgets:
+        while spent < budget:
+            trial = study.ask()
+            config = {name: trial.suggest_float(name, **ends) for name, ends in WIDE.items()}
+            metrics = team.run(measure, problem, config, Effort(stated=True), seed + 1)[0].metrics
+            study.tell(trial, metrics["failures"])
+            spent += metrics["edge_updates"]
+        yield study.best_params, spent, len(study.trials)
 
 
 def economy(options):
     """bb72 (basis): the winners' failures on the same fresh shots, and what the searches spent"""
     problem = problem_file(options, "bb72_X_p003_basis.dem", shots=1024 if options.quick else 16384)
-    fresh, trials = Effort(units=4096 if options.quick else 2**18), 8 if options.quick else 50
-    found = {"racing": [], "TPE, fixed shots": []}
+    fresh, trials, factors = Effort(units=4096 if options.quick else 2**17), 36, (1, 2.5, 5)
+    found = {"racing": [], **{f"TPE, with {factor} times the work": [] for factor in factors}}
     with two_devices(options) as team:
-        for seed in range(2 if options.quick else 8):
+        failures = functools.cache(lambda items: team.run(measure, problem, dict(items), fresh)[0].metrics["failures"])
+        for seed in range(2 if options.quick else 6):
             strengths, _, spent = tuned(options, problem, seed, trials, len(team.devices))
-            for results, (config, work) in zip(
-                found.values(), [(strengths, spent), with_tpe(team, problem, seed, trials)], strict=True
-            ):
-                results.append((team.run(measure, problem, config, fresh)[0].metrics["failures"], work))
-    return [
-        {
-            "search": name,
-            "seeds": len(results),
-            "mean failures": statistics.fmean(failures for failures, _ in results),
-            "standard error": statistics.stdev(failures for failures, _ in results) / len(results) ** 0.5,
-            "of shots": fresh.units,
-            "mean G edge updates": statistics.fmean(work for _, work in results) / 1e9,
-        }
-        for name, results in found.items()
-    ]
+            runs = [(strengths, spent, trials), *with_tpe(team, problem, seed, [spent * each for each in factors])]
+            for results, (config, *cost) in zip(found.values(), runs, strict=True):
+                results.append((failures(tuple(config.items())), *cost))
+    rows = []
+    for name, results in found.items():
+        counts, work, tried = zip(*results, strict=True)
+        rows.append(
+            {
+                "search": name,
+                "mean trials": statistics.fmean(tried),
+                "mean G edge updates": statistics.fmean(work) / 1e9,
+                "mean failures": statistics.fmean(counts),
+                "standard error": statistics.stdev(counts) / len(counts) ** 0.5,
+                "by seed": " ".join(map(str, counts)),
+                "of shots": fresh.units,
+            }
+        )
+    return rows
 
 
 def paper(options):

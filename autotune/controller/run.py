@@ -17,7 +17,7 @@ from autotune.exports import trial_json, winner_json
 from autotune.finals.deciding import Finals
 from autotune.finals.verdict import duration, floor_sentence, settings
 from autotune.measuring.bench import Bench, Failure, OutOfTime
-from autotune.racing.counts import CountRace
+from autotune.racing.counts import SPACING, CountRace
 from autotune.racing.ledger import Ledger
 from autotune.racing.terms import Terms
 from autotune.racing.timings import TimingRace
@@ -144,7 +144,8 @@ class _Run:
 
     def _resumed_search(self, guides: Sequence[Guide]) -> Search:
         study, settings = self.study, self.study.definition.search
-        search = Search(study.space, settings.sampler, settings.seed, len(study.goal.objectives), study.default, guides)
+        objectives, spacing = len(study.goal.objectives), SPACING if study.goal.races_count else 0.0
+        search = Search(study.space, settings.sampler, settings.seed, objectives, study.default, guides, spacing)
         for trial in self.history.latest.values():
             search.tell(trial.parameters, siblings.outcome(trial), trial.proposer)
         return search

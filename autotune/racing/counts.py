@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from autotune.measuring.bench import Bench, Failure, OutOfTime
 from autotune.measuring.pooling import pool, standard_errors, timings
@@ -16,11 +17,14 @@ from search_spaces.parameters import Config
 from workloads.contract import Effort
 
 TIE_WEIGHT = 25  # a tie-breaker that is 4% higher than the rival's counts as one more event
+LEAST_EVENTS = 4  # added to both sides of a duel, so that a few events make no large ratio
 TIE_SPREAD = 2.0  # of one unit's tie-breaker, relative to the mean: a few hard units make up much of it
 HOPELESS = 2.0  # times the rival's cost
 KEPT_SHARE = 1 / 3  # of the candidates on a rung
 TELLING_EVENTS = 8  # with fewer, a place among the candidates on a rung is mostly luck
 SHORTLIST = 4
+DOUBT = 0.75  # a challenger goes on while it is behind by less than this many standard errors
+SPACING = 0.05  # of a real parameter's range. Nearer candidates cost a full race, and a count cannot tell them apart.
 
 
 class CountRace(Race):
@@ -59,9 +63,10 @@ class CountRace(Race):
                     raise
                 pruned = True
                 break
+            rival = self._without_luck(leader.parameters, rival)
             ratio = self._ratio(heat.config, tally, leader.parameters, rival)
-            luck = math.sqrt(tally.count + rival.count) / (rival.count + TIE_WEIGHT)
-            if tally.cut_short or (rung < highest and self._is_behind(ratio, rung, leader.parameters, rival)):
+            luck = math.sqrt(tally.count + rival.count) / self._cost(leader.parameters, rival)
+            if tally.cut_short or (rung < highest and self._is_behind(ratio, luck, rung, leader.parameters, rival)):
                 pruned = True
                 break
         metrics = pool([*ledger.samples(heat.config), *(s for s in heat.samples if s.cut_short)], self._goal)
@@ -128,9 +133,9 @@ class CountRace(Race):
         top = self._ledger.top
         return min(top, (self._finished + 1).bit_length() - 1) if self._prunes else top
 
-    def _is_behind(self, ratio: float, rung: int, leader: Config, rival: Tally) -> bool:
+    def _is_behind(self, ratio: float, luck: float, rung: int, leader: Config, rival: Tally) -> bool:
         within_noise = rival.count < TELLING_EVENTS and math.log(ratio) < TIE_SPREAD / math.sqrt(rival.units)
-        if not self._prunes or ratio <= 1 or within_noise:
+        if not self._prunes or math.log(ratio) <= DOUBT * luck or within_noise:
             return False
         peers = [self._ratio(config, tally, leader, rival) for config, tally in self._ledger.all_at(rung)]
         return sum(peer < ratio for peer in peers) >= KEPT_SHARE * len(peers)
@@ -138,10 +143,28 @@ class CountRace(Race):
     def _ties_compare(self, config: Config, other: Config, rival: Tally) -> bool:
         return rival.tie > 0 and all(config.get(n) == other.get(n) for n in self._ledger.metric.tie_breaker_within)
 
+    def _without_luck(self, leader: Config, tally: Tally) -> Tally:
+        """A leader was chosen partly for these inputs. Where it did worse on later ones, half of that counts here."""
+        seen = self._ledger.widest(leader)
+        return replace(tally, count=max(tally.count, (tally.count + seen.count * tally.units / seen.units) / 2))
+
+    def _tie_weight(self, rival: Config) -> float:
+        """It fades where the stated units would hold enough events to decide alone. A tie-breaker can mislead: a
+        decoder that soon converges on wrong answers has few iterations."""
+        ledger = self._ledger
+        seen = ledger.widest(rival)
+        expected = seen.count * ledger.units(ledger.top) / max(seen.units, 1)
+        return TIE_WEIGHT * min(1.0, TIE_WEIGHT / max(expected, 1)) ** 2
+
+    def _cost(self, config: Config, tally: Tally) -> float:
+        """Of a rival, in events."""
+        return tally.count + max(self._tie_weight(config), LEAST_EVENTS)
+
     def _ratio(self, config: Config, tally: Tally, other: Config, rival: Tally) -> float:
         scale = rival.units / max(tally.units, 1)
         tie = scale * tally.tie / rival.tie if self._ties_compare(config, other, rival) else 1.0
-        ratio = (scale * tally.count + TIE_WEIGHT * tie) / (rival.count + TIE_WEIGHT)
+        excess = scale * tally.count - rival.count + self._tie_weight(other) * (tie - 1)
+        ratio = 1 + excess / self._cost(other, rival)
         return max(ratio, HOPELESS if tally.cut_short else 1e-3)
 
     def _limits(self, config: Config, other: Config, rival: Tally) -> dict[str, float]:

@@ -57,6 +57,9 @@ class Ledger:
         tallies = self._tallies.get(config_key(config), [])
         return tallies[rung] if rung < len(tallies) else None
 
+    def widest(self, config: Config) -> Tally:
+        return self._tallies.get(config_key(config), [Tally()])[-1]
+
     def all_at(self, rung: int) -> list[tuple[Config, Tally]]:
         held = list(self._tallies.items())
         return [(self._samples[key][0].parameters, tallies[rung]) for key, tallies in held if rung < len(tallies)]

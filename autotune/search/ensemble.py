@@ -29,8 +29,10 @@ _thread_pools = ThreadpoolController()
 
 
 class Ensemble:
-    def __init__(self, unexplored: Unexplored, objectives: int, guides: Sequence[Guide] = ()) -> None:
-        self._unexplored = unexplored
+    def __init__(
+        self, unexplored: Unexplored, objectives: int, guides: Sequence[Guide] = (), spacing: float = 0.0
+    ) -> None:
+        self._unexplored, self._spacing = unexplored, spacing
         self._history = History(objectives, len(unexplored.coordinates.names))
         features = Features(unexplored.coordinates)
         self._process = GaussianProcess(features)
@@ -62,7 +64,9 @@ class Ensemble:
 
     def _choose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         pending = list(self._pending.values())[-_MAX_PENDING:]
-        situation = Situation(self._unexplored, self._history, [point for point, _ in pending], self._process, rng)
+        situation = Situation(
+            self._unexplored, self._history, [point for point, _ in pending], self._process, rng, self._spacing
+        )
         if len(self._history) >= OPENING_TRIALS and np.ptp(situation.ranks):
             self._credit()
             for name in self._bandit.preference(name for _, name in pending):

@@ -31,7 +31,10 @@ class Strategy(Protocol):
 
 
 class Search:
-    """Only the bandit uses `guides`, and only their ranking."""
+    """Only the bandit uses `guides`, and only their ranking.
+
+    It also keeps `spacing`, a share of a real parameter's range, from its good trials: nearer, they would measure alike.
+    """
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Search:
         objectives: int,
         default: Config | None = None,
         guides: Sequence[Guide] = (),
+        spacing: float = 0.0,
     ) -> None:
         self._space, self._seed = space, seed % 2**64
         self._unexplored = Unexplored(space)
@@ -49,7 +53,7 @@ class Search:
         if sampler == "bandit":
             from autotune.search.ensemble import Ensemble  # loads scikit-learn
 
-            self._strategy = Ensemble(self._unexplored, objectives, guides)
+            self._strategy = Ensemble(self._unexplored, objectives, guides, spacing)
         elif sampler == "grid":
             self._strategy = Grid(self._unexplored)
         elif sampler in SAMPLERS:

@@ -20,7 +20,9 @@ class Situation:
         pending: Sequence[np.ndarray],
         process: GaussianProcess,
         rng: np.random.Generator,
+        spacing: float = 0.0,
     ) -> None:
+        self._spacing = spacing
         self.coordinates, self.history, self.rng = unexplored.coordinates, history, rng
         self.taken = unexplored.taken
         self._unexplored, self._pending, self._process = unexplored, pending, process
@@ -31,7 +33,7 @@ class Situation:
 
     def open(self, points: np.ndarray) -> np.ndarray:
         """Those of any points that are valid, new and likely to fit in memory."""
-        return self._fitting(self._unexplored.among(points, self.rng))
+        return self._fitting(self._apart(self._unexplored.among(points, self.rng)))
 
     def sample(self, count: int) -> np.ndarray:
         """At most `count` random open points."""
@@ -66,6 +68,14 @@ class Situation:
     def _fitted(self) -> GaussianProcess:
         self._process.fit(*self.evidence)
         return self._process
+
+    def _apart(self, points: np.ndarray) -> np.ndarray:
+        """Without those that differ from a good trial only in real numbers, and by less than the spacing."""
+        if not self._spacing:
+            return points
+        reach = self._spacing * np.array([scale.continuous for scale in self.coordinates.scales])
+        ours, theirs = (np.nan_to_num(self.coordinates.fractions(p), nan=-1) for p in (points, self.leaders[:64]))
+        return points[~(abs(ours[:, None] - theirs) <= reach).all(axis=2).any(axis=1)]
 
     def _fitting(self, points: np.ndarray) -> np.ndarray:
         return points if self._memory is None else points[self._memory.allows(points)]
