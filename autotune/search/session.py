@@ -33,7 +33,7 @@ class Strategy(Protocol):
 class Search:
     """Only the bandit uses `guides`, and only their ranking.
 
-    It also keeps `spacing`, a share of a real parameter's range, from its good trials: nearer, they would measure alike.
+    It also keeps `spacing`, a share of a real parameter's range, between a proposal and the good trials.
     """
 
     def __init__(

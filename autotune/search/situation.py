@@ -37,7 +37,7 @@ class Situation:
 
     def sample(self, count: int) -> np.ndarray:
         """At most `count` random open points."""
-        points = self._fitting(self._unexplored.sample(self.rng, count))
+        points = self._fitting(self._apart(self._unexplored.sample(self.rng, count)))
         if len(points) or self._memory is None:
             return points
         # So little may fit that uniform draws miss it. These crowd towards the low ends.

@@ -95,5 +95,6 @@ class Coin(Workload):
         if inputs.stream.startswith("certificate"):
             time.sleep(problem.get("certificate_sleep", 0))
         time.sleep(problem.get("sleep", 0))
-        metrics = {"shots": shots, "failures": len(failed), "effort": 1 + 100 * problem["rates"][k], "seconds": 1 + k}
+        tie = problem["efforts"][k] if "efforts" in problem else 1 + 100 * problem["rates"][k]
+        metrics = {"shots": shots, "failures": len(failed), "effort": tie, "seconds": 1 + k}
         return Sample(metrics, shots, {"failures": failed})

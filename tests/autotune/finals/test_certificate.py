@@ -45,6 +45,13 @@ def test_shots_go_to_those_still_in_the_race(tmp_path):
     assert sum(sample.units for sample in samples(tmp_path) if sample.stream.startswith("counts")) < 20 * 8192 / 4
 
 
+@pytest.mark.parametrize(("rates", "winner"), [([0.03] * 8 + [0.015], 8), ([0.0] * 9, 0)])
+def test_the_tie_breaker_decides_only_where_failures_are_too_rare_to(tmp_path, rates, winner):
+    problem = {"rates": rates, "efforts": [1, *[1.1] * 7, 2], "shots": 16384}
+    result = run_here(tmp_path, "Coin", problem=problem, search={"sampler": "random", "seed": 1})
+    assert result.winner.parameters == {"k": winner}
+
+
 def test_the_fastest_without_failures_wins(tmp_path):
     objective = {"minimize": "seconds", "require": "failures == 0"}
     winner = run_here(tmp_path, "Coin", problem={"rates": [0.05, 0.004, 0.0, 0.0]}, objective=objective).winner

@@ -125,3 +125,14 @@ def test_a_sampler_that_cannot_serve_says_why():
         Search(SPACE, "bandti", 0, 1)
     with pytest.raises(BadInput, match="give x a step"):
         Search(Space({"x": Real(0, 1)}), "grid", 0, 1)
+
+
+@pytest.mark.parametrize(("spacing", "kept"), [(0.0, False), (0.05, True)])
+def test_a_spacing_keeps_proposals_from_repeating_a_real_number_nearly(spacing, kept):
+    search, points = Search(Space({"x": Real(0, 1), "y": Real(0, 1)}), "bandit", 0, 1, spacing=spacing), []
+    for _ in range(25):
+        proposal = search.ask()
+        points.append(point := (proposal.config["x"], proposal.config["y"]))
+        search.tell(proposal.config, Outcome([math.dist(point, (0.3, 0.6))]), proposal.proposer)
+    gaps = [max(abs(x - a), abs(y - b)) for n, (x, y) in enumerate(points) if n >= 6 for a, b in points[:n]]
+    assert (min(gaps) > 0.05) == kept
