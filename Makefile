@@ -16,7 +16,7 @@ quickstart: .venv/.core
 setup: .venv/.everything
 
 test: setup
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 3 --dist loadfile
 
 test-long: setup
 	$(BIN)/python -m pytest -q -m long --timeout 3600

@@ -153,24 +153,26 @@ def race(contenders, clock, rounds):
 
 
 def beside_cotengra(network, tree, device, rounds, **parameters):
-    """Our time includes allocating the arena and tiling the steps."""
+    """cotengra has its inputs in place and its steps compiled. We are timed so too, and also with all our set-up."""
     rank, factored = solo_rank(device), factor(network)
     plan = tn.plan(network, tree=tree, device=device, **parameters)
     dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
 
-    def ours():
-        executor = Executor(rank, plan, factored)
+    def value(executor):
         return executor.collect(executor.run()).value.array / 2.0**network.exponent
 
-    contenders = {"ours": ours, "torch": contraction(tree, network, dtype, rank.torch_device)}
-    contenders |= {"NumPy": contraction(tree, network, dtype)} if device == "cpu" else {}
+    ready = Executor(rank, plan, factored)
+    peers = {"NumPy": contraction(tree, network, dtype)} if device == "cpu" else {}
+    peers["torch"] = contraction(tree, network, dtype, rank.torch_device)
+    contenders = {"ours": lambda: value(Executor(rank, plan, factored)), "ready": lambda: value(ready), **peers}
     seconds, results = race(contenders, time.thread_time if device == "cpu" else time.perf_counter, rounds)
     return {
         "log₁₀ multiply-adds": math.log10(tree.contraction_cost()),
         "seconds": seconds["ours"],
         "GFLOP/s": plan.flops / seconds["ours"] / 1e9,
-        **{f"× cotengra on {name}": seconds[name] / seconds["ours"] for name in sorted(contenders) if name != "ours"},
-        "difference": error(results["ours"], results["torch"]),
+        **{f"× cotengra on {name}": seconds[name] / seconds["ours"] for name in peers},
+        **{f"× {name}, without set-up": seconds[name] / seconds["ready"] for name in peers},
+        "difference": max(error(ours, results["torch"]) for ours in (results["ours"], value(ready))),
     }
 
 

@@ -54,7 +54,7 @@ class Executor:
         self._kernels.write(ONE, np.ones(1))
         for number, leaf in enumerate(network.leaves):
             self._kernels.write(plan.offsets[number, ""], leaf.mantissa)
-        strides = (strides_of(graph, term) for term in graph.inputs)
+        strides = (strides_of(graph, term) if sliced else {} for term in graph.inputs)
         self._slice_strides = np.array([[each.get(mode, 0) for mode in sliced] for each in strides], np.int64)
         self._first, self._each = (self._compile([s for s in plan.steps if s.once == once]) for once in (True, False))
         self._root = plan.steps[-1]

@@ -17,7 +17,6 @@ from tests.runners.processes import is_alive, wait_until, wait_until_gone
     ("kills", "launcher"),
     [
         (4, "local"),
-        (2, "mpi"),
         pytest.param(50, "local", marks=pytest.mark.long),
         pytest.param(50, "mpi", marks=pytest.mark.long),
     ],

@@ -26,7 +26,9 @@ FITS = "() => document.documentElement.scrollWidth <= innerWidth"
 DARK_INK, LIGHT_INK = "rgb(27, 33, 41)", "rgb(229, 233, 238)"
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.long] * (kind in ("empty", "no study"))) for kind in KINDS]
+)
 def test_every_chart_is_drawn_light_and_wide_then_dark_on_a_phone(visit, kind):
     make, charts = KINDS[kind]
     shown = visit(make())
@@ -85,6 +87,7 @@ def test_the_page_itself_forbids_other_scripts(visit):
     assert "Content Security Policy" in shown.errors.pop()
 
 
+@pytest.mark.long
 def test_ten_thousand_trials_sort_filter_and_save(visit, tmp_path):
     results = examples.memory(count=10_000)
     shown = visit([results])

@@ -86,7 +86,7 @@ def run_random_plans(rank, numbers):
     return used
 
 
-@pytest.mark.parametrize("ranks", [2, 3, 4])
+@pytest.mark.parametrize("ranks", [3, *(pytest.param(n, marks=pytest.mark.long) for n in (2, 4))])
 def test_any_network_on_a_team(team, ranks):
     used = team.run(run_random_plans, range(10), ranks=ranks)[0]
     assert used.keys() == {"all-gather", "exchange", "all-reduce", "reduce-scatter"}
@@ -131,7 +131,7 @@ def test_every_plan_under_a_memory_cap(team, ranks):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "stride"), [(3, 5), *(pytest.param(n, 1, marks=pytest.mark.long) for n in (1, 2, 3, 4))]
+    ("ranks", "stride"), [(3, 9), *(pytest.param(n, 1, marks=pytest.mark.long) for n in (1, 2, 3, 4))]
 )
 def test_every_plan_gives_the_small_reference_values(team, reference_data, ranks, stride):
     small = itertools.islice(reference_values(reference_data, large=False), 0, None, stride)

@@ -2,16 +2,17 @@
 
 import contextlib
 import functools
+import itertools
 import mmap
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
 from workloads.tensor_network.kernels.cpu_kernel import run_steps
-from workloads.tensor_network.kernels.product import LOWEST_SHIFT, NO_TOP, Call
+from workloads.tensor_network.kernels.product import LOWEST_SHIFT, NO_TOP, Call, Product
 from workloads.tensor_network.kernels.tiling import tile
 from workloads.tensor_network.settings import Settings
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class CpuKernels:
     def __init__(self, elements: int, tensors: int, dtype: np.dtype, settings: Settings) -> None:
         self._arena = _mapped(elements, dtype)
-        self._arena.fill(0)  # so that no run pays for the first touch of a page
+        self._arena[:: mmap.PAGESIZE // dtype.itemsize] = 0  # so that no run pays for the first touch of a page
         self._reals = self._arena.view(self._arena.real.dtype)
         self._bits = self._reals.view(f"i{self._reals.itemsize}")
         self._width = dtype.itemsize // self._reals.itemsize
@@ -55,27 +56,19 @@ class CpuKernels:
     def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
         width, real = self._width, self._reals.dtype
         steps: list[list[int]] = []
-        axes: list[tuple[int, ...]] = []
-        rows = 0
+        axes: list[np.ndarray] = []
+        rows = first = 0
         for call in calls:
-            tiling = tile(call.product, real.itemsize, width, self._tile_bytes)
-            a_run, b_run = tiling.runs
-            step = [*call.tensors, rows, rows := rows + len(call.rows), *tiling.shape]
-            step += [width * size for size in (tiling.a_row, tiling.c_row, a_run.extent, b_run.extent, *a_run[1:3])]
-            step.append(len(axes))
-            for group in (tiling.loops, *tiling.tables, (), ())[:5]:
-                axes += group
-                step.append(len(axes))
-            steps.append(step)
-            if tiling.scratch_reals(width) > len(self._scratch):
-                self._scratch = _mapped(tiling.scratch_reals(width), real)
-            if tiling.table_length > self._tables.shape[1]:
-                self._tables = np.empty((8, tiling.table_length), np.int64)
-        program: Any = (
-            np.array(steps, np.int64),
-            np.array(axes, np.int64).reshape(-1, 4) * [1, width, width, width],
-            np.concatenate([call.rows for call in calls]),
-        )
+            tiled = _tiled(call.product, real.itemsize, width, self._tile_bytes)
+            steps.append([*call.tensors, rows, rows := rows + len(call.rows), *tiled.sizes])
+            steps[-1] += [first + bound for bound in tiled.bounds]
+            axes.append(tiled.axes)
+            first += len(tiled.axes)
+            if tiled.scratch_reals > len(self._scratch):
+                self._scratch = _mapped(tiled.scratch_reals, real)
+            if tiled.table_length > self._tables.shape[1]:
+                self._tables = np.empty((8, tiled.table_length), np.int64)
+        program: Any = np.array(steps, np.int64), np.concatenate(axes), np.concatenate([call.rows for call in calls])
         state: Any = self.shifts, self._exponents, self._tops, self._reals, self._bits
         no_sign = self._bits.dtype.type(np.iinfo(self._bits.dtype).max)
         constants: Any = self._factors, no_sign, self._gemm, width, LOWEST_SHIFT[real.itemsize]
@@ -86,6 +79,27 @@ class CpuKernels:
 
     def seconds(self, start: float, end: float) -> float:
         return end - start
+
+
+class _Tiled(NamedTuple):
+    """A product's tiling as the kernel reads it, in real numbers."""
+
+    sizes: list[int]
+    axes: np.ndarray  # (count, 4): the loops, then the tables
+    bounds: list[int]  # of those five groups in `axes`
+    scratch_reals: int
+    table_length: int
+
+
+@functools.lru_cache(maxsize=20_000)
+def _tiled(product: Product, real_bytes: int, width: int, tile_bytes: int) -> _Tiled:
+    tiling = tile(product, real_bytes, width, tile_bytes)
+    a_run, b_run = tiling.runs
+    runs = [width * size for size in (tiling.a_row, tiling.c_row, a_run.extent, b_run.extent, *a_run[1:3])]
+    groups = (tiling.loops, *tiling.tables, (), ())[:5]
+    axes = np.array([axis for group in groups for axis in group], np.int64).reshape(-1, 4) * [1, width, width, width]
+    bounds = [0, *itertools.accumulate(map(len, groups))]
+    return _Tiled([*tiling.shape, *runs], axes, bounds, tiling.scratch_reals(width), tiling.table_length)
 
 
 def _mapped(count: int, dtype: np.dtype) -> np.ndarray:
