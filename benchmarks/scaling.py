@@ -114,6 +114,7 @@ def costs(options):
                     "fixed": fixed,
                     "study": controller + statistics.mean(claims),
                     "library": caller_seconds(problem, unpack(syndromes, model.num_detectors), corrections=True),
+                    "packed": caller_seconds(problem, syndromes, corrections=True, bit_packed=True),
                 }
             )
     return rows
@@ -128,6 +129,7 @@ def host(options):
             "sampling alone µs": 1e6 * row["sampling"],
             "serial µs, study": 1e6 * row["study"],
             "serial µs, Decoder": 1e6 * row["library"],
+            "serial µs, Decoder, packed": 1e6 * row["packed"],
             "ms a call": 1e3 * row["fixed"],
         }
         for row in costs(options)
@@ -152,6 +154,7 @@ def projection(options):
             "GPU µs a shot": 1e6 * row["device"],
             "projected speed-up, study": speedup(row, "study"),
             "projected speed-up, Decoder": speedup(row, "library"),
+            "projected speed-up, Decoder, packed": speedup(row, "packed"),
         }
         for row in costs(options)
     ]
