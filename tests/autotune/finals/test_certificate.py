@@ -99,6 +99,7 @@ def test_other_confirm_shots_give_up_an_unfinished_certificate(tmp_path, monkeyp
     assert [attempt.state for attempt in result.stored.attempts] == ["running", "passed"]
 
 
+@pytest.mark.long
 def test_a_killed_certificate_resumes_where_it_was(cli, tmp_path):
     problem = {"rates": [0.1, 0.01], "shots": 256, "sleep": 0.1}
     study = write_study(tmp_path, "Coin", problem=problem, search={"confirm_shots": 2560, "trial_timeout": 1})

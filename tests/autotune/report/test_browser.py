@@ -27,7 +27,7 @@ DARK_INK, LIGHT_INK = "rgb(27, 33, 41)", "rgb(229, 233, 238)"
 
 
 @pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=[pytest.mark.long] * (kind in ("empty", "no study"))) for kind in KINDS]
+    "kind", [pytest.param(kind, marks=[pytest.mark.long] * (not KINDS[kind][1])) for kind in KINDS]
 )
 def test_every_chart_is_drawn_light_and_wide_then_dark_on_a_phone(visit, kind):
     make, charts = KINDS[kind]
@@ -77,6 +77,7 @@ def test_users_text_stays_text_on_the_page_in_charts_and_in_saved_files(visit):
     assert tomllib.loads(shown.saved("Study file", "save")) == results.study.definition
 
 
+@pytest.mark.long
 def test_the_page_itself_forbids_other_scripts(visit):
     shown = visit([])
     shown.page.evaluate("""() => {

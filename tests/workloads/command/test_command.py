@@ -55,6 +55,7 @@ def test_a_timeout_ends_the_programs_children(cli, study, tmp_path):
     wait_until_gone([int((tmp_path / "pid").read_text())])
 
 
+@pytest.mark.long
 def test_an_edited_program_is_another_problem(cli, study):
     def run(seconds):
         return cli("run", study(f"print(json.dumps({{'seconds': {seconds}}}))"), "--json")["best"]["metrics"]["seconds"]

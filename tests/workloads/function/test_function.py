@@ -37,6 +37,7 @@ def test_a_closure_is_tuned_on_what_it_returns(tmp_path):
     assert result["best"]["parameters"] == {"tile": 2, "layout": "columns"}
 
 
+@pytest.mark.long
 def test_a_script_needs_no_main_guard_resumes_and_notices_an_edit(tmp_path):
     from autotune.store.reader import Reader
 

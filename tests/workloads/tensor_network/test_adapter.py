@@ -103,6 +103,7 @@ def study(problem, **tables):
     return "s.toml"
 
 
+@pytest.mark.long
 def test_a_study_finds_a_winner_that_the_library_takes(cli):
     problem = CIRCUIT | {"tolerance": 1e-10}
     file = study(problem, parameters={"precision": ["single", "double"], "devices": [1, 2]}, search={"trials": 4})

@@ -91,6 +91,7 @@ def test_a_projection_needs_no_such_machine(own):
         tn.plan(own[0], machine=tn.H100)
 
 
+@pytest.mark.long
 def test_several_devices_start_their_own_workers(own):
     found = tn.contract(own[0], device="cpu", devices=2, plan="distribute")
     np.testing.assert_allclose(found, numpy_value(own[0]), atol=1e-8)
