@@ -5,11 +5,11 @@ strengths from a generator of its own, so a setting carries over statistically a
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from typing import Any
 
 from workloads.errors import BadInput, suggest
-from workloads.relay.settings import Settings
+from workloads.relay.settings import ALLOWED, Settings
+from workloads.settings import refuse_unknown
 
 _NARROWEST = 1e-9  # relay-bp panics on an empty interval
 
@@ -54,7 +54,7 @@ def cudaq(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings(parameters: Mapping[str, Any]) -> Settings:
-    return Settings(**{field.name: parameters[field.name] for field in fields(Settings) if field.name in parameters})
+    return Settings(**{name: parameters[name] for name in ALLOWED if name in parameters})
 
 
 DIALECTS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
@@ -68,8 +68,6 @@ def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A winner's parameters as the keyword arguments of "relay-bp", "pelagos" or "cudaq"."""
     if decoder not in DIALECTS:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
-    known = (*(field.name for field in fields(Settings)), "engine", "devices")
-    unknown = [key for key in parameters if key not in known]
-    if unknown and ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own
-        raise BadInput(f"the relay decoder has no parameter {unknown[0]!r}; {suggest(str(unknown[0]), known)}")
+    if ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own
+        refuse_unknown(map(str, parameters), (*ALLOWED, "engine", "devices"))
     return DIALECTS[decoder](parameters)
