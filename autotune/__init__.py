@@ -14,16 +14,30 @@ if TYPE_CHECKING:
     from runners.hardware import Hardware
     from runners.rank import Rank
     from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
-    from workloads.contract import Chart, Description, Effort, Inputs, Knob, Mark, Metric, Sample, Workload
+    from workloads.contract import (
+        Answer,
+        Chart,
+        Description,
+        Effort,
+        Guard,
+        Inputs,
+        Knob,
+        Mark,
+        Metric,
+        Sample,
+        Workload,
+    )
     from workloads.errors import BadInput, Infeasible, WrongAnswer
 
 __all__ = [
+    "Answer",
     "BadInput",
     "BanditSampler",
     "Chart",
     "Choice",
     "Description",
     "Effort",
+    "Guard",
     "Hardware",
     "Infeasible",
     "Inputs",
@@ -53,7 +67,7 @@ _HOMES = {
     "runners.hardware": "Hardware",
     "runners.rank": "Rank",
     "search_spaces.parameters": "Choice Integer PowerOfTwo Real",
-    "workloads.contract": "Chart Description Effort Inputs Knob Mark Metric Sample Workload",
+    "workloads.contract": "Answer Chart Description Effort Guard Inputs Knob Mark Metric Sample Workload",
     "workloads.errors": "BadInput Infeasible WrongAnswer",
 }
 

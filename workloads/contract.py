@@ -24,6 +24,9 @@ class Knob:
     when: str | None = None  # an expression over other parameters; otherwise this one has no effect
     check: Callable[[Value], None] | None = None  # raises BadInput
     help: str = ""
+    # False for a speed parameter, which must leave `Sample.answer` as it is. An answer parameter is searched only
+    # where a study names it, whatever `searched` says, and `Description.guard` then protects the answer's quality.
+    changes_answer: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,21 @@ class Metric:
     floor: str | None = None  # the count of those events that no candidate can avoid
     rate: str | None = None  # the tuner derives <rate>, <rate>_upper and, given `rounds`, <rate>_per_round
     rounds: int | None = None
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The quality that a study must keep when it searches answer parameters and itself asks nothing of quality.
+
+    A configuration passes if its `metric` is no worse than the default's on the same inputs, give or take `margin`,
+    or if it is at least as good as `enough`.
+    """
+
+    metric: str
+    meaning: str  # completes "A winner must have …", as in "no more failures than the default"
+    margin: float = 0.0
+    enough: float | None = None
+    alternatives: Sequence[str] = ()  # other metrics of quality: a study that names one has made its own demand
 
 
 @dataclass(frozen=True)
@@ -94,6 +112,10 @@ class Description:
     takes_extra: Callable[[Config], bool] | None = None  # given the pinned values: may a study add parameters?
     extra_metrics: bool = False  # samples may hold metrics not listed here, which count as timings
     estimate_seconds: Callable[[Config], float] | None = None  # of one measurement; trims "auto" to the time budget
+    guard: Guard | None = None
+    # The timing that decides in place of `objective`, where every configuration gives the same `objective` to rounding.
+    fallback_objective: str | None = None
+    device: str | None = None  # the model that the figures belong to, where it is not the hardware at hand
 
 
 @dataclass(frozen=True)
@@ -124,6 +146,20 @@ class Effort:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What a measurement computed, so that the tuner can check that speed parameters leave it as it is.
+
+    Give a `digest` of a result that is exact, or the `values` of one that is subject to rounding. It may depend on
+    the inputs, on `Effort.units` and on answer parameters, and on nothing else.
+    """
+
+    digest: str = ""
+    values: Sequence[float] = ()
+    tolerance: float = 1e-9  # on the distance between two answers' values, relative to the larger norm
+    absolute_tolerance: float = 0.0  # on the same distance, for values that may be zero
+
+
+@dataclass(frozen=True)
 class Sample:
     """One measurement by the whole team. The tuner keeps rank 0's."""
 
@@ -133,6 +169,7 @@ class Sample:
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values; a chart's source is a list of rows
     warnings: Sequence[str] = ()
     cut_short: bool = False
+    answer: Answer | None = None  # None where this measurement has no whole answer to compare
 
 
 class Workload(ABC):
@@ -140,12 +177,14 @@ class Workload(ABC):
 
     kernel_version: ClassVar[str] = "1"  # raise it when old measurements stop holding
     example: ClassVar[Mapping[str, Any] | None] = None  # a small [problem] that needs no file
+    effort_keys: ClassVar[Sequence[str]] = ()  # keys of [problem] that set only how much is measured
 
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
         """Validates `problem`, whose paths are relative to `folder`. Light imports only."""
         self.problem = problem
         self.folder = folder
         self.fingerprint = fingerprint(problem)  # of the content: replace it where the problem names files
+        self.content_hash: str | None = None  # of what a library call is given, by which `tuned=` knows the problem
 
     @abstractmethod
     def describe(self, hardware: Hardware) -> Description: ...

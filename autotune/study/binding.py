@@ -3,18 +3,20 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from autotune.measuring.recipe import Recipe
 from autotune.study.allocation import environment
 from autotune.study.definition import Definition, naming
 from autotune.study.goal import Goal
+from autotune.study.identity import identity
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
 from runners.launcher import Launcher
 from search_spaces.parameters import Config, Parameter, to_table
 from search_spaces.space import Space
-from workloads.contract import Description, Workload, fingerprint
+from workloads.contract import Description, Workload
 from workloads.errors import BadInput
 
 
@@ -30,27 +32,9 @@ class Study:
     default: Config | None  # None too where it breaks a constraint, so that it never runs
     goal: Goal
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, str]:
-        """What was typed and not what "auto" became, so that another time limit resumes the same study."""
-        tables, ranges = self.definition.tables, self.ranges
-        typed = {
-            name: to_table(ranges.typed[name]) if name in ranges.typed else "auto" for name in tables["parameters"]
-        }
-        conditions = {
-            name: entry.get("when") for name, entry in tables["parameters"].items() if isinstance(entry, dict)
-        }
-        conditions = {name: when for name, when in conditions.items() if when}
-        require = sorted("".join(text.split()) for text in self.goal.require)
-        return {
-            "workload": self.recipe.name,
-            "device model": self.hardware.device.model,
-            "device count": str(len(self.hardware.devices)),
-            "problem": self.workload.fingerprint,
-            "parameters": fingerprint(typed, conditions, tables["defaults"], self.definition.search_suggested),
-            "objective": fingerprint(list(self.goal.objectives.items()), require),
-            "kernel version": self.workload.kernel_version,
-        }
+        return identity(self.definition, self.recipe, self.workload, self.hardware, self.ranges, self.goal)
 
     @property
     def environment(self) -> dict[str, Any]:
