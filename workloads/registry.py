@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workloads.contract import Workload
 from workloads.errors import BadInput, suggest
-from workloads.user_code import load_object
+from workloads.support.user_code import load_object
 
 ENTRY_POINTS = "qhpc_autotune.workloads"
 BUILT_IN = {

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from workloads.errors import BadInput, suggest
-from workloads.user_input import Table, parse_table, read_text
+from workloads.support.user_input import Table, parse_table, read_text
 
 MAX_STUDY_BYTES = 2**22
 MAX_NESTING = 32

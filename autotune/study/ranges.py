@@ -6,7 +6,7 @@ from typing import Any
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real, Value
 from workloads.contract import Knob
 from workloads.errors import BadInput, suggest
-from workloads.user_input import Table, parse_table
+from workloads.support.user_input import Table, parse_table
 
 _CHECKED_VALUES = 4096  # of a longer range, only the ends are checked
 

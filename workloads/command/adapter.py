@@ -22,7 +22,7 @@ from workloads.command import KERNEL_VERSION
 from workloads.command.template import Template
 from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload, fingerprint
 from workloads.errors import BadInput, ProgramFailed
-from workloads.user_input import Table, parse_table, reading
+from workloads.support.user_input import Table, parse_table, reading
 
 _SHOWN_CHARACTERS = 2000
 _OUTPUT_OPTION = re.compile(r"of|--?(o|out|output)([-_]?(file|path|json|csv))?")

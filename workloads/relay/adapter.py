@@ -23,7 +23,7 @@ from workloads.relay.outside import OutsideEngine
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.relay.settings import Settings, device_bytes
 from workloads.relay.shards import claim_shards, shard_shots
-from workloads.user_input import parse_table
+from workloads.support.user_input import parse_table
 
 _AUDIT_SHOTS = 32
 _WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up

@@ -9,7 +9,7 @@ from typing import Any
 
 from workloads.errors import BadInput, suggest
 from workloads.relay.settings import ALLOWED, Settings
-from workloads.settings import refuse_unknown
+from workloads.support.settings import refuse_unknown
 
 _NARROWEST = 1e-9  # relay-bp panics on an empty interval
 

@@ -12,8 +12,8 @@ from workloads.relay.engine import ENGINES, Engine, make_engine
 from workloads.relay.model import Model
 from workloads.relay.outside import Factory, OutsideEngine, relay_bp_factory
 from workloads.relay.settings import ALLOWED, Settings
-from workloads.settings import refuse_unknown
-from workloads.user_code import load_object
+from workloads.support.settings import refuse_unknown
+from workloads.support.user_code import load_object
 
 SETTINGS = tuple(ALLOWED)
 _SHARED = tuple(key for key in SETTINGS if not key.startswith(("gpu_", "precision")))  # with outside engines

@@ -23,7 +23,7 @@ from workloads.relay.stim_text import (
     read_circuit,
     read_dem,
 )
-from workloads.user_input import Table
+from workloads.support.user_input import Table
 
 Source: TypeAlias = stim.Circuit | stim.DetectorErrorModel
 

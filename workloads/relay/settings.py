@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from search_spaces.parameters import Choice, Integer, Parameter, Real
 from workloads.errors import BadInput
-from workloads.settings import CheckedSettings
+from workloads.support.settings import CheckedSettings
 
 if TYPE_CHECKING:
     from workloads.relay.model import Model

@@ -23,7 +23,7 @@ from workloads.relay.library import Decoder
 from workloads.relay.problem import Problem, check_detectors
 from workloads.relay.shards import shard_shots
 from workloads.relay.shots import ShotSource, shot_source
-from workloads.user_input import read_text
+from workloads.support.user_input import read_text
 
 require_extra("sinter", "sinter")
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import stim
 
 from workloads.errors import BadInput
-from workloads.user_input import read_text
+from workloads.support.user_input import read_text
 
 # A word is an instruction or one of its targets. The two-gross circuit has 0.25 million, and its model 1.7 million.
 MAX_CIRCUIT_WORDS = 2**22

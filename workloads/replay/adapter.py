@@ -12,7 +12,7 @@ from workloads.contract import Description, Effort, Inputs, Knob, Metric, Sample
 from workloads.errors import BadInput, Infeasible
 from workloads.replay import KERNEL_VERSION
 from workloads.replay.problem import ProblemTable, read_recording
-from workloads.user_input import parse_table
+from workloads.support.user_input import parse_table
 
 _RATE = re.compile(r"flop/?s|/s$|per[ _]sec|throughput|bandwidth|speed", re.IGNORECASE)
 

@@ -12,7 +12,7 @@ from workloads.errors import BadInput
 from workloads.replay.csv_file import csv_rows
 from workloads.replay.json_files import json_rows
 from workloads.replay.recording import Recording, collect
-from workloads.user_input import Table, reading
+from workloads.support.user_input import Table, reading
 
 MAX_BYTES = 2**29  # also once unpacked
 

@@ -26,7 +26,7 @@ from workloads.sci.sectors import irrep
 from workloads.sci.settings import Settings
 from workloads.sci.solve import Solution, conclude, converge, warm_up
 from workloads.sci.state import Round
-from workloads.user_input import parse_table
+from workloads.support.user_input import parse_table
 
 if TYPE_CHECKING:
     from workloads.sci.engine import Engine

@@ -14,7 +14,7 @@ import numpy as np
 
 from workloads.errors import BadInput, require_extra
 from workloads.sci.hamiltonian import Filling, Hamiltonian, pair_index
-from workloads.user_input import read_text
+from workloads.support.user_input import read_text
 
 MAX_BYTES = 2**32
 _MAX_HEADER = 2**16

@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 from workloads.errors import BadInput
-from workloads.user_input import read_text
+from workloads.support.user_input import read_text
 
 Atom = tuple[str, tuple[float, ...]]  # the symbol or atomic number, and the position in Ångström
 

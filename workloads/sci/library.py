@@ -16,7 +16,7 @@ from workloads.sci.pipeline import Pipeline
 from workloads.sci.problem import Goal
 from workloads.sci.settings import Settings
 from workloads.sci.solve import Solution, conclude, converge
-from workloads.user_input import parse_table
+from workloads.support.user_input import parse_table
 
 
 def solve(

@@ -18,7 +18,7 @@ from runners.caches import cache_folder
 from workloads.errors import BadInput, require_extra
 from workloads.sci.geometry import Atom, read_geometry
 from workloads.sci.hamiltonian import Filling, Hamiltonian
-from workloads.user_input import Table, parse_table
+from workloads.support.user_input import Table, parse_table
 
 _LEAST_1S = 0.8  # STO-3G has 0.93 or more, and the largest valence sets 0.76
 

@@ -12,8 +12,8 @@ from workloads.sci.fcidump import read_fcidump
 from workloads.sci.geometry import read_geometry
 from workloads.sci.hamiltonian import Filling, Hamiltonian
 from workloads.sci.molecules import Molecule, MoleculeTable
-from workloads.sizes import parse_bytes
-from workloads.user_input import Table
+from workloads.support.sizes import parse_bytes
+from workloads.support.user_input import Table
 
 MAX_DETERMINANTS = 2**31 - 1  # a position in the selected space is 32 bits wide
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
-from workloads.settings import CheckedSettings
+from workloads.support.settings import CheckedSettings
 
 TILES = {"cpu": 16, "gpu": 64}  # the defaults
 ALLOWED: Mapping[str, Parameter] = {

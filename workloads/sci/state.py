@@ -11,7 +11,7 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.determinants import Wavefunction
-from workloads.user_input import reading
+from workloads.support.user_input import reading
 
 _FORMAT = 1
 _ROUNDING = 1e-7  # Hartree

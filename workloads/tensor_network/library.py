@@ -14,7 +14,7 @@ from runners.launcher import Launcher
 from runners.rank import Rank
 from runners.solo import solo_rank
 from workloads.errors import BadInput, Infeasible
-from workloads.sizes import parse_bytes
+from workloads.support.sizes import parse_bytes
 from workloads.tensor_network.equation import from_equation
 from workloads.tensor_network.executor import Executor
 from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes

@@ -9,13 +9,13 @@ from pydantic import Field
 
 from workloads.contract import fingerprint
 from workloads.errors import BadInput
-from workloads.sizes import parse_bytes
+from workloads.support.sizes import parse_bytes
+from workloads.support.user_input import Table, parse_table
 from workloads.tensor_network.network import MAX_TENSORS, Network
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
 from workloads.tensor_network.simplify import simplify
 from workloads.tensor_network.sources import cnf, dynamics, error_model, network_file, qasm, qsim
 from workloads.tensor_network.sources.circuit import amplitude_network
-from workloads.user_input import Table, parse_table
 
 PATH_SECONDS = 30.0
 

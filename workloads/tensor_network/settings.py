@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from search_spaces.parameters import Choice, Integer, Parameter
 from workloads.errors import BadInput
-from workloads.settings import CheckedSettings
+from workloads.support.settings import CheckedSettings
 
 SMALLEST_TILE_BYTES = 2**6
 # Knobs for one kind of device are accepted, and do nothing, on the other.

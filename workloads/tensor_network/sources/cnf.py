@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from workloads.errors import BadInput
+from workloads.support.user_input import read_text
 from workloads.tensor_network.network import MAX_TENSORS, Network, from_tensors
-from workloads.user_input import read_text
 
 _HEADER = re.compile(r"p\s+cnf\s+(\d{1,9})\s+(\d{1,9})", re.IGNORECASE)
 _LITERAL = re.compile(r"[-+]?\d{1,10}")

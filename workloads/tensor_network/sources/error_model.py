@@ -13,9 +13,9 @@ import numpy as np
 import stim
 
 from workloads.errors import BadInput
+from workloads.support.user_input import read_text
 from workloads.tensor_network.network import MAX_TENSORS, Network, from_tensors
 from workloads.tensor_network.sources.circuit import read_bits
-from workloads.user_input import read_text
 
 _MAX_CHECKS = 100_000
 _MAX_NESTING = 100

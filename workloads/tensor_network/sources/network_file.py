@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from workloads.errors import BadInput
+from workloads.support.user_input import read_text, reading
 from workloads.tensor_network.network import MAX_ELEMENTS, MAX_TENSORS, Network, Term, check_output, checked
-from workloads.user_input import read_text, reading
 
 
 def read_json(path: Path, *keys: str) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from workloads.errors import BadInput, require_extra
+from workloads.support.user_input import read_text
 from workloads.tensor_network.network import MAX_TENSORS
 from workloads.tensor_network.sources.circuit import MAX_QUBITS, Circuit, Gate
-from workloads.user_input import read_text
 
 _MAX_NESTING = 200
 _WIDEST_MATRIX = 5  # qubits

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from workloads.errors import BadInput, suggest
+from workloads.support.user_input import read_text
 from workloads.tensor_network.network import MAX_TENSORS
 from workloads.tensor_network.sources.circuit import MAX_QUBITS, Circuit, Gate, lattice_bonds
-from workloads.user_input import read_text
 
 
 def _rxy(axis: float, angle: float) -> np.ndarray:
