@@ -1,1 +1,0 @@
-"""GPUs as the vendors' management libraries report them. Nothing here creates a GPU context."""
