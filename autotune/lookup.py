@@ -12,8 +12,8 @@ from autotune.records import Winner
 from autotune.store.errors import NotFound
 from autotune.store.glance import named_winners
 from autotune.store.location import Db, locate
-from runners import devices
 from runners.errors import LaunchError
+from runners.hardware import devices
 from workloads.registry import kernel_version
 
 

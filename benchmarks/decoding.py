@@ -15,7 +15,7 @@ def problem_file(options, name, **more):
 
 
 def measure(rank, problem, config, effort=STATED, seed=0):
-    """On one rank of a team, or on a solo rank. No study uses this stream of shots."""
+    """On one rank of a team, or on a single rank. No study uses this stream of shots."""
     key = str(problem)
     if key not in _workloads:
         _workloads[key] = RelayWorkload(problem, Path())

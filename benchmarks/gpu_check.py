@@ -6,9 +6,9 @@ import sys
 import time
 from pathlib import Path
 
-from runners.children import run_child
-from runners.devices import device_model
 from runners.errors import LaunchError
+from runners.hardware.devices import device_model
+from runners.programs.run import run_program
 
 ROOT = Path(__file__).resolve().parents[1]
 LIMIT_SECONDS = 570
@@ -30,7 +30,7 @@ def run_steps(steps: list[str], out: Path) -> dict[str, str]:
     deadline, outcomes = time.monotonic() + LIMIT_SECONDS, {}
     for index, step in enumerate(steps):
         seconds = (deadline - time.monotonic()) * SHARES[step] / sum(SHARES[later] for later in steps[index:])
-        ran = run_child(words_of(step, out), {"PYTHONUNBUFFERED": "1"}, ROOT, timeout=seconds, echo=False)
+        ran = run_program(words_of(step, out), {"PYTHONUNBUFFERED": "1"}, ROOT, timeout=seconds, echo=False)
         (out / f"{step}.log").write_text(ran.stdout + ran.stderr)
         outcomes[step] = f"cut off after {seconds:.0f} s" if ran.timed_out else "failed" if ran.status else "passed"
         print(f"\n# {step}: {outcomes[step]}\n{ran.stdout}{ran.stderr[-3000:] if ran.status else ''}", flush=True)

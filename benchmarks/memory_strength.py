@@ -13,7 +13,7 @@ from decoding import measure, paired, problem_file
 import autotune
 from autotune.measuring.rates import paired_p_value
 from autotune.store.reader import Reader
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 
 WIDE = {
@@ -28,7 +28,7 @@ TWO_GROSS = {"gamma0": 0.125, "gamma_low": -0.161, "gamma_high": 0.815}
 
 def two_devices(options):
     launcher = Launcher("local", options.device)
-    return launcher.team(launcher.survey().devices[:2])
+    return launcher.team(launcher.hardware().devices[:2])
 
 
 def tuned(options, problem, seed, trials, devices, **pinned):

@@ -11,7 +11,7 @@ import figures
 
 from autotune.controller.run import run_study
 from autotune.study.definition import define
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from workloads.contract import Description, Metric, Sample, Workload
 
 WINDOW = 100

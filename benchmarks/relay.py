@@ -13,8 +13,8 @@ from decoding import measure, paired, problem_file
 
 import autotune
 from autotune.measuring.rates import paired_p_value
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 from workloads.contract import Effort
 from workloads.relay.problem import read_problem
 from workloads.relay.shots import ModelShots
@@ -102,7 +102,7 @@ def speed(options):
 def two_devices(options):
     """Two devices beside two one-device runs at the same time, end to end"""
     launcher = Launcher("local", options.device)
-    if len(devices := launcher.survey().devices[:2]) < 2:
+    if len(devices := launcher.hardware().devices[:2]) < 2:
         return [{"problem": "there is only one device"}]
     config = {"batch_size": 256 if options.device == "cpu" else 4096}
     name = "gross_X_p003_basis.dem" if options.device == "cpu" else "gross_X_p003.stim"
@@ -159,7 +159,7 @@ def batch_study(options):
     launcher, winner, shots = Launcher("local", options.device), result["best"], Effort(units=256)
     with launcher.team(launcher.take(1)) as team:
         ours = team.run(measure, problem, winner["parameters"], shots)[0]
-    core = measure(solo_rank("cpu"), problem, {}, shots)
+    core = measure(single_rank("cpu"), problem, {}, shots)
     if paired(ours, core) != (0, 0) or ours.metrics["mean_iterations"] != core.metrics["mean_iterations"]:
         raise SystemExit(f"the winner {winner['parameters']} does not decode as a CPU core does")
     return [

@@ -9,8 +9,8 @@ import numpy as np
 from decoding import measure
 
 from autotune import relay
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 from workloads.contract import Effort
 from workloads.relay.bits import unpack
 from workloads.relay.engine import Engine, Shard, make_engine
@@ -69,7 +69,7 @@ def call_seconds(ranks):
     """A whole measurement with almost nothing to decode: what a call costs however many shots it has."""
     launcher, times = Launcher("local", "cpu"), []
     problem = {"code": "surface", "distance": 3, "noise": 1e-6}
-    measure(solo_rank("cpu"), problem, {}, Effort(units=1))  # compiles once for all
+    measure(single_rank("cpu"), problem, {}, Effort(units=1))  # compiles once for all
     with launcher.team(launcher.take(ranks)) as team:
         for _ in range(21):
             began = time.perf_counter()
@@ -167,7 +167,7 @@ def sinter_rate(options):
     except ImportError:
         return [{"through": "sinter is not installed"}]
     launcher = Launcher("local", options.device)
-    workers = min(2, len(launcher.survey().devices))
+    workers = min(2, len(launcher.hardware().devices))
     shots = workers * (2**11 if options.quick else 2**15 if options.device == "cpu" else 2**20)
     config = {"batch_size": 256 if options.device == "cpu" else 8192}
     path = options.data / "qec" / "gross_X_p003.stim"

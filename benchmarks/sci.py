@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autotune import sci
-from runners.caches import use_local_compile_caches
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
+from runners.worker.caches import use_local_compile_caches
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput
 from workloads.sci.adapter import SciWorkload
@@ -170,7 +170,7 @@ def peer(options):
 
 def generation(options):
     """Non-zero couplings a second on one device, counted and then written"""
-    rank, rows = solo_rank(options.device), []
+    rank, rows = single_rank(options.device), []
     on_gpu = options.device == "gpu"
     for name, size in ((N2, 16384), (WATER, 4096), (CR2, 512))[: 1 if options.quick else None]:
         hamiltonian, source = wavefunction(fcidump(options, name), size * (16 if on_gpu else 1), options.device)

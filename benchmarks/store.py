@@ -21,7 +21,7 @@ from autotune.store.merging import merge
 from autotune.store.reader import Reader
 from autotune.store.writer import Store
 from benchmarks.figures import Options, Rows, main
-from runners.devices import device_model
+from runners.hardware.devices import device_model
 from tests.autotune.store import examples
 
 TIMED_TRIALS = 40

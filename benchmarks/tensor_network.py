@@ -15,8 +15,8 @@ from tensor_network_peer import OBJECTIVES, OUR_OBJECTIVE, contraction, searched
 from threadpoolctl import threadpool_limits
 
 from autotune import tensor_network as tn
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput
 from workloads.tensor_network.adapter import TensorNetworkWorkload
@@ -154,7 +154,7 @@ def race(contenders, clock, rounds):
 
 def beside_cotengra(network, tree, device, rounds, **parameters):
     """cotengra has its inputs in place and its steps compiled. We are timed so too, and also with all our set-up."""
-    rank, factored = solo_rank(device), factor(network)
+    rank, factored = single_rank(device), factor(network)
     plan = tn.plan(network, tree=tree, device=device, **parameters)
     dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
 
@@ -205,7 +205,7 @@ def gpu_rate(options):
     """TFLOP/s on a step that arithmetic limits, beside torch's matrix product"""
     import torch
 
-    rank, side, rows = solo_rank("gpu"), 2**12, []
+    rank, side, rows = single_rank("gpu"), 2**12, []
     a, b = np.random.default_rng(0).normal(size=(2, side, 2 * side)).view(complex)
     network = tn.Network((("m", "k"), ("k", "n")), ("m", "n"), (a, b))
     for precision, dot in [("single", "ieee"), ("double", "ieee")] + [("single", "tf32x3")] * (not torch.version.hip):

@@ -11,8 +11,8 @@ from typing import Self
 
 import psutil
 
-from runners import cgroups
-from runners.devices import gpu_of
+from runners.hardware import cgroups
+from runners.hardware.devices import gpu_of
 from runners.rank import Rank
 
 # Energy counters advance in steps of up to 0.1 s, so shorter work would be given noise.

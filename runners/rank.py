@@ -1,9 +1,11 @@
 """One worker's view of its team."""
 
+import itertools
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, TypeVar
 
 from runners.hardware import Device
+from runners.hardware.devices import local_devices
 
 if TYPE_CHECKING:
     from runners.collectives.interface import Collectives
@@ -42,3 +44,38 @@ class Rank(ABC):
     @abstractmethod
     def collectives(self) -> "Collectives":
         """Tensor collectives over these ranks, set up on first use by all of them."""
+
+
+class SingleRank(Rank):
+    """Stands for one call: `claim` counts on for as long as it lives, and `split(1)` gives one that starts afresh."""
+
+    index = 0
+    size = 1
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._shards = itertools.count()
+
+    @property
+    def torch_device(self) -> str:
+        return "cuda:0" if self.device.kind == "gpu" else "cpu"
+
+    def claim(self) -> int:
+        return next(self._shards)
+
+    def gather(self, value: T) -> list[T]:
+        return [value]
+
+    def split(self, size: int) -> Rank:
+        return SingleRank(self.device)
+
+    @property
+    def collectives(self) -> "Collectives":
+        from runners.collectives.flat import FlatCollectives
+
+        return FlatCollectives(0, 1)
+
+
+def single_rank(device: str = "auto") -> Rank:
+    """On the first device that this process sees."""
+    return SingleRank(local_devices(device)[0])

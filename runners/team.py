@@ -13,13 +13,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
-from runners import failures, shared
-from runners.channel import LOOPBACK
-from runners.crew import Closed, Crew, Exited, Launch, Link
+from runners import shared_memory
+from runners.control import failures
+from runners.control.calls import Switchboard
+from runners.control.channel import LOOPBACK
+from runners.control.messages import Call, Ended, Hello, Ready, Returned, Seat
+from runners.control.processes import Closed, Crew, Exited, Launch, Link
 from runners.errors import LaunchError, WorkerFailure
 from runners.hardware import Device
-from runners.messages import Call, Ended, Hello, Ready, Returned, Seat
-from runners.switchboard import Switchboard
+from runners.programs.run import describe_exit
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,7 +46,7 @@ class Team:
         self._launch = launch
         self._crew: Crew | None = None
         self._workers: list[Link] = []
-        self._counter = shared.MemoryFile()
+        self._counter = shared_memory.MemoryFile()
         self._interrupted = False
 
     def __enter__(self) -> Self:
@@ -80,7 +82,7 @@ class Team:
         ranks = len(self.devices) if ranks is None else ranks
         if not 1 <= ranks <= len(self.devices):
             raise ValueError(f"a team of {len(self.devices)} cannot run on {ranks} ranks")
-        call = Call(ranks, _search_path(), shared.pickled((function, arguments, expected)))
+        call = Call(ranks, _search_path(), shared_memory.pickled((function, arguments, expected)))
         with self._operation():
             self._start()
             board = self._call(call, math.inf if timeout is None else timeout)
@@ -93,7 +95,7 @@ class Team:
         """Zeros. Passed to `run`, it or a view of it is the same memory in every rank; it is freed like any array."""
         if any(device.host != socket.gethostname() for device in self.devices):
             raise LaunchError("a shared array needs all ranks on the controller's host")
-        return shared.shared_array(shape, dtype)
+        return shared_memory.shared_array(shape, dtype)
 
     def interrupt(self) -> None:
         """Ends the call or the start under way, if any, with the cause "interrupted". Safe in a signal handler."""
@@ -160,9 +162,9 @@ class Team:
             if message is None:
                 problem = f"they did not answer within {START_SECONDS} s"
             elif isinstance(message, Exited):
-                problem = f"the launcher {failures.how_it_ended(message.status)}"
+                problem = f"the launcher {describe_exit(message.status)}"
             else:
-                problem = f"one {failures.how_it_ended(ended.status) if ended else 'was lost'}"
+                problem = f"one {describe_exit(ended.status) if ended else 'was lost'}"
             output = ended.output if ended and ended.output else printed
             raise LaunchError(f"the workers could not be started: {problem}\n{output}".strip())
         return heard

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from runners.caches import use_local_compile_caches
+from runners.worker.caches import use_local_compile_caches
 
 use_local_compile_caches()  # as workers do, so that each kernel is compiled once
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -10,7 +10,7 @@ def devices(device: Device = "auto", launcher: Launcher = "local", as_json: Json
     """List the devices that a run would use."""
     from autotune.study.allocation import checked_launcher, environment
 
-    hardware = checked_launcher(launcher, device).survey()
+    hardware = checked_launcher(launcher, device).hardware()
     if as_json:
         print_json(environment(hardware))
         return

@@ -25,7 +25,7 @@ def workloads(
     from autotune.study.allocation import checked_launcher
     from workloads.registry import workload_names
 
-    hardware = checked_launcher("local", device).survey()
+    hardware = checked_launcher("local", device).hardware()
     entries = []
     for each in [name] if name else workload_names():
         try:

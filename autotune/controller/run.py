@@ -29,7 +29,7 @@ from autotune.study.allocation import take
 from autotune.study.binding import Study, bind_here
 from autotune.study.definition import Definition, naming
 from runners.hardware import Device
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from workloads.contract import fingerprint
 
 Progress = Callable[[Study, int, TrialRecord | None], None]  # the trials that count so far, and the best of them

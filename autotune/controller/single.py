@@ -9,7 +9,7 @@ from autotune.measuring.rates import ALPHA
 from autotune.study.allocation import take
 from autotune.study.binding import bind_here
 from autotune.study.definition import Definition
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 from workloads.errors import BadInput
 

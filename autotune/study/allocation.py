@@ -6,7 +6,7 @@ from typing import Any
 
 from runners.errors import LaunchError
 from runners.hardware import Device, Hardware
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from workloads.errors import BadInput
 
 
@@ -14,7 +14,7 @@ def checked_launcher(name: str, device: str) -> Launcher:
     """One that knows its hardware. What stands in the way is for the user to change."""
     try:
         launcher = Launcher(name, device)
-        launcher.survey()
+        launcher.hardware()
     except LaunchError as error:
         raise BadInput(str(error)) from None
     return launcher

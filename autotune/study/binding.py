@@ -13,7 +13,7 @@ from autotune.study.goal import Goal
 from autotune.study.identity import identity
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from search_spaces.parameters import Config, Parameter, to_table
 from search_spaces.space import Space
 from workloads.contract import Description, Workload
@@ -72,7 +72,7 @@ def bind_here(definition: Definition, launcher: Launcher) -> Study:
     with naming(definition.origin):
         recipe = Recipe.of(definition.tables["workload"], definition.tables["problem"], definition.folder)
         workload = recipe.make()
-    return bind(definition, recipe, workload, launcher.survey())
+    return bind(definition, recipe, workload, launcher.hardware())
 
 
 def bind(definition: Definition, recipe: Recipe, workload: Workload, hardware: Hardware) -> Study:

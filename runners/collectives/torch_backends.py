@@ -14,9 +14,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from runners.channel import LOOPBACK
 from runners.collectives.interface import Reduction
 from runners.collectives.transport import POINT_TO_POINT, Transport, Wait
+from runners.control.channel import LOOPBACK
 from runners.rank import Rank
 
 PATIENCE = timedelta(days=7)  # it is the controller that ends a call which takes too long

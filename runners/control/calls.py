@@ -4,8 +4,8 @@ import collections
 import itertools
 from collections.abc import Iterator, Sequence
 
-from runners.crew import Link
-from runners.messages import Claim, Gather, Members, Raised, Returned
+from runners.control.messages import Claim, Gather, Members, Raised, Returned
+from runners.control.processes import Link
 
 
 class Switchboard:

@@ -1,11 +1,11 @@
 """From what is known of a failed call to its cause, in words."""
 
 import pickle
-import signal
 import sys
 
+from runners.control.messages import Ended, Raised
 from runners.errors import WorkerFailure
-from runners.messages import Ended, Raised
+from runners.programs.run import describe_exit
 
 # Unpickling their exceptions would load them into the controller.
 KERNEL_LIBRARIES = ("torch", "triton", "numba", "mpi4py")
@@ -16,7 +16,7 @@ def death(rank: int, ended: Ended | None, launcher_output: str) -> WorkerFailure
         return WorkerFailure("crash", f"rank {rank} was lost: it was killed, or its node has gone", launcher_output)
     if ended.out_of_memory:
         return WorkerFailure("out_of_memory", f"rank {rank} was killed by the out-of-memory killer", ended.output)
-    return WorkerFailure("crash", f"rank {rank} {how_it_ended(ended.status)}", ended.output)
+    return WorkerFailure("crash", f"rank {rank} {describe_exit(ended.status)}", ended.output)
 
 
 def error(raised: Raised, output: str) -> WorkerFailure:
@@ -32,10 +32,3 @@ def exception_of(raised: Raised) -> BaseException:
         except Exception:
             pass
     return RuntimeError(raised.summary)
-
-
-def how_it_ended(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    names = {number.value: number.name for number in signal.Signals}
-    return f"was killed by {names.get(-status, f'signal {-status}')}"

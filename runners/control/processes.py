@@ -5,20 +5,17 @@ import os
 import queue
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from runners import channel
-from runners.channel import Channel
-from runners.children import start_guarded
-from runners.messages import Ended, Hello, Stop
+from runners.control import channel
+from runners.control.channel import Channel
+from runners.control.messages import Ended, Hello, Stop
+from runners.programs.run import start_guarded
 
-BOOT = (sys.executable, "-P", str(Path(__file__).with_name("boot.py")))
 STOP_SECONDS = 3
 
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runners.devices import core_count, visible_gpus
 from runners.hardware import Device
+from runners.hardware.devices import core_count, visible_gpus
 
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 SYSFS = Path("/sys")
 
 
 @dataclass(frozen=True)
-class Share:
+class Affinity:
     cores: frozenset[int]
     threads: int
     mask: Mapping[str, str] = field(default_factory=dict)  # the variables that name its GPUs
@@ -28,12 +28,12 @@ class Share:
         os.environ.update(self.environment)
 
 
-def share_of(device: Device, neighbours: int) -> Share:
+def affinity_of(device: Device, neighbours: int) -> Affinity:
     """The share of a worker whose team has `neighbours` ranks on this host, itself included."""
     cores = sorted(os.sched_getaffinity(0))
     if device.kind == "cpu":
         # Only a team that fills the mask is pinned. Any other could land on the core of a second run, with one idle.
-        return Share(frozenset([cores[device.index % len(cores)]] if neighbours == len(cores) else cores), 1)
+        return Affinity(frozenset([cores[device.index % len(cores)]] if neighbours == len(cores) else cores), 1)
     gpus = visible_gpus()
     index = device.index % len(gpus)  # a launcher may have left this rank its own GPU and no other
     near = [_cpu_list(SYSFS / "bus/pci/devices" / gpu.bus / "local_cpulist") & set(cores) for gpu in gpus]
@@ -42,13 +42,13 @@ def share_of(device: Device, neighbours: int) -> Share:
     pool = sorted(near[index], key=_physical_core)
     place, sharers = near[:index].count(near[index]), near.count(near[index])
     own = pool[place * len(pool) // sharers : (place + 1) * len(pool) // sharers] or pool
-    return Share(frozenset(own), max(1, min(len(own), core_count() // len(gpus))), gpus[index].mask)
+    return Affinity(frozenset(own), max(1, min(len(own), core_count() // len(gpus))), gpus[index].mask)
 
 
-def joined(shares: Sequence[Share]) -> Share:
+def joined(shares: Sequence[Affinity]) -> Affinity:
     """All that several workers on one host have."""
     mask = {name: ",".join(share.mask[name] for share in shares) for name in shares[0].mask}
-    return Share(frozenset().union(*(share.cores for share in shares)), sum(share.threads for share in shares), mask)
+    return Affinity(frozenset().union(*(share.cores for share in shares)), sum(share.threads for share in shares), mask)
 
 
 def _physical_core(cpu: int) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import amdsmi
 
-from runners.gpus.gpu import Gpu, mask_entries, select
+from runners.hardware.gpu import Gpu, mask_entries, select
 
 
 class AmdGpu(Gpu):

@@ -9,10 +9,9 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
-from runners import cgroups
 from runners.errors import LaunchError
-from runners.gpus.gpu import Gpu
-from runners.hardware import Device, Hardware
+from runners.hardware import Device, Hardware, cgroups
+from runners.hardware.gpu import Gpu
 
 LIBRARIES = ("qhpc-autotune", "numpy", "numba", "torch", "triton", "stim", "cotengra", "pyscf", "mpi4py", "optuna")
 MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
@@ -111,7 +110,7 @@ def library_versions() -> dict[str, str]:
 
 def _gpus_of(vendor: str) -> list[Gpu]:
     try:
-        module = importlib.import_module(f"runners.gpus.{vendor}")
+        module = importlib.import_module(f"runners.hardware.{vendor}")
     except (ImportError, OSError, KeyError):  # how amdsmi's releases say that ROCm is not there
         return []
     return module.visible_gpus()

@@ -1,6 +1,6 @@
 """The script that a launcher runs for each rank: `python -P boot.py`, with the team's ticket in the environment.
 
-`python -P boot.py survey DEVICE` prints what the rank was given instead.
+`python -P boot.py probe DEVICE` prints what the rank was given instead.
 """
 
 import sys
@@ -8,13 +8,13 @@ from pathlib import Path
 
 if __name__ == "__main__":
     # The controller may have found these packages in a way that a new interpreter does not repeat.
-    if (root := str(Path(__file__).absolute().parents[1])) not in sys.path:
+    if (root := str(Path(__file__).absolute().parents[2])) not in sys.path:
         sys.path.insert(0, root)
-    if sys.argv[1:2] == ["survey"]:
-        from runners.survey import print_sighting
+    if sys.argv[1:2] == ["probe"]:
+        from runners.launch.probe import print_sighting
 
         print_sighting(sys.argv[2])
     else:
-        from runners.worker.keeper import keep
+        from runners.worker.supervisor import keep
 
         keep()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from runners.errors import LaunchError
 from runners.hardware import Device, Hardware
-from runners.placement import Command, Local, Mpiexec, Placement, Srun
+from runners.launch.placement import Command, Local, Mpiexec, Placement, Srun
 from runners.team import Team
 
 log = logging.getLogger("runners")
@@ -30,14 +30,14 @@ class Launcher:
         self._placement = _placement(name, device)
         self._hardware: Hardware | None = None
 
-    def survey(self) -> Hardware:
+    def hardware(self) -> Hardware:
         if self._hardware is None:
             self._hardware = self._placement.hardware()
         return self._hardware
 
     def take(self, count: int) -> tuple[Device, ...]:
         """The first `count` devices, host by host. More CPU devices than cores share the cores and the memory."""
-        devices = self.survey().devices
+        devices = self.hardware().devices
         if count <= len(devices):
             return devices[:count]
         if devices[0].kind == "gpu" or self._placement.fixed_ranks:

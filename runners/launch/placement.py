@@ -9,11 +9,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from runners import survey
-from runners.crew import BOOT, Launch
-from runners.devices import local_hardware
+from runners.control.processes import Launch
 from runners.errors import LaunchError
 from runners.hardware import Device, Hardware
+from runners.hardware.devices import local_hardware
+from runners.launch import probe
+from runners.launch.probe import BOOT
 
 
 class Placement(ABC):
@@ -64,18 +65,18 @@ class Srun(Placement):
     STEP = ("srun", "--export=ALL", "--overlap", "--whole", "--overcommit", "--cpu-bind=none", "--cpus-per-task=1")
 
     @functools.cached_property
-    def _sightings(self) -> list[survey.Sighting]:
-        return survey.sight(self._step(int(os.environ.get("SLURM_JOB_NUM_NODES", 1)), 1), self.device)
+    def _sightings(self) -> list[probe.Sighting]:
+        return probe.sight(self._step(int(os.environ.get("SLURM_JOB_NUM_NODES", 1)), 1), self.device)
 
     def hardware(self) -> Hardware:
-        return survey.hardware_of(self._sightings, device_per_rank=False)
+        return probe.hardware_of(self._sightings, device_per_rank=False)
 
     def launch(self, devices: Sequence[Device]) -> Launch:
         counts = collections.Counter(device.host for device in devices)
         nodes = [sighting for sighting in self._sightings if sighting.host in counts]
         per_node = max(counts.values())  # on a node with fewer devices, the spare ranks idle
         command = [*self._step(len(nodes), per_node), f"--nodelist={','.join(node.node for node in nodes)}", *BOOT]
-        return Launch([command], len(nodes) * per_node, mpi=True, addresses=survey.controller_addresses(nodes))
+        return Launch([command], len(nodes) * per_node, mpi=True, addresses=probe.controller_addresses(nodes))
 
     def _step(self, nodes: int, per_node: int) -> list[str]:
         return [*self.STEP, f"--nodes={nodes}", f"--ntasks={nodes * per_node}", f"--ntasks-per-node={per_node}"]
@@ -91,14 +92,14 @@ class Command(Placement):
         self._words = [find_program(words[0]) or words[0], *words[1:]]
 
     @functools.cached_property
-    def _sightings(self) -> list[survey.Sighting]:
-        return survey.sight(self._words, self.device)
+    def _sightings(self) -> list[probe.Sighting]:
+        return probe.sight(self._words, self.device)
 
     def hardware(self) -> Hardware:
-        return survey.hardware_of(self._sightings, device_per_rank=True)
+        return probe.hardware_of(self._sightings, device_per_rank=True)
 
     def launch(self, devices: Sequence[Device]) -> Launch:
-        addresses = survey.controller_addresses(self._sightings)
+        addresses = probe.controller_addresses(self._sightings)
         return Launch([[*self._words, *BOOT]], len(self._sightings), mpi=True, addresses=addresses)
 
 

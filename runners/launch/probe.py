@@ -14,13 +14,11 @@ from pathlib import Path
 
 import psutil
 
-from runners import devices
-from runners.children import run_child
-from runners.crew import BOOT
 from runners.errors import LaunchError
-from runners.failures import how_it_ended
-from runners.hardware import Device, Hardware
+from runners.hardware import Device, Hardware, devices
+from runners.programs.run import describe_exit, run_program
 
+BOOT = (sys.executable, "-P", str(Path(__file__).with_name("boot.py")))
 SURVEY_SECONDS = 300
 MARK = "autotune-sighting:"
 
@@ -67,7 +65,7 @@ def print_sighting(device: str) -> None:
 def sight(command: Sequence[str], device: str) -> list[Sighting]:
     """One sighting for each rank that `command` starts, the controller's host first and the others by name."""
     try:
-        ran = run_child([*command, *BOOT, "survey", device], timeout=SURVEY_SECONDS, echo=False)
+        ran = run_program([*command, *BOOT, "probe", device], timeout=SURVEY_SECONDS, echo=False)
     except OSError as error:
         raise LaunchError(
             f"the launcher {command[0]!r} cannot be run ({error.strerror}); "
@@ -75,7 +73,7 @@ def sight(command: Sequence[str], device: str) -> list[Sighting]:
         ) from error
     found = [Sighting(**json.loads(line)) for line in re.findall(rf"{MARK}(\{{.*\}})", ran.stdout)]
     if ran.status or not found:
-        ending = how_it_ended(ran.status) if ran.status else "started no rank"
+        ending = describe_exit(ran.status) if ran.status else "started no rank"
         problem = f"gave no answer in {SURVEY_SECONDS} s" if ran.timed_out else ending
         raise LaunchError(f"`{shlex.join(command)}` {problem}\n{ran.stderr[-2000:]}".strip())
     return sorted(found, key=lambda seen: (seen.host != socket.gethostname(), seen.host, seen.binding))

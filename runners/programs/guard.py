@@ -12,9 +12,9 @@ import sys
 import time
 from typing import Any
 
-sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
-from runners import lifetime
+from runners.programs import lifetime
 
 
 def guard(words: list[str], env: dict[str, str], cwd: str | None, cores: list[int], grace: float) -> tuple[Any, ...]:

@@ -13,10 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from runners.rank import Rank
-from runners.shares import Share, joined
-from runners.tail import Tail
-from runners.worker.team_rank import TeamRank
+from runners.hardware.affinity import Affinity
+from runners.programs.output_tail import Tail
 
 OUTPUT_BYTES = 1 << 20
 # With these, an MPI program would take itself for the rank that runs it.
@@ -24,7 +22,7 @@ RANK_VARIABLES = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_")
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProgramResult:
     status: int  # negative for a signal
     stdout: str  # the last OUTPUT_BYTES of each
     stderr: str
@@ -33,35 +31,28 @@ class Finished:
     timed_out: bool = False
 
 
-def team_share(rank: Rank) -> Share | None:
-    """The cores and GPUs of all the team's ranks on this rank's host, for `run_child`. All ranks call it."""
-    if not isinstance(rank, TeamRank):
-        return None  # this process has not been confined
-    return joined([share for host, share in rank.gather((rank.device.host, rank.share)) if host == rank.device.host])
-
-
-def run_child(
+def run_program(
     words: Sequence[str],
     env: Mapping[str, str] | None = None,
     cwd: Path | str | None = None,
     *,
-    share: Share | None = None,
+    affinity: Affinity | None = None,
     timeout: float | None = None,
     echo: bool = True,
-) -> Finished:
+) -> ProgramResult:
     """Runs a program with no shell and no input, adding `env` to the environment. OSError if it cannot start.
 
     Whatever it started is killed when it ends. With `echo`, its output also goes to this process's standard error: in
     a worker, that is what a WorkerFailure shows after a timeout.
     """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(RANK_VARIABLES)}
-    environment = inherited | (share.environment if share else {}) | dict(env or {})
+    environment = inherited | (affinity.environment if affinity else {}) | dict(env or {})
     if any("\0" in text for text in (*words, *environment, *environment.values())):
         raise OSError("a command and its environment cannot hold a NUL character")
     readable, writable = os.pipe()
     with open(readable, "rb") as report:
         try:
-            cores = share.cores if share else ()
+            cores = affinity.cores if affinity else ()
             guard = start_guarded(words, environment, subprocess.PIPE, subprocess.PIPE, cwd, cores, writable)
         finally:
             os.close(writable)
@@ -73,11 +64,11 @@ def run_child(
             outcome = report.read() if in_time else b""
             stdout, stderr = (tail.finish() for tail in tails) if in_time else (tail.text for tail in tails)
     if not outcome:
-        return Finished(-signal.SIGKILL, stdout, stderr, time.monotonic() - start, 0, timed_out=not in_time)
+        return ProgramResult(-signal.SIGKILL, stdout, stderr, time.monotonic() - start, 0, timed_out=not in_time)
     status, *figures = marshal.loads(outcome)
     if status is None:
         raise OSError(*figures)
-    return Finished(status, stdout, stderr, *figures)
+    return ProgramResult(status, stdout, stderr, *figures)
 
 
 def start_guarded(
@@ -120,3 +111,10 @@ def _follow(tails: Sequence[Tail], report: int, deadline: float | None, echo: bo
         if report in ready:
             return True
     return False
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"

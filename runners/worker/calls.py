@@ -11,10 +11,10 @@ import sys
 import traceback
 from pathlib import Path
 
-from runners.caches import use_local_compile_caches
-from runners.channel import Channel
-from runners.messages import Call, Raised, Ready, Returned, Seat
-from runners.shares import share_of
+from runners.control.channel import Channel
+from runners.control.messages import Call, Raised, Ready, Returned, Seat
+from runners.hardware.affinity import affinity_of
+from runners.worker.caches import use_local_compile_caches
 from runners.worker.team_rank import Membership, TeamRank
 
 NEW_CALL = b"\0\fnew call\f\0"  # in the output: the keeper drops what came before
@@ -33,7 +33,7 @@ def serve(control: Channel) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")  # rather a worker than the controller
 
     seat: Seat = control.receive()
-    share = share_of(seat.device, seat.neighbours) if seat.device else None
+    share = affinity_of(seat.device, seat.neighbours) if seat.device else None
     if share:
         share.enter()
     use_local_compile_caches()

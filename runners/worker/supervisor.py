@@ -14,11 +14,11 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from runners import lifetime
-from runners.channel import Channel, Ticket, connect
-from runners.devices import binding
-from runners.messages import Ended, Hello, Stop
-from runners.tail import Tail
+from runners.control.channel import Channel, Ticket, connect
+from runners.control.messages import Ended, Hello, Stop
+from runners.hardware.devices import binding
+from runners.programs import lifetime
+from runners.programs.output_tail import Tail
 from runners.worker.calls import NEW_CALL, STACK_SIGNAL, serve
 from runners.worker.segments import remove_mapped_segments
 

@@ -4,11 +4,11 @@ import itertools
 import pickle
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from runners.channel import Channel
-from runners.messages import Claim, Gather, Members, Seat
+from runners.control.channel import Channel
+from runners.control.messages import Claim, Gather, Members, Seat
+from runners.hardware.affinity import Affinity, joined
 from runners.rank import Rank
-from runners.shared import Counter, pickled
-from runners.shares import Share
+from runners.shared_memory import Counter, pickled
 
 if TYPE_CHECKING:
     from runners.collectives.interface import Collectives
@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Membership:
     """What a worker keeps from call to call."""
 
-    def __init__(self, seat: Seat, share: Share, control: Channel) -> None:
+    def __init__(self, seat: Seat, share: Affinity, control: Channel) -> None:
         self.seat = seat
         self.share = share
         self.counter = Counter(seat.counter) if seat.counter else None
@@ -75,3 +75,10 @@ class TeamRank(Rank):
 
             made[self._members] = connect(self, self._membership.seat.mpi, self._membership.seat.address)
         return made[self._members]
+
+
+def team_affinity(rank: Rank) -> Affinity | None:
+    """The cores and GPUs of all the team's ranks on this rank's host, for `run_program`. All ranks call it."""
+    if not isinstance(rank, TeamRank):
+        return None  # this process has not been confined
+    return joined([share for host, share in rank.gather((rank.device.host, rank.share)) if host == rank.device.host])

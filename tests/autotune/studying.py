@@ -10,8 +10,8 @@ import tomli_w
 
 from autotune.controller.run import run_study
 from autotune.study.definition import define
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 
 AUTOTUNE = str(Path(sys.executable).with_name("autotune"))
 TOYS = Path(__file__).with_name("toys.py")
@@ -21,7 +21,7 @@ class _TeamOfThisProcess:
     running, starts = True, 1
 
     def __init__(self, devices):
-        self.devices, self._rank = devices, solo_rank("cpu")
+        self.devices, self._rank = devices, single_rank("cpu")
 
     def run(self, function, *arguments, **_):
         return [function(self._rank, *arguments)]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import tomli_w
 
-from runners.placement import find_program
+from runners.launch.placement import find_program
 from tests.autotune.studying import AUTOTUNE, calls, write_study
 from tests.runners.processes import wait_until
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from runners.devices import MASKS
-from runners.gpus import nvidia
+from runners.hardware import nvidia
+from runners.hardware.devices import MASKS
 
 FAKES = Path(__file__).with_name("fakes")
 H100 = "NVIDIA H100 80GB HBM3"
@@ -21,7 +21,7 @@ def fake_vendors(monkeypatch):
         monkeypatch.setitem(sys.modules, name, importlib.util.module_from_spec(spec))
         spec.loader.exec_module(sys.modules[name])
     monkeypatch.setattr(nvidia, "pynvml", sys.modules["pynvml"])
-    monkeypatch.setattr(importlib.import_module("runners.gpus.amd"), "amdsmi", sys.modules["amdsmi"])
+    monkeypatch.setattr(importlib.import_module("runners.hardware.amd"), "amdsmi", sys.modules["amdsmi"])
     monkeypatch.setenv("PYTHONPATH", str(FAKES), prepend=os.pathsep)
     for mask in MASKS:
         monkeypatch.delenv(mask, raising=False)

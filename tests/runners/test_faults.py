@@ -16,7 +16,7 @@ import pytest
 
 from runners import team as team_module
 from runners.errors import WorkerFailure
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from tests.runners.processes import is_alive, wait_until, wait_until_gone
 
 
@@ -171,7 +171,7 @@ def test_the_out_of_memory_killer_is_told_from_other_kills(tmp_path, monkeypatch
     counts = tmp_path / "vmstat"
     counts.write_text("pgfault 9\noom_kill 4\n")
     (tmp_path / "sitecustomize.py").write_text(
-        f"import pathlib, runners.worker.keeper as keeper; keeper.KERNEL_COUNTS = pathlib.Path({str(counts)!r})"
+        f"import pathlib, runners.worker.supervisor as keeper; keeper.KERNEL_COUNTS = pathlib.Path({str(counts)!r})"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     launcher = Launcher(device="cpu")
@@ -195,7 +195,7 @@ def test_interrupt_ends_a_call(team, tmp_path):
 
 def test_interrupt_ends_a_launcher_that_waits_in_a_queue(tmp_path):
     queued = tmp_path / "queued"
-    script = f'test "$4" = survey && exec "$@"; echo $$ > {queued}; exec sleep 600'
+    script = f'test "$4" = probe && exec "$@"; echo $$ > {queued}; exec sleep 600'
     launcher = Launcher(f"sh -c '{script}' sh", "cpu")
     team = launcher.team(launcher.take(1))
     interrupt_when(team, lambda: queued.exists() and queued.read_text())
@@ -207,7 +207,7 @@ def test_interrupt_ends_a_launcher_that_waits_in_a_queue(tmp_path):
 CONTROLLER = """
 import ctypes, json, os, signal, subprocess, sys
 from pathlib import Path
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 
 def segments(rank):
     return [line.split()[5] for line in open("/proc/self/maps") if "/dev/shm/" in line]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from runners import meters
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 from runners.meters import Meter, added_memory_bytes, free_memory_bytes, other_gpu_users, team_metrics
-from runners.solo import solo_rank
+from runners.rank import single_rank
 
 MB = 1 << 20
 
@@ -33,7 +33,7 @@ def test_a_team_is_as_slow_and_as_large_as_its_worst_rank():
 
 
 def test_a_core_gets_its_share_of_the_free_memory():
-    rank = solo_rank("cpu")
+    rank = single_rank("cpu")
     assert 0 < free_memory_bytes(rank) <= rank.device.memory_bytes
 
 
@@ -41,7 +41,7 @@ def test_a_core_gets_its_share_of_the_free_memory():
 def test_joules_are_reported_where_the_gpu_counts_them(nvidia_node, monkeypatch, board, counted):
     nvidia_node(board)
     monkeypatch.setattr(meters, "SHORTEST_ENERGY_SECONDS", 0.01)
-    rank, start = solo_rank("gpu"), time.perf_counter()
+    rank, start = single_rank("gpu"), time.perf_counter()
     with Meter(rank) as meter:
         time.sleep(0.02)
     metrics = team_metrics(rank, meter)
@@ -52,7 +52,7 @@ def test_joules_are_reported_where_the_gpu_counts_them(nvidia_node, monkeypatch,
 
 def test_another_process_on_the_gpu_is_noticed(nvidia_node):
     nvidia_node({"pids": [os.getpid()]})
-    assert other_gpu_users(solo_rank("gpu")) is None
+    assert other_gpu_users(single_rank("gpu")) is None
     nvidia_node({"pids": [os.getpid(), 1]})
-    assert "another process is using GPU 0" in other_gpu_users(solo_rank("gpu"))
-    assert other_gpu_users(solo_rank("cpu")) is None
+    assert "another process is using GPU 0" in other_gpu_users(single_rank("gpu"))
+    assert other_gpu_users(single_rank("cpu")) is None

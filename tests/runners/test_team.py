@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from runners.errors import LaunchError
-from runners.launcher import Launcher
-from runners.shared import unshared
+from runners.launch.launcher import Launcher
+from runners.shared_memory import unshared
 
 
 @pytest.fixture(scope="module", params=["local", "mpi", pytest.param("mpiexec -n 3", marks=pytest.mark.long)])
@@ -145,7 +145,7 @@ def test_each_worker_sees_one_gpu(nvidia_node, monkeypatch, name):
     nvidia_node({}, {}, {})
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
     launcher = Launcher(name, "gpu")
-    with launcher.team(launcher.survey().devices) as team:
+    with launcher.team(launcher.hardware().devices) as team:
         found = team.run(lambda rank: (os.environ["CUDA_VISIBLE_DEVICES"], rank.torch_device))
     assert found == [("GPU-cccc", "cuda:0"), ("GPU-bbbb", "cuda:0")]
 
@@ -153,7 +153,7 @@ def test_each_worker_sees_one_gpu(nvidia_node, monkeypatch, name):
 def test_a_launcher_that_binds_each_rank_to_a_gpu_is_followed(nvidia_node):
     nvidia_node({}, {}, {})
     launcher = Launcher("""mpiexec -n 2 sh -c 'CUDA_VISIBLE_DEVICES=$((2 - PMI_RANK)) exec "$@"' sh""", "gpu")
-    devices = launcher.survey().devices
+    devices = launcher.hardware().devices
     for chosen, wanted in ((devices, ["GPU-bbbb", "GPU-cccc"]), (devices[1:], ["GPU-cccc"])):
         with launcher.team(chosen) as team:
             assert team.run(lambda rank: os.environ["CUDA_VISIBLE_DEVICES"]) == wanted

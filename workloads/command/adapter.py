@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from runners.children import run_child, team_share
-from runners.failures import how_it_ended
 from runners.hardware import Hardware
+from runners.programs.run import describe_exit, run_program
 from runners.rank import Rank
+from runners.worker.team_rank import team_affinity
 from search_spaces.parameters import Config
 from workloads.command import KERNEL_VERSION
 from workloads.command.template import Template
@@ -74,7 +74,7 @@ class CommandWorkload(Workload):
         )
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
-        share = team_share(rank)  # the other ranks only hold their devices for the program
+        affinity = team_affinity(rank)  # the other ranks only hold their devices for the program
         if rank.index:
             return Sample({})
         values = {"seed": inputs.entropy, **config}
@@ -84,13 +84,13 @@ class CommandWorkload(Workload):
         _refuse_unfilled(unused, [*words, *env.values()])
         before = self._stamps()
         try:
-            finished = run_child(words, env, self._cwd, share=share)
+            finished = run_program(words, env, self._cwd, affinity=affinity)
         except OSError as error:
             raise ProgramFailed(f"{words[0]} cannot be started: {error.strerror or error}", "") from None
         output = "\n".join(text[-_SHOWN_CHARACTERS:].strip() for text in (finished.stdout, finished.stderr)).strip()
         if finished.status:
             reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
-            raise ProgramFailed(f"the command {how_it_ended(finished.status)}{reason}", output)
+            raise ProgramFailed(f"the command {describe_exit(finished.status)}{reason}", output)
         ours = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes}
         printed = _printed_metrics(finished.stdout, output)
         warnings = [f"the command never sees {name}; put {{{name}}} into a word or into env" for name in unused]

@@ -13,10 +13,9 @@ import stim
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csc_array, issparse
 
-from runners.launcher import Launcher
-from runners.rank import Rank
-from runners.shared import unshared
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import Rank, single_rank
+from runners.shared_memory import unshared
 from runners.team import Team
 from workloads.errors import BadInput, Infeasible
 from workloads.relay.bits import pack, unpack
@@ -72,7 +71,7 @@ class Decoder:
         self._share: _Share = _Share(choice, read.model, read.kept, self.num_detectors)
         self._team: Team | None = None
         if devices == 1:
-            self._rank: Rank = solo_rank(device)
+            self._rank: Rank = single_rank(device)
             self._share.load(self._rank)
         else:
             launcher = Launcher("local", device)

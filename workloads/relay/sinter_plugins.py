@@ -14,7 +14,7 @@ import numpy as np
 import stim
 from numpy.typing import NDArray
 
-from runners.devices import local_devices, visible_gpus
+from runners.hardware.devices import local_devices, visible_gpus
 from workloads.errors import BadInput, require_extra
 from workloads.relay.dem import keep_detectors, model_from_dem
 from workloads.relay.engine import Engine, Shard

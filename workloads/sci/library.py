@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from runners.launcher import Launcher
-from runners.rank import Rank
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import Rank, single_rank
 from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.sci.engine_choice import make_engine, usable_bytes
 from workloads.sci.hamiltonian import Hamiltonian
@@ -63,7 +62,7 @@ def solve(
     if settings.selector == "network" or devices > 1:
         require_extra("sci", "torch")
     if devices == 1 and launcher == "local":
-        return _solve(solo_rank(device), hamiltonian, settings, goal, int(seed))
+        return _solve(single_rank(device), hamiltonian, settings, goal, int(seed))
     starter = Launcher(launcher, device)
     with starter.team(starter.take(int(devices))) as team:
         expected = (BadInput, Infeasible, MemoryError)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from runners.caches import cache_folder
+from runners.worker.caches import cache_folder
 from workloads.errors import BadInput, require_extra
 from workloads.sci.geometry import Atom, read_geometry
 from workloads.sci.hamiltonian import Filling, Hamiltonian

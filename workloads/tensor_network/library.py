@@ -10,9 +10,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from runners.launcher import Launcher
-from runners.rank import Rank
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import Rank, single_rank
 from workloads.errors import BadInput, Infeasible
 from workloads.support.sizes import parse_bytes
 from workloads.tensor_network.equation import from_equation
@@ -114,7 +113,7 @@ class _Request:
     def on_devices(self, function: Any, device: str, launcher: str) -> Any:
         if self.settings.devices == 1 and launcher == "local":
             with threadpool_limits(1, "blas"):  # a device is one core, and tiles are too small to share
-                return function(solo_rank(device))
+                return function(single_rank(device))
         allocation = Launcher(launcher, device)
         with allocation.team(allocation.take(self.settings.devices)) as team:
             return team.run(function, expected=(BadInput, MemoryError))[0]
@@ -143,4 +142,4 @@ class _Request:
 
 @functools.cache
 def _calibrated_alone(kind: str) -> Machine:
-    return calibrate(solo_rank(kind))
+    return calibrate(single_rank(kind))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from runners.devices import device_model
+from runners.hardware.devices import device_model
 from tests.autotune.studying import AUTOTUNE, write_study
 
 

@@ -56,7 +56,7 @@ def test_a_changed_study_starts_a_sibling_and_says_why(tmp_path, caplog, change,
 def test_another_model_guides_the_search_and_lends_no_timing(tmp_path, monkeypatch, warm):
     wide = {"x": {"low": 0, "high": 30}, "y": {"low": 0, "high": 30}}
     first = run_here(tmp_path, "Bowl", parameters=wide, search={"trials": 40})
-    hardware = NO_WORKERS.survey()
+    hardware = NO_WORKERS.hardware()
     other = replace(hardware, devices=tuple(replace(device, model="Other") for device in hardware.devices))
     monkeypatch.setattr(NO_WORKERS, "_hardware", other)
     second = run_here(tmp_path, "Bowl", parameters=wide, search={"trials": 4, "warm_start": warm, "seed": 1})

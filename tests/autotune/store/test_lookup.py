@@ -10,7 +10,7 @@ import pytest
 
 import autotune
 from autotune.store.writer import Store
-from runners import devices
+from runners.hardware import devices
 from tests.autotune.store.examples import H100, ROOT, day, fill, parameters, study
 from workloads.relay import KERNEL_VERSION
 

@@ -38,7 +38,7 @@ def test_every_record_is_read_and_reported(cli, tmp_path, db):
 
 
 def test_a_study_resumes(tmp_path, monkeypatch):
-    hardware = NO_WORKERS.survey()
+    hardware = NO_WORKERS.hardware()
     same = tuple(replace(hardware.device, model=MODEL, index=index) for index in range(2))
     monkeypatch.setattr(NO_WORKERS, "_hardware", replace(hardware, devices=same))
     tables = {"problem": {"faults": {"0": "wrong"}}, "parameters": {"x": [0, 3, 6], "y": [1, 2]}}

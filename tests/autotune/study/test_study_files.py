@@ -106,7 +106,7 @@ def test_set_reaches_every_table(tmp_path):
 
 
 def test_all_devices_are_pinned_and_shared_out_among_parallel_teams(tmp_path):
-    count = len(NO_WORKERS.survey().devices)
+    count = len(NO_WORKERS.hardware().devices)
     assert bound(tmp_path, CLEAN, "devices=all").default["devices"] == count
     assert bound(tmp_path, CLEAN, "devices=all", f"search.parallel={count}").default["devices"] == 1
 

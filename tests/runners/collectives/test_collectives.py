@@ -2,8 +2,8 @@
 
 import pytest
 
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 
 DTYPES = ("float32", "complex128", "int64")
 ROWS = {"even": (2, 2, 2), "uneven": (3, 0, 1), "empty": (0, 0, 0)}
@@ -19,7 +19,7 @@ ROWS = {"even": (2, 2, 2), "uneven": (3, 0, 1), "empty": (0, 0, 0)}
 )
 def team(request):
     launcher = Launcher(*request.param)
-    count = 3 if launcher.device == "cpu" else min(3, len(launcher.survey().devices))
+    count = 3 if launcher.device == "cpu" else min(3, len(launcher.hardware().devices))
     if count < 2:
         pytest.skip("NCCL needs two GPUs")
     with launcher.team(launcher.take(count)) as team:
@@ -141,14 +141,14 @@ def test_split_groups_have_collectives_of_their_own(team):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_a_solo_rank_keeps_the_contract(device):
-    whole_contract(solo_rank(device))
+def test_a_single_rank_keeps_the_contract(device):
+    whole_contract(single_rank(device))
 
 
 def test_counts_that_do_not_fit_are_refused():
     import torch
 
-    collectives, tensor = solo_rank("cpu").collectives, torch.zeros(3, 2)
+    collectives, tensor = single_rank("cpu").collectives, torch.zeros(3, 2)
     with pytest.raises(ValueError, match=r"2 rows.*\(3, 2\)"):
         collectives.all_gather(tensor, [2])
     with pytest.raises(ValueError, match="one count each"):

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from runners.channel import Channel, Ticket, connect, listen
-from runners.crew import Crew, Exited, Launch
-from runners.messages import Hello
+from runners.control.channel import Channel, Ticket, connect, listen
+from runners.control.messages import Hello
+from runners.control.processes import Crew, Exited, Launch
 
 
 def test_every_crew_has_a_fresh_secret_and_listens_on_this_machine_alone():

@@ -4,11 +4,10 @@ import sys
 
 import pytest
 
-from runners import cgroups, devices, shares
-from runners.caches import cache_folder, use_local_compile_caches
-from runners.devices import device_model, local_devices, local_hardware, visible_gpus
 from runners.errors import LaunchError
-from runners.launcher import Launcher
+from runners.hardware import affinity, cgroups, devices
+from runners.hardware.devices import device_model, local_devices, local_hardware, visible_gpus
+from runners.launch.launcher import Launcher
 from tests.runners.conftest import H100
 
 INSTANCES = [{"name": f"{H100} MIG 1g.10gb", "uuid": f"MIG-{name}", "memory": 10 << 30} for name in ("xx", "yy")]
@@ -26,7 +25,7 @@ def write_tree(root, files):
 
 def test_naming_the_device_honours_the_affinity_mask_and_loads_nothing_heavy():
     script = (
-        "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import runners.devices as d;"
+        "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import runners.hardware.devices as d;"
         "d.device_model(); print(len(d.local_devices('cpu')), {'torch', 'numpy', 'optuna'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1 set()\n"
@@ -165,8 +164,8 @@ def test_cgroup_limits(monkeypatch, tmp_path, files):
 def test_only_a_team_that_fills_the_mask_is_pinned(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {4, 6})
     first, second = Launcher(device="cpu").take(2)
-    assert [shares.share_of(device, 2).cores for device in (first, second)] == [{4}, {6}]
-    assert shares.share_of(first, 1).cores == shares.share_of(first, 3).cores == {4, 6}
+    assert [affinity.affinity_of(device, 2).cores for device in (first, second)] == [{4}, {6}]
+    assert affinity.affinity_of(first, 1).cores == affinity.affinity_of(first, 3).cores == {4, 6}
 
 
 @pytest.mark.parametrize(
@@ -182,22 +181,9 @@ def test_gpus_get_whole_cores_near_them(nvidia_node, monkeypatch, tmp_path, mask
     write_tree(tmp_path, {f"bus/pci/devices/0000:0{bus}:00.0/local_cpulist": near[bus] for bus in range(4)})
     siblings = "devices/system/cpu/cpu{}/topology/thread_siblings_list"
     write_tree(tmp_path, {siblings.format(cpu): f"{cpu % 4},{cpu % 4 + 4}\n" for cpu in range(8)})
-    monkeypatch.setattr(shares, "SYSFS", tmp_path)
+    monkeypatch.setattr(affinity, "SYSFS", tmp_path)
     monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "none")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask))
-    found = [shares.share_of(device, 4) for device in local_devices()]
+    found = [affinity.affinity_of(device, 4) for device in local_devices()]
     assert [share.cores for share in found] == wanted
     assert [share.threads for share in found] == [len(cores) for cores in wanted]
-
-
-def test_compile_caches_are_private_and_leave_the_users_choice(monkeypatch, tmp_path):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setenv("NUMBA_CACHE_DIR", "/chosen")
-    monkeypatch.setenv("TRITON_CACHE_DIR", "")
-    use_local_compile_caches()
-    assert (os.environ["NUMBA_CACHE_DIR"], os.environ["TRITON_CACHE_DIR"]) == ("/chosen", str(cache_folder("triton")))
-    (root,) = tmp_path.iterdir()
-    assert root.stat().st_mode & 0o777 == 0o700
-    root.chmod(0o777)
-    with pytest.raises(LaunchError, match="private folder"):
-        cache_folder("triton")

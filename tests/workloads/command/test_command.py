@@ -6,7 +6,7 @@ import sys
 import pytest
 import tomli_w
 
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from tests.runners.processes import wait_until_gone
 from workloads.command.adapter import CommandWorkload
 from workloads.command.template import Template
@@ -68,7 +68,7 @@ def test_a_misspelt_placeholder_is_bad_input(cli, study):
 
 
 def sample_of(folder, command, **config):
-    return CommandWorkload({"command": command}, folder).measure(solo_rank("cpu"), config, Inputs(0, "s"), Effort())
+    return CommandWorkload({"command": command}, folder).measure(single_rank("cpu"), config, Inputs(0, "s"), Effort())
 
 
 @pytest.mark.parametrize(("word", "name"), [("{rate:.2f}", "rate"), ("-r{ rate }", "rate"), ("{tile-x}", "tile-x")])

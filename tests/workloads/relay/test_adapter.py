@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runners.devices import local_hardware
 from runners.hardware import Device
-from runners.launcher import Launcher
-from runners.solo import SoloRank, solo_rank
+from runners.hardware.devices import local_hardware
+from runners.launch.launcher import Launcher
+from runners.rank import SingleRank, single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
@@ -40,7 +40,7 @@ def measure_on(rank, effort, config=(), inputs=INPUTS, folder=Path()):
 
 
 def measure(*arguments, **more):
-    return measure_on(solo_rank("cpu"), *arguments, **more)
+    return measure_on(single_rank("cpu"), *arguments, **more)
 
 
 def counts(sample):
@@ -179,13 +179,13 @@ def test_our_own_engine_is_checked_too(monkeypatch, field, message):
 
     monkeypatch.setattr(CpuEngine, "decode", lying)
     with pytest.raises(WrongAnswer, match=message):
-        RelayWorkload(PROBLEM, Path()).load(solo_rank("cpu"), b"")
+        RelayWorkload(PROBLEM, Path()).load(single_rank("cpu"), b"")
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 def test_a_batch_that_does_not_fit_is_refused_before_it_is_tried(stated, kind):
     with pytest.raises(MemoryError, match="batch_size = 16,777,216"):
-        measure_on(SoloRank(Device(kind, "a small one", 10**9)), Effort(), {"batch_size": 2**24})
+        measure_on(SingleRank(Device(kind, "a small one", 10**9)), Effort(), {"batch_size": 2**24})
 
 
 def test_auto_goes_up_to_the_largest_batch_that_fits_a_gpu():
@@ -218,10 +218,10 @@ def test_failures_cannot_be_tuned_where_there_can_be_none(tmp_path, description,
 
 def test_the_controller_loads_no_kernel():
     script = (
-        "import sys, pathlib, runners.devices, workloads.relay.dialects\n"
+        "import sys, pathlib, runners.hardware.devices, workloads.relay.dialects\n"
         "assert not {'numpy', 'stim'} & set(sys.modules)\n"
         "from workloads.relay.adapter import RelayWorkload as W\n"
-        "W(W.example, pathlib.Path()).describe(runners.devices.local_hardware('cpu'))\n"
+        "W(W.example, pathlib.Path()).describe(runners.hardware.devices.local_hardware('cpu'))\n"
         "assert not {'torch', 'numba', 'triton', 'sinter'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -237,5 +237,5 @@ def test_ten_times_the_shots_take_the_same_memory(team):
 def test_a_gpu_gives_the_counts_of_a_cpu_at_any_batch_size(stated):
     for batch_size in (64, 1000, 4096):
         for reuse in (False, True, True):
-            sample = measure_on(solo_rank("gpu"), Effort(units=1500, reuse=reuse), {"batch_size": batch_size})
+            sample = measure_on(single_rank("gpu"), Effort(units=1500, reuse=reuse), {"batch_size": batch_size})
             assert counts(sample) == counts(stated)

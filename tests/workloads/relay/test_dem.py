@@ -10,7 +10,7 @@ import stim
 from scipy.stats import binomtest
 
 from autotune.relay import Decoder
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.relay.adapter import RelayWorkload
 from workloads.relay.bits import unpack
@@ -130,7 +130,7 @@ def test_a_measurement_fails_at_the_exact_rate(text, mechanisms, tmp_path):
     best = likeliest(truth)
     rate = sum(p for (detectors, observables), p in truth.items() if observables != best[detectors])
     (tmp_path / "model.dem").write_text(text)
-    workload, rank = RelayWorkload({"dem": "model.dem", "shots": 5000}, tmp_path), solo_rank("cpu")
+    workload, rank = RelayWorkload({"dem": "model.dem", "shots": 5000}, tmp_path), single_rank("cpu")
     workload.load(rank, b"")
     metrics = workload.measure(rank, {}, Inputs(0, "test"), Effort(stated=True)).metrics
     assert binomtest(metrics["failures"], 5000, rate).pvalue > 1e-4

@@ -9,9 +9,9 @@ import stim
 from scipy.sparse import csr_array
 
 from autotune.relay import Decoder, keywords_for
-from runners.devices import local_devices
 from runners.errors import LaunchError
 from runners.hardware import Device
+from runners.hardware.devices import local_devices
 from workloads.errors import BadInput
 from workloads.relay.bits import pack
 from workloads.relay.codes import surface_circuit
@@ -157,13 +157,13 @@ def test_keywords_leave_out_a_factorys_parameters_but_no_misspelt_one():
 
 
 def test_a_gpu_without_torch_points_to_the_cpu(monkeypatch):
-    monkeypatch.setattr("runners.solo.local_devices", lambda _: [Device("gpu", "H100", 80 << 30)])
+    monkeypatch.setattr("runners.rank.local_devices", lambda _: [Device("gpu", "H100", 80 << 30)])
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(BadInput, match=r"pip install.*choose the device cpu"):
         Decoder(DEM)
 
 
 def test_asking_for_a_missing_gpu_is_an_error(monkeypatch):
-    monkeypatch.setattr("runners.devices.visible_gpus", list)
+    monkeypatch.setattr("runners.hardware.devices.visible_gpus", list)
     with pytest.raises(LaunchError, match="a GPU was asked for"):
         Decoder(DEM, device="gpu")

@@ -8,8 +8,8 @@ import pytest
 import stim
 
 from autotune.relay import Decoder
-from runners.devices import local_hardware
-from runners.solo import solo_rank
+from runners.hardware.devices import local_hardware
+from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
@@ -49,7 +49,7 @@ def nothing(checks, priors): pass
 
 
 def measure(problem, folder, config):
-    workload, rank = RelayWorkload(problem, folder), solo_rank("cpu")
+    workload, rank = RelayWorkload(problem, folder), single_rank("cpu")
     workload.load(rank, b"")
     return workload.measure(rank, config, Inputs(0, "test"), Effort(stated=True))
 

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from workloads.sci.determinants import pack, scramble, unpack
 from workloads.sci.hamiltonian import Filling, Hamiltonian, pair_index
 from workloads.sci.library import solve
@@ -83,7 +83,7 @@ def cpu_pipeline(hamiltonian, rank=None, cap_bytes=2**30, **settings):
     from workloads.sci.cpu import CpuEngine
 
     chosen = Settings(**settings)
-    return Pipeline(rank or solo_rank("cpu"), CpuEngine(hamiltonian).tuned(chosen), hamiltonian, chosen, cap_bytes)
+    return Pipeline(rank or single_rank("cpu"), CpuEngine(hamiltonian).tuned(chosen), hamiltonian, chosen, cap_bytes)
 
 
 def solve_here(hamiltonian, *arguments, **more):

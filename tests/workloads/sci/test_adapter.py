@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 
 import autotune
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from tests.workloads.sci.cases import N2, WATER, exact_energy, fcidump_text, random_hamiltonian
 from workloads.contract import Effort, Inputs
 from workloads.errors import WrongAnswer
@@ -34,7 +34,7 @@ def study(tmp_path):
 
 
 def loaded(problem, folder):
-    workload, rank = SciWorkload(problem, folder), solo_rank("cpu")
+    workload, rank = SciWorkload(problem, folder), single_rank("cpu")
     workload.load(rank, workload.prepare(rank))
     return workload, rank
 

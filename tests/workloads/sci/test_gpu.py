@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from runners.meters import Meter
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from tests.workloads.processes import in_new_process
 from tests.workloads.sci.cases import (
     WIDE,
@@ -38,7 +38,7 @@ def gpu_engine(hamiltonian, device, **settings):
 
 
 def on_gpu_engine(pipeline, device):
-    rank = pipeline.rank if device == "cpu" else solo_rank("gpu")
+    rank = pipeline.rank if device == "cpu" else single_rank("gpu")
     engine = gpu_engine(pipeline.hamiltonian, device).tuned(pipeline.settings)
     return replace(pipeline, rank=rank, engine=engine)
 

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_here, tuples
 from workloads.errors import Infeasible
 from workloads.sci.audit import Outcome
@@ -74,7 +74,7 @@ def coupled_by_the_rules(name):
     ],
 )
 def test_batch_sizes_change_nothing(name, selector):
-    rank, state = solo_rank("cpu"), state_of(name)
+    rank, state = single_rank("cpu"), state_of(name)
     expected = one_round(rank, name, state, {"selector": selector})
     for batches in ((1, 211, 1), (7, 10**6, 33), (10**6, 256, 10**6)):
         settings = dict(zip(("generate_batch", "infer_batch", "energy_batch"), batches, strict=True))
@@ -83,7 +83,7 @@ def test_batch_sizes_change_nothing(name, selector):
 
 @pytest.mark.parametrize("name", ONE_QUICK)
 def test_spilling_changes_nothing(name):
-    rank, state, settings = solo_rank("cpu"), state_of(name), {"selector": "perturbative"}
+    rank, state, settings = single_rank("cpu"), state_of(name), {"selector": "perturbative"}
     resident = cpu_pipeline(system(name), **settings).budget(SIZE).resident_bytes
     found = one_round(rank, name, state, settings | {"cap_bytes": resident + 400_000, "infer_batch": 64})
     check_same_round(found, one_round(rank, name, state, settings))
@@ -121,7 +121,7 @@ def test_a_round_allocates_no_more_than_its_cap():
 
 
 def test_the_audit_tells_rounding_from_a_wrong_round():
-    after, selection = one_round(solo_rank("cpu"), "one word", state_of("one word"), {"selector": "perturbative"})
+    after, selection = one_round(single_rank("cpu"), "one word", state_of("one word"), {"selector": "perturbative"})
     outcome, order = Outcome(after, selection), selection.amplitudes.argsort()
 
     def swapping(row):
@@ -176,7 +176,7 @@ def test_ranks_share_the_unique_set_evenly(team, name):
 )
 def test_ranks_find_the_round_and_the_gradients_of_one(team, name, settings):
     arguments = name, state_of(name), settings
-    expected = one_round(solo_rank("cpu"), *arguments)
+    expected = one_round(single_rank("cpu"), *arguments)
     for ranks in range(2, len(team.devices) + 1):
         for found in team.run(one_round, *arguments, ranks=ranks):
             check_same_round(found, expected)
@@ -206,7 +206,7 @@ def first_rounds(rank, selector):
 @pytest.mark.parametrize("selector", ["network", "perturbative"])
 def test_ranks_may_outnumber_the_determinants(team, selector):
     for energy in team.run(first_rounds, selector):
-        assert energy == pytest.approx(first_rounds(solo_rank("cpu"), selector))
+        assert energy == pytest.approx(first_rounds(single_rank("cpu"), selector))
 
 
 def test_a_batch_that_does_not_fit_costs_no_worker(team):

@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from workloads.tensor_network.executor import Executor, device_kernels
 from workloads.tensor_network.kernels.product import Call
 from workloads.tensor_network.network import checked
@@ -142,7 +142,7 @@ def random_plan(network, seed, settings, group_size=1):
 
 
 def assert_plan_gives(wanted, factored, plan, rank=None, kernels=device_kernels):
-    executor = Executor(rank or solo_rank("cpu"), plan, factored, kernels)
+    executor = Executor(rank or single_rank("cpu"), plan, factored, kernels)
     outcome = executor.collect(executor.run())
     tolerance = 2e-4 if plan.settings.precision == "single" else 1e-11
     np.testing.assert_allclose(outcome.value.array, wanted, rtol=0, atol=tolerance * max(np.abs(wanted).max(), 1))

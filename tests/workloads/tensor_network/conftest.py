@@ -1,6 +1,6 @@
 import pytest
 
-from runners.launcher import Launcher
+from runners.launch.launcher import Launcher
 
 
 @pytest.fixture(scope="package", params=["local", "mpi"])
@@ -14,6 +14,6 @@ def team(request):
 def empty_cache(tmp_path, monkeypatch):
     """The folder of cached paths."""
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    from runners.caches import cache_folder
+    from runners.worker.caches import cache_folder
 
     return cache_folder("paths")

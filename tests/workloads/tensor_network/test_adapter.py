@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 
 import autotune
-from runners.solo import solo_rank
+from runners.rank import single_rank
 from tests.workloads.tensor_network.cases import state_vector
 from workloads.contract import Effort, Inputs
 from workloads.errors import Infeasible, WrongAnswer
@@ -22,7 +22,7 @@ SINGLE = {"precision": "single"}
 
 
 def loaded(problem, rank=None, folder=Path()):
-    rank, workload = rank or solo_rank("cpu"), TensorNetworkWorkload(problem, folder)
+    rank, workload = rank or single_rank("cpu"), TensorNetworkWorkload(problem, folder)
     workload.load(rank, rank.gather(workload.prepare(rank))[0])
     return lambda config, **effort: workload.measure(rank, config, INPUTS, Effort(**effort))
 

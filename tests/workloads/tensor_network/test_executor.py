@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 from tests.workloads.tensor_network.cases import (
     MACHINE,
     assert_plan_gives,
@@ -68,7 +68,7 @@ def test_the_exponent_carries_what_no_float_holds(precision, entry):
     ring = checked([(at, (at + 1) % 60) for at in range(60)], (), [np.full((3, 3), entry)] * 60)
     factored = factor(ring)  # not simplified, which would leave the kernels nothing to do
     job = Job(factored, Ladder(find_trees(factored.graph, 0.0)), MACHINE)
-    executor = Executor(solo_rank("cpu"), job.plan(Settings(precision=precision), 2**30), job.network)
+    executor = Executor(single_rank("cpu"), job.plan(Settings(precision=precision), 2**30), job.network)
     assert executor.collect(executor.run()).value.log10_magnitude == pytest.approx(60 * np.log10(3 * entry), abs=1e-4)
 
 
@@ -101,7 +101,7 @@ def test_many_more_networks_on_a_team(team, ranks):
 @pytest.mark.gpu
 def test_any_network_on_several_gpus():
     launcher = Launcher("local", "gpu")
-    if len(devices := launcher.survey().devices[:3]) < 2:
+    if len(devices := launcher.hardware().devices[:3]) < 2:
         pytest.skip("NCCL needs two GPUs")
     with launcher.team(devices) as team:
         team.run(run_random_plans, range(6))

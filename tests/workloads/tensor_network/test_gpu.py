@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from runners.launcher import Launcher
-from runners.solo import solo_rank
+from runners.launch.launcher import Launcher
+from runners.rank import single_rank
 from tests.workloads.processes import in_new_process
 from tests.workloads.tensor_network.cases import (
     SHAPES,
@@ -69,7 +69,7 @@ def interpret_networks(rank, seeds):
 
 def interpret_everything(dtypes, seeds):
     interpret_products(dtypes)
-    interpret_networks(solo_rank("cpu"), seeds)
+    interpret_networks(single_rank("cpu"), seeds)
 
 
 def compile_for(targets, cases):
@@ -140,7 +140,7 @@ def test_a_gpu_matches_the_specification(dtype):
 def test_a_gpu_contracts_random_networks():
     for seed in range(8):
         network = random_network(seed)
-        assert_plan_gives(numpy_value(network), *random_plan(network, seed, Settings()), solo_rank("gpu"))
+        assert_plan_gives(numpy_value(network), *random_plan(network, seed, Settings()), single_rank("gpu"))
 
 
 @pytest.mark.gpu

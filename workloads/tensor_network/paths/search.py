@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 
-from runners.caches import cache_folder
+from runners.worker.caches import cache_folder
 from workloads.errors import BadInput, require_extra
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.paths.annealing import WorkingTree

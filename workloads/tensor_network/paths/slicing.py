@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 
-from runners.caches import cache_folder
+from runners.worker.caches import cache_folder
 from workloads.contract import fingerprint
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.paths.annealing import WorkingTree
