@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.search.session import Outcome
+from autotune.search.session import TrialOutcome
 from search_spaces.parameters import Choice, Config, Integer, PowerOfTwo, Real
 from search_spaces.space import Space
 
@@ -20,10 +20,10 @@ class Problem:
     hopeless: float = math.inf  # times the best so far; a slower trial is cut short and reported as just that slow
     out_of_memory: bool = False  # what a failure means
 
-    def outcome(self, config: Config, best: float, rng: np.random.Generator) -> Outcome:
+    def outcome(self, config: Config, best: float, rng: np.random.Generator) -> TrialOutcome:
         if (time := self.time(config)) is None:
-            return Outcome(out_of_memory=self.out_of_memory)
-        return Outcome([min(time * math.exp(self.noise * rng.standard_normal()), self.hopeless * best)])
+            return TrialOutcome(out_of_memory=self.out_of_memory)
+        return TrialOutcome([min(time * math.exp(self.noise * rng.standard_normal()), self.hopeless * best)])
 
 
 def memory_strengths(rng: np.random.Generator) -> Problem:

@@ -10,14 +10,21 @@ class LaunchError(RuntimeError):
 
 
 class WorkerFailure(Exception):
-    """A call ended without a result. The team's workers are gone, and it starts new ones when it is next used."""
+    """A call ended without a result. The team's workers are gone, and it starts new ones when it is next used.
 
-    def __init__(self, cause: Cause, message: str, output: str = "", exception: BaseException | None = None) -> None:
-        super().__init__(cause, message, output, exception)
-        self.cause = cause
-        self.message = message
-        self.output = output  # the end of what the rank at fault printed during the call
-        self.exception = exception  # what it raised, if it did
+    Attributes:
+        cause: The kind of failure.
+        message: The failure in words, for people.
+        output: The end of what the rank at fault printed during the call.
+        exception: What that rank raised, if it raised anything.
+        killed: Whether a crash came from outside (SIGKILL, SIGTERM or a lost node), and so says nothing about the call.
+    """
+
+    def __init__(
+        self, cause: Cause, message: str, output: str = "", exception: BaseException | None = None, killed: bool = False
+    ) -> None:
+        super().__init__(cause, message, output, exception, killed)
+        self.cause, self.message, self.output, self.exception, self.killed = cause, message, output, exception, killed
 
     def __str__(self) -> str:
         return self.message

@@ -21,11 +21,18 @@ class ProgramFailed(Exception):
     """A program that the worker started failed. The arguments are the reason and the end of its output."""
 
 
+def nearest_spelling(word: str, known: Iterable[str]) -> str | None:
+    """Returns the name in `known` that `word` most likely misspells, ignoring case, or None if none is close."""
+    spellings = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower(), spellings, n=1)
+    return spellings[matches[0]] if matches else None
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: its nearest right spelling, or else all of them."""
     spellings = {name.lower(): name for name in known}
-    if nearest := difflib.get_close_matches(word.lower(), spellings, n=1):
-        return f"did you mean {spellings[nearest[0]]!r}?"
+    if (nearest := nearest_spelling(word, spellings.values())) is not None:
+        return f"did you mean {nearest!r}?"
     return f"use one of: {', '.join(spellings.values())}" if spellings else "remove it"
 
 

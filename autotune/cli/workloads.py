@@ -50,7 +50,7 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
 
     from autotune.study.definition import read_study
     from autotune.study.goal import rate_names
-    from autotune.study.ranges import shown
+    from autotune.study.ranges import describe_range
     from workloads.registry import find_workload
 
     folder, problem = Path.cwd(), None
@@ -66,7 +66,7 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
         {
             "name": key,
             "default": knob.default,
-            "auto": shown(knob.suggested),
+            "auto": describe_range(knob.suggested),
             "searched": knob.searched,
             "help": knob.help,
         }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from autotune.records import StudyRecord, TrialRecord, now
-from autotune.search.session import Guide, Outcome
+from autotune.search.session import Guide, TrialOutcome
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from search_spaces.parameters import Config, to_table
@@ -34,8 +34,8 @@ def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
     return record
 
 
-def outcome(trial: TrialRecord) -> Outcome:
-    return Outcome(trial.scores, trial.violation, trial.cause == "out_of_memory")
+def outcome(trial: TrialRecord) -> TrialOutcome:
+    return TrialOutcome(trial.scores, trial.violation, trial.cause == "out_of_memory")
 
 
 def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:

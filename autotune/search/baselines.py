@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autotune.search.outcome import Outcome
+from autotune.search.outcome import TrialOutcome
 from autotune.search.unexplored import Unexplored
 from search_spaces.scales import Scale
 from workloads.errors import BadInput
@@ -27,7 +27,7 @@ class Grid:
         points = (self._unexplored.coordinates.points([config])[0] for config in self._walk)
         return next(((point, "grid") for point in points if point in self._unexplored), None)
 
-    def observe(self, point: np.ndarray, outcome: Outcome, proposer: str) -> None:
+    def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
         pass
 
 
@@ -38,7 +38,7 @@ class OptunaBaseline:
         self._unexplored, self._coordinates = unexplored, unexplored.coordinates
         self._name, self._objectives = name, objectives
         self._study: optuna.Study | None = None
-        self._news: list[tuple[np.ndarray, Outcome]] = []
+        self._news: list[tuple[np.ndarray, TrialOutcome]] = []
 
     def propose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         import optuna
@@ -67,7 +67,7 @@ class OptunaBaseline:
         stand_in = self._unexplored.any(rng)
         return None if stand_in is None else (stand_in, "random")
 
-    def observe(self, point: np.ndarray, outcome: Outcome, proposer: str) -> None:
+    def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
         if self._name == "tpe":
             self._news.append((point, outcome))
 

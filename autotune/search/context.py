@@ -5,18 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from autotune.search.gaussian_process import GaussianProcess, merits, telling
-from autotune.search.history import History
-from autotune.search.memory_limit import MemoryLimit
+from autotune.search.models.gaussian_process import GaussianProcess, merits, telling
+from autotune.search.models.memory_limit import MemoryLimit
+from autotune.search.models.observations import Observations
 from autotune.search.unexplored import Unexplored
 from search_spaces.neighbourhoods import jitter, mutate, one_change
 
 
-class Situation:
+class SearchContext:
     def __init__(
         self,
         unexplored: Unexplored,
-        history: History,
+        history: Observations,
         pending: Sequence[np.ndarray],
         process: GaussianProcess,
         rng: np.random.Generator,

@@ -6,17 +6,17 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from autotune.search.bandit import WINDOW, Bandit
-from autotune.search.features import Features
-from autotune.search.gaussian_process import GaussianProcess
-from autotune.search.history import History
-from autotune.search.outcome import Guide, Outcome
-from autotune.search.situation import Situation
-from autotune.search.techniques.differential import DifferentialEvolution
+from autotune.search.context import SearchContext
+from autotune.search.models.features import Features
+from autotune.search.models.gaussian_process import GaussianProcess
+from autotune.search.models.observations import Observations
+from autotune.search.outcome import Guide, TrialOutcome
+from autotune.search.techniques.bayesian import Gaussian
+from autotune.search.techniques.differential_evolution import DifferentialEvolution
 from autotune.search.techniques.forest import Forest
-from autotune.search.techniques.gaussian import Gaussian
 from autotune.search.techniques.genetic import Genetic
 from autotune.search.techniques.neighbourhood import Neighbourhood
-from autotune.search.techniques.pattern import PatternSearch
+from autotune.search.techniques.pattern_search import PatternSearch
 from autotune.search.techniques.technique import Technique
 from autotune.search.techniques.warm_start import WarmStart
 from autotune.search.unexplored import Unexplored
@@ -33,7 +33,7 @@ class Ensemble:
         self, unexplored: Unexplored, objectives: int, guides: Sequence[Guide] = (), spacing: float = 0.0
     ) -> None:
         self._unexplored, self._spacing = unexplored, spacing
-        self._history = History(objectives, len(unexplored.coordinates.names))
+        self._history = Observations(objectives, len(unexplored.coordinates.names))
         features = Features(unexplored.coordinates)
         self._process = GaussianProcess(features)
         self._warm_start = WarmStart(features, guides)
@@ -53,7 +53,7 @@ class Ensemble:
             self._pending[(proposed[0] + 0.0).tobytes()] = proposed
         return proposed
 
-    def observe(self, point: np.ndarray, outcome: Outcome, proposer: str) -> None:
+    def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
         self.forget(point)
         self._history.add(point, outcome)
         self._uncredited.append(proposer)
@@ -64,18 +64,18 @@ class Ensemble:
 
     def _choose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         pending = list(self._pending.values())[-_MAX_PENDING:]
-        situation = Situation(
+        context = SearchContext(
             self._unexplored, self._history, [point for point, _ in pending], self._process, rng, self._spacing
         )
-        if len(self._history) >= OPENING_TRIALS and np.ptp(situation.ranks):
+        if len(self._history) >= OPENING_TRIALS and np.ptp(context.ranks):
             self._credit()
             for name in self._bandit.preference(name for _, name in pending):
-                if (point := self._techniques[name].propose(situation)) is not None:
+                if (point := self._techniques[name].propose(context)) is not None:
                     return point, name
         # Every other opening trial stays random, in case the siblings mislead.
-        elif self._unexplored.taken % 2 == 0 and (point := self._warm_start.opening(situation)) is not None:
+        elif self._unexplored.taken % 2 == 0 and (point := self._warm_start.opening(context)) is not None:
             return point, self._warm_start.name
-        points = situation.sample(64)
+        points = context.sample(64)
         return (points[0], "random") if len(points) else None
 
     def _credit(self) -> None:

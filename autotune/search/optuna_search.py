@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from autotune.search.ensemble import Ensemble
 from autotune.search.optuna_space import OptunaSpace
-from autotune.search.outcome import Outcome
+from autotune.search.outcome import TrialOutcome
 from autotune.search.unexplored import Unexplored
 from search_spaces.coordinates import keys
 from search_spaces.space import Space
@@ -67,13 +67,15 @@ class OptunaSearch:
         self._told: set[int] = set()
         self._proposed: dict[int, np.ndarray] = {}
 
-    def _outcome(self, trial: FrozenTrial) -> Outcome:
+    def _outcome(self, trial: FrozenTrial) -> TrialOutcome:
         violation = sum(math.inf if math.isnan(each) else max(each, 0.0) for each in trial.constraints.values())
         if trial.state == TrialState.COMPLETE:
-            return Outcome([sign * value for sign, value in zip(self._signs, trial.values, strict=True)], violation)
+            return TrialOutcome(
+                [sign * value for sign, value in zip(self._signs, trial.values, strict=True)], violation
+            )
         if trial.state == TrialState.PRUNED and (step := trial.last_step) is not None:
-            return Outcome([self._signs[0] * trial.intermediate_values[step]], violation + _PRUNED / (1 + step))
-        return Outcome(out_of_memory=bool(trial.user_attrs.get(OUT_OF_MEMORY)))
+            return TrialOutcome([self._signs[0] * trial.intermediate_values[step]], violation + _PRUNED / (1 + step))
+        return TrialOutcome(out_of_memory=bool(trial.user_attrs.get(OUT_OF_MEMORY)))
 
 
 class _UnexploredBranches(Unexplored):

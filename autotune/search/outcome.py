@@ -8,7 +8,7 @@ from search_spaces.parameters import Config
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialOutcome:
     scores: Sequence[float] = ()  # one per objective, lower is better; none for a failed trial
     violation: float = 0.0  # above 0 where a requirement on metrics was missed
     out_of_memory: bool = False
@@ -18,4 +18,4 @@ class Outcome:
         return not len(self.scores) or any(map(math.isnan, self.scores))
 
 
-Guide = Sequence[tuple[Config, Outcome]]  # the trials of a sibling study
+Guide = Sequence[tuple[Config, TrialOutcome]]  # the trials of a sibling study

@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from autotune.search.baselines import Grid, OptunaBaseline
-from autotune.search.outcome import Guide, Outcome
+from autotune.search.outcome import Guide, TrialOutcome
 from autotune.search.unexplored import Unexplored
 from search_spaces.parameters import Config
 from search_spaces.space import Space
 from workloads.errors import BadInput, suggest
 
-__all__ = ["SAMPLERS", "Guide", "Outcome", "Proposal", "Search"]
+__all__ = ["SAMPLERS", "Guide", "Proposal", "Search", "TrialOutcome"]
 
 SAMPLERS = ("bandit", "tpe", "random", "grid")
 
@@ -27,7 +27,7 @@ class Proposal:
 class Strategy(Protocol):
     def propose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None: ...
 
-    def observe(self, point: np.ndarray, outcome: Outcome, proposer: str) -> None: ...
+    def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None: ...
 
 
 class Search:
@@ -73,7 +73,7 @@ class Search:
         self._unexplored.take(point)
         return Proposal(self._space.coordinates.config(point), proposer)
 
-    def tell(self, config: Config, outcome: Outcome, proposer: str) -> None:
+    def tell(self, config: Config, outcome: TrialOutcome, proposer: str) -> None:
         """`config` need not have been asked for. One outside the space is passed over."""
         if (point := self._point(config)) is not None:
             self._unexplored.take(point)

@@ -5,7 +5,7 @@ from typing import Any
 
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real, Value
 from workloads.contract import Knob
-from workloads.errors import BadInput, suggest
+from workloads.errors import BadInput, nearest_spelling, suggest
 from workloads.support.user_input import Table, parse_table
 
 _CHECKED_VALUES = 4096  # of a longer range, only the ends are checked
@@ -49,7 +49,7 @@ def parse_value(name: str, typed: Any, knob: Knob | None) -> Value:
     return parse_parameter(name, [typed], knob)[0].values[0]
 
 
-def shown(parameter: Parameter) -> str:
+def describe_range(parameter: Parameter) -> str:
     if isinstance(parameter, Choice):
         return ", ".join(map(str, parameter.values[:12])) + ", …" * (parameter.size > 12)
     return f"{parameter.low:,} to {parameter.high:,}" + " in powers of two" * isinstance(parameter, PowerOfTwo)
@@ -111,9 +111,9 @@ def _check(value: Value, knob: Knob) -> None:
         raise BadInput(f"{value!r} is not allowed; {suggest(str(value), map(str, allowed.values))}")
     if kind is not object and type(value) is not kind and not (kind is float and type(value) is int):
         noun = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, "a text")
-        hint = "; did you mean 'auto'?" if "auto" in suggest(str(value), ["auto"]).partition("mean")[2] else ""
+        hint = "; did you mean 'auto'?" if nearest_spelling(str(value), ["auto"]) else ""
         raise BadInput(f"{value!r} should be {noun}{hint}")
     if allowed is not None and value not in allowed:
-        raise BadInput(f"{value!r} is not allowed; use {shown(allowed)}")
+        raise BadInput(f"{value!r} is not allowed; use {describe_range(allowed)}")
     if knob.check is not None:
         knob.check(value)

@@ -8,7 +8,7 @@ from autotune.study.ranges import is_auto, parse_parameter, parse_value
 from search_spaces.parameters import Choice, Config, Parameter, Value
 from search_spaces.space import Space
 from workloads.contract import Description
-from workloads.errors import BadInput, suggest
+from workloads.errors import BadInput, nearest_spelling, suggest
 
 MAX_PARAMETERS = 500
 _MEASUREMENTS_PER_RUN = 40  # that must fit into `minutes` at the largest value of an "auto" range
@@ -88,10 +88,9 @@ class Ranges:
                 raise BadInput(f"there is no parameter {name!r}; {suggest(name, description.knobs)}")
         for name in description.required:
             if name not in typed:
-                nearest = suggest(name, typed) if typed else ""
-                cure = (
-                    nearest if nearest.endswith("?") else f"add it, or write {{{{{name}}}}} for the braces themselves"
-                )
+                cure = f"add it, or write {{{{{name}}}}} for the braces themselves"
+                if nearest_spelling(name, typed):
+                    cure = suggest(name, typed)
                 raise BadInput(f"the problem uses {{{name}}}, which is not a parameter; {cure}")
 
     def _within_budget(self, name: str, definition: Definition) -> Parameter:

@@ -1,6 +1,7 @@
 """From what is known of a failed call to its cause, in words."""
 
 import pickle
+import signal
 import sys
 
 from runners.control.messages import Ended, Raised
@@ -13,10 +14,12 @@ KERNEL_LIBRARIES = ("torch", "triton", "numba", "mpi4py")
 
 def death(rank: int, ended: Ended | None, launcher_output: str) -> WorkerFailure:
     if ended is None:
-        return WorkerFailure("crash", f"rank {rank} was lost: it was killed, or its node has gone", launcher_output)
+        message = f"rank {rank} was lost: it was killed, or its node has gone"
+        return WorkerFailure("crash", message, launcher_output, killed=True)
     if ended.out_of_memory:
         return WorkerFailure("out_of_memory", f"rank {rank} was killed by the out-of-memory killer", ended.output)
-    return WorkerFailure("crash", f"rank {rank} {describe_exit(ended.status)}", ended.output)
+    killed = -ended.status in (signal.SIGKILL, signal.SIGTERM)
+    return WorkerFailure("crash", f"rank {rank} {describe_exit(ended.status)}", ended.output, killed=killed)
 
 
 def error(raised: Raised, output: str) -> WorkerFailure:

@@ -71,7 +71,7 @@ class TeamRank(Rank):
     def collectives(self) -> "Collectives":
         made = self._membership.collectives
         if self._members not in made:
-            from runners.collectives.setup import connect
+            from runners.collectives.connect import connect
 
             made[self._members] = connect(self, self._membership.seat.mpi, self._membership.seat.address)
         return made[self._members]

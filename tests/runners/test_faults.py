@@ -102,6 +102,7 @@ def test_a_fault_ends_the_call_of_those_who_wait_and_the_team_starts_again(team,
     assert (caught.value.cause, str(caught.value)) == (cause, message)
     assert caught.value.output.startswith("last words")
     assert (caught.value.exception is None) == (cause == "crash")
+    assert caught.value.killed == (name == "is killed")
     assert not team.running and not any(map(is_alive, before))
     assert team.run(lambda rank: rank.gather(rank.index)) == [[0, 1]] * 2
 
@@ -162,8 +163,9 @@ def test_a_death_between_calls_costs_no_call(team):
 
 def test_a_killed_keeper_takes_its_worker_along(team):
     before = workers_of(team)
-    with pytest.raises(WorkerFailure, match="was lost"):
+    with pytest.raises(WorkerFailure, match="was lost") as caught:
         team.run(last_rank_does, lambda: (os.kill(os.getppid(), signal.SIGKILL), hold_the_gil()), True)
+    assert caught.value.killed
     wait_until_gone(before)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.special import ndtr, ndtri
 
-from autotune.search.features import Features
+from autotune.search.models.features import Features
 
 MAX_TRIALS = 256  # that a model is fitted to
 _ROUGHNESS = 1.5  # the prior's mean exponent between two random points

@@ -8,7 +8,7 @@ more devices do, where raising it alone made a trial fit. A point with more of i
 
 import numpy as np
 
-from autotune.search.history import History
+from autotune.search.models.observations import Observations
 from search_spaces.coordinates import Coordinates
 from search_spaces.parameters import Choice
 
@@ -16,7 +16,7 @@ _MAX_WITNESSES = 32  # the latest trials that ran out
 
 
 class MemoryLimit:
-    def __init__(self, coordinates: Coordinates, history: History, rng: np.random.Generator) -> None:
+    def __init__(self, coordinates: Coordinates, history: Observations, rng: np.random.Generator) -> None:
         self._coordinates = coordinates
         ran = self._sizes(history.points[history.violations < np.inf])
         witnesses = self._sizes(history.points[history.out_of_memory][-_MAX_WITNESSES:])

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from autotune.search.outcome import Outcome
+from autotune.search.outcome import TrialOutcome
 
 _YARDSTICK_TRIALS = 10  # the first ones, which are spread over the space
 _NEGLIGIBLE = 0.1  # of the distance from their median to the best
 
 
-class History:
+class Observations:
     def __init__(self, objectives: int, parameters: int) -> None:
         self.objectives = objectives
         self._rows: list[np.ndarray] = []  # violation, out of memory, the scores, the point
@@ -17,7 +17,7 @@ class History:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def add(self, point: np.ndarray, outcome: Outcome) -> None:
+    def add(self, point: np.ndarray, outcome: TrialOutcome) -> None:
         violation, scores = (np.inf, [np.inf] * self.objectives) if outcome.failed else (0.0, outcome.scores)
         violation = max(violation, min(outcome.violation, 1e300))
         self._rows.append(np.array([violation, outcome.out_of_memory, *scores, *point], dtype=float))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.search.situation import Situation
+from autotune.search.context import SearchContext
 from autotune.search.techniques.technique import Technique
 
 
@@ -10,5 +10,5 @@ class Gaussian(Technique):
     name = "gaussian_process"
     share = 16.0
 
-    def propose(self, situation: Situation) -> np.ndarray | None:
-        return situation.most_promising(situation.candidates)
+    def propose(self, context: SearchContext) -> np.ndarray | None:
+        return context.most_promising(context.candidates)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.search.situation import Situation
+from autotune.search.context import SearchContext
 from autotune.search.techniques.technique import Technique
 
 _POPULATION, _CHILDREN = 16, 128
@@ -12,14 +12,14 @@ _CROSSOVER = 0.8
 class DifferentialEvolution(Technique):
     name = "differential_evolution"
 
-    def propose(self, situation: Situation) -> np.ndarray | None:
-        coordinates, rng = situation.coordinates, situation.rng
-        population = coordinates.fractions(situation.leaders[:_POPULATION])
+    def propose(self, context: SearchContext) -> np.ndarray | None:
+        coordinates, rng = context.coordinates, context.rng
+        population = coordinates.fractions(context.leaders[:_POPULATION])
         rows = rng.permuted(np.tile(np.arange(len(population)), (_CHILDREN, 1)), axis=1)
         first, second = population[rows[:, 0]], population[rows[:, 1]]
         difference = np.nan_to_num(first - second)
         shifted = coordinates.at(population[0] + rng.uniform(0.4, 1.0, (_CHILDREN, 1)) * difference)
         # Unordered values have no difference to add, so where two disagree one of them is taken.
-        mutants = np.where(coordinates.ordered, shifted, situation.leaders[rows[:, 0]])
+        mutants = np.where(coordinates.ordered, shifted, context.leaders[rows[:, 0]])
         crossed = (rng.random(mutants.shape) < _CROSSOVER) & (difference != 0)
-        return situation.most_promising(situation.open(np.where(crossed, mutants, situation.leaders[0])))
+        return context.most_promising(context.open(np.where(crossed, mutants, context.leaders[0])))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.search.situation import Situation
+from autotune.search.context import SearchContext
 from autotune.search.techniques.technique import Technique
 from search_spaces.neighbourhoods import one_change
 
@@ -12,8 +12,8 @@ _LEADERS = 8
 class Neighbourhood(Technique):
     name = "neighbourhood"
 
-    def propose(self, situation: Situation) -> np.ndarray | None:
-        for leader in situation.leaders[:_LEADERS]:
-            if len(neighbours := situation.open(one_change(situation.coordinates, leader, situation.rng))):
-                return situation.most_promising(neighbours)
+    def propose(self, context: SearchContext) -> np.ndarray | None:
+        for leader in context.leaders[:_LEADERS]:
+            if len(neighbours := context.open(one_change(context.coordinates, leader, context.rng))):
+                return context.most_promising(neighbours)
         return None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.search.situation import Situation
+from autotune.search.context import SearchContext
 from autotune.search.techniques.technique import Technique
 
 _RUNNERS_UP = 4
@@ -11,13 +11,13 @@ _RUNNERS_UP = 4
 class PatternSearch(Technique):
     name = "pattern_search"
 
-    def propose(self, situation: Situation) -> np.ndarray | None:
-        coordinates, best = situation.coordinates, situation.leaders[0]
+    def propose(self, context: SearchContext) -> np.ndarray | None:
+        coordinates, best = context.coordinates, context.leaders[0]
         free = coordinates.ordered & (coordinates.sizes > 1) & ~np.isnan(best)
         centre = coordinates.fractions(best)
-        patterns = np.nan_to_num(centre - coordinates.fractions(situation.leaders[1 : 1 + _RUNNERS_UP])) * free
+        patterns = np.nan_to_num(centre - coordinates.fractions(context.leaders[1 : 1 + _RUNNERS_UP])) * free
         # The mesh shrinks as the best trials draw together, down to the next value.
         mesh = np.maximum(np.abs(patterns).mean(axis=0), np.maximum(1 / coordinates.sizes, 0.01))
         polls = np.diag(mesh)[free]
         moves = np.vstack([polls, -polls, patterns, patterns / 2])
-        return situation.most_promising(situation.open(np.where(moves != 0, coordinates.at(centre + moves), best)))
+        return context.most_promising(context.open(np.where(moves != 0, coordinates.at(centre + moves), best)))

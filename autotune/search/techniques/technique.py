@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from autotune.search.features import Features
-from autotune.search.situation import Situation
+from autotune.search.context import SearchContext
+from autotune.search.models.features import Features
 
 
 class Technique(ABC):
@@ -17,5 +17,5 @@ class Technique(ABC):
         self.features = features
 
     @abstractmethod
-    def propose(self, situation: Situation) -> np.ndarray | None:
+    def propose(self, context: SearchContext) -> np.ndarray | None:
         """An open point, or None to pass the turn."""

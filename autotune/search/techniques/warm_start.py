@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from autotune.search.features import Features
-from autotune.search.gaussian_process import GaussianProcess, merits, telling
-from autotune.search.history import History
+from autotune.search.context import SearchContext
+from autotune.search.models.features import Features
+from autotune.search.models.gaussian_process import GaussianProcess, merits, telling
+from autotune.search.models.observations import Observations
 from autotune.search.outcome import Guide
-from autotune.search.situation import Situation
 from autotune.search.techniques.technique import Technique
 from search_spaces.neighbourhoods import mutate
 from search_spaces.parameters import Choice, Real, Value
@@ -29,29 +29,29 @@ class WarmStart(Technique):
         siblings = (_Sibling(features, guide) for guide in guides)
         self.siblings = [sibling for sibling in siblings if sibling.informative]
 
-    def opening(self, situation: Situation) -> np.ndarray | None:
+    def opening(self, context: SearchContext) -> np.ndarray | None:
         """The best untried trial of one of the siblings, each in turn."""
         if not self.siblings:
             return None
-        points = situation.open(self.siblings[situation.taken // 2 % len(self.siblings)].leaders)
+        points = context.open(self.siblings[context.taken // 2 % len(self.siblings)].leaders)
         return points[0] if len(points) else None
 
-    def propose(self, situation: Situation) -> np.ndarray | None:
-        sibling, rng = self._trusted(situation), situation.rng
-        parents = np.vstack([sibling.leaders, situation.leaders[:1].repeat(len(sibling.leaders) // 4, axis=0)])
-        mutants = mutate(situation.coordinates, parents.repeat(8, axis=0), rng, changes=1.5)
-        points = situation.open(np.vstack([sibling.leaders, mutants]))
-        return situation.most_promising(points[np.argsort(-sibling.model.predict(points)[0])[:_SHORTLIST]])
+    def propose(self, context: SearchContext) -> np.ndarray | None:
+        sibling, rng = self._trusted(context), context.rng
+        parents = np.vstack([sibling.leaders, context.leaders[:1].repeat(len(sibling.leaders) // 4, axis=0)])
+        mutants = mutate(context.coordinates, parents.repeat(8, axis=0), rng, changes=1.5)
+        points = context.open(np.vstack([sibling.leaders, mutants]))
+        return context.most_promising(points[np.argsort(-sibling.model.predict(points)[0])[:_SHORTLIST]])
 
-    def _trusted(self, situation: Situation) -> "_Sibling":
+    def _trusted(self, context: SearchContext) -> "_Sibling":
         if len(self.siblings) == 1:
             return self.siblings[0]
-        points, found = situation.evidence
+        points, found = context.evidence
         expected = np.array([sibling.model.predict(points)[0] for sibling in self.siblings], dtype=float)
         expected -= expected.mean(axis=1, keepdims=True)
         correlation = expected @ found / (np.linalg.norm(expected, axis=1) * np.linalg.norm(found) + 1e-9)
         # The noise is a correlation's standard error.
-        return self.siblings[np.argmax(correlation + situation.rng.normal(0, len(found) ** -0.5, len(correlation)))]
+        return self.siblings[np.argmax(correlation + context.rng.normal(0, len(found) ** -0.5, len(correlation)))]
 
 
 class _Sibling:
@@ -60,7 +60,7 @@ class _Sibling:
     def __init__(self, features: Features, guide: Guide) -> None:
         self._features, coordinates = features, features.coordinates
         objectives = max((len(outcome.scores) for _, outcome in guide), default=0) or 1
-        history = History(objectives, len(coordinates.names))
+        history = Observations(objectives, len(coordinates.names))
         for config, outcome in guide:
             if outcome.failed or len(outcome.scores) == objectives:
                 named = zip(coordinates.names, coordinates.scales, strict=True)

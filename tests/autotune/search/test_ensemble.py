@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from autotune.search import ensemble
-from autotune.search.session import Outcome, Search
+from autotune.search.session import Search, TrialOutcome
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from search_spaces.space import Space
 
@@ -28,7 +28,7 @@ def run(space, outcome, trials, seed=0, guides=()):
 
 
 def on_cube(trials, seed=0, guides=()):
-    return run(CUBE, lambda config: Outcome([distance(config)]), trials, seed, guides)
+    return run(CUBE, lambda config: TrialOutcome([distance(config)]), trials, seed, guides)
 
 
 def nearest(proposals):
@@ -40,7 +40,7 @@ def guide(score=distance, space=CUBE):
     rng = random.Random(0)
     configs = [space.draw(rng) for _ in range(50)]
     configs += [config | {name: at + rng.randint(-1, 1) for name, at in OPTIMUM.items()} for config in configs[:6]]
-    return [(config, Outcome([score(config)])) for config in configs]
+    return [(config, TrialOutcome([score(config)])) for config in configs]
 
 
 @pytest.mark.parametrize("technique", ensemble.TECHNIQUES)
@@ -53,12 +53,12 @@ def test_each_technique_alone_closes_in(technique, monkeypatch):
 
 def test_every_technique_gets_a_turn_while_none_improves():
     worse = iter(range(40))
-    proposals = run(CUBE, lambda config: Outcome([next(worse)]), 40)
+    proposals = run(CUBE, lambda config: TrialOutcome([next(worse)]), 40)
     assert {proposal.proposer for proposal in proposals} == {"random", *(kind.name for kind in ensemble.TECHNIQUES)}
 
 
 def test_the_unit_and_the_offset_of_the_scores_do_not_matter():
-    assert on_cube(25) == run(CUBE, lambda config: Outcome([distance(config) / 1024 - 1]), 25)
+    assert on_cube(25) == run(CUBE, lambda config: TrialOutcome([distance(config) / 1024 - 1]), 25)
 
 
 @pytest.mark.parametrize("batches", [PowerOfTwo(1, 2**20), Choice([2**n for n in range(20, -1, -1)], ordered=True)])
@@ -68,7 +68,11 @@ def test_sizes_beyond_one_that_ran_out_of_memory_are_avoided(batches):
     def beyond(out_of_memory, seed):
         def outcome(config):
             fits = config["batch"] <= 32
-            return Outcome([config["x"] / 100 - config["batch"]]) if fits else Outcome(out_of_memory=out_of_memory)
+            return (
+                TrialOutcome([config["x"] / 100 - config["batch"]])
+                if fits
+                else TrialOutcome(out_of_memory=out_of_memory)
+            )
 
         sizes = [proposal.config["batch"] for proposal in run(space, outcome, 30, seed)]
         assert 32 in sizes or not out_of_memory
@@ -78,7 +82,7 @@ def test_sizes_beyond_one_that_ran_out_of_memory_are_avoided(batches):
 
 
 def test_a_region_that_fails_is_avoided():
-    proposals = run(CUBE, lambda config: Outcome() if config["a"] > 7 else Outcome([distance(config)]), 50)
+    proposals = run(CUBE, lambda config: TrialOutcome() if config["a"] > 7 else TrialOutcome([distance(config)]), 50)
     assert sum(proposal.config["a"] > 7 for proposal in proposals[10:]) <= 8  # 24 at random
 
 
@@ -104,14 +108,14 @@ def test_a_sibling_with_other_ranges_carries_over_as_far_as_it_can():
     space = Space(
         {"a": Integer(5, 19), "b": Choice([2, 13, 20], ordered=True), "c": Real(0, 1), "new": Choice([*"xy"])}
     )
-    sibling = [(OPTIMUM, Outcome([1.0])), (dict.fromkeys("abcd", 19), Outcome([2.0]))]
+    sibling = [(OPTIMUM, TrialOutcome([1.0])), (dict.fromkeys("abcd", 19), TrialOutcome([2.0]))]
     config = Search(space, "bandit", 0, 1, guides=[sibling]).ask().config
     assert config in space
     assert (config["a"], config["b"], config["c"]) == (5, 13, 1.0)
 
 
 @pytest.mark.parametrize(
-    "useless", [[], [(OPTIMUM, Outcome())] * 3, [({"z": 1}, Outcome([1])), ({"z": 2}, Outcome([2]))]]
+    "useless", [[], [(OPTIMUM, TrialOutcome())] * 3, [({"z": 1}, TrialOutcome([1])), ({"z": 2}, TrialOutcome([2]))]]
 )
 def test_a_sibling_with_nothing_to_say_changes_nothing(useless):
     assert on_cube(9, guides=[useless]) == on_cube(9)

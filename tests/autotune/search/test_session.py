@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune.search.session import SAMPLERS, Outcome, Search
+from autotune.search.session import SAMPLERS, Search, TrialOutcome
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from search_spaces.space import Space, config_key
 from workloads.errors import BadInput
@@ -32,8 +32,10 @@ KINDS = [
 
 def any_outcome(rng, objectives=1):
     scores = [rng.choice([rng.gauss(0, 1), rng.gauss(0, 1), 0.0, math.inf]) for _ in range(objectives)]
-    usual = [Outcome(scores)] * 4
-    return rng.choice([*usual, Outcome(scores, 0.5), Outcome(), Outcome([math.nan]), Outcome(out_of_memory=True)])
+    usual = [TrialOutcome(scores)] * 4
+    return rng.choice(
+        [*usual, TrialOutcome(scores, 0.5), TrialOutcome(), TrialOutcome([math.nan]), TrialOutcome(out_of_memory=True)]
+    )
 
 
 def exhaust(search, at_once=1, objectives=1, limit=1000):
@@ -102,7 +104,7 @@ def test_continuous_proposals_are_new_and_valid(sampler):
 def test_a_resumed_search_skips_what_was_tried_or_is_measured_elsewhere(sampler):
     search = Search(SPACE, sampler, 0, 1, default=VALID[0])
     for score, config in enumerate([*VALID[:10], VALID[0] | {"block": 999}]):
-        search.tell(config, Outcome([score]), "a technique that is gone")
+        search.tell(config, TrialOutcome([score]), "a technique that is gone")
     search.reserve(VALID[10])
     assert_once_each(exhaust(search), VALID[11:])
 
@@ -133,6 +135,6 @@ def test_a_spacing_keeps_proposals_from_repeating_a_real_number_nearly(spacing, 
     for _ in range(25):
         proposal = search.ask()
         points.append(point := (proposal.config["x"], proposal.config["y"]))
-        search.tell(proposal.config, Outcome([math.dist(point, (0.3, 0.6))]), proposal.proposer)
+        search.tell(proposal.config, TrialOutcome([math.dist(point, (0.3, 0.6))]), proposal.proposer)
     gaps = [max(abs(x - a), abs(y - b)) for n, (x, y) in enumerate(points) if n >= 6 for a, b in points[:n]]
     assert (min(gaps) > 0.05) == kept

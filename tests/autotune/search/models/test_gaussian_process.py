@@ -3,10 +3,10 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from autotune.search.bandit import WINDOW, Bandit
-from autotune.search.features import Features
-from autotune.search.gaussian_process import GaussianProcess
-from autotune.search.history import History
-from autotune.search.outcome import Outcome
+from autotune.search.models.features import Features
+from autotune.search.models.gaussian_process import GaussianProcess
+from autotune.search.models.observations import Observations
+from autotune.search.outcome import TrialOutcome
 from search_spaces.parameters import Choice, Real
 from search_spaces.space import Space
 
@@ -36,8 +36,15 @@ def test_the_bandit_prefers_the_more_recent_success_and_the_less_busy():
 
 
 def test_failures_rank_below_missed_requirements_and_those_below_the_rest():
-    history = History(1, 0)
-    for outcome in [Outcome(), Outcome([1], 0.5), Outcome([2], 0.1), Outcome([9]), Outcome([3]), Outcome([3])]:
+    history = Observations(1, 0)
+    for outcome in [
+        TrialOutcome(),
+        TrialOutcome([1], 0.5),
+        TrialOutcome([2], 0.1),
+        TrialOutcome([9]),
+        TrialOutcome([3]),
+        TrialOutcome([3]),
+    ]:
         history.add(np.empty(0), outcome)
     assert list(history.ranks(np.ones(1))) == [5, 4, 3, 2, 0.5, 0.5]
     assert [bool(history.improved(trial)) for trial in range(6)] == [False, True, True, True, True, False]

@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 
-from autotune.search.history import History
-from autotune.search.memory_limit import MemoryLimit
-from autotune.search.session import Outcome, Search
+from autotune.search.models.memory_limit import MemoryLimit
+from autotune.search.models.observations import Observations
+from autotune.search.session import Search, TrialOutcome
 from search_spaces.parameters import Integer, PowerOfTwo
 from search_spaces.space import Space
 
@@ -17,8 +17,8 @@ def chances(asked, ran, ran_out):
     def points(pairs):
         return COORDINATES.points({"batch": batch, "devices": devices} for batch, devices in pairs)
 
-    history, rng = History(1, 2), np.random.default_rng(0)
-    for pairs, outcome in [(ran, Outcome([1.0])), (ran_out, Outcome(out_of_memory=True))]:
+    history, rng = Observations(1, 2), np.random.default_rng(0)
+    for pairs, outcome in [(ran, TrialOutcome([1.0])), (ran_out, TrialOutcome(out_of_memory=True))]:
         for point in points(pairs):
             history.add(point, outcome)
     return list(np.mean([MemoryLimit(COORDINATES, history, rng).allows(points(asked)) for _ in range(200)], axis=0))
@@ -50,5 +50,5 @@ def test_the_search_backs_off_until_something_fits():
         proposal = search.ask()
         assert proposal.config["batch"] < min(sizes, default=math.inf)
         sizes.append(proposal.config["batch"])
-        search.tell(proposal.config, Outcome(out_of_memory=True), proposal.proposer)
+        search.tell(proposal.config, TrialOutcome(out_of_memory=True), proposal.proposer)
     assert len(sizes) < 20
