@@ -11,21 +11,20 @@ from runners.hardware import Hardware
 from runners.meters import Meter, team_metrics
 from runners.rank import Rank
 from search_spaces.parameters import Config
-from workloads.contract import Description, Effort, Inputs, Sample, Workload, fingerprint
-from workloads.relay import KERNEL_VERSION
-from workloads.relay.audit import audit
-from workloads.relay.description import FILLS, describe, fits, timing_shots
+from workloads.contract import Answer, Description, Effort, Inputs, Sample, Workload, fingerprint
+from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
+from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu
+from workloads.relay.description import FILLS, describe, fits, snippet, timing_shots
 from workloads.relay.engine import Engine, Shard
 from workloads.relay.engine_choice import EngineChoice
-from workloads.relay.experiment import Experiment, Limits, Tally
+from workloads.relay.experiment import Experiment, Limits, Tally, digest
 from workloads.relay.first_pass import FirstPassMemory
 from workloads.relay.outside import OutsideEngine
 from workloads.relay.problem import ProblemTable, load_problem
-from workloads.relay.settings import Settings, device_bytes
+from workloads.relay.settings import device_bytes
 from workloads.relay.shards import claim_shards, shard_shots
 from workloads.support.user_input import parse_table
 
-_AUDIT_SHOTS = 32
 _WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
 
 
@@ -33,19 +32,22 @@ class RelayWorkload(Workload):
     """Relay-BP decoding of a quantum memory experiment."""
 
     kernel_version = KERNEL_VERSION
+    effort_keys = EFFORT_KEYS
     example: ClassVar[Mapping[str, Any]] = {"code": "bb72", "noise": 0.003, "detectors": "basis", "shots": 2048}
 
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
         super().__init__(problem, folder)
         table = parse_table(ProblemTable, problem, "[problem]")
         self._problem, self._shots = load_problem(table, folder), table.shots
+        self._snippet = snippet(table, folder)
         self.fingerprint = fingerprint(self._problem.text, table.detectors, self._problem.rounds, table.shots)
+        self.content_hash = self._problem.model.content_hash()
         self._first_pass = FirstPassMemory()
-        self._audited: set[tuple[str, Settings]] = set()
+        self._audited_precisions: set[str] = set()
         self._ready: tuple[EngineChoice, Engine] | None = None
 
     def describe(self, hardware: Hardware) -> Description:
-        return describe(self._problem, self._shots, hardware)
+        return replace(describe(self._problem, self._shots, hardware), snippet=self._snippet)
 
     def load(self, rank: Rank, prepared: bytes) -> None:
         from workloads.relay.shots import shot_source  # which loads Numba
@@ -72,12 +74,15 @@ class RelayWorkload(Workload):
             record = self._first_pass.record(key, shots)
         give_up = effort.give_up
         limits = Limits(give_up.get("failures", np.inf), give_up.get("mean_iterations", np.inf))
-        experiment = Experiment(rank, engine, self._source, seed, record, limits)
+        # A timing takes more shots for a larger batch, so its answer covers only those that every timing has.
+        experiment = Experiment(rank, engine, self._source, seed, record, limits, effort.units or self._shots)
         with Meter(rank) as meter:
             tallies = experiment.run(claim_shards(rank, shots, size))
         timings = team_metrics(rank, meter)
 
         sample = self._sample(tallies, shots, engine, timings)
+        if choice.is_ours and not sample.cut_short:  # other decoders draw γ from a running generator
+            sample = replace(sample, answer=Answer(digest(tallies)))
         if effort.stated and shots < filling:
             warning = (
                 f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
@@ -116,18 +121,14 @@ class RelayWorkload(Workload):
         return self._ready[1]
 
     def _audit(self, rank: Rank, choice: EngineChoice) -> None:
-        """Once for each form of the kernel, briefly. It also compiles that form."""
-        chosen = choice.settings
-        brief = replace(
-            Settings(pre_iterations=12, leg_iterations=4, legs=1, batch_size=_AUDIT_SHOTS, precision=chosen.precision),
-            gpu_block_shots=chosen.gpu_block_shots,
-            gpu_block_nodes=chosen.gpu_block_nodes,
-            gpu_warps=chosen.gpu_warps,
-        )
-        if (choice.name, brief) not in self._audited:
-            engine = replace(choice, settings=brief).make(self._problem.model, rank.torch_device)
-            audit(engine, self._source.sample(0, np.arange(_AUDIT_SHOTS)).syndromes)
-            self._audited.add((choice.name, brief))
+        """Checks one of our engines before it is timed, which also compiles it."""
+        model, settings = self._problem.model, choice.settings
+        syndromes = self._source.sample(0, np.arange(AUDIT_SHOTS)).syndromes
+        if settings.precision not in self._audited_precisions:
+            audit_cpu(model, settings.precision, syndromes)
+            self._audited_precisions.add(settings.precision)
+        if rank.device.kind == "gpu" or choice.name == "triton":
+            audit_gpu(model, settings, rank.torch_device, syndromes)
 
     def _sample(self, tallies: list[Tally], wanted: int, engine: Engine, timings: Mapping[str, float]) -> Sample:
         def total(name: str) -> int:

@@ -1,28 +1,75 @@
-"""The guard against an engine that is fast because it is wrong."""
+"""The guard against an engine that is fast because it is wrong.
+
+The CPU engine must decode a few shots exactly as the NumPy specification does. The GPU engine must decode exactly as
+the CPU engine does, with a full batch of the trial's own size. Other people's decoders are checked on every shot.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workloads.errors import WrongAnswer
-from workloads.relay.bits import flipped, unpack
-from workloads.relay.engine import Engine, Shard
+from workloads.relay.engine import Decoded, Engine, Shard, make_engine
+from workloads.relay.model import Model
+from workloads.relay.settings import Settings
+
+AUDIT_SHOTS = 61  # a prime, so that the copies of a shot that fill a batch fall on every place in a tile
+_CPU_SETTINGS = Settings(pre_iterations=10, leg_iterations=4, legs=1)
+_REFERENCE_EDGES = 500_000  # the specification is slow, so it decodes shots of about this many edges in all
+_GPU_LEGS = 3  # at most: with hopeless memory strengths, every shot would run through all its legs on one core
+_FAULTS = {
+    "converged": "claims convergence, or its lack, differently",
+    "observables": "predicts other observables",
+    "corrections": "gives other corrections",
+    "iterations": "takes other numbers of iterations",
+    "legs": "takes other numbers of legs",
+}
 
 
-def check_claims(claimed: NDArray[np.bool_], explained: NDArray[np.bool_]) -> None:
-    if false := int(np.count_nonzero(claimed & ~explained)):
-        raise WrongAnswer(
-            f"the engine claims convergence on {false:,} of {len(claimed):,} shots "
-            "whose correction does not explain the syndrome"
-        )
+def audit_cpu(model: Model, precision: str, syndromes: NDArray[np.uint8]) -> None:
+    """Compares the CPU engine with the specification on the heaviest of the packed `syndromes`.
+
+    Raises:
+        WrongAnswer: They differ on some shot.
+    """
+    heaviest_first = np.argsort(np.bitwise_count(syndromes).sum(axis=1))[::-1]
+    syndromes = syndromes[heaviest_first[: 1 + _REFERENCE_EDGES // (model.num_edges + 20_000)]]
+    settings = replace(_CPU_SETTINGS, precision=precision)
+    expected = _decode(make_engine("numpy", model, settings), syndromes, corrections=True)
+    for corrections in (False, True):
+        found = _decode(make_engine("numba", model, settings), syndromes, corrections)
+        _compare(found, expected, "the NumPy specification")
 
 
-def audit(engine: Engine, syndromes: NDArray[np.uint8]) -> None:
-    """Checks an engine's answers against its own corrections, which a study otherwise never fetches."""
-    model = engine.model
-    (full,) = engine.decode([Shard(0, syndromes)], corrections=True)
-    (brief,) = engine.decode([Shard(0, syndromes)])
-    assert full.corrections is not None
-    corrections = unpack(full.corrections, model.num_mechanisms)
-    check_claims(brief.converged, (flipped(model.checks, corrections) == syndromes).all(axis=1))
-    if not np.array_equal(flipped(model.observables, corrections), brief.observables):
-        raise WrongAnswer("the engine predicts other observables than its corrections flip")
+def audit_gpu(model: Model, settings: Settings, torch_device: str, syndromes: NDArray[np.uint8]) -> None:
+    """Compares the GPU engine with the CPU engine, on enough copies of the packed `syndromes` to refill its batch.
+
+    Corrections take memory that a trial does not need, so they are compared in a small batch.
+
+    Raises:
+        WrongAnswer: They differ on some shot.
+    """
+    settings = replace(settings, legs=min(settings.legs, _GPU_LEGS))
+    expected = _decode(make_engine("numba", model, settings), syndromes, corrections=True)
+    copies = np.tile(syndromes, (1 + -(-settings.batch_size // len(syndromes)), 1))
+    small = replace(settings, batch_size=min(settings.batch_size, len(syndromes)))
+    for tried, shots, corrections in ((settings, copies, False), (small, syndromes, True)):
+        found = _decode(make_engine("triton", model, tried, torch_device), shots, corrections)
+        _compare(found, expected, f"the CPU engine, at batch_size = {tried.batch_size:,}")
+
+
+def _decode(engine: Engine, syndromes: NDArray[np.uint8], corrections: bool) -> Decoded:
+    shards = list(engine.decode([Shard(0, syndromes)], corrections=corrections))
+    if [len(shard.converged) for shard in shards] != [len(syndromes)]:
+        raise WrongAnswer(f"the engine does not give one answer for each of {len(syndromes):,} shots")
+    return shards[0]
+
+
+def _compare(found: Decoded, expected: Decoded, authority: str) -> None:
+    """`found` holds the shots of `expected`, once or several times over."""
+    shots = np.arange(len(found.converged)) % len(expected.converged)
+    for field, fault in _FAULTS.items():
+        rows = getattr(found, field)
+        if rows is not None and not np.array_equal(rows, getattr(expected, field)[shots]):
+            raise WrongAnswer(f"the engine {fault} than {authority}")

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Config, Integer, Parameter, PowerOfTwo, Real
-from workloads.contract import Chart, Description, Knob, Mark, Metric
+from workloads.contract import Chart, Description, Guard, Knob, Mark, Metric
 from workloads.relay.engine import ENGINES
 from workloads.relay.engine_choice import check_engine, is_factory
 from workloads.relay.model import Model
-from workloads.relay.problem import Problem
+from workloads.relay.problem import Problem, ProblemTable
 from workloads.relay.settings import ALLOWED, Settings, device_bytes
 
 FILLS = 4  # a timing fills every device's batch at least this often
@@ -21,6 +22,7 @@ _USABLE = 0.85  # of a GPU's memory; the rest is its context's and the allocator
 _ITERATIONS, _RATES = 60, {"cpu": 3e9, "gpu": 1e11}
 
 _PUBLISHED = (Mark("gross", -0.24, 0.66), Mark("two-gross", -0.161, 0.815), Mark("surface", -0.254, 0.985))
+_QUALITY = ("failure_rate", "failure_rate_upper", "failure_rate_per_round", "unconverged")
 _RATES_SHOWN = ("shots_per_second", "decode_shots_per_second")
 _CHARTS = (
     Chart("curve", "Throughput against batch size", "batch_size", ("shots_per_second",), unit="shots/s", log_x=True),
@@ -30,8 +32,19 @@ _CHARTS = (
 _SNIPPET = """\
 import autotune
 
-with autotune.relay.Decoder({source}, **{{best}}) as decoder:
+problem = {problem!r}
+with autotune.relay.Decoder(problem, detectors="{detectors}", **{{best}}) as decoder:
+    syndromes = decoder.source.{sample}  # put yours here
     predicted = decoder.decode(syndromes).observables"""
+
+
+def snippet(table: ProblemTable, folder: Path) -> str:
+    """Python that applies a winner to the problem of `table`, whose files are in `folder`. It runs from anywhere."""
+    problem = table.model_dump(exclude={"detectors", "shots"}, exclude_none=True)
+    for key in problem.keys() & {"circuit", "dem"}:
+        problem = {key: str((folder / Path(problem[key]).expanduser()).resolve())}
+    sample = "compile_sampler().sample(1000)[0]" if "dem" in problem else "compile_detector_sampler().sample(1000)"
+    return _SNIPPET.format(problem=problem, detectors=table.detectors, sample=sample)
 
 
 def timing_shots(shots: int, config: Config) -> int:
@@ -49,10 +62,10 @@ def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
         objective="shots_per_second",
         constraints={"gamma_low <= gamma_high": "the interval is reversed: swap gamma_low and gamma_high"},
         charts=_CHARTS,
-        snippet=_SNIPPET.format(source='circuit, detectors="basis"' if problem.detectors == "basis" else "dem"),
         units=shots,
         takes_extra=lambda pinned: is_factory(pinned.get("engine")),
         estimate_seconds=estimate_seconds,
+        guard=Guard("failures", "no more failures than the default", alternatives=_QUALITY),
     )
 
 
@@ -100,11 +113,12 @@ def _answer_knobs(hardware: Hardware) -> dict[str, Knob]:
         "legs": (Integer(10, 300, log=True), "legs after the first pass, at most"),
         "solutions": (Integer(1, 5), "solutions to find, of which the lightest is the answer"),
     }
-    return {
+    described = {
         **{name: _knob(name, suggested, text) for name, (suggested, text) in knobs.items()},
         "precision": _knob("precision", None, "of the messages", when=f"engine in {list(ENGINES)}"),
         "engine": Knob("auto", Choice(["auto"]), check=check, help=f"{', '.join(ENGINES)}, relay-bp or module:factory"),
     }
+    return {name: replace(knob, changes_answer=True) for name, knob in described.items()}
 
 
 def _knob(name: str, suggested: Parameter | None, text: str, searched: bool = False, when: str | None = None) -> Knob:

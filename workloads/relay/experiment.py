@@ -4,12 +4,13 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runners.rank import Rank
+from workloads.contract import fingerprint
 from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.relay.engine import Decoded, Engine, Shard
 
@@ -44,6 +45,21 @@ class Tally:
     remembered_iterations: int = 0
     decode_seconds: float = 0.0
     settled: list[tuple[NDArray[np.int64], NDArray[np.int32]]] = field(default_factory=list)  # news for the record
+    # For `digest`. Any shot that is not listed converged to the true observables.
+    failed_decodings: list[tuple[NDArray[Any], ...]] = field(default_factory=list)  # shots, converged, observables
+    digest_iterations: int = 0
+    digest_legs: int = 0
+
+
+def digest(tallies: list[Tally]) -> str:
+    """A hash of each shot's observables and convergence, and of the total work, however the shots were shared out."""
+    failures = [np.column_stack(columns) for tally in tallies for columns in tally.failed_decodings]
+    table = np.concatenate(failures) if failures else np.empty((0, 1))
+    return fingerprint(
+        table[np.argsort(table[:, 0])].astype("<i8").tobytes(),
+        sum(tally.digest_iterations for tally in tallies),
+        sum(tally.digest_legs for tally in tallies),
+    )
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,10 @@ class _Progress:
 
 
 class Experiment:
-    """`record` is a first-pass record: the shots that it has settled are not decoded, and it learns the others."""
+    """`record` is a first-pass record: the shots that it has settled are not decoded, and it learns the others.
+
+    The first `digest_shots` shots go into the tallies' `digest`.
+    """
 
     def __init__(
         self,
@@ -65,9 +84,10 @@ class Experiment:
         seed: int,
         record: NDArray[np.int32] | None = None,
         limits: Limits = NO_LIMITS,
+        digest_shots: int = 0,
     ) -> None:
         self._rank, self._engine, self._source, self._seed = rank, engine, source, seed
-        self._record, self._limits = record, limits
+        self._record, self._limits, self._digest_shots = record, limits, digest_shots
         self._tally = Tally()
         self._waiting: dict[object, tuple[NDArray[np.int64], NDArray[np.uint8]]] = {}  # shots, true observables
         self._iterations_before, self._seconds_before = engine.iterations, engine.seconds
@@ -112,11 +132,9 @@ class Experiment:
 
     def _recall(self, shots: NDArray[np.int64], entries: NDArray[np.int32]) -> NDArray[np.int64]:
         """Counts the shots that the record has settled, and gives the others."""
-        wrong = shots[entries < 0].tolist()
-        self._tally.failed += wrong
-        self._tally.first_pass_failures += len(wrong)
         self._tally.answered += int(np.count_nonzero(entries))
-        self._tally.remembered_iterations += int(np.abs(entries).sum())
+        self._tally.remembered_iterations += int(entries.sum())
+        self._tally.digest_iterations += int(entries[shots < self._digest_shots].sum())
         return np.asarray(shots[entries == 0])
 
     def _count(self, decoded: Decoded) -> None:
@@ -125,12 +143,19 @@ class Experiment:
         settled = decoded.converged & (decoded.legs == 0)
         tally = self._tally
         tally.answered += len(shots)
-        tally.failed += shots[wrong | ~decoded.converged].tolist()
+        failed = wrong | ~decoded.converged
+        tally.failed += shots[failed].tolist()
         tally.first_pass_failures += int(np.count_nonzero(wrong & settled))
         tally.unconverged += shots[~decoded.converged].tolist()
         tally.legs += int(decoded.legs.sum())
-        if self._record is not None and settled.any():
-            tally.settled.append((shots[settled], np.where(wrong, -decoded.iterations, decoded.iterations)[settled]))
+        covered = slice(np.searchsorted(shots, self._digest_shots))
+        if failed[covered].any():
+            rows = np.flatnonzero(failed[covered])
+            tally.failed_decodings.append((shots[rows], decoded.converged[rows], decoded.observables[rows]))
+        tally.digest_iterations += int(decoded.iterations[covered].sum())
+        tally.digest_legs += int(decoded.legs[covered].sum())
+        if self._record is not None and (right := settled & ~wrong).any():
+            tally.settled.append((shots[right], decoded.iterations[right]))
 
     def _should_stop(self) -> bool:
         if not self._lost and self._rank.size > 1 and time.monotonic() >= self._next_meeting:

@@ -10,8 +10,7 @@ CAP_BYTES = 2**28
 
 
 class FirstPassMemory:
-    """Per key, a record with an entry per shot: its iterations where the first pass got it right, minus its
-    iterations where the first pass converged to the wrong observables, and 0 where it has to be decoded."""
+    """Per key, a record with an entry per shot: its iterations where the first pass got it right, and 0 elsewhere."""
 
     def __init__(self, cap_bytes: int = CAP_BYTES) -> None:
         self._cap_bytes = cap_bytes

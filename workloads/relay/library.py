@@ -2,11 +2,11 @@
 
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import stim
@@ -22,9 +22,11 @@ from workloads.relay.bits import pack, unpack
 from workloads.relay.engine import Shard
 from workloads.relay.engine_choice import EngineChoice, check_engine
 from workloads.relay.model import Model
-from workloads.relay.problem import Problem, read_problem
+from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, read_problem
 from workloads.relay.shards import claim_shards, shard_shots
+from workloads.support.user_input import parse_table
 
+ProblemLike: TypeAlias = Source | str | os.PathLike[str] | Mapping[str, Any]
 _EXPECTED = (BadInput, Infeasible, MemoryError)
 
 
@@ -48,10 +50,10 @@ class Decoder:
 
     def __init__(
         self,
-        problem: stim.DetectorErrorModel | stim.Circuit | str | os.PathLike[str],
+        problem: ProblemLike,
         /,
         *,
-        detectors: str = "all",
+        detectors: str | None = None,
         device: str = "auto",
         devices: int = 1,
         **parameters: Any,
@@ -63,6 +65,7 @@ class Decoder:
         if device == "auto" and choice.needs_cpu:
             device = "cpu"
         read = _problem(problem, detectors)
+        self.source: Source = read.source
         self.num_detectors: int = read.source.num_detectors
         self.checks: csc_array = read.model.checks
         self.observables: csc_array = read.model.observables
@@ -156,7 +159,32 @@ class Decoder:
         return pack(rows)
 
 
-def _problem(given: object, detectors: str) -> Problem:
+def content_hash(problem: ProblemLike | tuple[Any, ...], detectors: str | None = None) -> str:
+    """The `Workload.content_hash` of a study of the same decoding problem.
+
+    It is a hash of the matrices that are decoded, so a circuit and its error model agree, decomposed or not.
+
+    Args:
+        problem: What `Decoder` takes, or the matrices `(checks, priors, observables)`.
+        detectors: As for `Decoder`. Only a circuit has bases, so any other problem is hashed with all its detectors.
+
+    Raises:
+        BadInput: The problem cannot be read.
+    """
+    if isinstance(problem, tuple):
+        checks, priors, observables = problem
+        return Model(csc_array(checks), csc_array(observables), np.asarray(priors, float)).content_hash()
+    read = _problem(problem, None)
+    if detectors is not None and read.is_circuit:
+        read = replace(read, detectors=detectors)
+    return read.model.content_hash()
+
+
+def _problem(given: object, detectors: str | None) -> Problem:
+    if isinstance(given, Mapping):
+        table = {**given} if detectors is None else {**given, "detectors": detectors}
+        return load_problem(parse_table(ProblemTable, table, "[problem]"), Path())
+    detectors = "all" if detectors is None else detectors
     if isinstance(given, str) and "\n" in given.strip():
         raise BadInput("a Decoder takes a text as a path; pass stim.DetectorErrorModel(text) or stim.Circuit(text)")
     if isinstance(given, str | os.PathLike):

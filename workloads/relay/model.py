@@ -1,10 +1,11 @@
 """A decoding problem as matrices."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, vstack
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +35,12 @@ class Model:
     @property
     def num_edges(self) -> int:
         return int(self.checks.nnz)
+
+    def content_hash(self) -> str:
+        """A hash that ignores the order of the mechanisms, and the rounding with which their priors were merged."""
+        flips = vstack([self.checks, self.observables], format="csc", dtype=np.uint64)
+        row_keys = np.frombuffer(hashlib.shake_128().digest(8 * flips.shape[0]), "<u8")
+        column_keys, priors = flips.T @ row_keys, self.priors.astype("<f4")
+        order = np.lexsort((priors, column_keys))
+        shape = np.array([self.num_detectors, self.num_observables], "<u8")
+        return hashlib.sha256(b"".join([shape, column_keys[order].astype("<u8"), priors[order]])).hexdigest()

@@ -15,7 +15,6 @@ from scipy.sparse import csr_matrix
 
 from workloads.errors import BadInput, WrongAnswer, suggest
 from workloads.relay import dialects
-from workloads.relay.audit import check_claims
 from workloads.relay.bits import flipped, pack, unpack
 from workloads.relay.engine import Decoded, Engine, Shard
 from workloads.relay.model import Model
@@ -47,7 +46,11 @@ class OutsideEngine(Engine):
             answers = self._checked(answer, len(syndromes))
             found = answers["corrections"].astype(bool)
             explained = (flipped(self.model.checks, found) == shard.syndromes).all(axis=1)
-            check_claims(answers.get("converged", explained).astype(bool), explained)
+            if false_claims := np.count_nonzero(answers.get("converged", explained).astype(bool) & ~explained):
+                raise WrongAnswer(
+                    f"the engine claims convergence on {false_claims:,} of {len(found):,} shots "
+                    "whose correction does not explain the syndrome"
+                )
             iterations, legs = (
                 answers.get(key, np.zeros(len(found))).astype(np.int32) for key in ("iterations", "legs")
             )

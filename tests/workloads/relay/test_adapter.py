@@ -11,12 +11,15 @@ import pytest
 from runners.hardware import Device
 from runners.hardware.devices import local_hardware
 from runners.launch.launcher import Launcher
+from runners.meters import Meter
 from runners.rank import SingleRank, single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
+from workloads.relay.codes import surface_circuit
 from workloads.relay.cpu import CpuEngine
 from workloads.relay.first_pass import FirstPassMemory
+from workloads.relay.library import content_hash
 from workloads.relay.settings import Settings, device_bytes
 
 PROBLEM = {"code": "bb72", "noise": 0.005, "detectors": "basis", "shots": 1500}
@@ -44,7 +47,7 @@ def measure(*arguments, **more):
 
 
 def counts(sample):
-    return {name: sample.metrics[name] for name in COUNTS}, sample.events
+    return {name: sample.metrics[name] for name in COUNTS}, sample.events, sample.answer
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +147,7 @@ def test_a_hopeless_candidate_is_cut_short(team, ranks, give_up):
         "mean_iterations": sample.metrics["mean_iterations"] * sample.units,
     }
     assert all(totals[name] > limit for name, limit in give_up.items())
-    assert "shots_per_second" not in sample.metrics
+    assert "shots_per_second" not in sample.metrics and sample.answer is None
 
 
 def test_limits_that_are_only_reached_change_nothing(stated, team):
@@ -180,6 +183,81 @@ def test_our_own_engine_is_checked_too(monkeypatch, field, message):
     monkeypatch.setattr(CpuEngine, "decode", lying)
     with pytest.raises(WrongAnswer, match=message):
         RelayWorkload(PROBLEM, Path()).load(single_rank("cpu"), b"")
+
+
+def test_an_engine_that_decodes_nothing_is_refused(monkeypatch):
+    honest = CpuEngine.decode
+
+    def idle(*arguments, **more):
+        for decoded in honest(*arguments, **more):
+            arrays = {name: rows for name, rows in vars(decoded).items() if isinstance(rows, np.ndarray)}
+            yield replace(decoded, **{name: np.zeros_like(rows) for name, rows in arrays.items()})
+
+    monkeypatch.setattr(CpuEngine, "decode", idle)
+    with pytest.raises(WrongAnswer, match="than the NumPy specification"):
+        RelayWorkload(PROBLEM, Path()).load(single_rank("cpu"), b"")
+
+
+def test_a_gpu_must_decode_as_the_cpu_does_at_the_trials_own_batch_size(stated, monkeypatch):
+    class WrongInItsLastSlots(CpuEngine):
+        def decode(self, *arguments, **more):
+            for decoded in super().decode(*arguments, **more):
+                decoded.observables[500 : self.settings.batch_size] = 0
+                yield decoded
+
+    def make(name, model, settings, device="cpu"):
+        return (CpuEngine if device == "cpu" else WrongInItsLastSlots)(model, settings)
+
+    for module in ("audit", "engine_choice"):
+        monkeypatch.setattr(f"workloads.relay.{module}.make_engine", make)
+    gpu = SingleRank(Device("gpu", "a GPU", 10**10))
+    monkeypatch.setattr("workloads.relay.adapter.Meter", lambda rank: Meter(single_rank("cpu")))
+    assert measure_on(gpu, Effort(stated=True), {"batch_size": 256}).answer == stated.answer
+    with pytest.raises(WrongAnswer, match="other observables than the CPU engine, at batch_size = 512"):
+        measure_on(gpu, Effort(stated=True), {"batch_size": 512})
+
+
+def test_a_timing_that_takes_more_shots_has_the_stated_answer(stated):
+    timing = measure(Effort(), {"batch_size": 500})
+    assert timing.units == 2000 and timing.answer == stated.answer
+
+
+def test_the_answer_follows_the_decodings(stated):
+    changes = [{"legs": 2}, {"gamma_seed": 1}, {"precision": "float32"}]
+    answers = {measure(Effort(stated=True), change).answer for change in changes}
+    assert len(answers | {stated.answer, measure(Effort(units=1499)).answer}) == 5
+
+
+def test_answer_parameters_are_marked_and_guarded(description):
+    speed = {name for name, knob in description.knobs.items() if not knob.changes_answer}
+    assert speed == {"batch_size", "devices", "gpu_block_shots", "gpu_block_nodes", "gpu_warps"}
+    assert (description.guard.metric, description.guard.margin) == ("failures", 0)
+
+
+@pytest.mark.parametrize(
+    "problem", [PROBLEM | {"rounds": 2}, {"circuit": "it's.txt", "detectors": "basis"}, {"dem": "model.txt"}]
+)
+def test_the_snippet_runs_and_decodes_the_studys_own_matrices(tmp_path, problem):
+    circuit = surface_circuit("surface_code:rotated_memory_z", 3, 2, 0.004)
+    circuit.to_file(tmp_path / "it's.txt")
+    circuit.detector_error_model().to_file(tmp_path / "model.txt")
+    workload, names = RelayWorkload(problem, tmp_path), {}
+    exec(workload.describe(CPU).snippet.replace("{best}", "{'legs': 2, 'device': 'cpu'}"), names)
+    decoder = names["decoder"]
+    assert content_hash((decoder.checks, decoder.priors, decoder.observables)) == workload.content_hash
+    assert len(names["predicted"]) == 1000
+
+
+def test_every_form_of_a_problem_has_the_studys_content_hash(tmp_path):
+    table = {"code": "surface", "distance": 3, "rounds": 12, "noise": 0.004}
+    circuit = surface_circuit("surface_code:rotated_memory_x", 3, 12, 0.004)
+    circuit.to_file(tmp_path / "memory.stim")
+    whole, basis = (RelayWorkload(table | {"detectors": d}, tmp_path).content_hash for d in ("all", "basis"))
+    forms = [table, circuit, circuit.flattened(), tmp_path / "memory.stim"]
+    models = [circuit.detector_error_model(decompose_errors=decompose) for decompose in (False, True)]
+    assert {content_hash(form) for form in forms + models} == {whole}
+    assert {content_hash(form, "basis") for form in forms} == {basis}
+    assert len({whole, basis, content_hash(table | {"noise": 0.00401}), content_hash(table | {"rounds": 11})}) == 4
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
