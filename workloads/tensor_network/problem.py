@@ -14,8 +14,9 @@ from workloads.support.user_input import Table, parse_table
 from workloads.tensor_network.network import MAX_TENSORS, Network
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
 from workloads.tensor_network.simplify import simplify
-from workloads.tensor_network.sources import cnf, dynamics, error_model, network_file, qasm, qsim
+from workloads.tensor_network.sources import cnf, dynamics, error_model, network_file, qsim
 from workloads.tensor_network.sources.circuit import amplitude_network
+from workloads.tensor_network.sources.openqasm.reader import read_qasm
 
 PATH_SECONDS = 30.0
 
@@ -101,7 +102,7 @@ def _network(kind: str, table: ProblemTable, path: Path, folder: Path) -> Networ
         raise BadInput(f"[problem] asks for about {gates:,} gates, and the limit is {MAX_TENSORS:,}")
     match kind:
         case "qasm":
-            return amplitude_network(qasm.read_qasm(path), table.bitstring)
+            return amplitude_network(read_qasm(path), table.bitstring)
         case "qsim":
             return amplitude_network(qsim.read_qsim(path), table.bitstring)
         case "sycamore":
