@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from workloads.relay.dialects import keywords_for
+from workloads.relay.interop.keywords import keywords_for
 from workloads.relay.library import Decoder, Result
 
 if TYPE_CHECKING:
-    from workloads.relay.sinter_plugins import SinterDecoder, SinterSampler
+    from workloads.relay.interop.sinter_plugins import SinterDecoder, SinterSampler
 
 __all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler", "keywords_for"]
 
@@ -14,6 +14,6 @@ __all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler", "keywords_for"
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from workloads.relay import sinter_plugins  # sinter is an extra, and slow to import
+    from workloads.relay.interop import sinter_plugins  # sinter is an extra, and slow to import
 
     return getattr(sinter_plugins, name)

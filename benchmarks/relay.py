@@ -16,8 +16,8 @@ from autotune.measuring.rates import paired_p_value
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 from workloads.contract import Effort
+from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.problem import read_problem
-from workloads.relay.shots import ModelShots
 
 SURFACE = {"gamma0": 0.35, "gamma_low": -0.254, "gamma_high": 0.985}
 TWO_GROSS = {"gamma_low": -0.161, "gamma_high": 0.815}
@@ -72,7 +72,7 @@ def agreement(options):
 
 def core_rates(rank, problem, shots, repeats):
     """In turns, so that the machine's mood weighs on all alike. The peer is given fewer shots, being slower."""
-    from workloads.relay.cpu import vector_bytes
+    from workloads.relay.engines.cpu.engine import vector_bytes
 
     configs = [({}, shots), ({"precision": "float32"}, shots // 2), ({"engine": "relay-bp"}, shots // 48)]
     turns = [[measure(rank, problem, each, Effort(units=n), seed) for each, n in configs] for seed in range(repeats)]

@@ -13,14 +13,15 @@ from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 from workloads.contract import Effort
 from workloads.relay.bits import unpack
-from workloads.relay.engine import Engine, Shard, make_engine
-from workloads.relay.experiment import Experiment
-from workloads.relay.graph import graph_of
-from workloads.relay.ledger import SOLUTIONS, TICKET, Ledger
+from workloads.relay.engines.choice import make_engine
+from workloads.relay.engines.interface import Engine, Shard
+from workloads.relay.engines.shot_queue import SOLUTIONS, TICKET, Ledger
+from workloads.relay.engines.tanner_graph import graph_of
+from workloads.relay.experiment.memory_experiment import Experiment
+from workloads.relay.experiment.sampling import ModelShots
+from workloads.relay.experiment.shards import claim_shards
 from workloads.relay.problem import read_problem
 from workloads.relay.settings import Settings
-from workloads.relay.shards import claim_shards
-from workloads.relay.shots import ModelShots
 
 GPUS = 8
 GPU_EDGE_UPDATES_PER_SECOND = 1e11  # assumed: the target for an H100

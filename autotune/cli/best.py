@@ -185,7 +185,7 @@ def _toml(entry: _Entry, entries: Sequence[_Entry]) -> str:
 
 
 def _keywords(entries: Sequence[_Entry], dialect: str) -> dict[str, Any]:
-    from workloads.relay.dialects import DIALECTS
+    from workloads.relay.interop.keywords import DIALECTS
 
     if not (relays := [entry for entry in entries if entry.winner.workload == "relay"]):
         raise BadInput(

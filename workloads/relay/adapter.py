@@ -15,14 +15,14 @@ from workloads.contract import Answer, Description, Effort, Inputs, Sample, Work
 from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
 from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu
 from workloads.relay.description import FILLS, describe, fits, snippet, timing_shots
-from workloads.relay.engine import Engine, Shard
-from workloads.relay.engine_choice import EngineChoice
-from workloads.relay.experiment import Experiment, Limits, Tally, digest
-from workloads.relay.first_pass import FirstPassMemory
-from workloads.relay.outside import OutsideEngine
+from workloads.relay.engines.choice import EngineChoice
+from workloads.relay.engines.interface import Engine, Shard
+from workloads.relay.experiment.first_pass import FirstPassMemory
+from workloads.relay.experiment.memory_experiment import Experiment, Limits, Tally, digest
+from workloads.relay.experiment.shards import claim_shards, shard_shots
+from workloads.relay.interop.other_decoders import OutsideEngine
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.relay.settings import device_bytes
-from workloads.relay.shards import claim_shards, shard_shots
 from workloads.support.user_input import parse_table
 
 _WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
@@ -50,7 +50,7 @@ class RelayWorkload(Workload):
         return replace(describe(self._problem, self._shots, hardware), snippet=self._snippet)
 
     def load(self, rank: Rank, prepared: bytes) -> None:
-        from workloads.relay.shots import shot_source  # which loads Numba
+        from workloads.relay.experiment.sampling import shot_source  # which loads Numba
 
         self._source = shot_source(self._problem)
         if rank.device.kind == "cpu":  # a GPU's kernel is compiled for each trial's launch settings

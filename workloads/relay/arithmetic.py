@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.relay.model import Model
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 GAMMA_BITS = 14  # a memory strength is a whole number of 2⁻¹⁴ths

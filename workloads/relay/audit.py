@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.errors import WrongAnswer
-from workloads.relay.engine import Decoded, Engine, Shard, make_engine
-from workloads.relay.model import Model
+from workloads.relay.engines.choice import make_engine
+from workloads.relay.engines.interface import Decoded, Engine, Shard
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 AUDIT_SHOTS = 61  # a prime, so that the copies of a shot that fill a batch fall on every place in a tile

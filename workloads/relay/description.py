@@ -8,9 +8,8 @@ from typing import Any
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Config, Integer, Parameter, PowerOfTwo, Real
 from workloads.contract import Chart, Description, Guard, Knob, Mark, Metric
-from workloads.relay.engine import ENGINES
-from workloads.relay.engine_choice import check_engine, is_factory
-from workloads.relay.model import Model
+from workloads.relay.engines.choice import ENGINES, check_engine, is_factory
+from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable
 from workloads.relay.settings import ALLOWED, Settings, device_bytes
 

@@ -19,11 +19,11 @@ from runners.shared_memory import unshared
 from runners.team import Team
 from workloads.errors import BadInput, Infeasible
 from workloads.relay.bits import pack, unpack
-from workloads.relay.engine import Shard
-from workloads.relay.engine_choice import EngineChoice, check_engine
-from workloads.relay.model import Model
+from workloads.relay.engines.choice import EngineChoice, check_engine
+from workloads.relay.engines.interface import Shard
+from workloads.relay.experiment.shards import claim_shards, shard_shots
+from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, read_problem
-from workloads.relay.shards import claim_shards, shard_shots
 from workloads.support.user_input import parse_table
 
 ProblemLike: TypeAlias = Source | str | os.PathLike[str] | Mapping[str, Any]

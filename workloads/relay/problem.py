@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from workloads.errors import BadInput, suggest
-from workloads.relay.circuit import basis_detectors, check_deterministic, model_from_circuit
-from workloads.relay.codes import BICYCLES, SURFACES, bicycle_circuit, surface_circuit
-from workloads.relay.dem import keep_detectors, model_from_dem
-from workloads.relay.model import Model
-from workloads.relay.stim_text import (
+from workloads.relay.inputs.circuit import basis_detectors, check_deterministic, model_from_circuit
+from workloads.relay.inputs.codes import BICYCLES, SURFACES, bicycle_circuit, surface_circuit
+from workloads.relay.inputs.dem import keep_detectors, model_from_dem
+from workloads.relay.inputs.model import Model
+from workloads.support.stim_formats import (
     MAX_CIRCUIT_WORDS,
     MAX_DEM_WORDS,
     check_length,

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
-from workloads.relay.engine import Decoded, Engine, Shard, check_shard
-from workloads.relay.model import Model
+from workloads.relay.engines.interface import Decoded, Engine, Shard, check_shard
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 Bits = NDArray[np.bool_]

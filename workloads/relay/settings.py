@@ -9,7 +9,7 @@ from workloads.errors import BadInput
 from workloads.support.settings import CheckedSettings
 
 if TYPE_CHECKING:
-    from workloads.relay.model import Model
+    from workloads.relay.inputs.model import Model
 
 # A shot's iterations always fit 31 bits. The `gpu_` knobs are accepted, and do nothing, on a CPU.
 ALLOWED: Mapping[str, Parameter] = {

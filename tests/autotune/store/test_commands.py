@@ -15,7 +15,7 @@ from autotune.store.writer import Store
 from tests.autotune.store.examples import H100, contents, day, fill, parameters, run_trial, study
 from tests.postgres import PASSWORD
 from workloads.errors import BadInput
-from workloads.relay.dialects import DIALECTS
+from workloads.relay.interop.keywords import DIALECTS
 
 MI300X = "AMD Instinct MI300X"
 NOISIER = {"problem_hash": "ffee0011aabb", "definition": {"problem": {"code": "gross", "noise": 0.005}}}

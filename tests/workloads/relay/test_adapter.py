@@ -16,9 +16,9 @@ from runners.rank import SingleRank, single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
-from workloads.relay.codes import surface_circuit
-from workloads.relay.cpu import CpuEngine
-from workloads.relay.first_pass import FirstPassMemory
+from workloads.relay.engines.cpu.engine import CpuEngine
+from workloads.relay.experiment.first_pass import FirstPassMemory
+from workloads.relay.inputs.codes import surface_circuit
 from workloads.relay.library import content_hash
 from workloads.relay.settings import Settings, device_bytes
 
@@ -208,7 +208,7 @@ def test_a_gpu_must_decode_as_the_cpu_does_at_the_trials_own_batch_size(stated, 
     def make(name, model, settings, device="cpu"):
         return (CpuEngine if device == "cpu" else WrongInItsLastSlots)(model, settings)
 
-    for module in ("audit", "engine_choice"):
+    for module in ("audit", "engines.choice"):
         monkeypatch.setattr(f"workloads.relay.{module}.make_engine", make)
     gpu = SingleRank(Device("gpu", "a GPU", 10**10))
     monkeypatch.setattr("workloads.relay.adapter.Meter", lambda rank: Meter(single_rank("cpu")))
@@ -296,7 +296,7 @@ def test_failures_cannot_be_tuned_where_there_can_be_none(tmp_path, description,
 
 def test_the_controller_loads_no_kernel():
     script = (
-        "import sys, pathlib, runners.hardware.devices, workloads.relay.dialects\n"
+        "import sys, pathlib, runners.hardware.devices, workloads.relay.interop.keywords\n"
         "assert not {'numpy', 'stim'} & set(sys.modules)\n"
         "from workloads.relay.adapter import RelayWorkload as W\n"
         "W(W.example, pathlib.Path()).describe(runners.hardware.devices.local_hardware('cpu'))\n"

@@ -8,8 +8,8 @@ from scipy.stats import fisher_exact
 from autotune.relay import Decoder
 from workloads.errors import BadInput
 from workloads.relay.adapter import RelayWorkload
+from workloads.relay.experiment.sampling import shot_source
 from workloads.relay.problem import Problem, ProblemTable, load_problem, read_problem
-from workloads.relay.shots import shot_source
 
 CIRCUIT = "R 0 1\nX_ERROR(0.1) 0 1\nM 0 1\nDETECTOR rec[-1] rec[-2]\nOBSERVABLE_INCLUDE(0) rec[-1]\n"
 DEM = "error(0.1) D0 L0\nrepeat 2 {\n    error(0.2) D0 D1\n    shift_detectors 1\n}\n"

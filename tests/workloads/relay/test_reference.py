@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.workloads.relay.engine_cases import CASES, PRECISIONS, SHORT, answers, model_of, random_model, syndromes_of
+from tests.workloads.relay.engines.cases import CASES, PRECISIONS, SHORT, answers, model_of, random_model, syndromes_of
 from workloads.relay import arithmetic
-from workloads.relay.engine import make_engine
+from workloads.relay.engines.interface import make_engine
 from workloads.relay.settings import Settings
 
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from workloads.errors import BadInput, suggest
-from workloads.relay.engine import ENGINES, Engine, make_engine
-from workloads.relay.model import Model
-from workloads.relay.outside import Factory, OutsideEngine, relay_bp_factory
+from workloads.errors import BadInput, require_extra, require_gpu_libraries, suggest
+from workloads.relay.engines.interface import Engine
+from workloads.relay.inputs.model import Model
+from workloads.relay.interop.other_decoders import Factory, OutsideEngine, relay_bp_factory
 from workloads.relay.settings import ALLOWED, Settings
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
 
+ENGINES = ("auto", "numba", "triton", "numpy")
 SETTINGS = tuple(ALLOWED)
 _SHARED = tuple(key for key in SETTINGS if not key.startswith(("gpu_", "precision")))  # with outside engines
 _HOST_ONLY = ("numba", "numpy", "relay-bp")
@@ -60,6 +61,29 @@ class EngineChoice:
         if not callable(factory):
             raise BadInput(f"engine = {self.name!r} is a {type(factory).__name__}; name a function or a class")
         return factory
+
+
+def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:
+    """`auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
+    if name == "auto":
+        name = "numba" if torch_device == "cpu" else "triton"
+    if name == "numba":
+        from workloads.relay.engines.cpu.engine import CpuEngine
+
+        return CpuEngine(model, settings)
+    if name == "triton":
+        if torch_device == "cpu":  # in Triton's interpreter
+            require_extra("gpu", "torch", "triton")
+        else:
+            require_gpu_libraries()
+        from workloads.relay.engines.gpu.engine import GpuEngine
+
+        return GpuEngine(model, settings, torch_device)
+    if name == "numpy":
+        from workloads.relay.reference import ReferenceEngine
+
+        return ReferenceEngine(model, settings)
+    raise BadInput(f"there is no engine {name!r}; {suggest(name, ENGINES)}")
 
 
 def is_factory(name: Any) -> bool:

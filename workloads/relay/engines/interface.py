@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.errors import BadInput, require_extra, require_gpu_libraries, suggest
-from workloads.relay.model import Model
+from workloads.errors import BadInput
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
-
-ENGINES = ("auto", "numba", "triton", "numpy")
 
 
 @dataclass(frozen=True)
@@ -65,26 +63,3 @@ class Engine(ABC):
         True, the stream ends and the unfinished shards are dropped, as they are when the generator is closed.
         The first shot decoded in a process compiles the kernels or loads them from the cache.
         """
-
-
-def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:
-    """`auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
-    if name == "auto":
-        name = "numba" if torch_device == "cpu" else "triton"
-    if name == "numba":
-        from workloads.relay.cpu import CpuEngine
-
-        return CpuEngine(model, settings)
-    if name == "triton":
-        if torch_device == "cpu":  # in Triton's interpreter
-            require_extra("gpu", "torch", "triton")
-        else:
-            require_gpu_libraries()
-        from workloads.relay.gpu import GpuEngine
-
-        return GpuEngine(model, settings, torch_device)
-    if name == "numpy":
-        from workloads.relay.reference import ReferenceEngine
-
-        return ReferenceEngine(model, settings)
-    raise BadInput(f"there is no engine {name!r}; {suggest(name, ENGINES)}")

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.relay.engine import Decoded, Shard, check_shard
-from workloads.relay.graph import Graph, words
-from workloads.relay.model import Model
+from workloads.relay.engines.interface import Decoded, Shard, check_shard
+from workloads.relay.engines.tanner_graph import Graph, words
+from workloads.relay.inputs.model import Model
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = range(5)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from workloads.relay import arithmetic
-from workloads.relay.model import Model
+from workloads.relay.inputs.model import Model
 
 # Mechanisms are sorted by degree within blocks of this many: long runs of one degree, and few checks in play at once.
 BLOCK = 128

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from runners.rank import Rank
 from workloads.contract import fingerprint
 from workloads.errors import BadInput, Infeasible, WrongAnswer
-from workloads.relay.engine import Decoded, Engine, Shard
+from workloads.relay.engines.interface import Decoded, Engine, Shard
 
 if TYPE_CHECKING:
-    from workloads.relay.shots import ShotSource
+    from workloads.relay.experiment.sampling import ShotSource
 
 MEETING_SECONDS = 0.25  # how often ranks add up their totals, where there is a limit on them
 

@@ -9,7 +9,7 @@ import stim
 from numpy.typing import NDArray
 from scipy.sparse import vstack
 
-from workloads.relay.model import Model
+from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem
 
 CHUNK_SHOTS = 256  # Stim's shots depend on how many are asked for, so it is always asked for this many

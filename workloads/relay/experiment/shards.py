@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from runners.rank import Rank
-from workloads.relay.engine_choice import EngineChoice
+from workloads.relay.engines.choice import EngineChoice
 
 _SMALLEST = 16
 _GPU_SHARD = (64, 4096)

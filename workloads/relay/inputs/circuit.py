@@ -9,8 +9,8 @@ from scipy.sparse import block_array, vstack
 from scipy.sparse.csgraph import connected_components
 
 from workloads.errors import BadInput
-from workloads.relay.dem import model_from_dem
-from workloads.relay.model import Model
+from workloads.relay.inputs.dem import model_from_dem
+from workloads.relay.inputs.model import Model
 
 # The channels that can put a Y, or an X beside a Z, into one mechanism.
 _MIXED_NOISE = re.compile(

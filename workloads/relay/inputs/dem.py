@@ -8,8 +8,8 @@ import stim
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, vstack
 
-from workloads.relay.model import Model
-from workloads.relay.stim_text import MAX_DEM_WORDS, check_length, check_width
+from workloads.relay.inputs.model import Model
+from workloads.support.stim_formats import MAX_DEM_WORDS, check_length, check_width
 
 _ERROR = re.compile(r"^error(?:\[[^\]\n]*\])?\(([^)]*)\)(.*)", re.MULTILINE)
 _END, _OBSERVABLE = -1, -2  # marks in the stream of targets

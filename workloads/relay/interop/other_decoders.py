@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from workloads.errors import BadInput, WrongAnswer, suggest
-from workloads.relay import dialects
 from workloads.relay.bits import flipped, pack, unpack
-from workloads.relay.engine import Decoded, Engine, Shard
-from workloads.relay.model import Model
+from workloads.relay.engines.interface import Decoded, Engine, Shard
+from workloads.relay.inputs.model import Model
+from workloads.relay.interop import keywords
 from workloads.relay.settings import Settings
 
 Factory = Callable[..., Any]
@@ -81,10 +81,10 @@ def relay_bp_factory(checks: csr_matrix, priors: NDArray[np.float64], **paramete
     """IBM's Rust decoder, in single precision."""
     import relay_bp
 
-    keywords = dialects.relay_bp(parameters)
-    decoder = relay_bp.RelayDecoderF32(checks, error_priors=priors, **keywords)
+    arguments = keywords.relay_bp(parameters)
+    decoder = relay_bp.RelayDecoderF32(checks, error_priors=priors, **arguments)
     # It leaves out the last iteration of each pass that finds a solution, and does not say how many did.
-    uncounted = min(keywords["stop_nconv"], keywords["num_sets"] + 1)
+    uncounted = min(arguments["stop_nconv"], arguments["num_sets"] + 1)
 
     def decode(syndromes: NDArray[np.uint8]) -> dict[str, Any]:
         results = decoder.decode_detailed_batch(syndromes)

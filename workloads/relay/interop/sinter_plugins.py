@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from runners.hardware.devices import local_devices, visible_gpus
 from workloads.errors import BadInput, require_extra
-from workloads.relay.dem import keep_detectors, model_from_dem
-from workloads.relay.engine import Engine, Shard
-from workloads.relay.engine_choice import EngineChoice, check_engine
+from workloads.relay.engines.choice import EngineChoice, check_engine
+from workloads.relay.engines.interface import Engine, Shard
+from workloads.relay.experiment.sampling import ShotSource, shot_source
+from workloads.relay.experiment.shards import shard_shots
+from workloads.relay.inputs.dem import keep_detectors, model_from_dem
 from workloads.relay.library import Decoder
 from workloads.relay.problem import Problem, check_detectors
-from workloads.relay.shards import shard_shots
-from workloads.relay.shots import ShotSource, shot_source
 from workloads.support.user_input import read_text
 
 require_extra("sinter", "sinter")

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csc_array
 
-from workloads.relay.engine import Shard, make_engine
-from workloads.relay.model import Model
+from workloads.relay.engines.choice import make_engine
+from workloads.relay.engines.interface import Shard
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 PRECISIONS = ("int16", "float32")

@@ -8,7 +8,7 @@ from llvmlite import binding
 from scipy.sparse import csc_array
 
 from tests.workloads.processes import in_new_process
-from tests.workloads.relay.engine_cases import (
+from tests.workloads.relay.engines.cases import (
     CASES,
     PRECISIONS,
     SHORT,
@@ -19,9 +19,10 @@ from tests.workloads.relay.engine_cases import (
     syndromes_of,
 )
 from workloads.errors import BadInput
-from workloads.relay import cpu_kernel
-from workloads.relay.engine import Shard, make_engine
-from workloads.relay.model import Model
+from workloads.relay.engines.choice import make_engine
+from workloads.relay.engines.cpu import schedule
+from workloads.relay.engines.interface import Shard
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 HOPELESS = Shard("hopeless", np.full((1, 3), 255, np.uint8))  # fires the awkward model's unused detector
@@ -83,7 +84,7 @@ def test_misshapen_syndromes_are_refused(name, rows):
 def test_models_and_settings_share_one_compiled_kernel_per_precision():
     for model, settings in CASES.values():
         answers(make_engine("numba", model, settings), syndromes_of(model, 3))
-    assert len(cpu_kernel.run.signatures) <= len(PRECISIONS)
+    assert len(schedule.run.signatures) <= len(PRECISIONS)
 
 
 def match_on_this_target(precisions, names):
@@ -105,7 +106,7 @@ def test_avx2_matches_the_specification(precision):
 
 def count_cache_hits(hits):
     match_on_this_target(["int16"], ["awkward"])
-    assert sum(cpu_kernel.run.stats.cache_hits.values()) == hits
+    assert sum(schedule.run.stats.cache_hits.values()) == hits
 
 
 @pytest.mark.long
@@ -121,9 +122,7 @@ def compile_for_arm():
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(cpu="neoverse-v2", opt=3)
-    for text, lanes in zip(
-        cpu_kernel.run.inspect_llvm().values(), (r"smin\s+v\d+\.8h", r"fadd\s+v\d+\.4s"), strict=True
-    ):
+    for text, lanes in zip(schedule.run.inspect_llvm().values(), (r"smin\s+v\d+\.8h", r"fadd\s+v\d+\.4s"), strict=True):
         module = binding.parse_assembly(text)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         assert len(re.findall(lanes, machine.emit_assembly(module))) > 100

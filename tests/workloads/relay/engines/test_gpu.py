@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.workloads.processes import in_new_process
-from tests.workloads.relay.engine_cases import (
+from tests.workloads.relay.engines.cases import (
     CASES,
     PRECISIONS,
     SHORT,
@@ -18,7 +18,8 @@ from tests.workloads.relay.engine_cases import (
     syndromes_of,
 )
 from workloads.errors import BadInput, Infeasible
-from workloads.relay.engine import Shard, make_engine
+from workloads.relay.engines.choice import make_engine
+from workloads.relay.engines.interface import Shard
 from workloads.relay.settings import ALLOWED, Settings, device_bytes
 
 pytest.importorskip("triton")
@@ -41,7 +42,7 @@ def interpret_small_models():
 
 def interpret_a_compaction():
     """It also has several tiles, and the other precision."""
-    from workloads.relay.gpu_batch import Batch
+    from workloads.relay.engines.gpu.batch import Batch
 
     widths, compact = [], Batch.compact
     Batch.compact = lambda batch, width: (widths.append((batch.width, width)), compact(batch, width))
@@ -63,7 +64,7 @@ def compile_for(targets, launches):
     from triton.backends.compiler import GPUTarget
     from triton.runtime.jit import mangle_type
 
-    from workloads.relay.gpu_batch import Batch
+    from workloads.relay.engines.gpu.batch import Batch
 
     for target, launch in itertools.product(targets, launches):
         batch = Batch(awkward_model(), Settings(batch_size=1, **launch), torch.device("cpu"), 8)
@@ -118,7 +119,7 @@ def test_a_device_that_torch_cannot_use_is_refused(monkeypatch, device, message)
 def test_every_launch_keeps_within_both_vendors_limits():
     import torch
 
-    from workloads.relay.gpu_batch import Batch
+    from workloads.relay.engines.gpu.batch import Batch
 
     model, unallocated = random_model(0, 4, 70_000, 1, degrees=(1,)), torch.device("meta")
     names = [name for name in ALLOWED if name.startswith("gpu_")]
@@ -135,9 +136,9 @@ def test_every_launch_keeps_within_both_vendors_limits():
 def test_device_bytes_covers_what_a_batch_allocates():
     import torch
 
-    from workloads.relay.gpu_batch import Batch
-    from workloads.relay.graph import graph_of
-    from workloads.relay.ledger import Ledger
+    from workloads.relay.engines.gpu.batch import Batch
+    from workloads.relay.engines.shot_queue import Ledger
+    from workloads.relay.engines.tanner_graph import graph_of
 
     large = random_model(0, 100, 6000, 65)
     models = [large, *(model for model, _ in CASES.values())]

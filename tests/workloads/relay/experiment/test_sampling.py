@@ -3,8 +3,8 @@ import pytest
 import stim
 
 from workloads.relay.bits import unpack
+from workloads.relay.experiment.sampling import CircuitShots, ModelShots
 from workloads.relay.problem import Problem
-from workloads.relay.shots import CircuitShots, ModelShots
 
 CIRCUIT = stim.Circuit.generated(
     "surface_code:rotated_memory_x",

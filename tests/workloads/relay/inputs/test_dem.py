@@ -14,8 +14,8 @@ from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.relay.adapter import RelayWorkload
 from workloads.relay.bits import unpack
-from workloads.relay.dem import model_from_dem
-from workloads.relay.shots import ModelShots
+from workloads.relay.experiment.sampling import ModelShots
+from workloads.relay.inputs.dem import model_from_dem
 
 
 def with_observables(count):

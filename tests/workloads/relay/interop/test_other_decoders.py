@@ -13,7 +13,7 @@ from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
-from workloads.relay.dialects import DIALECTS
+from workloads.relay.interop.keywords import DIALECTS
 
 WINNER = {
     "gamma0": 0.2,

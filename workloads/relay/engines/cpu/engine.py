@@ -9,13 +9,13 @@ from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
-from workloads.relay.cpu_kernel import FREE, run
-from workloads.relay.cpu_sweep import SCAN, State
-from workloads.relay.cpu_tables import tables_of
-from workloads.relay.engine import Decoded, Engine, Shard
-from workloads.relay.graph import graph_of
-from workloads.relay.ledger import TICKET, Ledger
-from workloads.relay.model import Model
+from workloads.relay.engines.cpu.min_sum import SCAN, State
+from workloads.relay.engines.cpu.schedule import FREE, run
+from workloads.relay.engines.cpu.tables import tables_of
+from workloads.relay.engines.interface import Decoded, Engine, Shard
+from workloads.relay.engines.shot_queue import TICKET, Ledger
+from workloads.relay.engines.tanner_graph import graph_of
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 QUEUE = 1024  # shots handed to the kernel at a time

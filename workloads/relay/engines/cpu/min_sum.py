@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from workloads.relay.arithmetic import GAMMA_BITS, LIMITS
-from workloads.relay.cpu_vectors import I8, I16, I32, I64, Vectors
+from workloads.relay.engines.cpu.vectors import I8, I16, I32, I64, Vectors
 
 LEAST, SECOND, TAG = range(3)
 SPEAKING, HEARING = 0, 3

@@ -9,8 +9,8 @@ from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from workloads.relay.cpu_sweep import SCAN, State, Tables, decided_nodes, sweep, turn
-from workloads.relay.ledger import BITS, ITERATIONS, LEGS, SOLUTIONS, TICKET
+from workloads.relay.engines.cpu.min_sum import SCAN, State, Tables, decided_nodes, sweep, turn
+from workloads.relay.engines.shot_queue import BITS, ITERATIONS, LEGS, SOLUTIONS, TICKET
 
 AGE, WEIGHT = range(2)  # a lane's iterations in this pass, and the weight of its best solution
 FREE = -1  # the ticket of a lane without a shot
@@ -48,9 +48,9 @@ def _harvest(tables: Tables, state: State, lane: int, bits: Array) -> int:
 
 def _compile() -> Any:
     # Numba keys its cache on the CPU and on this file alone. It does hash a closure, so the other sources go in one.
-    others = ("arithmetic.py", "cpu_sweep.py", "cpu_vectors.py", "ledger.py")
+    others = ("min_sum.py", "vectors.py", "../shot_queue.py", "../../arithmetic.py")
     sources = int(
-        hashlib.sha256(b"".join(Path(__file__).with_name(n).read_bytes() for n in others)).hexdigest()[:15], 16
+        hashlib.sha256(b"".join((Path(__file__).parent / n).read_bytes() for n in others)).hexdigest()[:15], 16
     )
 
     @njit(cache=True, nogil=True, error_model="numpy")

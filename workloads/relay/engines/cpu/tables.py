@@ -8,9 +8,9 @@ from scipy.sparse import csc_array
 
 from workloads.errors import BadInput
 from workloads.relay import arithmetic
-from workloads.relay.cpu_sweep import Tables
-from workloads.relay.graph import graph_of, openings, per_model
-from workloads.relay.model import Model
+from workloads.relay.engines.cpu.min_sum import Tables
+from workloads.relay.engines.tanner_graph import graph_of, openings, per_model
+from workloads.relay.inputs.model import Model
 
 TAGS = 2**16
 

@@ -9,10 +9,10 @@ from scipy.sparse import csc_array
 
 from workloads.errors import BadInput, Infeasible
 from workloads.relay import arithmetic
-from workloads.relay.gpu_advance import advance
-from workloads.relay.gpu_kernels import LIVE, SLOT_ROWS, STATUS, update_checks, update_nodes
-from workloads.relay.graph import graph_of, openings, per_model, words
-from workloads.relay.model import Model
+from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS, update_checks, update_nodes
+from workloads.relay.engines.gpu.schedule import advance
+from workloads.relay.engines.tanner_graph import graph_of, openings, per_model, words
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import MOVE_SHARE, RING_BATCHES, Settings
 
 MAX_CHECK_DEGREE = 2**16  # 16 bits of a place tell a check's edges apart

@@ -9,13 +9,13 @@ import torch
 import triton
 
 from workloads.errors import BadInput
-from workloads.relay.engine import Decoded, Engine, Shard
-from workloads.relay.gpu_advance import LOGGED, SPENT, advance
-from workloads.relay.gpu_batch import Batch
-from workloads.relay.gpu_link import Link
-from workloads.relay.graph import graph_of
-from workloads.relay.ledger import Ledger
-from workloads.relay.model import Model
+from workloads.relay.engines.gpu.batch import Batch
+from workloads.relay.engines.gpu.schedule import LOGGED, SPENT, advance
+from workloads.relay.engines.gpu.streams import Link
+from workloads.relay.engines.interface import Decoded, Engine, Shard
+from workloads.relay.engines.shot_queue import Ledger
+from workloads.relay.engines.tanner_graph import graph_of
+from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 ROUND_EDGES = 3_000_000_000  # edge updates in a round, which is meant to take about 10 ms

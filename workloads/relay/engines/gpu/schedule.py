@@ -6,11 +6,11 @@ The host takes no part. Shots wait in the ring `queue` at their ticket, and reco
 import triton
 import triton.language as tl
 
-from workloads.relay import ledger
-from workloads.relay.gpu_kernels import AGE, FREE, KEYS, LIVE, SLOT_ROWS, STATUS, UNSOLVED, WAITING, widen
+from workloads.relay.engines import shot_queue
+from workloads.relay.engines.gpu.min_sum import AGE, FREE, KEYS, LIVE, SLOT_ROWS, STATUS, UNSOLVED, WAITING, widen
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = map(
-    tl.constexpr, (ledger.TICKET, ledger.SOLUTIONS, ledger.ITERATIONS, ledger.LEGS, ledger.BITS)
+    tl.constexpr, (shot_queue.TICKET, shot_queue.SOLUTIONS, shot_queue.ITERATIONS, shot_queue.LEGS, shot_queue.BITS)
 )
 CLAIMED, LOGGED, SPENT = map(tl.constexpr, range(3))  # `counters`: tickets, records and iterations
 WORDS = tl.constexpr(32)  # of a correction, packed at a time

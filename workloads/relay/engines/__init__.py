@@ -1,0 +1,1 @@
+"""The implementations of Relay-BP, behind one interface."""

@@ -1,0 +1,1 @@
+"""Relay-BP on one NVIDIA or AMD GPU, in Triton."""

@@ -1,0 +1,1 @@
+"""Memory experiments: sampling shots, sharing them among devices, and counting failures."""

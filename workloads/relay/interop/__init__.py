@@ -1,0 +1,1 @@
+"""Sinter, and other people's decoders."""
