@@ -11,7 +11,7 @@ from autotune.controller.clock import Clock
 from autotune.controller.history import History
 from autotune.controller.siblings import outcome
 from autotune.measuring.bench import Bench, Failure, OutOfTime
-from autotune.racing.race import Heat, Race
+from autotune.objectives.objective import Heat, Race
 from autotune.records import TrialRecord, now
 from autotune.search.session import Proposal, Search
 from autotune.store.writer import Store

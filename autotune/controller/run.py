@@ -14,13 +14,13 @@ from autotune.controller.history import SAME_FAILURES, History
 from autotune.controller.loop import TrialLoop
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import trial_json, winner_json
-from autotune.finals.deciding import Finals
-from autotune.finals.verdict import duration, floor_sentence, settings
 from autotune.measuring.bench import Bench, Failure, OutOfTime
-from autotune.racing.counts import SPACING, CountRace
-from autotune.racing.ledger import Ledger
-from autotune.racing.terms import Terms
-from autotune.racing.timings import TimingRace
+from autotune.objectives.count.halving import SPACING, CountRace
+from autotune.objectives.count.plan import Terms
+from autotune.objectives.count.table import Ledger
+from autotune.objectives.finals import Finals
+from autotune.objectives.timing.racing import TimingRace
+from autotune.objectives.wording import duration, floor_sentence, settings
 from autotune.records import Attempt, SampleRecord, StudyResults, TrialRecord, Winner
 from autotune.search.session import Guide, Search
 from autotune.store.location import Db

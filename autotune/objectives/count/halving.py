@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from autotune.measuring.bench import Bench, Failure, OutOfTime
 from autotune.measuring.pooling import pool, standard_errors, timings
-from autotune.racing.ledger import Ledger, Tally
-from autotune.racing.race import Finish, Heat, Race
-from autotune.racing.timings import STREAM
+from autotune.objectives.count.table import Ledger, Tally
+from autotune.objectives.objective import Finish, Heat, Race
+from autotune.objectives.timing.racing import STREAM
 from autotune.records import SampleRecord, TrialRecord
 from autotune.study.binding import Study
 from autotune.study.goal import unmet

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, Decimal
 
-from autotune.finals.judging import Judgement
-from autotune.racing.terms import Terms
+from autotune.objectives.count.plan import Terms
+from autotune.objectives.timing.judging import Judgement
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
 

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from autotune.finals.judging import judge
-from autotune.finals.rounds import Entrant, hold_rounds
 from autotune.measuring.bench import Failure, OutOfTime
+from autotune.objectives.timing.judging import judge
+from autotune.objectives.timing.rounds import Entrant, hold_rounds
 from autotune.records import SampleRecord
 from autotune.study.definition import ObjectiveTable
 from autotune.study.goal import Goal

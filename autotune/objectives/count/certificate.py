@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autotune.errors import StudyFailed
-from autotune.finals.rounds import retried
-from autotune.finals.verdict import certificate_verdict, duration
 from autotune.measuring.bench import Bench, Failure
 from autotune.measuring.pooling import pool, total_units
 from autotune.measuring.rates import paired_p_value, upper_bound
-from autotune.racing.ledger import Ledger
-from autotune.racing.terms import Terms
+from autotune.objectives.count.plan import Terms
+from autotune.objectives.count.table import Ledger
+from autotune.objectives.timing.rounds import retried
+from autotune.objectives.wording import certificate_verdict, duration
 from autotune.records import Attempt, SampleRecord, now
 from autotune.store.writer import Store
 from autotune.study.binding import Study

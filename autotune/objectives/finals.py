@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autotune.errors import StudyFailed, Unmet
-from autotune.finals.certificate import complete_attempt, open_attempt
-from autotune.finals.judging import Judgement, judge
-from autotune.finals.rounds import Entrant, hold_rounds, planned_rounds
-from autotune.finals.shortlist import distinct, promising, timing_shortlist
-from autotune.finals.verdict import finals_verdict
 from autotune.measuring.bench import Bench, OutOfTime
 from autotune.measuring.pooling import timings
-from autotune.racing.counts import SHORTLIST, CountRace
-from autotune.racing.ledger import Ledger
-from autotune.racing.timings import STREAM, TimingRace
+from autotune.objectives.count.certificate import complete_attempt, open_attempt
+from autotune.objectives.count.halving import SHORTLIST, CountRace
+from autotune.objectives.count.table import Ledger
+from autotune.objectives.timing.judging import Judgement, judge
+from autotune.objectives.timing.racing import STREAM, TimingRace
+from autotune.objectives.timing.rounds import Entrant, hold_rounds, planned_rounds
+from autotune.objectives.timing.shortlist import distinct, promising, timing_shortlist
+from autotune.objectives.wording import finals_verdict
 from autotune.records import Attempt, Finalist, SampleRecord, StudyRecord, TrialRecord, Winner, now
 from autotune.store.writer import Store
 from autotune.study.binding import Study

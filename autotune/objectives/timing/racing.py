@@ -8,8 +8,8 @@ from scipy.special import stdtrit
 
 from autotune.measuring.bench import OutOfTime
 from autotune.measuring.pooling import pool, standard_errors, timings
-from autotune.racing.ledger import Ledger
-from autotune.racing.race import Finish, Heat, Race
+from autotune.objectives.count.table import Ledger
+from autotune.objectives.objective import Finish, Heat, Race
 from autotune.records import SampleRecord, TrialRecord
 from autotune.study.binding import Study
 from autotune.study.goal import unmet

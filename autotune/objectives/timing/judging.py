@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from autotune.finals.rounds import Entrant
 from autotune.measuring.pooling import pool
 from autotune.measuring.rates import ALPHA
+from autotune.objectives.timing.rounds import Entrant
 from autotune.records import Finalist
 from autotune.study.goal import Goal, unmet
 

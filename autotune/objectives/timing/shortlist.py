@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from autotune.errors import StudyFailed, Unmet
-from autotune.finals.verdict import floor_sentence, settings
 from autotune.measuring.bench import Bench, Failure
-from autotune.racing.ledger import Ledger
-from autotune.racing.race import Heat
-from autotune.racing.timings import TimingRace
+from autotune.objectives.count.table import Ledger
+from autotune.objectives.objective import Heat
+from autotune.objectives.timing.racing import TimingRace
+from autotune.objectives.wording import floor_sentence, settings
 from autotune.records import SampleRecord, TrialRecord
 from autotune.study.binding import Study
 from search_spaces.parameters import Config

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count as counting
 
-from autotune.racing.race import Heat
-from autotune.racing.terms import Terms
+from autotune.objectives.count.plan import Terms
+from autotune.objectives.objective import Heat
 from autotune.records import SampleRecord
 from autotune.study.binding import Study
 from search_spaces.parameters import Config

@@ -1,0 +1,1 @@
+"""Counts of rare events: successive halving, a paired comparison on new inputs, and a certificate."""
