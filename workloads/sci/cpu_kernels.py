@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 from workloads.sci.determinants import GOLDEN
 from workloads.sci.tables import Tables
+from workloads.support.jit import cached_njit
 
 Words = tuple[int, ...]
 _ONE = np.uint64(1)
@@ -21,7 +22,7 @@ _ALL = np.uint64(2**64 - 1)
 # Numba's own annotations describe these as Python sees them, not as compiled code does.
 uint64: Any = numba.uint64
 trailing_zeros: Any = numbers.trailing_zeros
-_kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
+_kernel: Any = cached_njit(nogil=True, error_model="numpy")
 
 
 _popcount: Any = intrinsic(
@@ -285,7 +286,7 @@ def diagonal(determinants: np.ndarray, field: np.ndarray, repulsion: np.ndarray,
         out[row] = energy
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached_njit(nogil=True, fastmath={"reassoc", "contract"})
 def multiply(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     """A block of compressed sparse rows, times a vector."""
     for row in range(len(out)):
@@ -295,7 +296,7 @@ def multiply(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vecto
         out[row] = total
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@cached_njit(nogil=True, error_model="numpy", fastmath={"contract"})
 def slater(orbitals: np.ndarray, occupations: np.ndarray, out: np.ndarray, cofactors: np.ndarray) -> None:
     """out[d] is the determinant of orbitals[d]'s occupied rows; `cofactors`, if it has room, gets its derivatives.
 

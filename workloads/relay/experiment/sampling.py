@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-import numba
 import numpy as np
 import stim
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from scipy.sparse import vstack
 
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem
+from workloads.support.jit import cached_njit
 
 CHUNK_SHOTS = 256  # Stim's shots depend on how many are asked for, so it is always asked for this many
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -88,7 +88,7 @@ class CircuitShots:
         return Shots(syndromes, observables)
 
 
-@numba.njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def _mix(state: np.uint64) -> np.uint64:
     """SplitMix64's output function."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -96,7 +96,7 @@ def _mix(state: np.uint64) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _fire(
     seed: np.uint64,
     shots: NDArray[np.int64],

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from workloads.support.jit import cached_njit
 
 A, B, C, FIRST_ROW, LAST_ROW, M, N, K, A_ROW, C_ROW, A_RUN, B_RUN, RUN_A, RUN_B, GROUPS = range(15)
 
-_jit = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_jit = cached_njit(nogil=True, fastmath={"contract"}, error_model="numpy")
 _intrinsic: Any = intrinsic  # Numba's own types would have callers pass the typing context
 
 

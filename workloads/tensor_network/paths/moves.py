@@ -8,8 +8,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import intrinsic
+
+from workloads.support.jit import cached_njit
 
 WRITE_COST = 8.0  # multiply-adds that take as long as writing one element and reading it again
 _OVERSIZE = 4.0  # doublings of a step's cost, for each doubling by which its result is too wide
@@ -23,14 +24,14 @@ def _count_bits(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(cache=True)
+@cached_njit()
 def _cost(involved: float, result: float, width: float) -> float:
     """Of a step, from the log₂ of its multiply-adds and of its result's elements."""
     excess = _OVERSIZE * max(result - width, 0.0)
     return math.exp2(min(involved + excess, 1000.0)) + WRITE_COST * math.exp2(min(result + excess, 1000.0))
 
 
-@njit(cache=True)
+@cached_njit()
 def measure(children: Any, legs: Any, kept: Any, weights: Any, involved: Any, results: Any) -> None:
     """Fills in each step's log₂ multiply-adds and log₂ result."""
     for node in range(len(children) // 2 + 1, len(children)):
@@ -42,7 +43,7 @@ def measure(children: Any, legs: Any, kept: Any, weights: Any, involved: Any, re
         involved[node], results[node] = work, size
 
 
-@njit(cache=True)
+@cached_njit()
 def anneal(
     children: Any, legs: Any, kept: Any, weights: Any, involved: Any, results: Any, width: float, heats: Any, seed: int
 ) -> None:
@@ -80,7 +81,7 @@ def anneal(
             costs[middle], costs[top] = lower_cost, upper_cost
 
 
-@njit(cache=True)
+@cached_njit()
 def reconfigure(
     children: Any, legs: Any, kept: Any, weights: Any, involved: Any, results: Any, width: float, tops: Any
 ) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from workloads.relay.engines.cpu.min_sum import SCAN, State, Tables, decided_nodes, sweep, turn
 from workloads.relay.engines.shot_queue import BITS, ITERATIONS, LEGS, SOLUTIONS, TICKET
+from workloads.support.jit import cached_njit
 
 AGE, WEIGHT = range(2)  # a lane's iterations in this pass, and the weight of its best solution
 FREE = -1  # the ticket of a lane without a shot
@@ -53,7 +54,7 @@ def _compile() -> Any:
         hashlib.sha256(b"".join((Path(__file__).parent / n).read_bytes() for n in others)).hexdigest()[:15], 16
     )
 
-    @njit(cache=True, nogil=True, error_model="numpy")
+    @cached_njit(nogil=True, error_model="numpy")
     def run(
         tables: Tables,
         state: State,
