@@ -100,6 +100,7 @@ def define(tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, ori
         _check_nesting(changed, 0)
         objective = parse_table(ObjectiveTable, changed["objective"], "[objective]")
         search = parse_table(SearchTable, changed["search"], "[search]")
+        changed["search"] |= search.model_dump(exclude_unset=True)  # so that a seed written as 1e3 is stored as 1000
     return Definition(name, origin, folder, changed, objective, search, "parameters" not in tables)
 
 

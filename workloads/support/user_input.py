@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from workloads.errors import BadInput, suggest
 
@@ -14,9 +16,14 @@ MAX_FILE_BYTES = 2**30
 
 
 class Table(BaseModel):
-    """A table of a study file: no unknown keys, and no guessing at types."""
+    """A table of a study file: no unknown keys, and no guessing at types. A whole number may be written as 1e6."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _take_whole_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        return _as_annotated(value, cls.model_fields[info.field_name or ""].annotation)
 
 
 T = TypeVar("T", bound=Table)
@@ -38,9 +45,37 @@ def parse_table(model: type[T], table: Mapping[str, Any], where: str) -> T:
     elif fault["type"] == "literal_error":
         known = [word.strip("'") for word in fault["ctx"]["expected"].replace(" or ", ", ").split(", ")]
         message = f"{key} = {fault['input']!r} is not known; {suggest(str(fault['input']), known)}"
+    elif fault["type"] == "int_type":
+        message = f"{key} = {fault['input']!r}: it should be a whole number"
     else:
         message = f"{key} = {fault['input']!r}: {reason}" if key else reason
     raise BadInput(f"{where} {message}".strip())
+
+
+def whole(value: Any) -> Any:
+    """`value` as an int if it is a whole number of any type, such as 1e6 or NumPy's; anything else as it is."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return value
+    if isinstance(value, Integral) or float(value).is_integer():
+        return int(value)  # type: ignore[call-overload]
+    return value
+
+
+def _as_annotated(value: Any, annotation: Any) -> Any:
+    """`value` with its whole numbers as ints wherever `annotation` takes an int and no float."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if annotation is int:
+        return whole(value)
+    if origin is Annotated:
+        return _as_annotated(value, arguments[0])
+    if origin is list and isinstance(value, list):
+        return [_as_annotated(item, arguments[0]) for item in value]
+    if origin is dict and isinstance(value, dict):
+        return {key: _as_annotated(item, arguments[1]) for key, item in value.items()}
+    if origin in (Union, UnionType) and float not in arguments:
+        for alternative in arguments:
+            value = _as_annotated(value, alternative)
+    return value
 
 
 @contextmanager
