@@ -43,11 +43,13 @@ class Result:
     stored: StudyResults
     winner: Winner | None
     ending: Unmet | StudyFailed | Stopped | None  # why there is no winner
+    measured: bool  # False where the run only found its earlier winner again
 
     def json(self) -> dict[str, Any]:
         trials = [trial_json(trial) for trial in self.stored.trials]
         best = winner_json(self.winner) if self.winner else None
-        return {"study": self.stored.study.name, "device": self.stored.study.device, "best": best, "trials": trials}
+        study = self.stored.study
+        return {"study": study.name, "device": study.device, "best": best, "trials": trials, "measured": self.measured}
 
 
 def run_study(
@@ -72,7 +74,7 @@ def run_study(
             ending = error
         except OutOfTime:
             ending = StudyFailed("the time ran out before a winner was confirmed; run it again with more minutes")
-        return Result(study, store.results(run.record.id), winner, ending)
+        return Result(study, store.results(run.record.id), winner, ending, run.measured)
 
 
 class _Run:
@@ -98,6 +100,7 @@ class _Run:
                 self.race.observe(trial, of_trial[trial.number])
         self._best = next(iter(history.ranked()), None)
         self._paced = False
+        self.measured = True
 
     def execute(self, launcher: Launcher, devices: Sequence[Device], teams: ExitStack) -> Winner:
         study, store, record = self.study, self.store, self.record
@@ -117,6 +120,7 @@ class _Run:
                 bench.team.close()
             if standing := self._standing_winner():
                 self._announce_standing(standing)
+                self.measured = False
                 return standing
             winner = self._decide(benches[0])
         store.add_winner(winner)
