@@ -10,17 +10,17 @@ import numpy as np
 
 from runners.hardware import Hardware
 from runners.meters import Meter, added_memory_bytes, team_metrics
-from runners.rank import Rank
+from runners.rank import Rank, single_rank
 from search_spaces.parameters import Config
-from workloads.contract import Description, Effort, Inputs, Sample, Workload, fingerprint
+from workloads.contract import Answer, Description, Effort, Inputs, Sample, Workload, fingerprint
 from workloads.errors import BadInput, Infeasible, require_extra
-from workloads.sci import KERNEL_VERSION
-from workloads.sci.audit import Outcome, check_kernels
+from workloads.sci import EFFORT_KEYS, KERNEL_VERSION
+from workloads.sci.audit import Outcome, check_eigenpair, check_kernels, check_round
 from workloads.sci.description import STAGES, describe
 from workloads.sci.engine_choice import make_engine, usable_bytes
 from workloads.sci.hamiltonian import Hamiltonian
 from workloads.sci.pipeline import Pipeline
-from workloads.sci.problem import ProblemTable, content, load_system
+from workloads.sci.problem import ProblemTable, content, load_system, system_hash
 from workloads.sci.saved_round import SavedRound
 from workloads.sci.sectors import irrep
 from workloads.sci.settings import Settings
@@ -31,11 +31,14 @@ from workloads.support.user_input import parse_table
 if TYPE_CHECKING:
     from workloads.sci.engine import Engine
 
+_SAME_ENERGY = 1e-6  # Hartree
+
 
 class SciWorkload(Workload):
     """Selected configuration interaction, with a neural network choosing the determinants."""
 
     kernel_version = KERNEL_VERSION
+    effort_keys = EFFORT_KEYS
     example: ClassVar[Mapping[str, Any]] = {"atom": "N 0 0 0; N 0 0 1.0977", "basis": "sto-3g", "max_determinants": 256}
 
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
@@ -48,12 +51,13 @@ class SciWorkload(Workload):
         table.check(self._system.filling)
         self._table = table
         self.fingerprint = fingerprint(content(table, self._system))
+        self.content_hash = system_hash(self._system)
         self._engine: Engine | None = None
         self._warm: set[tuple[str, int, int]] = set()
         self._outcomes: dict[tuple[object, int], Outcome] = {}
 
     def describe(self, hardware: Hardware) -> Description:
-        return describe(self._table, self._system.filling, hardware)
+        return describe(self._table, self._system.filling, hardware, self.folder)
 
     def prepare(self, rank: Rank) -> bytes:
         """A round's state, and a molecule's integrals, since Hartree-Fock runs may differ in their orbitals' signs."""
@@ -104,7 +108,10 @@ class SciWorkload(Workload):
             metrics["peak_memory_bytes"] = added_memory_bytes(rank, meter) + pipeline.engine.resident_bytes
         if self._hamiltonian.irreps:
             metrics["irrep"] = irrep(self._hamiltonian, state.start)
-        return self._sample(solution, metrics)
+        check_eigenpair(self._cpu.engine, self._hamiltonian, state.best)
+        # Weak scaling gives each device count another problem, and a checkpoint may hold other settings' rounds.
+        comparable = checkpoint is None and (goal.scaling == "strong" or rank.size == 1)
+        return replace(self._sample(solution, metrics), answer=_answer(solution) if comparable else None)
 
     def _take(self, rank: Rank, integrals: bytes) -> None:
         if self._engine is None:
@@ -112,6 +119,9 @@ class SciWorkload(Workload):
                 self._system if isinstance(self._system, Hamiltonian) else Hamiltonian.from_bytes(integrals)
             )
             self._engine = make_engine(self._hamiltonian, rank)
+            alone = single_rank("cpu")
+            cpu = self._engine if rank.device.kind == "cpu" else make_engine(self._hamiltonian, alone)
+            self._cpu = Pipeline(alone, cpu, self._hamiltonian, Settings(), usable_bytes(alone))
 
     def _pipeline(self, rank: Rank, settings: Settings) -> Pipeline:
         assert self._engine is not None
@@ -123,6 +133,8 @@ class SciWorkload(Workload):
         if not all(pipeline.rank.gather(form in self._warm)):
             check_kernels(pipeline.engine, self._hamiltonian)
             warm_up(pipeline)
+            if pipeline.rank.device.kind == "gpu":
+                check_round(pipeline, self._cpu)
             self._warm.add(form)
 
     def _compare(self, rank: Rank, outcome: Outcome, settings: Settings, size: int) -> None:
@@ -157,6 +169,10 @@ class SciWorkload(Workload):
             warnings.append(f"a solve ended above target_energy = {target}; raise max_determinants to reach it")
         found = {"sector": solution.sector, "energy": solution.energy, "spin_squared": solution.spin_squared}
         return Sample(metrics, details={"rounds": _rows(rounds), "state": [found]}, warnings=warnings)
+
+
+def _answer(solution: Solution) -> Answer:
+    return Answer(values=[solution.energy], tolerance=0.0, absolute_tolerance=_SAME_ENERGY)
 
 
 def _rows(rounds: Sequence[Round]) -> list[dict[str, float]]:

@@ -1,19 +1,23 @@
 """Checks that turn a fast wrong answer into a failed trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workloads.errors import WrongAnswer
-from workloads.sci.determinants import pack, unpack
+from workloads.sci.couplings import Couplings
+from workloads.sci.determinants import Wavefunction, pack, unpack
 from workloads.sci.engine import Engine
 from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.pipeline import LOOSE, Pipeline
 from workloads.sci.reference import SlaterCondon
+from workloads.sci.sectors import aufbau
 from workloads.sci.selection import Selection
 from workloads.sci.state import State
 from workloads.sci.tables import NEGLIGIBLE
 
 _SPOT_CHECKS = 64
+_SMALL_ROUND, _SMALL_ROUND_SCREENING = 64, 1e-3  # determinants, and Hartree
 _ROUNDING = 1e-5  # of an amplitude, relative; they are compared in single precision
 _SAME_ENERGY = 1e-7  # Hartree
 _WIDEST_GAP = 1000  # Hartree; dropping a determinant costs at most its weight times its gap
@@ -36,6 +40,38 @@ def check_kernels(engine: Engine, hamiltonian: Hamiltonian) -> None:
             )
 
 
+def check_eigenpair(cpu: Engine, hamiltonian: Hamiltonian, found: Wavefunction) -> None:
+    """Raises WrongAnswer unless H c = E c in rows that the CPU engine computes, from the heaviest to the lightest.
+
+    It costs the same at any size, and uses neither the trial's batches nor its matrix.
+    """
+    by_weight = np.argsort(-abs(found.coefficients), kind="stable")
+    rows = by_weight[np.unique(np.geomspace(1, len(found), _SPOT_CHECKS).astype(int)) - 1]
+    couplings = Couplings(cpu, found.determinants[rows], np.ones(len(rows)), 0.0)
+    index = cpu.index(found.determinants)
+    residual = (cpu.diagonal(found.determinants[rows]) + hamiltonian.core - found.energy) * found.coefficients[rows]
+    for row in range(len(rows)):
+        targets, elements = couplings.generate(row, row + 1)
+        inside, columns = cpu.locate(index, targets)
+        residual[row] += elements[inside] @ found.coefficients[columns]
+    if not (norm := np.linalg.norm(residual)) < LOOSE:
+        raise WrongAnswer(
+            f"the energy {found.energy} is not that of its wavefunction: the CPU engine finds a residual of {norm:.2g}"
+        )
+
+
+def check_round(pipeline: Pipeline, on_cpu: Pipeline) -> None:
+    """Raises WrongAnswer unless a small round at the pipeline's own settings is that of the CPU engine."""
+    brief = {"train_steps": 0, "screening": _SMALL_ROUND_SCREENING}
+    pipeline = replace(pipeline, settings=replace(pipeline.settings, **brief))
+    on_cpu = replace(on_cpu, settings=pipeline.settings)
+    state, _ = on_cpu.round(on_cpu.begin(aufbau(on_cpu.hamiltonian)), _SMALL_ROUND // 4)
+    state = pipeline.rank.gather(state)[0]  # the hosts of a team may round differently
+    expected, found = (Outcome(*one.round(state, _SMALL_ROUND)) for one in (on_cpu, pipeline))
+    if fault := pipeline.rank.gather(expected.difference(found, "on the CPU engine"))[0]:
+        raise fault
+
+
 @dataclass(frozen=True)
 class Outcome:
     """Of one round."""
@@ -43,13 +79,13 @@ class Outcome:
     state: State  # after it
     selection: Selection
 
-    def difference(self, other: "Outcome") -> WrongAnswer | None:
+    def difference(self, other: "Outcome", how: str = "with other speed settings") -> WrongAnswer | None:
         """Speed settings may swap determinants whose amplitudes are within rounding of the K-th, and do no more."""
         mine, theirs = self.state.rounds[-1], other.state.rounds[-1]
         if (mine.generated, mine.unique, mine.determinants) != (theirs.generated, theirs.unique, theirs.determinants):
             return WrongAnswer(
                 f"the round found {theirs.unique:,} distinct determinants in {theirs.generated:,} couplings, "
-                f"and with other speed settings {mine.unique:,} in {mine.generated:,}"
+                f"and {how} {mine.unique:,} in {mine.generated:,}"
             )
         both = self, other
         pooled = np.concatenate([one.selection.determinants for one in both])
@@ -58,10 +94,8 @@ class Outcome:
         swapped = order[~(np.append(twins, False) | np.append(False, twins))]
         amplitudes = np.concatenate([one.selection.amplitudes for one in both])[swapped]
         if (amplitudes > self.selection.amplitudes.min() * (1 + _ROUNDING) + 1e-12).any():
-            return WrongAnswer(
-                f"the round selected {len(swapped) // 2:,} determinants that other speed settings did not"
-            )
+            return WrongAnswer(f"the round selected {len(swapped) // 2:,} determinants that it does not {how}")
         weight = np.square(np.concatenate([one.state.current.coefficients for one in both])[swapped]).sum()
         if not abs(mine.energy - theirs.energy) < _SAME_ENERGY + weight * _WIDEST_GAP:
-            return WrongAnswer(f"the round's energy is {theirs.energy}, and with other speed settings {mine.energy}")
+            return WrongAnswer(f"the round's energy is {theirs.energy}, and {how} {mine.energy}")
         return None

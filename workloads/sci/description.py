@@ -1,10 +1,12 @@
 """The adapter's account of what can be tuned, and of what comes back."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
-from workloads.contract import Chart, Description, Knob, Metric
+from workloads.contract import Chart, Description, Guard, Knob, Metric
+from workloads.sci.geometry import names_file
 from workloads.sci.hamiltonian import Filling
 from workloads.sci.memory import GPU_LIBRARY_BYTES, Batches, Costs, power_of_two_within
 from workloads.sci.problem import ProblemTable
@@ -13,6 +15,8 @@ from workloads.sci.settings import ALLOWED, TILES, Settings
 STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
 _DEFAULTS = Settings()
 _SPAN = 16  # "auto" reaches this factor to either side of a default batch size
+_GUARD_MARGIN = 1e-4  # Hartree
+_FOR_LATER_ROUNDS = ("learning_rate", "train_steps", "growth", "final_rounds")
 
 _CHARTS = (
     Chart("bars", "Time per stage, by round", "round", STAGES, source="rounds", unit="s"),
@@ -32,14 +36,23 @@ _CHARTS = (
 )
 
 
-def describe(table: ProblemTable, filling: Filling, hardware: Hardware) -> Description:
+def describe(table: ProblemTable, filling: Filling, hardware: Hardware, folder: Path) -> Description:
+    """The description of `table`, whose paths are relative to `folder`."""
     return Description(
         knobs=_speed_knobs(table, filling, hardware) | _answer_knobs(table),
         metrics=_metrics(table),
         objective="determinants_per_second" if table.scaling == "weak" else "seconds",
         charts=_CHARTS,
-        snippet=_snippet(table),
+        snippet=_snippet(table, folder),
+        guard=_guard(table),
     )
+
+
+def _guard(table: ProblemTable) -> Guard:
+    meaning = "an energy within 0.1 mHa of the default's"
+    if table.target_energy is not None:
+        meaning += ", or at target_energy"
+    return Guard("energy", meaning, _GUARD_MARGIN, enough=table.target_energy, alternatives=("second_order",))
 
 
 def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[str, Knob]:
@@ -94,8 +107,9 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
 
 
 def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
+    """These change the determinants that are found, and so the energy."""
     network = "selector == 'network'"
-    return {
+    knobs = {
         "selector": _knob("selector", ALLOWED["selector"], "what ranks the candidates"),
         "screening": _knob(
             "screening", Real(1e-7, 1e-3, log=True), "a source proposes those whose |H c| is above it, in Hartree"
@@ -106,6 +120,9 @@ def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
         "growth": _knob("growth", Real(1.5, 4, 0.25), "the factor by which a solve's space grows in a round"),
         "final_rounds": _knob("final_rounds", Integer(0, 8), "at most, after a solve's space has stopped growing"),
     }
+    if table.scope == "round":  # its energy cannot show what these cost a solve, so "auto" leaves them alone
+        knobs |= {name: replace(knobs[name], suggested=Choice([knobs[name].default])) for name in _FOR_LATER_ROUNDS}
+    return {name: replace(knob, changes_answer=True) for name, knob in knobs.items()}
 
 
 def _knob(name: str, suggested: Parameter, text: str, searched: bool = False, when: str | None = None) -> Knob:
@@ -140,14 +157,25 @@ def _metrics(table: ProblemTable) -> dict[str, Metric]:
     }
 
 
-def _snippet(table: ProblemTable) -> str:
+def _snippet(table: ProblemTable, folder: Path) -> str:
+    """Python that solves the study's problem from any working folder."""
+
     def keywords(*names: str) -> str:
         return "".join(f", {name}={getattr(table, name)!r}" for name in names if name in table.model_fields_set)
 
-    if table.fcidump is not None:
-        source = f"read_fcidump({table.fcidump!r})"
+    def absolute(path: str) -> str:
+        return str(folder.absolute() / Path(path).expanduser())
+
+    if table.atom is not None:
+        atom = absolute(table.atom) if names_file(table.atom) else table.atom
+        source = f"molecule({atom!r}, {table.basis!r}{keywords('charge', 'spin', 'frozen', 'orbitals')})"
     else:
-        source = f"molecule({table.atom!r}, {table.basis!r}{keywords('charge', 'spin', 'frozen', 'orbitals')})"
-    goal = keywords("max_determinants", "target_energy", "start", "device_memory")
-    call = f"solve(hamiltonian{goal}, **{{best}})"
-    return f"import autotune\n\nhamiltonian = autotune.sci.{source}\nsolution = autotune.sci.{call}"
+        source = f"read_fcidump({absolute(str(table.fcidump))!r})"
+    size = str(table.max_determinants)
+    if table.scaling == "weak":
+        size += ' * parameters.get("devices", 1)'
+    goal = keywords("target_energy", "second_order", "start", "device_memory")
+    return (
+        f"import autotune\n\nhamiltonian = autotune.sci.{source}\nparameters = {{best}}\n"
+        f"solution = autotune.sci.solve(hamiltonian, {size}{goal}, **parameters)"
+    )

@@ -17,8 +17,13 @@ _BOHR = re.compile(r"(?<!/)\bbohrs?\b", re.IGNORECASE)  # after a slash it is a 
 _SYMBOL = re.compile(r"([a-z]{1,2})\d*|(\d{1,3})", re.IGNORECASE | re.ASCII)
 
 
+def names_file(atom: str) -> bool:
+    """Whether this text is the path of an .xyz file, and not a geometry typed in."""
+    return atom.strip().lower().endswith(".xyz")
+
+
 def read_geometry(atom: str | os.PathLike[str], folder: Path) -> tuple[Atom, ...]:
-    if isinstance(atom, str) and not atom.strip().lower().endswith(".xyz"):
+    if isinstance(atom, str) and not names_file(atom):
         entries = [entry for line in atom.splitlines() for entry in line.split("#")[0].split(";") if entry.strip()]
         return _atoms("atom", [(f"entry {number}", entry) for number, entry in enumerate(entries, 1)], False)
     path = folder / Path(atom).expanduser()

@@ -73,6 +73,7 @@ class Hamiltonian:
     one_body: np.ndarray  # (orbitals, orbitals)
     two_body: np.ndarray  # (pairs, pairs): (pq|rs) in chemists' order, at [pair_index[p, q], pair_index[r, s]]
     irreps: tuple[int, ...] = ()  # an FCIDUMP's ORBSYM; it only names the sector
+    origin: str = ""  # describes the molecule, where the integrals were computed from one
 
     @cached_property
     def fingerprint(self) -> str:

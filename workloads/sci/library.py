@@ -12,7 +12,7 @@ from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.sci.engine_choice import make_engine, usable_bytes
 from workloads.sci.hamiltonian import Hamiltonian
 from workloads.sci.pipeline import Pipeline
-from workloads.sci.problem import Goal
+from workloads.sci.problem import Goal, system_hash
 from workloads.sci.settings import Settings
 from workloads.sci.solve import Solution, conclude, converge
 from workloads.support.user_input import parse_table
@@ -41,8 +41,7 @@ def solve(
     device works in this process, and several in a process each. Raises Infeasible where a batch does not fit
     `device_memory`.
     """
-    if not isinstance(hamiltonian, Hamiltonian):
-        raise BadInput(f"solve needs a Hamiltonian from read_fcidump or molecule, not a {type(hamiltonian).__name__}")
+    _check_hamiltonian(hamiltonian)
     for name, value, least in (("devices", devices, 1), ("seed", seed, 0)):
         if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
             raise BadInput(f"{name} must be a whole number from {least}, not {value!r}")
@@ -67,6 +66,20 @@ def solve(
     with starter.team(starter.take(int(devices))) as team:
         expected = (BadInput, Infeasible, MemoryError)
         return team.run(_solve, hamiltonian, settings, goal, int(seed), expected=expected)[0]
+
+
+def content_hash(hamiltonian: Hamiltonian) -> str:
+    """The `Workload.content_hash` of any study of this Hamiltonian, whatever the size of its selected space.
+
+    Raises BadInput if `hamiltonian` is not a `Hamiltonian`.
+    """
+    _check_hamiltonian(hamiltonian)
+    return system_hash(hamiltonian)
+
+
+def _check_hamiltonian(hamiltonian: object) -> None:
+    if not isinstance(hamiltonian, Hamiltonian):
+        raise BadInput(f"solve needs a Hamiltonian from read_fcidump or molecule, not a {type(hamiltonian).__name__}")
 
 
 def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, goal: Goal, seed: int) -> Solution:

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,11 @@ class Molecule:
     def __post_init__(self) -> None:
         require_extra("pyscf", "pyscf")
         _ = self.filling
+
+    @property
+    def origin(self) -> str:
+        """The text by which this molecule's Hamiltonian is known, whatever signs Hartree-Fock gives its orbitals."""
+        return repr(self)
 
     @cached_property
     def filling(self) -> Filling:
@@ -155,7 +160,7 @@ class Molecule:
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
                 partial.write(data)
             os.replace(partial.name, path)
-        return Hamiltonian.from_bytes(path.read_bytes())
+        return replace(Hamiltonian.from_bytes(path.read_bytes()), origin=self.origin)
 
     def _computed(self) -> Hamiltonian:
         from pyscf import ao2mo, mcscf, scf

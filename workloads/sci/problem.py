@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from workloads.contract import fingerprint
 from workloads.errors import BadInput
 from workloads.sci.determinants import parse
 from workloads.sci.fcidump import read_fcidump
@@ -68,6 +69,13 @@ def load_system(table: ProblemTable, folder: Path) -> Hamiltonian | Molecule:
     return Molecule(
         read_geometry(table.atom, folder), table.basis, table.charge, table.spin, table.frozen, table.orbitals
     )
+
+
+def system_hash(system: Hamiltonian | Molecule) -> str:
+    """A hash of the molecule where there is one, and otherwise of the integrals."""
+    if isinstance(system, Hamiltonian) and not system.origin:
+        return system.fingerprint
+    return fingerprint(system.origin)
 
 
 def content(table: ProblemTable, system: Hamiltonian | Molecule) -> Mapping[str, Any]:

@@ -8,12 +8,15 @@ import pytest
 import tomli_w
 
 import autotune
+from runners.hardware import Hardware
 from runners.rank import single_rank
-from tests.workloads.sci.cases import N2, WATER, exact_energy, fcidump_text, random_hamiltonian
+from tests.workloads.sci.cases import N2, WATER, cpu_pipeline, exact_energy, fcidump_text, random_hamiltonian
 from workloads.contract import Effort, Inputs
 from workloads.errors import WrongAnswer
 from workloads.sci.adapter import SciWorkload
+from workloads.sci.audit import check_round
 from workloads.sci.cpu import CpuEngine
+from workloads.sci.library import content_hash
 
 SYSTEM = random_hamiltonian(6, 2, 1)
 FILE = {"fcidump": "FCIDUMP"}
@@ -95,6 +98,56 @@ def test_a_wrong_kernel_and_a_round_that_depends_on_its_batches_fail(study, tmp_
         workload.measure(rank, {**PERTURBATIVE, "energy_batch": 5}, *STATED)
     with pytest.raises(WrongAnswer, match="Slater-Condon"):
         workload.measure(rank, {**PERTURBATIVE, "tile": 8}, *STATED)
+
+
+def described(workload):
+    return workload.describe(Hardware((single_rank("cpu").device,), "a CPU", 1, 2**33))
+
+
+def test_speed_parameters_keep_the_answer_and_answer_parameters_are_guarded(study, tmp_path):
+    study(FILE)
+    workload, rank = loaded({**FILE, "max_determinants": 40, "target_energy": -9.0}, tmp_path)
+    description = described(workload)
+    assert {name for name, knob in description.knobs.items() if knob.changes_answer} == {
+        *("selector", "screening", "growth", "final_rounds", "width", "learning_rate", "train_steps")
+    }
+    assert (description.guard.metric, description.guard.margin, description.guard.enough) == ("energy", 1e-4, -9.0)
+    default, rebatched, coarse = (
+        workload.measure(rank, {"train_steps": 3, **config}, *STATED).answer
+        for config in ({}, {"generate_batch": 3, "infer_batch": 7, "energy_batch": 5}, {"final_rounds": 0})
+    )
+    assert abs(rebatched.values[0] - default.values[0]) < default.absolute_tolerance
+    assert abs(coarse.values[0] - default.values[0]) > default.absolute_tolerance
+
+
+def test_a_solve_whose_matrix_is_wrong_fails(study, tmp_path, monkeypatch):
+    study(FILE)
+    workload, rank = loaded({**FILE, "max_determinants": 40}, tmp_path)
+    multiply = CpuEngine.multiply
+    monkeypatch.setattr(CpuEngine, "multiply", lambda *arguments: 1.5 * multiply(*arguments))
+    with pytest.raises(WrongAnswer, match="not that of its wavefunction"):
+        workload.measure(rank, PERTURBATIVE, *STATED)
+
+
+def test_a_device_whose_round_is_not_that_of_the_cpu_engine_fails():
+    device, on_cpu = cpu_pipeline(SYSTEM, energy_batch=5, **PERTURBATIVE), cpu_pipeline(SYSTEM)
+    check_round(device, on_cpu)
+    multiply = device.engine.multiply
+    device.engine.multiply = lambda *arguments: 1.01 * multiply(*arguments)
+    with pytest.raises(WrongAnswer, match="on the CPU engine"):
+        check_round(device, on_cpu)
+
+
+@pytest.mark.parametrize("system", [FILE, {"atom": "h4.xyz", "basis": "sto-3g", "spin": 2}])
+def test_the_snippet_solves_the_study_from_any_folder(study, tmp_path, monkeypatch, system):
+    study(FILE)
+    (tmp_path / "h4.xyz").write_text("H 0 0 0\nH 0 0 0.8\nH 0 0 1.7\nH 0 0 2.7\n")
+    workload, rank = loaded({**system, "max_determinants": 12}, tmp_path)
+    monkeypatch.chdir(tmp_path.parent)
+    names = {}
+    exec(described(workload).snippet.replace("{best}", repr({**PERTURBATIVE, "device": "cpu"})), names)
+    assert names["solution"].energy == pytest.approx(workload.measure(rank, PERTURBATIVE, *STATED).metrics["energy"])
+    assert content_hash(names["hamiltonian"]) == workload.content_hash != content_hash(random_hamiltonian(6, 2, 1, 1))
 
 
 def test_a_problem_is_known_by_its_content(study, tmp_path):
