@@ -17,12 +17,12 @@ from runners.worker.caches import use_local_compile_caches
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput
 from workloads.sci.adapter import SciWorkload
-from workloads.sci.couplings import Couplings
 from workloads.sci.description import STAGES
-from workloads.sci.determinants import Wavefunction, pack
-from workloads.sci.engine_choice import make_engine, usable_bytes
-from workloads.sci.pipeline import Pipeline
+from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.engines.couplings import Couplings
+from workloads.sci.hamiltonian.determinants import Wavefunction, pack
 from workloads.sci.settings import Settings
+from workloads.sci.solver.pipeline import Pipeline
 
 ACCURACY = 1.6e-3  # Hartree
 NETWORK_SIZES = {

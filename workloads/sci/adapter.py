@@ -17,19 +17,19 @@ from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.sci import EFFORT_KEYS, KERNEL_VERSION
 from workloads.sci.audit import Outcome, check_eigenpair, check_kernels, check_round
 from workloads.sci.description import STAGES, describe
-from workloads.sci.engine_choice import make_engine, usable_bytes
-from workloads.sci.hamiltonian import Hamiltonian
-from workloads.sci.pipeline import Pipeline
+from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import ProblemTable, content, load_system, system_hash
-from workloads.sci.saved_round import SavedRound
-from workloads.sci.sectors import irrep
 from workloads.sci.settings import Settings
-from workloads.sci.solve import Solution, conclude, converge, warm_up
-from workloads.sci.state import Round
+from workloads.sci.solver.convergence import Solution, conclude, converge, warm_up
+from workloads.sci.solver.pipeline import Pipeline
+from workloads.sci.solver.saved_round import SavedRound
+from workloads.sci.solver.sectors import irrep
+from workloads.sci.solver.state import Round
 from workloads.support.user_input import parse_table
 
 if TYPE_CHECKING:
-    from workloads.sci.engine import Engine
+    from workloads.sci.engines.interface import Engine
 
 _SAME_ENERGY = 1e-6  # Hartree
 

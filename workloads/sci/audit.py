@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workloads.errors import WrongAnswer
-from workloads.sci.couplings import Couplings
-from workloads.sci.determinants import Wavefunction, pack, unpack
-from workloads.sci.engine import Engine
-from workloads.sci.hamiltonian import Hamiltonian
-from workloads.sci.pipeline import LOOSE, Pipeline
+from workloads.sci.engines.couplings import Couplings
+from workloads.sci.engines.interface import Engine
+from workloads.sci.hamiltonian.determinants import Wavefunction, pack, unpack
+from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.reference import SlaterCondon
-from workloads.sci.sectors import aufbau
-from workloads.sci.selection import Selection
-from workloads.sci.state import State
-from workloads.sci.tables import NEGLIGIBLE
+from workloads.sci.solver.pipeline import LOOSE, Pipeline
+from workloads.sci.solver.sectors import aufbau
+from workloads.sci.solver.selection import Selection
+from workloads.sci.solver.state import State
 
 _SPOT_CHECKS = 64
 _SMALL_ROUND, _SMALL_ROUND_SCREENING = 64, 1e-3  # determinants, and Hartree

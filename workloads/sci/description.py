@@ -6,9 +6,9 @@ from pathlib import Path
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
 from workloads.contract import Chart, Description, Guard, Knob, Metric
-from workloads.sci.geometry import names_file
-from workloads.sci.hamiltonian import Filling
-from workloads.sci.memory import GPU_LIBRARY_BYTES, Batches, Costs, power_of_two_within
+from workloads.sci.engines.memory import GPU_LIBRARY_BYTES, Batches, Costs, power_of_two_within
+from workloads.sci.hamiltonian.integrals import Filling
+from workloads.sci.inputs.geometry import names_file
 from workloads.sci.problem import ProblemTable
 from workloads.sci.settings import ALLOWED, TILES, Settings
 

@@ -9,12 +9,12 @@ import numpy as np
 from runners.launch.launcher import Launcher
 from runners.rank import Rank, single_rank
 from workloads.errors import BadInput, Infeasible, require_extra
-from workloads.sci.engine_choice import make_engine, usable_bytes
-from workloads.sci.hamiltonian import Hamiltonian
-from workloads.sci.pipeline import Pipeline
+from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import Goal, system_hash
 from workloads.sci.settings import Settings
-from workloads.sci.solve import Solution, conclude, converge
+from workloads.sci.solver.convergence import Solution, conclude, converge
+from workloads.sci.solver.pipeline import Pipeline
 from workloads.support.user_input import parse_table
 
 

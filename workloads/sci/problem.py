@@ -8,11 +8,11 @@ from pydantic import Field
 
 from workloads.contract import fingerprint
 from workloads.errors import BadInput
-from workloads.sci.determinants import parse
-from workloads.sci.fcidump import read_fcidump
-from workloads.sci.geometry import read_geometry
-from workloads.sci.hamiltonian import Filling, Hamiltonian
-from workloads.sci.molecules import Molecule, MoleculeTable
+from workloads.sci.hamiltonian.determinants import parse
+from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
+from workloads.sci.inputs.fcidump import read_fcidump
+from workloads.sci.inputs.geometry import read_geometry
+from workloads.sci.inputs.molecules import Molecule, MoleculeTable
 from workloads.support.sizes import parse_bytes
 from workloads.support.user_input import Table
 

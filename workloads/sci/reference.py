@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from workloads.sci.hamiltonian import Hamiltonian, pair_index
+from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
 
 Occupied = tuple[int, ...]
 

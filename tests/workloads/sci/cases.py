@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from runners.rank import single_rank
-from workloads.sci.determinants import pack, scramble, unpack
-from workloads.sci.hamiltonian import Filling, Hamiltonian, pair_index
+from workloads.sci.hamiltonian.determinants import pack, scramble, unpack
+from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
+from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian, pair_index
 from workloads.sci.library import solve
-from workloads.sci.pipeline import Pipeline
 from workloads.sci.reference import SlaterCondon
 from workloads.sci.settings import Settings
-from workloads.sci.tables import NEGLIGIBLE
+from workloads.sci.solver.pipeline import Pipeline
 
 CHEMICAL_ACCURACY = 1.6e-3
 N2 = {"atom": "N 0 0 0; N 0 0 1.0977", "basis": "sto-3g"}
@@ -80,7 +80,7 @@ def fcidump_text(hamiltonian):
 
 
 def cpu_pipeline(hamiltonian, rank=None, cap_bytes=2**30, **settings):
-    from workloads.sci.cpu import CpuEngine
+    from workloads.sci.engines.cpu.engine import CpuEngine
 
     chosen = Settings(**settings)
     return Pipeline(rank or single_rank("cpu"), CpuEngine(hamiltonian).tuned(chosen), hamiltonian, chosen, cap_bytes)

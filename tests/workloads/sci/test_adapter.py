@@ -15,7 +15,7 @@ from workloads.contract import Effort, Inputs
 from workloads.errors import WrongAnswer
 from workloads.sci.adapter import SciWorkload
 from workloads.sci.audit import check_round
-from workloads.sci.cpu import CpuEngine
+from workloads.sci.engines.cpu.engine import CpuEngine
 from workloads.sci.library import content_hash
 
 SYSTEM = random_hamiltonian(6, 2, 1)

@@ -3,9 +3,9 @@
 from runners.meters import free_memory_bytes
 from runners.rank import Rank
 from workloads.errors import BadInput, require_gpu_libraries
-from workloads.sci.engine import Engine
-from workloads.sci.hamiltonian import Hamiltonian
-from workloads.sci.tables import building_bytes
+from workloads.sci.engines.interface import Engine
+from workloads.sci.hamiltonian.excitation_tables import building_bytes
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 
 
 def make_engine(hamiltonian: Hamiltonian, rank: Rank) -> Engine:
@@ -18,10 +18,10 @@ def make_engine(hamiltonian: Hamiltonian, rank: Rank) -> Engine:
             f"device has {free / 1e9:.3g} GB free; use fewer orbitals, or orbitals with symmetry"
         )
     if rank.device.kind == "cpu":
-        from workloads.sci.cpu import CpuEngine
+        from workloads.sci.engines.cpu.engine import CpuEngine
 
         return CpuEngine(hamiltonian)
-    from workloads.sci.gpu import GpuEngine
+    from workloads.sci.engines.gpu.engine import GpuEngine
 
     return GpuEngine(hamiltonian, rank.torch_device)
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from workloads.sci.determinants import Array
-from workloads.sci.engine import Engine
-from workloads.sci.tables import NEGLIGIBLE
+from workloads.sci.engines.interface import Engine
+from workloads.sci.hamiltonian.determinants import Array
+from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 
 
 class Couplings:

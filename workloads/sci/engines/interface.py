@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from workloads.sci.determinants import Array
+from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.settings import Settings
-from workloads.sci.shelf import Shelf
 
 
 class Engine(ABC):

@@ -8,7 +8,7 @@ The last eighth is slack for the allocator.
 from dataclasses import dataclass
 
 from workloads.errors import Infeasible
-from workloads.sci.hamiltonian import Filling
+from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.settings import TILES, Settings
 
 DAVIDSON_VECTORS = 12

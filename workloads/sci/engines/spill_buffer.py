@@ -10,7 +10,7 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from workloads.sci.determinants import Array
+from workloads.sci.hamiltonian.determinants import Array
 
 Arrays = tuple[Array, ...]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from workloads.errors import BadInput
-from workloads.sci.hamiltonian import Filling
+from workloads.sci.hamiltonian.integrals import Filling
 
 Array = Any  # NumPy's on a CPU, torch's on a GPU
 

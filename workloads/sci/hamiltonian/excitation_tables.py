@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workloads.sci.determinants import Array
-from workloads.sci.hamiltonian import Hamiltonian, pair_index
+from workloads.sci.hamiltonian.determinants import Array
+from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
 
 NEGLIGIBLE = 1e-10  # Hartree: a smaller matrix element is a zero that the integral program rounded
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from workloads.errors import BadInput, require_extra
-from workloads.sci.hamiltonian import Filling, Hamiltonian, pair_index
+from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian, pair_index
 from workloads.support.user_input import read_text
 
 MAX_BYTES = 2**32

@@ -16,8 +16,8 @@ from pydantic import Field
 
 from runners.worker.caches import cache_folder
 from workloads.errors import BadInput, require_extra
-from workloads.sci.geometry import Atom, read_geometry
-from workloads.sci.hamiltonian import Filling, Hamiltonian
+from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
+from workloads.sci.inputs.geometry import Atom, read_geometry
 from workloads.support.user_input import Table, parse_table
 
 _LEAST_1S = 0.8  # STO-3G has 0.93 or more, and the largest valence sets 0.76

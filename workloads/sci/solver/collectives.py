@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.sci.determinants import Array
+from workloads.sci.hamiltonian.determinants import Array
 
 
 def shares(rank: Rank, total: int) -> list[int]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from workloads.errors import BadInput
-from workloads.sci.determinants import parse, spell, unpack
-from workloads.sci.pipeline import LOOSE, TIGHT, Pipeline
+from workloads.sci.hamiltonian.determinants import parse, spell, unpack
 from workloads.sci.problem import Goal
-from workloads.sci.sectors import aufbau, choose_start, sector_name
-from workloads.sci.spin import spin_squared
-from workloads.sci.state import Checkpoint, Round, State
+from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
+from workloads.sci.solver.sectors import aufbau, choose_start, sector_name
+from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.state import Checkpoint, Round, State
 
 _SMALLEST = 32
 _SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from workloads.sci.determinants import Array
-from workloads.sci.matrix import Matrix
-from workloads.sci.memory import DAVIDSON_VECTORS
+from workloads.sci.engines.memory import DAVIDSON_VECTORS
+from workloads.sci.hamiltonian.determinants import Array
+from workloads.sci.solver.matrix import Matrix
 
 _MAX_STEPS = 500
 _SMALLEST_GAP = 0.02  # Hartree; it keeps the preconditioner positive and bounded

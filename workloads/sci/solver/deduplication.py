@@ -11,12 +11,12 @@ from itertools import islice
 import numpy as np
 
 from runners.rank import Rank
-from workloads.sci import exchange
-from workloads.sci.couplings import Couplings
-from workloads.sci.determinants import Array, Wavefunction, scramble, unscramble
-from workloads.sci.engine import Engine
-from workloads.sci.memory import MAX_BATCH_COUPLINGS, Batches, Budget, Costs
-from workloads.sci.shelf import Item, Shelf, Spilled
+from workloads.sci.engines.couplings import Couplings
+from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.memory import MAX_BATCH_COUPLINGS, Batches, Budget, Costs
+from workloads.sci.engines.spill_buffer import Item, Shelf, Spilled
+from workloads.sci.hamiltonian.determinants import Array, Wavefunction, scramble, unscramble
+from workloads.sci.solver import collectives
 
 _PILOT_COUPLINGS = 2**14  # that a rank sorts to draw its samples
 _SMALLEST_MERGE = 2**20  # rows; fewer are not worth a merge before the last
@@ -54,7 +54,7 @@ def coupled_set(
     for start, end in couplings.bounds(batches.generate_batch, padded_to=-(-len(source) // rank.size)):
         keys, values = _sorted_batch(engine, couplings, start, end)
         if rank.size > 1:
-            keys, values = exchange.dealt(rank, (keys, values), np.diff(_cuts(engine, keys, edges)).tolist())
+            keys, values = collectives.dealt(rank, (keys, values), np.diff(_cuts(engine, keys, edges)).tolist())
         runs.add(keys, values)
 
     items, unique = [], 0

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.sci import exchange
-from workloads.sci.couplings import Couplings
-from workloads.sci.determinants import Array
-from workloads.sci.engine import Engine
-from workloads.sci.memory import Budget, Costs
-from workloads.sci.shelf import Item, Shelf
+from workloads.sci.engines.couplings import Couplings
+from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.memory import Budget, Costs
+from workloads.sci.engines.spill_buffer import Item, Shelf
+from workloads.sci.hamiltonian.determinants import Array
+from workloads.sci.solver import collectives
 
 
 class Matrix:
@@ -24,8 +24,8 @@ class Matrix:
         self, rank: Rank, engine: Engine, space: np.ndarray, shelf: Shelf, *, costs: Costs, batch: int, budget: Budget
     ) -> None:
         self.rank, self.engine, self.size, self._shelf = rank, engine, len(space), shelf
-        self.rows = exchange.own_slice(rank, len(space))
-        self._shares = exchange.shares(rank, len(space))
+        self.rows = collectives.own_slice(rank, len(space))
+        self._shares = collectives.shares(rank, len(space))
         couplings = Couplings(engine, space[self.rows], np.ones(self._shares[rank.index]), 0.0)
         totals, largest = zip(*rank.gather((couplings.total, couplings.largest(batch))), strict=True)
         budget.admit("energy_batch", batch, max(largest), costs.located_coupling)
@@ -55,8 +55,8 @@ class Matrix:
         return product
 
     def whole(self, vector: Array) -> Array:
-        return exchange.joined(self.rank, vector, self._shares)
+        return collectives.joined(self.rank, vector, self._shares)
 
     def dots(self, vectors: Array, vector: Array) -> np.ndarray:
         """The inner products of each row of `vectors` with `vector`, over the team."""
-        return self.engine.download(exchange.summed(self.rank, vectors @ vector))
+        return self.engine.download(collectives.summed(self.rank, vectors @ vector))

@@ -7,11 +7,11 @@ import torch
 from torch.nn.functional import linear, silu
 
 from workloads.errors import Infeasible
-from workloads.sci import exchange
-from workloads.sci.determinants import Array
-from workloads.sci.hamiltonian import Filling
-from workloads.sci.matrix import Matrix
-from workloads.sci.slater import slater
+from workloads.sci.hamiltonian.determinants import Array
+from workloads.sci.hamiltonian.integrals import Filling
+from workloads.sci.solver import collectives
+from workloads.sci.solver.matrix import Matrix
+from workloads.sci.solver.slater import slater
 
 _MOMENTUM, _MEMORY = 0.9, 0.95  # Adam's β₁ and β₂
 _RAMP_STEPS = 5
@@ -95,7 +95,7 @@ class Backflow:
             (gradient,) = torch.autograd.grad(first, weights, slopes[0])
             for part, slope in zip(batches[1:], slopes[1:], strict=True):
                 gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, slope)[0]
-            gradient = exchange.summed(matrix.rank, gradient)
+            gradient = collectives.summed(matrix.rank, gradient)
             mean.lerp_(gradient, 1 - _MOMENTUM)
             square.lerp_(gradient * gradient, 1 - _MEMORY)
             spread = (square / (1 - _MEMORY ** (step + 1))).sqrt_().add_(1e-8)

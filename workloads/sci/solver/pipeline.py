@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runners.rank import Rank
-from workloads.sci import davidson, exchange
-from workloads.sci.dedup import Candidates, coupled_set
-from workloads.sci.determinants import Array, Wavefunction, pack
-from workloads.sci.engine import Engine
-from workloads.sci.hamiltonian import Hamiltonian
-from workloads.sci.matrix import Matrix
-from workloads.sci.memory import Batches, Budget, Costs
-from workloads.sci.selection import Amplitudes, Selection, first_order, outside, select
+from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.memory import Batches, Budget, Costs
+from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack
+from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
-from workloads.sci.shelf import Shelf
-from workloads.sci.state import Round, State
-from workloads.sci.tables import NEGLIGIBLE
+from workloads.sci.solver import collectives, davidson
+from workloads.sci.solver.deduplication import Candidates, coupled_set
+from workloads.sci.solver.matrix import Matrix
+from workloads.sci.solver.selection import Amplitudes, Selection, first_order, outside, select
+from workloads.sci.solver.state import Round, State
 
 if TYPE_CHECKING:
-    from workloads.sci.network import Backflow
+    from workloads.sci.solver.network import Backflow
 
 TIGHT, LOOSE = 1e-5, 2e-3  # of Davidson's residual; the energy is off by its square over the gap
 _SPARE_CANDIDATES = 2  # per place in the space, below which the screening is too coarse
@@ -138,21 +138,24 @@ class Pipeline:
                 else:
                     gaps = engine.diagonal(determinants) - energy
                     total -= sums @ (sums / (gaps + 1e-12 * (abs(gaps) < 1e-13)))
-        return float(exchange.summed(self.rank, total)[0])
+        return float(collectives.summed(self.rank, total)[0])
 
     def _network(self, state: State) -> "Backflow | None":
         if self.settings.selector != "network":
             return None
-        from workloads.sci.network import Backflow
+        from workloads.sci.solver.network import Backflow
 
         return Backflow(self.hamiltonian.filling, state.start, self.settings.width, self.engine.device, state.network)
 
     def _amplitudes(self, source: Wavefunction, network: "Backflow | None", budget: Budget) -> Amplitudes:
         if not network:
             return first_order(self.engine, source.energy - self.hamiltonian.core)
-        batch, mine = self.batches(budget).infer_batch, source.determinants[exchange.own_slice(self.rank, len(source))]
+        batch, mine = (
+            self.batches(budget).infer_batch,
+            source.determinants[collectives.own_slice(self.rank, len(source))],
+        )
         psi = network.amplitudes(self.engine.upload(mine), batch)
-        norm = float(exchange.summed(self.rank, psi[None] @ psi)[0]) ** 0.5
+        norm = float(collectives.summed(self.rank, psi[None] @ psi)[0]) ** 0.5
         return lambda determinants, sums: abs(network.amplitudes(determinants, batch)) / norm
 
     def _matrix(self, space: np.ndarray, shelf: Shelf, budget: Budget) -> Matrix:

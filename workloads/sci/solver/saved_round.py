@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from workloads.sci.pipeline import LOOSE, Pipeline
 from workloads.sci.problem import Goal
 from workloads.sci.settings import Settings
-from workloads.sci.solve import converge
-from workloads.sci.state import State
+from workloads.sci.solver.convergence import converge
+from workloads.sci.solver.pipeline import LOOSE, Pipeline
+from workloads.sci.solver.state import State
 
 _MAKER = Settings(selector="perturbative", growth=4, final_rounds=0)
 _FITTING_STEPS = 100

@@ -8,9 +8,9 @@ from operator import xor
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from workloads.sci.determinants import spell
-from workloads.sci.hamiltonian import Hamiltonian, pair_index
-from workloads.sci.pipeline import LOOSE, Pipeline
+from workloads.sci.hamiltonian.determinants import spell
+from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
+from workloads.sci.solver.pipeline import LOOSE, Pipeline
 
 _MAX_STARTS = 12
 _BROKEN = 1e-7  # Hartree: a smaller integral does not count as breaking a symmetry

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from runners.rank import Rank
-from workloads.sci import exchange
-from workloads.sci.determinants import Array, Wavefunction
-from workloads.sci.engine import Engine
-from workloads.sci.shelf import Arrays
+from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.spill_buffer import Arrays
+from workloads.sci.hamiltonian.determinants import Array, Wavefunction
+from workloads.sci.solver import collectives
 
 Amplitudes = Callable[[Array, Array], Array]  # |ψ| of determinants, given them and their Σ H c
 
@@ -79,7 +79,7 @@ def select(
     rank: Rank, engine: Engine, source: Wavefunction, batches: Iterable[Arrays], amplitudes: Amplitudes, size: int
 ) -> Selection:
     """The top `size` of the source's determinants, by their coefficients, and the candidates, by `amplitudes`."""
-    mine = exchange.own_slice(rank, len(source))
+    mine = collectives.own_slice(rank, len(source))
     held = abs(source.coefficients)
     held[held.argmax()] = np.inf  # so that the next solve has something to start from
     top = TopK(engine, size, engine.upload(source.determinants[mine]), engine.upload(held[mine]))
@@ -91,7 +91,7 @@ def select(
         share = -(-size // rank.size)
         entering = found >= min(rank.gather(engine.kth_largest(found, share) if len(found) >= share else 0.0))
         counts = rank.gather(int(entering.sum()))
-        pooled = (exchange.joined(rank, rows[entering], counts) for rows in (determinants, found))
+        pooled = (collectives.joined(rank, rows[entering], counts) for rows in (determinants, found))
         determinants, found = TopK(engine, size, *pooled).best()
     order = engine.order(determinants)
     return Selection(engine.download(determinants[order]), engine.download(found[order]))

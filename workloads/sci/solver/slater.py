@@ -22,11 +22,11 @@ def batched_slater(orbitals: torch.Tensor, occupations: torch.Tensor) -> torch.T
 class _CpuSlater(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, orbitals: torch.Tensor, occupations: torch.Tensor, differentiate: bool) -> torch.Tensor:
-        from workloads.sci import cpu_kernels
+        from workloads.sci.engines.cpu import kernels
 
         matrices, out = orbitals.detach().contiguous().numpy(), np.empty(len(orbitals))
         context.cofactors = np.zeros(matrices.shape if differentiate else (0, 0, 0))
-        cpu_kernels.slater(matrices, occupations.contiguous().numpy(), out, context.cofactors)
+        kernels.slater(matrices, occupations.contiguous().numpy(), out, context.cofactors)
         return torch.from_numpy(out)
 
     @staticmethod

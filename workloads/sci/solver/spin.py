@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from workloads.sci.determinants import Wavefunction, pack, scramble, unpack
-from workloads.sci.engine import Engine
-from workloads.sci.hamiltonian import Filling
+from workloads.sci.engines.interface import Engine
+from workloads.sci.hamiltonian.determinants import Wavefunction, pack, scramble, unpack
+from workloads.sci.hamiltonian.integrals import Filling
 
 _ROWS_PER_DETERMINANT = 2
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from workloads.errors import BadInput
-from workloads.sci.determinants import Wavefunction
+from workloads.sci.hamiltonian.determinants import Wavefunction
 from workloads.support.user_input import reading
 
 _FORMAT = 1

@@ -13,10 +13,10 @@ from tests.workloads.sci.cases import (
     check_lookup,
     random_hamiltonian,
 )
-from workloads.sci.cpu import CpuEngine
-from workloads.sci.determinants import pack, scramble, unpack, unscramble
-from workloads.sci.selection import TopK
+from workloads.sci.engines.cpu.engine import CpuEngine
+from workloads.sci.hamiltonian.determinants import pack, scramble, unpack, unscramble
 from workloads.sci.settings import Settings
+from workloads.sci.solver.selection import TopK
 
 ANY_ENGINE = CpuEngine(random_hamiltonian(2, 1, 1))
 

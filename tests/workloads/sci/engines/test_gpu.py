@@ -22,9 +22,9 @@ from tests.workloads.sci.cases import (
 from workloads.sci.audit import Outcome
 from workloads.sci.library import solve
 from workloads.sci.problem import Goal
-from workloads.sci.saved_round import SavedRound
-from workloads.sci.sectors import aufbau
 from workloads.sci.settings import Settings
+from workloads.sci.solver.saved_round import SavedRound
+from workloads.sci.solver.sectors import aufbau
 
 pytest.importorskip("triton")
 
@@ -32,7 +32,7 @@ TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950":
 
 
 def gpu_engine(hamiltonian, device, **settings):
-    from workloads.sci.gpu import GpuEngine
+    from workloads.sci.engines.gpu.engine import GpuEngine
 
     return GpuEngine(hamiltonian, device).tuned(Settings(**settings))
 
@@ -56,8 +56,8 @@ def check_kernels(device, names, sources, tiles, rows):
 
 def interpret_a_round():
     """With the network, and with no room on the shelf, so that every stage streams."""
-    from workloads.sci import gpu
-    from workloads.sci.memory import Budget
+    from workloads.sci.engines.gpu import engine as gpu
+    from workloads.sci.engines.memory import Budget
 
     gpu._MAX_PROGRAMS = 6  # three sources to a launch
     Budget.shelf_bytes = property(lambda budget: 0)
@@ -136,7 +136,7 @@ def test_kernels_compile_with_other_tiles_and_words(monkeypatch, orbitals):
 def check_shelf(device, depth, length):
     import torch
 
-    from workloads.sci.gpu_shelf import HostShelf, Streams
+    from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
 
     streams, fetched = Streams(device), []
     fetch = streams.fetch
@@ -160,7 +160,7 @@ def test_a_shelf_fetches_as_far_ahead_as_asked(depth):
 def test_a_shelf_fetches_the_next_group_before_this_one_is_used(depth, fetches):
     import torch
 
-    from workloads.sci.gpu_shelf import HostShelf, Streams
+    from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
 
     streams, fetched = Streams("cpu"), []
     streams.fetch = lambda sent: fetched.append(sent) or sent
@@ -174,7 +174,7 @@ def test_a_shelf_fetches_the_next_group_before_this_one_is_used(depth, fetches):
 def test_a_shelf_gives_back_some_rows_of_a_spill(device):
     import torch
 
-    from workloads.sci.gpu_shelf import HostShelf, Streams
+    from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
 
     keys, values = torch.arange(20, device=device).view(10, 2), torch.arange(10.0, device=device)
     with HostShelf(0, Streams(device), 1) as shelf:
@@ -185,7 +185,7 @@ def test_a_shelf_gives_back_some_rows_of_a_spill(device):
 def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():
     import torch
 
-    from workloads.sci.slater import batched_slater, slater
+    from workloads.sci.solver.slater import batched_slater, slater
 
     random = np.random.default_rng(0)
     orbitals = torch.tensor(random.standard_normal((9, 7, 3)), requires_grad=True)

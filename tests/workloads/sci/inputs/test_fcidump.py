@@ -13,7 +13,7 @@ from tests.workloads.sci.cases import (
     solve_here,
 )
 from workloads.errors import BadInput
-from workloads.sci.fcidump import read_fcidump
+from workloads.sci.inputs.fcidump import read_fcidump
 
 SYSTEM = random_hamiltonian(3, 2, 1)
 CLEAN = fcidump_text(SYSTEM)

@@ -4,8 +4,8 @@ import pytest
 
 from tests.workloads.sci.cases import WATER, solve_here
 from workloads.errors import BadInput
-from workloads.sci.geometry import read_geometry
-from workloads.sci.molecules import Molecule, molecule
+from workloads.sci.inputs.geometry import read_geometry
+from workloads.sci.inputs.molecules import Molecule, molecule
 
 LINES = WATER.replace("; ", "\n")
 

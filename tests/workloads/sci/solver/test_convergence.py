@@ -25,13 +25,13 @@ from tests.workloads.sci.cases import (
     strings,
 )
 from workloads.errors import BadInput, Infeasible
-from workloads.sci.determinants import Wavefunction
-from workloads.sci.fcidump import read_fcidump
-from workloads.sci.hamiltonian import Filling
-from workloads.sci.molecules import molecule
+from workloads.sci.hamiltonian.determinants import Wavefunction
+from workloads.sci.hamiltonian.integrals import Filling
+from workloads.sci.inputs.fcidump import read_fcidump
+from workloads.sci.inputs.molecules import molecule
 from workloads.sci.reference import SlaterCondon
-from workloads.sci.spin import spin_squared
-from workloads.sci.state import Checkpoint
+from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.state import Checkpoint
 
 SMALL, LARGER = random_hamiltonian(5, 2, 2), random_hamiltonian(8, 2, 1)
 

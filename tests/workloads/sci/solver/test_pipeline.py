@@ -13,8 +13,8 @@ from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_he
 from workloads.errors import Infeasible
 from workloads.sci.audit import Outcome
 from workloads.sci.reference import SlaterCondon
-from workloads.sci.saved_round import SavedRound
-from workloads.sci.sectors import aufbau
+from workloads.sci.solver.saved_round import SavedRound
+from workloads.sci.solver.sectors import aufbau
 
 SYSTEMS = {"one word": (12, 3, 2, 0, None), "two words": (42, 3, 2, 0, (*range(4), *range(20, 24), *range(38, 42)))}
 CAPPED = {"selector": "perturbative", "cap_bytes": 3_000_000}

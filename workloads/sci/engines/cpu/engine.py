@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from workloads.sci import cpu_kernels
-from workloads.sci.determinants import pack
-from workloads.sci.engine import Engine
-from workloads.sci.hamiltonian import Hamiltonian
+from workloads.sci.engines.cpu import kernels
+from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.spill_buffer import FileShelf, Shelf
+from workloads.sci.hamiltonian.determinants import pack
+from workloads.sci.hamiltonian.excitation_tables import Tables, excitation_tables
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import TILES
-from workloads.sci.shelf import FileShelf, Shelf
-from workloads.sci.tables import Tables, excitation_tables
 
 _PIECE_ROWS = 2**13
 
@@ -39,9 +39,7 @@ class CpuEngine(Engine):
 
     def count(self, sources: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         counts = np.zeros(len(sources), np.uint64)
-        cpu_kernels.couple(
-            *self._tables, min(self.tile, 64), sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0)
-        )
+        kernels.couple(*self._tables, min(self.tile, 64), sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0))
         return counts.view(np.int64)[:, None]
 
     def generate(
@@ -49,7 +47,7 @@ class CpuEngine(Engine):
     ) -> tuple[np.ndarray, np.ndarray]:
         targets, values = np.empty((total, len(self._words)), np.int64), np.empty(total)
         cursors = (counts.cumsum() - counts.ravel()).view(np.uint64)
-        cpu_kernels.couple(*self._tables, min(self.tile, 64), sources, cutoffs, weights, cursors, targets, values)
+        kernels.couple(*self._tables, min(self.tile, 64), sources, cutoffs, weights, cursors, targets, values)
         return targets, values
 
     def compact(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,24 +61,24 @@ class CpuEngine(Engine):
 
     def diagonal(self, determinants: np.ndarray) -> np.ndarray:
         out = np.empty(len(determinants))
-        cpu_kernels.diagonal(determinants, *self._diagonal_form, out)
+        kernels.diagonal(determinants, *self._diagonal_form, out)
         return out
 
     def index(self, space: np.ndarray) -> Any:
         bits = (4 * len(space)).bit_length()
         words = (0,) * space.shape[1]
         index = (words, space, np.full(2**bits, -1, np.int32), np.zeros(2**bits, np.uint8), 64 - bits - 3)
-        cpu_kernels.build_index(*index)
+        kernels.build_index(*index)
         return index
 
     def locate(self, index: Any, determinants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, positions = np.empty((2, len(determinants)), np.uint32)
-        found = cpu_kernels.locate(*index, determinants, rows, positions)
+        found = kernels.locate(*index, determinants, rows, positions)
         return rows[:found].astype(np.int64), positions[:found].copy()
 
     def multiply(self, offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray) -> np.ndarray:
         out = np.empty(len(offsets) - 1)
-        cpu_kernels.multiply(offsets, columns, values, vector, out)
+        kernels.multiply(offsets, columns, values, vector, out)
         return out
 
     def shelf(self, room_bytes: int) -> Shelf:
@@ -105,18 +103,18 @@ def compact(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
     ends = np.array([len(keys)])
     if len(keys) > 2 * _PIECE_ROWS:
         ends = np.zeros(len(keys) // _PIECE_ROWS, np.uint32)
-        cpu_kernels.distribute(words, keys, values, out_keys, out_values, ends)
+        kernels.distribute(words, keys, values, out_keys, out_values, ends)
         keys, values = out_keys, out_values
     for start, end in pairwise([0, *np.unique(ends).tolist()]):
         piece = np.empty_like(keys[start:end]), np.empty(end - start)
         buckets = np.zeros(2 * (end - start), np.uint32)
-        cpu_kernels.distribute(words, keys[start:end], values[start:end], *piece, buckets)
-        size += cpu_kernels.insert(words, *piece, out_keys[size:], out_values[size:])
+        kernels.distribute(words, keys[start:end], values[start:end], *piece, buckets)
+        size += kernels.insert(words, *piece, out_keys[size:], out_values[size:])
     return out_keys[:size].copy(), out_values[:size].copy()
 
 
 def _blocks(tables: Tables, qubits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's first block, and the blocks, as `cpu_kernels.couple` describes them."""
+    """Each row's first block, and the blocks, as `kernels.couple` describes them."""
     lengths = np.diff(tables.double_rows)
     block_rows = np.concatenate([[0], np.cumsum(-(-lengths // 64))])
     blocks = np.zeros((block_rows[-1], qubits), np.uint64)

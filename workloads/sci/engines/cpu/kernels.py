@@ -12,8 +12,8 @@ from numba import njit
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
-from workloads.sci.determinants import GOLDEN
-from workloads.sci.tables import Tables
+from workloads.sci.hamiltonian.determinants import GOLDEN
+from workloads.sci.hamiltonian.excitation_tables import Tables
 from workloads.support.jit import cached_njit
 
 Words = tuple[int, ...]

@@ -9,14 +9,14 @@ import torch
 import triton
 from torch import Tensor
 
-from workloads.sci import gpu_kernels
-from workloads.sci.engine import Engine
-from workloads.sci.gpu_shelf import HostShelf, Streams
-from workloads.sci.hamiltonian import Hamiltonian
-from workloads.sci.memory import GPU_LIBRARY_BYTES
+from workloads.sci.engines.gpu import kernels
+from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
+from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.memory import GPU_LIBRARY_BYTES
+from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.hamiltonian.excitation_tables import excitation_tables
+from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import TILES
-from workloads.sci.shelf import Shelf
-from workloads.sci.tables import excitation_tables
 
 # AMD's runtime counts a launch's threads in 32 bits, and a program has up to 512.
 _MAX_PROGRAMS = 2**22
@@ -63,9 +63,9 @@ class GpuEngine(Engine):
         for start in range(0, len(by_source[0]), step):
             sources, *rest = (array[start : start + step] for array in by_source)
             occupied = sources.new_empty((len(sources), filling.electrons), dtype=torch.uint8)
-            gpu_kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
+            kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
             arrays = *self._tables, sources, occupied, *rest, *out
-            gpu_kernels.couple[occupied.numel(),](*arrays, *sizes, write, num_warps=warps)
+            kernels.couple[occupied.numel(),](*arrays, *sizes, write, num_warps=warps)
 
     def compact(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         if not len(keys):
@@ -105,7 +105,7 @@ class GpuEngine(Engine):
         places = positions.new_empty(count)
         if count:
             sizes = len(space), (len(space) - 1).bit_length(), count, space.shape[1], _SEARCH_BLOCK
-            gpu_kernels.search[triton.cdiv(count, _SEARCH_BLOCK),](space, determinants, places, *sizes)
+            kernels.search[triton.cdiv(count, _SEARCH_BLOCK),](space, determinants, places, *sizes)
         (rows,) = torch.where(places >= 0)
         return rows, positions[places[rows]]
 
@@ -118,7 +118,7 @@ class GpuEngine(Engine):
         out = self.zeros(len(offsets) - 1)
         if len(columns):
             arrays = offsets, columns, vector if weights is None else weights, vector.contiguous(), out
-            gpu_kernels.sum_rows[triton.cdiv(len(out), tile[0]),](*arrays, len(out), *tile, weights is not None)
+            kernels.sum_rows[triton.cdiv(len(out), tile[0]),](*arrays, len(out), *tile, weights is not None)
         return out
 
     def shelf(self, room_bytes: int) -> Shelf:

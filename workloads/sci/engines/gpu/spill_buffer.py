@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from workloads.sci.shelf import Arrays, Item, Shelf, Spilled
+from workloads.sci.engines.spill_buffer import Arrays, Item, Shelf, Spilled
 
 Copy = tuple[Arrays, Any]  # tensors, and the event after which they hold their values
 

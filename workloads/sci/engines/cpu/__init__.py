@@ -1,0 +1,1 @@
+"""The engine for one CPU core, in Numba."""

@@ -1,0 +1,1 @@
+"""The engine for one GPU, in Triton and torch."""

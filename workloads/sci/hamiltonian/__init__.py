@@ -1,0 +1,1 @@
+"""The integrals, determinants as bit strings, and the tables of excitations between them."""

@@ -1,0 +1,1 @@
+"""What users bring: FCIDUMP files, and geometries with their integrals."""
