@@ -29,6 +29,7 @@ class TensorNetworkWorkload(Workload):
     """Exact contraction of a tensor network, sliced or distributed over devices."""
 
     kernel_version = KERNEL_VERSION
+    effort_keys = ("path_seconds", "sample_above_seconds")
     example: ClassVar[Mapping[str, Any]] = {"generator": "sycamore", "rows": 4, "columns": 5, "cycles": 10}
 
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
@@ -36,9 +37,10 @@ class TensorNetworkWorkload(Workload):
         require_extra("tensor-network", "cotengra", "torch")
         self._problem = read_problem(problem, folder)
         self.fingerprint = self._problem.fingerprint
+        self.content_hash = self._problem.network.content_hash
 
     def describe(self, hardware: Hardware) -> Description:
-        return describe(hardware)
+        return describe(hardware, self._problem)
 
     def prepare(self, rank: Rank) -> bytes:
         # Here and below, imports that load Numba wait until a worker needs them.
@@ -51,7 +53,7 @@ class TensorNetworkWorkload(Workload):
         return Job.search(problem.network, problem.tree, problem.path_seconds, machine).saved()
 
     def load(self, rank: Rank, prepared: bytes) -> None:
-        from workloads.tensor_network.accuracy import Referee
+        from workloads.tensor_network.accuracy import Audit
         from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
         from workloads.tensor_network.planning.calibration import warm_up
 
@@ -60,7 +62,7 @@ class TensorNetworkWorkload(Workload):
         warm_up(rank)
         free_bytes = usable_memory_bytes(rank)
         self._memory_bytes = min(problem.device_memory or free_bytes, free_bytes)
-        self._referee = Referee(job, problem.tolerance, self._memory_bytes)
+        self._audit = Audit(job, problem.tolerance, self._memory_bytes)
         self._last_plan: Plan | None = None
 
         def check_that_anything_fits() -> None:
@@ -98,10 +100,14 @@ class TensorNetworkWorkload(Workload):
                 f"A plan that is predicted to take over {limit:g} s is timed on a sample of its slices: its times are "
                 "extrapolated, and it reports no value. To run it whole, raise sample_above_seconds in [problem]."
             ]
-        # A lone measurement in double precision is its own reference.
-        if settings.precision == "single" or not effort.stated:
-            error = self._referee.check(rank, plan, slices, outcome.value)
-            values |= {"relative_error": error} if math.isfinite(error) else {}
+        self._audit.check_engine(rank, plan)
+        answer = None
+        # A long job that is measured once, in double precision, is not run again to be its own reference.
+        is_long = effort.stated and plan.seconds > _SEARCHED_WHOLE_SECONDS
+        if settings.precision == "single" or not is_long:
+            values["relative_error"] = self._audit.relative_error(rank, plan, slices, outcome.value)
+        if slices is None and not is_long:
+            answer = self._audit.answer(rank, plan, outcome.value)
         metrics = {
             **values,
             **done,
@@ -118,7 +124,7 @@ class TensorNetworkWorkload(Workload):
             {"phase": "compute", "predicted": plan.compute_seconds, "measured": max(seconds - waited, 0.0)},
             {"phase": "communication", "predicted": plan.communication_seconds, "measured": waited},
         ]
-        return Sample(metrics, details={"phases": phases, "plan": plan.rows()}, warnings=warnings)
+        return Sample(metrics, details={"phases": phases, "plan": plan.rows()}, warnings=warnings, answer=answer)
 
     def _plan(self, settings: Settings, effort: Effort) -> "Plan":
         """The last one is kept, since a timing is repeated."""

@@ -2,7 +2,8 @@
 
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo
-from workloads.contract import Chart, Description, Knob, Metric
+from workloads.contract import Chart, Description, Guard, Knob, Metric
+from workloads.tensor_network.problem import Problem
 from workloads.tensor_network.settings import ALLOWED, Settings
 
 _STEP_COLUMNS = ("result_elements", "split", "collectives", "flops", "communicated_bytes")
@@ -11,10 +12,7 @@ _CHARTS = (
     Chart("speedup", "Speed-up against devices", "devices", ("seconds",)),
     Chart("table", "The plan", "step", (*_STEP_COLUMNS, "compute_seconds", "communication_seconds"), source="plan"),
 )
-_SNIPPET = """\
-import autotune
-
-value = autotune.tensor_network.contract(network, **{best})"""
+_ANSWER_PARAMETERS = ("precision", "gpu_dot")
 _METRICS = {
     "value_real": Metric("exact", help="the value; with open indices, the sum of the result's entries"),
     "value_imag": Metric("exact", help="its imaginary part"),
@@ -36,7 +34,8 @@ _METRICS = {
 }
 
 
-def describe(hardware: Hardware) -> Description:
+def describe(hardware: Hardware, problem: Problem) -> Description:
+    """What a study of `problem` can tune on `hardware`."""
     count, on_gpu = len(hardware.devices), hardware.device.kind == "gpu"
     shared = "devices > 1 and plan != 'slice'"
     groups = Choice([0, *(size for size in range(1, count + 1) if count % size == 0)], ordered=True)
@@ -50,7 +49,7 @@ def describe(hardware: Hardware) -> Description:
             "distribute_from_bytes", "smaller tensors stay whole on each device", PowerOfTwo(2**16, 2**28), shared
         ),
         "overlap_chunks": _knob("overlap_chunks", "pieces in which an exchange arrives", PowerOfTwo(1, 32), shared),
-        "precision": _knob("precision", "a trial that strays from double by more than tolerance fails"),
+        "precision": _knob("precision", "a trial that strays from double by more than tolerance fails", searched=False),
         "layout": _knob("layout", "order a result's modes by when they are contracted, or as in its operands"),
     }
     tiles = {
@@ -59,12 +58,7 @@ def describe(hardware: Hardware) -> Description:
         "gpu_tile_n": _knob("gpu_tile_n", "its columns, in real numbers", searched=on_gpu),
         "gpu_tile_k": _knob("gpu_tile_k", "the real numbers that it sums over at a time", searched=on_gpu),
         "gpu_warps": _knob("gpu_warps", "warps that run one program", searched=on_gpu),
-        "gpu_dot": _knob(
-            "gpu_dot",
-            "tf32x3 uses NVIDIA's tensor cores",
-            when="precision == 'single'",
-            searched=on_gpu and "NVIDIA" in hardware.device.model,
-        ),
+        "gpu_dot": _knob("gpu_dot", "tf32x3 uses NVIDIA's tensor cores", when="precision == 'single'", searched=False),
     }
     return Description(
         knobs=knobs | tiles,
@@ -72,7 +66,19 @@ def describe(hardware: Hardware) -> Description:
         objective="seconds",
         constraints={"group_size == 0 or devices % group_size == 0": "choose a group_size that divides devices"},
         charts=_CHARTS,
-        snippet=_SNIPPET,
+        snippet=_snippet(problem),
+        guard=Guard("relative_error", f"a value within tolerance = {problem.tolerance:g}", enough=problem.tolerance),
+    )
+
+
+def _snippet(problem: Problem) -> str:
+    """Python that builds the study's network and contracts it with the winner."""
+    source = ", ".join(f"{key}={value!r}" for key, value in problem.network_keywords.items())
+    options = "".join(f"{key}={value!r}, " for key, value in problem.contract_keywords.items())
+    return (
+        "import autotune\n\n"
+        f"network = autotune.tensor_network.network({source})\n"
+        f"value = autotune.tensor_network.contract(network, {options}**{{best}})"
     )
 
 
@@ -80,4 +86,5 @@ def _knob(
     name: str, text: str, suggested: Parameter | None = None, when: str | None = None, searched: bool = True
 ) -> Knob:
     default, allowed = getattr(Settings, name), ALLOWED[name]
-    return Knob(default, allowed if suggested is None else suggested, allowed, searched, when, help=text)
+    suggested = allowed if suggested is None else suggested
+    return Knob(default, suggested, allowed, searched, when, help=text, changes_answer=name in _ANSWER_PARAMETERS)

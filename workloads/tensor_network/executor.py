@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.tensor_network.kernels.choice import kernels_on
+from workloads.tensor_network.kernels.choice import kernels_on, kernels_on_cpu
 from workloads.tensor_network.kernels.product import Call, Kernels
 from workloads.tensor_network.network import Scaled, times_power_of_two
 from workloads.tensor_network.paths.tree import Factored
@@ -37,8 +37,17 @@ class Share:
 
 
 def device_kernels(rank: Rank, plan: Plan) -> Kernels:
-    tensors = len(plan.tree.legs) + 2  # and two for packing: the number 1, and a result whose scale is ignored
-    return kernels_on(rank, plan.arena_elements, tensors, plan.is_complex, plan.settings)
+    """The engine of the rank's device, with the plan's arena."""
+    return kernels_on(rank, plan.arena_elements, _tensor_count(plan), plan.is_complex, plan.settings)
+
+
+def cpu_kernels(rank: Rank, plan: Plan) -> Kernels:
+    """The CPU engine with the plan's arena, whatever the rank's device is."""
+    return kernels_on_cpu(plan.arena_elements, _tensor_count(plan), plan.is_complex, plan.settings)
+
+
+def _tensor_count(plan: Plan) -> int:
+    return len(plan.tree.legs) + 2  # and two for packing: the number 1, and a result whose scale is ignored
 
 
 class Executor:

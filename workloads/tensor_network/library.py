@@ -22,16 +22,14 @@ from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
 from workloads.tensor_network.planning.calibration import calibrate
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan
-from workloads.tensor_network.problem import PATH_SECONDS, read_problem
+from workloads.tensor_network.problem import CONTRACT_KEYS, PATH_SECONDS, RUN_KEYS, read_problem
 from workloads.tensor_network.settings import Settings
-
-_RUN_KEYS = ("tree", "device_memory", "path_seconds", "tolerance", "sample_above_seconds")
 
 
 def network(file: str | PathLike[str] | None = None, **problem: Any) -> Network:
     """The network of a file or a generator, from the keys of a study's [problem] table."""
-    if misplaced := [key for key in _RUN_KEYS if key in problem]:
-        raise BadInput(f"{misplaced[0]} is no part of a network; contract and plan take {', '.join(_RUN_KEYS[:3])}")
+    if misplaced := [key for key in RUN_KEYS if key in problem]:
+        raise BadInput(f"{misplaced[0]} is no part of a network; contract and plan take {', '.join(CONTRACT_KEYS)}")
     table = {key: fspath(v) if isinstance(v, PathLike) else v for key, v in {"file": file, **problem}.items()}
     return read_problem({key: value for key, value in table.items() if value is not None}, Path.cwd()).network
 
@@ -84,6 +82,23 @@ def plan(
     return request.plan_for(machine, request.memory_bytes)[1]
 
 
+def content_hash(source: str | Network, /, *arrays: ArrayLike) -> str:
+    """The hash by which a study of this contraction is known: the `content_hash` of its workload.
+
+    `source` and `arrays` are those of `contract`. Raises BadInput where `contract` would refuse them.
+    """
+    return _network_of(source, arrays).content_hash
+
+
+def _network_of(source: str | Network, arrays: tuple[ArrayLike, ...]) -> Network:
+    if isinstance(source, str):
+        return from_equation(source, arrays)
+    if isinstance(source, Network):
+        valid = checked(source.inputs, source.output, arrays or source.arrays)
+        return Network(valid.inputs, valid.output, valid.arrays, 0 if arrays else source.exponent)
+    raise BadInput(f"give an equation such as 'ab,bc->ac' or a network(...), not a {type(source).__name__}")
+
+
 class _Request:
     """The checked arguments of a call, which travel to the workers."""
 
@@ -97,13 +112,7 @@ class _Request:
         parameters: dict[str, Any],
     ) -> None:
         self.settings = Settings.of(parameters)
-        if isinstance(source, str):
-            self.network = from_equation(source, arrays)
-        elif isinstance(source, Network):
-            valid = checked(source.inputs, source.output, arrays or source.arrays)
-            self.network = Network(valid.inputs, valid.output, valid.arrays, 0 if arrays else source.exponent)
-        else:
-            raise BadInput(f"give an equation such as 'ab,bc->ac' or a network(...), not a {type(source).__name__}")
+        self.network = _network_of(source, arrays)
         self.tree: GivenTree | None = None if tree is None else read_tree(tree, self.network)
         self.memory_bytes = None if device_memory is None else parse_bytes(device_memory)
         if not isinstance(path_seconds, int | float) or not 0 <= path_seconds < math.inf:

@@ -1,5 +1,6 @@
 """A tensor network, and numbers that carry their own exponent."""
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -75,6 +76,18 @@ class Network:
     @property
     def is_complex(self) -> bool:
         return any(array.dtype.kind == "c" for array in self.arrays)
+
+    @property
+    def content_hash(self) -> str:
+        """A hash of the structure and the entries. The indices' names and the entries' last 28 bits do not count."""
+        numbers = {index: number for number, index in enumerate(self.size_dict)}
+        terms = [[numbers[index] for index in term] for term in (*self.inputs, self.output)]
+        digest = hashlib.sha256(repr((terms, list(self.size_dict.values()), self.exponent)).encode())
+        dtype = np.complex128 if self.is_complex else np.float64
+        for array in self.arrays:
+            bits = (array.astype(dtype).reshape(-1) + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+            digest.update((bits + np.uint64(2**27)) >> np.uint64(28))
+        return digest.hexdigest()
 
 
 def from_tensors(tensors: Iterable[tuple[Sequence[Hashable], ArrayLike]], exponent: int = 0) -> Network:

@@ -19,10 +19,12 @@ from workloads.tensor_network.sources.circuit import amplitude_network
 from workloads.tensor_network.sources.openqasm.reader import read_qasm
 
 PATH_SECONDS = 30.0
+CONTRACT_KEYS = ("tree", "device_memory", "path_seconds")  # the keys of [problem] that `contract` takes
+RUN_KEYS = (*CONTRACT_KEYS, "tolerance", "sample_above_seconds")  # those that are no part of the network
 
 _FORMATS = {".qasm": "qasm", ".qsim": "qsim", ".stim": "stim", ".dem": "stim", ".cnf": "cnf", ".dimacs": "cnf"}
 _FORMATS |= {".json": "json", ".txt": "qsim", "": "qsim"}
-_ALWAYS = {"file", "generator", "tree", "tolerance", "device_memory", "path_seconds", "sample_above_seconds"}
+_ALWAYS = {"file", "generator", *RUN_KEYS}
 _KEYS = {
     "qasm": ("bitstring",),
     "qsim": ("bitstring",),
@@ -71,6 +73,8 @@ class Problem:
     path_seconds: float
     sample_above_seconds: float | None
     fingerprint: str
+    network_keywords: dict[str, Any]  # the table as the library's `network` takes it, from any folder
+    contract_keywords: dict[str, Any]  # the rest of it that `contract` takes
 
 
 def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
@@ -93,7 +97,20 @@ def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
     content = [(array if kind == "json" else array.round(10) + 0.0).tobytes() for array in written.arrays]
     stated = table.model_dump(include={"noise", "tolerance", "path_seconds", "sample_above_seconds"})
     identity = fingerprint(written.inputs, written.output, written.exponent, b"".join(content), tree, memory, stated)
-    return Problem(network, tree, table.tolerance, memory, table.path_seconds, table.sample_above_seconds, identity)
+    keywords = {key: value for key, value in problem.items() if value is not None}
+    for key in keywords.keys() & {"file", "arrays", "tree"}:
+        keywords[key] = str((folder / Path(keywords[key]).expanduser()).absolute())
+    return Problem(
+        network,
+        tree,
+        table.tolerance,
+        memory,
+        table.path_seconds,
+        table.sample_above_seconds,
+        identity,
+        network_keywords={key: value for key, value in keywords.items() if key not in RUN_KEYS},
+        contract_keywords={key: value for key, value in keywords.items() if key in CONTRACT_KEYS},
+    )
 
 
 def _network(kind: str, table: ProblemTable, path: Path, folder: Path) -> Network:
