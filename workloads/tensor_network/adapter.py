@@ -53,7 +53,7 @@ class TensorNetworkWorkload(Workload):
         return Job.search(problem.network, problem.tree, problem.path_seconds, machine).saved()
 
     def load(self, rank: Rank, prepared: bytes) -> None:
-        from workloads.tensor_network.accuracy import Audit
+        from workloads.tensor_network.audit import Audit
         from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
         from workloads.tensor_network.planning.calibration import warm_up
 

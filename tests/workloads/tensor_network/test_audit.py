@@ -14,8 +14,9 @@ from runners.rank import SingleRank, single_rank
 from tests.workloads.tensor_network.cases import MACHINE, state_vector
 from tests.workloads.tensor_network.test_adapter import CIRCUIT, SINGLE, loaded
 from workloads.errors import WrongAnswer
-from workloads.tensor_network import accuracy, library
+from workloads.tensor_network import library
 from workloads.tensor_network.adapter import TensorNetworkWorkload
+from workloads.tensor_network.audit import Audit
 from workloads.tensor_network.executor import cpu_kernels
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.settings import Settings
@@ -30,7 +31,7 @@ def agree(first, second):
 
 
 def description_of(problem, folder=Path()):
-    return TensorNetworkWorkload(problem, folder).describe(Launcher("local", "cpu").survey())
+    return TensorNetworkWorkload(problem, folder).describe(Launcher("local", "cpu").hardware())
 
 
 def test_precision_is_guarded_and_not_searched_by_default():
@@ -81,11 +82,11 @@ def test_a_gpu_engine_is_held_against_the_cpus(monkeypatch):
 
     job = Job.search(TensorNetworkWorkload(CIRCUIT, Path())._problem.network, None, 0.1, MACHINE)
     rank, plan = SingleRank(replace(single_rank("cpu").device, kind="gpu")), job.plan(Settings(), 2**30)
-    audit = accuracy.Audit(job, 1e-4, 2**30)
-    monkeypatch.setattr(accuracy, "device_kernels", idle_kernels)
+    audit = Audit(job, 1e-4, 2**30)
+    monkeypatch.setattr("workloads.tensor_network.audit.device_kernels", idle_kernels)
     with pytest.raises(WrongAnswer, match="the GPU and the CPU"):
         audit.check_engine(rank, plan)
-    monkeypatch.setattr(accuracy, "device_kernels", cpu_kernels)
+    monkeypatch.setattr("workloads.tensor_network.audit.device_kernels", cpu_kernels)
     audit.check_engine(rank, plan)
 
 
