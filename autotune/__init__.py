@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from autotune import relay, sci, tensor_network
     from autotune.contract_test import check_workload
-    from autotune.lookup import best
+    from autotune.winners.lookup import best
     from autotune.search.sampler import BanditSampler
     from autotune.tuning import tune
     from runners.hardware import Hardware
@@ -61,7 +61,7 @@ __all__ = [
 
 _HOMES = {
     "autotune.contract_test": "check_workload",
-    "autotune.lookup": "best",
+    "autotune.winners.lookup": "best",
     "autotune.search.sampler": "BanditSampler",
     "autotune.tuning": "tune",
     "runners.hardware": "Hardware",

@@ -13,7 +13,7 @@ from autotune.cli.options import Db, Json, print_json
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
-    from autotune.lookup import Target
+    from autotune.winners.lookup import Target
     from autotune.records import StudyRecord, Winner
 
 _HASH_DIGITS = 8
@@ -66,7 +66,7 @@ def best(
 ) -> None:
     """Show the confirmed winner of each problem on each device model."""
     from autotune.exports import csv_text, flat
-    from autotune.lookup import Target, cautions
+    from autotune.winners.lookup import Target, cautions
     from autotune.store.reader import Reader
 
     if form in (None, *_LISTS, Format.TOML):

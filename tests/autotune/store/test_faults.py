@@ -15,7 +15,7 @@ from pathlib import Path
 import optuna
 import pytest
 
-from autotune.lookup import best
+from autotune.winners.lookup import best
 from autotune.store import database, schema
 from autotune.store.errors import StoreError
 from autotune.store.reader import Reader

@@ -10,7 +10,7 @@ from typing import Any
 
 from autotune.records import Winner
 from autotune.store.errors import NotFound
-from autotune.store.glance import named_winners
+from autotune.store.quick_reader import named_winners
 from autotune.store.location import Db, locate
 from runners.errors import LaunchError
 from runners.hardware import devices

@@ -1,0 +1,1 @@
+"""Winners: the question that each answers, which one reigns, and how a job looks it up."""
