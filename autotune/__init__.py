@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from autotune import relay, sci, tensor_network
     from autotune.contract_test import check_workload
-    from autotune.winners.lookup import best
     from autotune.search.sampler import BanditSampler
     from autotune.tuning import tune
+    from autotune.winners.lookup import best
     from runners.hardware import Hardware
     from runners.rank import Rank
     from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real

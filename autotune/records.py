@@ -28,16 +28,20 @@ class StudyRecord:
     problem_hash: str
     kernel_version: str
     identity: Mapping[str, str]  # part ("device", "problem", …): its value or hash. Equal identities resume.
-    definition: Mapping[str, Any]  # the study's tables as typed, with --set applied
+    definition: Mapping[str, Any]  # the study's tables as typed, with --set applied and secrets hidden
     space: Mapping[str, Mapping[str, Any]]  # parameter: search_spaces.parameters.to_table; pinned ones included
     default: Config | None
     objectives: Mapping[str, Direction]  # several: a Pareto front
     require: Sequence[str]
     metrics: Mapping[str, Mapping[str, Any]]  # name: the fields of a workloads.contract.Metric
     charts: Sequence[Mapping[str, Any]]  # the fields of each workloads.contract.Chart
-    snippet: str  # Python that applies the winner
+    snippet: str  # Python that applies the winner; `{best}` stands for the call that fetches it
     environment: Mapping[str, Any]  # device, devices, driver, host_cpu, cores, memory_bytes, versions
     created: str
+    effort_keys: Sequence[str] = ()  # keys of [problem] that are no part of the study's question
+    answer_parameters: Sequence[str] = ()  # those whose Knob.changes_answer
+    content_hash: str | None = None  # the workload's, by which `tuned=` knows the problem; format 1 has none
+    default_objectives: Mapping[str, Direction] = field(default_factory=dict)  # of a study that names none
 
 
 @dataclass(frozen=True)

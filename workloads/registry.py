@@ -2,8 +2,11 @@
 
 import importlib
 import inspect
+from collections.abc import Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from workloads.contract import Workload
 from workloads.errors import BadInput, suggest
@@ -47,3 +50,17 @@ def checked_workload(found: object, name: str) -> type[Workload]:
 def kernel_version(name: str) -> str | None:
     """A built-in's version, without loading the workload."""
     return importlib.import_module(f"workloads.{name}").KERNEL_VERSION if name in BUILT_IN else None
+
+
+def without_secrets(name: str, problem: Mapping[str, Any]) -> dict[str, Any]:
+    """The [problem] table of the workload `name` as it may be stored and shown."""
+    return _secrets().without_secrets(problem) if name == "command" else dict(problem)
+
+
+def scrub(text: str, name: str, problem: Mapping[str, Any]) -> str:
+    """`text` without the values that `without_secrets` hides."""
+    return _secrets().scrub(text, problem) if name == "command" else text
+
+
+def _secrets() -> ModuleType:
+    return importlib.import_module("workloads.command.secrets")

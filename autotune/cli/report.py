@@ -1,5 +1,6 @@
 """`autotune report`: stored results as one HTML file."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,21 +15,29 @@ def report(
         list[str] | None,
         typer.Argument(metavar="[STUDY]...", help="Study files or names. Default: all.", show_default=False),
     ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("report.html"),
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The file to write.", show_default="report.html")
+    ] = None,
     db: Db = None,
 ) -> None:
     """Write stored results as one HTML file that needs no network."""
-    from autotune.report.page import write_report
+    from autotune.report.page import is_report, write_report
+    from autotune.report.snippet import Catalogue
     from autotune.store.reader import Reader
 
     with Reader(db) as reader:
         records = [record for study in studies for record in reader.named(study)] if studies else reader.studies()
         results = [reader.results(study_id) for study_id in dict.fromkeys(record.id for record in records)]
+        catalogue = Catalogue.read(reader)
+    if output is None:
+        output = Path("report.html")
+        if os.path.lexists(output) and not is_report(output):
+            raise BadInput(f"{output} exists and is not a report of autotune; choose another name with -o")
     try:
         # A slip such as `-o autotune.db` must not cost the results.
         if output.is_dir() or (output.exists() and output.suffix.lower() not in (".html", ".htm")):
             raise BadInput(f"{output} exists and is not an HTML file; give -o a name such as report.html")
-        write_report(results, output)
+        write_report(results, output, catalogue)
     except OSError as error:
         raise BadInput(f"cannot write {output}: {error.strerror}; choose another place with -o") from error
     print(output)

@@ -1,5 +1,7 @@
 """`autotune run`: search, confirm, and print the winner."""
 
+import itertools
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -36,6 +38,8 @@ def run(
     from autotune.errors import Stopped
     from autotune.study.allocation import checked_launcher
 
+    if not (planned := _report_path(definition.name, db)).name.endswith(".report.html"):
+        note(f"warning: a file that is no report of autotune has the report's usual name, so it goes to {planned}")
     with ProgressBar() as bar:
         result = run_study(definition, db, checked_launcher(launcher, device), fresh, bar.show)
     if as_json:
@@ -64,16 +68,34 @@ def _print_winner(result: "Result") -> None:
     print(f"Metrics: {settings(winner.metrics)}")
 
 
-def _write_report(result: "Result", db: str | None) -> Path | None:
-    """Beside a SQLite file, or else in the working folder. The results are stored by now, so a failure only warns."""
-    from autotune.report.page import write_report
+def _report_path(name: str, db: str | None) -> Path:
+    """Beside a SQLite file, or else in the working folder; with a number, where a file not of ours is in the way."""
+    from autotune.report.page import is_report
     from autotune.store.location import locate
 
-    file, stem = locate(db).path, re.sub(r"[^\w .+=,-]", "_", result.stored.study.name)[:60]
-    path = (file.parent if file else Path.cwd()) / f"{stem}.report.html"
+    file, stem = locate(db).path, re.sub(r"[^\w .+=,-]", "_", name)[:60]
+    folder = file.parent if file else Path.cwd()
+    numbered = (folder / f"{stem}.report-{number}.html" for number in itertools.count(2))
+    paths = itertools.chain([folder / f"{stem}.report.html"], numbered)
+    return next(path for path in paths if not os.path.lexists(path) or is_report(path))
+
+
+def _write_report(result: "Result", db: str | None) -> Path | None:
+    """The results are stored by now, so a failure only warns."""
+    from autotune.report.page import write_report
+    from autotune.report.snippet import Catalogue
+    from autotune.store.errors import StoreError
+    from autotune.store.location import MEMORY, locate
+    from autotune.store.reader import Reader
+
+    name, catalogue = result.stored.study.name, None
+    path = _report_path(name, db)  # again, since a file may have appeared during the run
     try:
-        write_report([result.stored], path)
-    except OSError as error:
-        note(f"warning: the report cannot be written to {path}: {error.strerror}")
+        if locate(db).shown != MEMORY:
+            with Reader(db) as reader:
+                catalogue = Catalogue.read(reader, name)
+        write_report([result.stored], path, catalogue)
+    except (OSError, StoreError) as error:
+        note(f"warning: the report cannot be written to {path}: {getattr(error, 'strerror', error)}")
         return None
     return path

@@ -55,7 +55,8 @@ def trials(
 
 
 def _choose(siblings: Sequence["StudyRecord"], device_model: str | None, sibling: int | None) -> "StudyRecord":
-    from autotune.winners.lookup import Target, listed
+    from autotune.winners.hardware import Target
+    from autotune.winners.lookup import listed
 
     name, numbered = siblings[0].name, dict(enumerate(siblings, 1))
     if device_model is not None:

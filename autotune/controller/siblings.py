@@ -9,10 +9,15 @@ from autotune.records import StudyRecord, TrialRecord, now
 from autotune.search.session import Guide, TrialOutcome
 from autotune.store.writer import Store
 from autotune.study.binding import Study
+from autotune.winners.promotion import reigning
+from autotune.winners.question import asked_by
+from autotune.winners.where import as_python, choices
 from search_spaces.parameters import Config, to_table
 from workloads.contract import Chart
+from workloads.registry import without_secrets
 
 MOST_GUIDES = 5
+MOST_LISTED = 3  # of a name's other questions
 
 log = logging.getLogger("autotune")
 
@@ -31,7 +36,24 @@ def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
         log.info(f"Starting a new study beside the earlier {name!r}, since this differs: {', '.join(changes)}.")
     record = _new_record(study)
     store.add_study(record)
+    _announce_new_question(store, record, siblings)
     return record
+
+
+def _announce_new_question(store: Store, record: StudyRecord, siblings: Sequence[StudyRecord]) -> None:
+    """Says how to look each winner up, since the name alone is about to stop doing that."""
+    by_id = asked_by([*siblings, record])
+    answered = [by_id[winner.study_id] for winner in store.winners(record.name) if winner.study_id in by_id]
+    own, others = by_id[record.id], {asked.question: asked for asked in answered}
+    if not others or own.question in others:
+        return
+    calls = [f"autotune.best({record.name!r}, {as_python(where)})" for where in choices([own, *others.values()])]
+    earlier = ", ".join(calls[1 : 1 + MOST_LISTED]) + (" and so on" if len(others) > MOST_LISTED else "")
+    log.warning(
+        f"this study asks another question than the earlier {record.name!r}, so its winner supersedes none of theirs, "
+        f"and a lookup must say which it means: {calls[0]} for this one, and {earlier} for the earlier. "
+        "A study file in place of the name means that file's question. Give a trial run its own --name."
+    )
 
 
 def outcome(trial: TrialRecord) -> TrialOutcome:
@@ -58,12 +80,11 @@ def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:
 
 
 def holder(store: Store, study: Study, record: StudyRecord) -> Config | None:
-    """The reigning winner for this name, problem and device model, if it still fits the study."""
-    key = record.problem_hash, record.device
-    winners = [winner for winner in store.winners(record.name) if (winner.problem_hash, winner.device) == key]
-    if not winners or study.description.points is not None:  # a recorded table has no finals to join
+    """The reigning winner's parameters, if they still fit the study."""
+    winner = reigning(store, record)
+    if winner is None or study.description.points is not None:  # a recorded table has no finals to join
         return None
-    config = winners[-1].parameters
+    config = winner.parameters
     return config if config in study.space and study.space.active(config) == config else None
 
 
@@ -83,23 +104,30 @@ def _new_record(study: Study) -> StudyRecord:
     scales = "devices" in study.space.parameters and study.goal.metric(objective).kind == "timing"
     if scales and not any(chart.kind == "speedup" for chart in charts):
         charts.append(Chart("speedup", "Speed-up against device count", "devices", [objective]))
+    tables, usual = study.tables, description.objective
+    if "problem" in tables:
+        tables["problem"] = without_secrets(study.recipe.name, tables["problem"])
     return StudyRecord(
         id=uuid.uuid4().hex,
         name=name,
         workload=study.recipe.name,
-        device=study.hardware.device.model,
-        device_count=len(study.hardware.devices),
+        device=description.device or study.hardware.device.model,
+        device_count=1 if description.device else len(study.hardware.devices),
         problem_hash=study.workload.fingerprint,
         kernel_version=study.workload.kernel_version,
         identity=study.identity,
-        definition=study.tables,
+        definition=tables,
         space={key: to_table(parameter) for key, parameter in study.space.parameters.items()},
         default=study.default,
         objectives=study.goal.objectives,
         require=study.goal.require,
         metrics={key: asdict(study.goal.metric(key)) for key in {**description.metrics, **study.goal.objectives}},
         charts=[asdict(chart) for chart in charts],
-        snippet=(description.snippet or "parameters = {best}").replace("{best}", f"autotune.best({name!r})"),
+        snippet=description.snippet or "parameters = {best}",
         environment=study.environment,
         created=now(),
+        effort_keys=list(study.workload.effort_keys),
+        answer_parameters=[key for key, knob in description.knobs.items() if knob.changes_answer],
+        content_hash=study.workload.content_hash,
+        default_objectives={usual: "maximize" if study.goal.metric(usual).better == "higher" else "minimize"},
     )

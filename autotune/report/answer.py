@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from autotune.report.snippet import Catalogue, snippet
 from autotune.report.view import StudyView
 from autotune.report.wording import amount, bound, counted, finite, literal, moment, number, words
 from search_spaces.parameters import Config
@@ -28,7 +29,8 @@ class Answer:
     snippet: str
 
 
-def answer(view: StudyView) -> Answer:
+def answer(view: StudyView, catalogue: Catalogue | None = None) -> Answer:
+    """The card that opens a study's report. `catalogue` says how its winner is looked up."""
     study, winner = view.study, view.winner
     best = winner or view.leader
     parameters: Config = best.parameters if best else {}
@@ -42,7 +44,7 @@ def answer(view: StudyView) -> Answer:
         sentences=[*(winner.verdict if winner else _why_no_winner(view)), *_caveats(view)],
         settings=[(name, literal(parameters[name]), literal(default.get(name, ""))) for name in searched],
         pinned=", ".join(f"{name} = {literal(value)}" for name, value in parameters.items() if name not in searched),
-        snippet=study.snippet if winner else "",
+        snippet=snippet(study, winner, catalogue) if winner else "",
     )
 
 

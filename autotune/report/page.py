@@ -20,15 +20,26 @@ from autotune.report.blocks import Figure, Section, Table
 from autotune.report.charts import declared, search
 from autotune.report.charts.finals import finals
 from autotune.report.overview import overview
+from autotune.report.snippet import Catalogue
 from autotune.report.view import StudyView, views_of
 from autotune.report.wording import moment
 
 ASSETS = Path(__file__).with_name("assets")
+_HEAD_BYTES = 2**14  # enough for the longest title
 
 
-def write_report(results: Sequence[StudyResults], path: Path) -> None:
-    """Replaces `path` in one step, so that a reader or a kill never meets half a page."""
-    text = render(results)
+def write_report(results: Sequence[StudyResults], path: Path, catalogue: Catalogue | None = None) -> None:
+    """Replaces `path` in one step, so that a reader or a kill never meets half a page.
+
+    Args:
+        results: The studies to show.
+        path: The file to write.
+        catalogue: The database's reigning winners. Without it, the code that applies a winner spells its settings out.
+
+    Raises:
+        OSError: The file cannot be written.
+    """
+    text = render(results, catalogue)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -39,9 +50,19 @@ def write_report(results: Sequence[StudyResults], path: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def render(results: Sequence[StudyResults]) -> str:
+def is_report(path: Path) -> bool:
+    """Whether `path` is a report of this or an earlier release, by the way that the page begins."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return head.lstrip().startswith(b"<!doctype html>") and " · autotune report</title>\n<style>".encode() in head
+
+
+def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None) -> str:
+    """The whole page, with the arguments of `write_report`."""
     views = views_of(results)
-    # Siblings share a question, and the newest of them answers it.
+    # A page about one name opens on the study that ran last.
     lead = views[0] if len({view.study.name for view in views}) == 1 else None
     scripts = [_plotly(), (ASSETS / "page.js").read_text(encoding="utf-8")]
     data: list[Table | Figure] = []
@@ -53,7 +74,7 @@ def render(results: Sequence[StudyResults]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    templates.globals.update(answer=answer, status=status, sections=sections, keep=keep)
+    templates.globals.update(answer=lambda view: answer(view, catalogue), status=status, sections=sections, keep=keep)
     templates.filters.update(kind=lambda block: type(block).__name__, moment=moment)
     return templates.get_template("page.html").render(
         lead=lead,

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
-from autotune.records import Finalist
+from autotune.records import Finalist, StudyRecord
+from autotune.store.migration import upgraded_study
 
-FORMAT = 1  # of the records and their tables; docs/database.md has the rule for raising it
+FORMAT = 2  # of the records and their tables; docs/database.md has the rule for raising it
 
 R = TypeVar("R")
 
@@ -18,7 +19,8 @@ def encode(value: Any) -> str:
 
 def decode(kind: type[R], text: str) -> R:
     """A field that is a sequence comes back as a tuple, and any sequence deeper down as a list."""
-    return _record(kind, json.loads(text))
+    fields = json.loads(text)
+    return _record(kind, upgraded_study(fields) if kind is StudyRecord else fields)
 
 
 def column_text(text: str) -> str:

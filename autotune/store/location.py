@@ -31,6 +31,11 @@ class Location:
     path: Path | None = None
     url: "URL | None" = field(default=None, repr=False)
 
+    @property
+    def has_password(self) -> bool:
+        """Whether `shown` lacks a secret that opening the database needs."""
+        return self.url is not None and bool(self.url.password or _secret_keys(self.url))
+
     def scrub(self, text: str) -> str:
         """`text`, such as a driver's message, without this location's passwords."""
         if self.url is not None:

@@ -30,6 +30,7 @@ def merge(sources: Sequence[Db], target: Db) -> Counter[str]:
         readers = [stack.enter_context(Reader(source)) for source in others]  # a bad one must not create the target
         store = stack.enter_context(Store(target))
         with claims.unrivalled(store.database) as connection:
+            schema.raise_version(connection)
             for reader in readers:
                 for study in reader.studies():
                     added += _merge_study(reader, study, connection)

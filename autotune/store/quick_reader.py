@@ -1,34 +1,47 @@
-"""A study's winners, read without SQLAlchemy where they can be. Its import would be most of `autotune.best`'s time."""
+"""A name's studies and winners, read without SQLAlchemy where they can be. Its import would be most of a lookup."""
 
 import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from autotune.records import Winner
+from autotune.records import StudyRecord, Winner
 from autotune.store.encoding import FORMAT, column_text, decode
 from autotune.store.location import Db, locate
+from autotune.store.names import names_meant
 
-_WINNERS = "SELECT record FROM autotune_winners, autotune_format WHERE name = ? AND version = ? ORDER BY position"
+_RECORDS = "SELECT record FROM {}, autotune_format WHERE name = ? AND version <= ? ORDER BY position"
 
 
-def named_winners(db: Db, study: str | os.PathLike[str]) -> tuple[str, list[Winner]]:
-    """The name that `study` means and its winners, oldest first, as a Reader gives them."""
-    name, path = os.fspath(study), locate(db).path
-    if path is not None and os.path.isfile(path) and (winners := _from_file(path, name)):
-        return name, winners
+def studies_and_winners(db: Db, study: str | os.PathLike[str]) -> tuple[list[StudyRecord], list[Winner]]:
+    """The studies that `study` names and their winners, oldest first, as a Reader gives them.
+
+    Raises:
+        NotFound: There is no such database, or no study of that name.
+    """
+    path = locate(db).path
+    if path is not None and os.path.isfile(path):
+        for name in names_meant(study):
+            studies, winners = _from_file(path, name)
+            if studies:
+                return studies, winners
 
     from autotune.store.reader import Reader
 
     with Reader(db) as reader:
         name = reader.named(study)[0].name
-        return name, reader.winners(name)
+        winners = reader.winners(name)  # first, so that no winner's study can be missing
+        return reader.studies(name), winners
 
 
-def _from_file(path: Path, name: str) -> list[Winner]:
+def _from_file(path: Path, name: str) -> tuple[list[StudyRecord], list[Winner]]:
+    values = column_text(name), FORMAT
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-            found = connection.execute(_WINNERS, (column_text(name), FORMAT)).fetchall()
+            winner_rows = connection.execute(_RECORDS.format("autotune_winners"), values).fetchall()
+            study_rows = connection.execute(_RECORDS.format("autotune_studies"), values).fetchall()
     except sqlite3.Error:  # a Reader cures or explains it
-        return []
-    return sorted((decode(Winner, text) for (text,) in found), key=lambda winner: winner.created)
+        return [], []
+    studies = sorted((decode(StudyRecord, text) for (text,) in study_rows), key=lambda study: study.created)
+    winners = sorted((decode(Winner, text) for (text,) in winner_rows), key=lambda winner: winner.created)
+    return studies, winners

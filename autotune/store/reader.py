@@ -1,7 +1,6 @@
 """Reading a database, without ever writing to it."""
 
 import os
-from pathlib import Path
 from typing import Self
 
 from sqlalchemy import select
@@ -12,6 +11,7 @@ from autotune.store.database import Database
 from autotune.store.encoding import column_text
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
+from autotune.store.names import names_meant
 from workloads.errors import suggest
 
 
@@ -40,11 +40,9 @@ class Reader:
 
     def named(self, argument: str | os.PathLike[str]) -> list[StudyRecord]:
         """The studies that a command line's STUDY means: a name, or the path of a study file, whose stem it is."""
-        text = os.fspath(argument)
-        path = Path(text)
-        name = path.stem if path.suffix.lower() == ".toml" or os.path.isfile(path) else text
-        if found := self.studies(text) or self.studies(name):
-            return found
+        for name in names_meant(argument):
+            if found := self.studies(name):
+                return found
         known = sorted({study.name for study in self.studies()})
         cure = suggest(name, known) if known else "run it first, or choose another database with --db"
         raise NotFound(f"{self.shown} has no study named {name!r}; {cure}")

@@ -1,5 +1,6 @@
 """Records into and out of our tables, inside a transaction that the caller owns."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store import optuna_view, schema
 from autotune.store.encoding import column_text, decode, encode
+from autotune.store.migration import upgraded_trial
 
 R = TypeVar("R")
 Dated = TypeVar("Dated", StudyRecord, Winner, Attempt)
@@ -36,7 +38,12 @@ def study(connection: Connection, study_id: str) -> StudyRecord:
 
 
 def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
-    return fetch(connection, schema.trials, TrialRecord, schema.trials.c.study_id == study_id)
+    """The study's trials by id, in their order of arrival."""
+    found = fetch(connection, schema.trials, TrialRecord, schema.trials.c.study_id == study_id)
+    if not found:
+        return {}
+    owner = json.loads(connection.execute(_STUDY, {"study": study_id}).scalar_one())
+    return {key: upgraded_trial(trial, owner) for key, trial in found.items()}
 
 
 def prepared(connection: Connection, study_id: str) -> bytes | None:

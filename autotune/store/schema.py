@@ -87,6 +87,14 @@ def exists(connection: Connection, location: Location) -> bool:
     return True
 
 
+def raise_version(connection: Connection) -> None:
+    """Marks a database as being of the present format, before it is given a record of that format.
+
+    The tables of format 1 are the same, and its records are completed as they are read.
+    """
+    connection.execute(format_version.update().where(format_version.c.version < FORMAT), {"version": FORMAT})
+
+
 def create(connection: Connection) -> None:
     optuna_schema.create(connection)
     metadata.create_all(connection, checkfirst=False)

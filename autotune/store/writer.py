@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from sqlalchemy import Connection
 
 from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
-from autotune.store import claims, rows
+from autotune.store import claims, rows, schema
 from autotune.store.location import Db
 from autotune.store.reader import Reader
 from search_spaces.parameters import Config
@@ -26,6 +26,8 @@ class Store(Reader):
     def claim(self, key: str, label: str) -> Iterator[None]:
         """Makes this the only controller of `key`, the study that messages call `label`, or raises BadInput."""
         with claims.held(self.database, key, label) as claim:
+            with self.database.writing(alone=True) as connection:
+                schema.raise_version(connection)
             self._claims.append(claim)
             try:
                 yield

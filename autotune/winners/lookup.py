@@ -1,96 +1,177 @@
-"""The winner for a device. Production jobs call this, so it loads no search library and no kernel."""
+"""Looking a winner up. Production jobs call this, so it loads no search library and no kernel.
+
+Python, the command line, `tuned=` and the report all narrow a name's reigning winners in the same order: by `where`
+and the study file, by device model, to a single question, and by device count.
+"""
 
 import os
-import re
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
-from autotune.records import Winner
 from autotune.store.errors import NotFound
-from autotune.store.quick_reader import named_winners
 from autotune.store.location import Db, locate
-from runners.errors import LaunchError
-from runners.hardware import devices
+from autotune.store.quick_reader import studies_and_winners
+from autotune.winners.hardware import Target
+from autotune.winners.promotion import Entry, current_entries, for_count
+from autotune.winners.where import Where, as_options, as_python, choices, differences, matching
+from runners.hardware import devices as discovery
 from workloads.registry import kernel_version
+
+MOST_CHOICES = 20  # that an error lists
 
 
 def best(
-    name: str | os.PathLike[str], *, db: Db = None, device: str | None = None, nearest: bool = False
+    name: str | os.PathLike[str],
+    *,
+    where: Where | None = None,
+    db: Db = None,
+    device: str | None = None,
+    devices: int | None = None,
+    nearest: bool = False,
 ) -> dict[str, Any]:
-    """The parameters of the newest winner of the study `name` on this machine's device, or LookupError.
+    """The parameters of a study's winner on this machine's devices, as in `Decoder(dem, **best("gross"))`.
 
-    `device` is "cpu", "gpu" or a model's name. With `nearest`, a model without a winner gets that of the model most
-    like it, and a warning. A winner measured with another driver or kernel version comes with a warning too.
+    Args:
+        name: A study's name, or a study file, which means that file's question and no other.
+        where: Picks one of a name's questions by keys of [problem], pinned parameters, "objective", "require" or
+            "workload", as in `{"noise": 0.003}`. The value None asks for a study that does not state the key.
+        db: A path or a URL. By default $AUTOTUNE_DB, or else autotune.db.
+        device: "cpu" or "gpu" for this machine's, or a model's whole name. By default the GPU, if there is one.
+        devices: How many devices the job has. By default, as many of that model as this process may use.
+        nearest: Where the model has no winner, take that of the model most like it, with a warning.
+
+    Returns:
+        Every parameter of the winner, pinned ones included.
+
+    Raises:
+        LookupError: No winner fits, or those of several questions do. The message lists the choices.
+        BadInput: An argument, the study file or the database cannot be read.
+
+    Warns:
+        UserWarning: The winner was measured with another driver or kernel version, or needs more devices.
     """
-    study, winners = named_winners(db, name)
-    target = Target.of(device or "auto")
-    if (winner := target.choose(winners, nearest=nearest)) is None:
-        raise target.no_winner(f"{study!r} in {locate(db).shown}", winners, "nearest=True")
-    for caution in cautions(winner, target):
+    candidates = Candidates.read(name, db, where)
+    target = Target.of(device or "auto", devices)
+    entry = candidates.on_model(target, nearest=nearest).single(target)
+    for caution in cautions(entry, target):
         warnings.warn(caution, stacklevel=2)
-    return dict(winner.parameters)
+    return dict(entry.winner.parameters)
 
 
 @dataclass(frozen=True)
-class Target:
-    """The device model that settings are wanted for."""
+class Spelling:
+    """How an error writes the arguments that would cure it."""
 
-    model: str
-    is_gpu: bool | None  # None where only its name is known
+    where: Callable[[Where], str]
+    nearest: str
+    devices: str
+
+
+PYTHON = Spelling(as_python, "nearest=True", "devices=")
+COMMAND_LINE = Spelling(as_options, "--nearest", "--devices")
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The reigning winners of one name that a lookup has not ruled out. Each step leaves one or more, or raises."""
+
+    what: str  # what messages call the name and its database
+    entries: Sequence[Entry]
+    spelling: Spelling = PYTHON
 
     @classmethod
-    def of(cls, device: str) -> "Target":
-        if device.lower() not in ("auto", "cpu", "gpu"):
-            return cls(device, None)
-        try:
-            here = devices.local_devices(device.lower())[0]
-        except LaunchError as error:
-            raise NotFound(f"{error}; give the model's name instead") from None
-        return cls(here.model, here.kind == "gpu")
+    def read(
+        cls, study: str | os.PathLike[str], db: Db, where: Where | None = None, spelling: Spelling = PYTHON
+    ) -> Self:
+        """The winners that `study`, a name or a study file, and `where` can mean, on any hardware."""
+        studies, winners = studies_and_winners(db, study)
+        name = studies[0].name
+        found = cls(f"{name!r} in {locate(db).shown}", current_entries(studies, winners), spelling)
+        if not found.entries:
+            raise NotFound(f"{found.what} has no confirmed winner yet; run the study to its end")
+        return found.asked(where, study_file(study, name))
 
-    def is_model(self, model: str) -> bool:
-        """Never by a part of the name: an "NVIDIA H200" is not an "NVIDIA H200 NVL"."""
-        return model.casefold().split() == self.model.casefold().split()
-
-    def choose(self, winners: Sequence[Winner], *, nearest: bool) -> Winner | None:
-        """From `winners`, oldest first."""
-        own = [winner for winner in winners if self.is_model(winner.device)]
-        return max(reversed(own or (winners if nearest else [])), key=self._likeness, default=None)
-
-    def no_winner(self, what: str, winners: Sequence[Winner], option: str) -> NotFound:
-        if not winners:
-            return NotFound(f"{what} has no confirmed winner yet; run the study to its end")
-        return NotFound(
-            f"{what} has no winner for {self.model!r}, only for {listed(winner.device for winner in winners)}; "
-            f"run the study on that device, or take the nearest with {option}"
+    def asked(self, where: Where | None, file: Path | None = None) -> Self:
+        """Those that agree with `where` and with the study file."""
+        where = {} if where is None else where
+        if entries := matching(self.entries, where, file):
+            return replace(self, entries=entries)
+        wanted = [f"the question of {file}"] if file else []
+        wanted += [self.spelling.where(where)] if where else []
+        raise NotFound(
+            f"{self.what} has no winner for {' with '.join(wanted)}. Run that study, or look the name up with one of: "
+            f"{self._listed(differences(self.entries, where, file))}"
         )
 
-    def _likeness(self, winner: Winner) -> tuple[bool, bool, int, float]:
-        """By kind, then maker, then family (H100 and H200, MI300X and MI355X), then the whole name."""
-        ours, theirs = self.model.casefold(), winner.device.casefold()
-        return (
-            self.is_gpu == bool(winner.environment.get("driver")),  # only GPUs have one
-            ours.split()[:1] == theirs.split()[:1],
-            len(os.path.commonprefix([_designation(ours), _designation(theirs)])),  # noqa: RUF071 (not paths)
-            SequenceMatcher(None, ours, theirs).ratio(),
-        )
+    def on_model(self, target: Target, *, nearest: bool = False) -> Self:
+        """Those of the target's model; failing that and with `nearest`, each question's on the model most like it."""
+        entries = [entry for entry in self.entries if target.is_model(entry.winner.device)]
+        if nearest:
+            served = {entry.question.name for entry in entries}  # `autotune best` may list several names
+            others = [entry for entry in self.entries if entry.question.name not in served]
+            by_likeness = sorted(others, key=lambda entry: target.likeness(entry.winner))
+            models = {entry.question: entry.winner.device for entry in by_likeness}
+            entries += [entry for entry in others if entry.winner.device == models[entry.question]]
+        if not entries:
+            raise NotFound(
+                f"{self.what} has no winner for {target.model!r}, only for "
+                f"{listed(entry.winner.device for entry in self.entries)}; "
+                f"run the study on that device, or take the nearest with {self.spelling.nearest}"
+            )
+        return replace(self, entries=entries)
+
+    def single(self, target: Target) -> Entry:
+        """Of winners on one model, the one for the target's device count, if they all answer one question."""
+        if (questions := len({entry.question for entry in self.entries})) > 1:
+            raise NotFound(
+                f"{self.what} has winners for {questions} different questions. Give the study file in place of the "
+                f"name, or pick one with: {self.listed_choices()}"
+            )
+        if target.count is not None:
+            return for_count(self.entries, target.count)
+        if len(self.entries) > 1:
+            counts = ", ".join(map(str, sorted(entry.study.device_count for entry in self.entries)))
+            raise NotFound(
+                f"{self.what} has winners for several numbers of {self.entries[0].winner.device!r}: {counts}; "
+                f"say how many the job has with {self.spelling.devices}"
+            )
+        return self.entries[0]
+
+    def listed_choices(self) -> str:
+        """How to pick each question, for a message."""
+        return self._listed(choices(self.entries))
+
+    def _listed(self, wheres: Sequence[Where]) -> str:
+        texts = list(dict.fromkeys(map(self.spelling.where, wheres)))
+        rest = f"; and {len(texts) - MOST_CHOICES} more, which `autotune best` lists"
+        return "; ".join(texts[:MOST_CHOICES]) + (rest if len(texts) > MOST_CHOICES else "")
 
 
-def cautions(winner: Winner, target: Target | None) -> list[str]:
+def study_file(study: str | os.PathLike[str], name: str) -> Path | None:
+    """The file that a user meant by `study`, which found the studies called `name`; None where it was a name.
+
+    The path of a file that is not on this machine stands for its stem.
+    """
+    return Path(study) if os.fspath(study) != name and os.path.isfile(study) else None
+
+
+def cautions(entry: Entry, target: Target | None) -> list[str]:
     """How the winner was measured otherwise than it is about to be used."""
-    found = []
+    winner, found = entry.winner, []
     if target and not target.is_model(winner.device):
         found.append(f"{winner.name!r} has no winner for {target.model!r}; the nearest is for {winner.device!r}")
+    if target and target.count and "devices" in winner.parameters and entry.devices_used > target.count:
+        found.append(
+            f"the winner of {winner.name!r} uses {entry.devices_used} devices, and this job has {target.count}; "
+            "tune on as many as it has, or apply the winner with tuned=, which takes no more than there are"
+        )
     if measured := winner.environment.get("driver"):
-        driver = next((gpu.driver for gpu in devices.visible_gpus() if gpu.model == winner.device), measured)
+        driver = next((gpu.driver for gpu in discovery.visible_gpus() if gpu.model == winner.device), measured)
         if driver != measured:
-            found.append(
-                f"{winner.name!r} was tuned with driver {measured}, and this machine has {driver}; "
-                "tune again with --fresh"
-            )
+            found.append(f"{winner.name!r} was tuned with driver {measured}, and this machine has {driver}; tune again")
     if (version := kernel_version(winner.workload)) not in (None, winner.kernel_version):
         found.append(
             f"{winner.name!r} was tuned on {winner.device!r} with kernel version {winner.kernel_version} of "
@@ -100,9 +181,5 @@ def cautions(winner: Winner, target: Target | None) -> list[str]:
 
 
 def listed(names: Iterable[str]) -> str:
+    """Each of `names` once, quoted and in order, for a message."""
     return ", ".join(map(repr, sorted(set(names))))
-
-
-def _designation(model: str) -> str:
-    """The first word with a digit in it."""
-    return next((word for word in re.split(r"\W+", model) if re.search(r"\d", word)), "")

@@ -62,14 +62,17 @@ def test_best_lists_the_newest_winner_per_name_problem_and_model(run, several):
     ]
     lines = run("best", "gross.toml").out.splitlines()
     assert len(lines) == 4
-    assert all(part in lines[3] for part in ("ffee0011 noise=0.005", H100, "shots_per_second=104", "batch_size=1024"))
+    assert all(part in lines[3] for part in ("--where noise=0.005", "ffee0011", H100, "second=104", "batch_size=1024"))
 
 
 def test_toml_is_plain_lines_for_one_winner_and_a_table_each_for_several(run, several):
     assert tomllib.loads(run("best", "gross", "--format", "toml", "--device-model", MI300X).out) == parameters(3)
     assert tomllib.loads(run("best", "--format", "toml").out) == {
         "amplitude": {H100: parameters(5)},
-        "gross": {MI300X: {"a1b2c3d4": parameters(3)}, H100: {"a1b2c3d4": parameters(2), "ffee0011": parameters(4)}},
+        "gross": {
+            MI300X: {"--where noise=0.003": parameters(3)},
+            H100: {"--where noise=0.003": parameters(2), "--where noise=0.005": parameters(4)},
+        },
     }
 
 
@@ -78,8 +81,10 @@ def test_a_dialect_is_the_keyword_arguments_of_one_relay_winner(run, several, di
     words = ("best", "gross", "--format", dialect, "--problem", "ffee")
     assert eval(f"dict(\n{run(*words).out})") == DIALECTS[dialect](parameters(4))
     assert json.loads(run(*words, "--json").out) == json.loads(json.dumps(DIALECTS[dialect](parameters(4))))
-    with pytest.raises(BadInput, match=r"takes one winner; pick .*problem ffee0011 noise=0\.005"):
+    with pytest.raises(BadInput, match=r"2 different questions.*--where noise=0\.003; --where noise=0\.005"):
         run("best", "gross", "--format", dialect)
+    with pytest.raises(BadInput, match=f"takes one winner; pick .*on 1 × {MI300X}; .*on 1 × {H100}"):
+        run("best", "gross", "--format", dialect, "--where", "noise=0.003")
     with pytest.raises(BadInput, match="is for the relay workload, not Mine"):
         run("best", "amplitude", "--format", dialect)
 

@@ -30,7 +30,8 @@ def gpu(monkeypatch):
     return found
 
 
-def test_the_newest_winner_for_this_device_is_given(db, gpu):
+def test_the_newest_winner_for_this_device_is_given(path, gpu):
+    db = path
     fill(db, xs=[2], created=day(6))
     fill(db, xs=[1], created=day(5))
     fill(db, xs=[3], created=day(7), device=devices.device_model("cpu"), environment={"driver": ""})

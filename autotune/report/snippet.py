@@ -1,0 +1,60 @@
+"""The code under "Apply it". It runs as copied, from any folder, and gives the winner of its own card."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from autotune.records import StudyRecord, Winner
+from autotune.store.location import Location
+from autotune.winners.promotion import Entry, current_entries
+from autotune.winners.where import as_python, choices
+
+if TYPE_CHECKING:
+    from autotune.store.reader import Reader
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A database's reigning winners, among which a lookup must pick the one of a card."""
+
+    location: Location
+    entries: Sequence[Entry]
+
+    @classmethod
+    def read(cls, reader: "Reader", name: str | None = None) -> Self:
+        """The winners of `name`, or of every name."""
+        winners = reader.winners(name)  # first, so that no winner's study can be missing
+        return cls(reader.database.location, current_entries(reader.studies(name), winners))
+
+
+def snippet(study: StudyRecord, winner: Winner, catalogue: Catalogue | None) -> str:
+    """The study's own code, around a lookup of `winner`; or around its settings, where no lookup would give them."""
+    settings, remark = _settings(winner, catalogue)
+    code = study.snippet.replace("{best}", settings)
+    if re.search(r"\bautotune\.", study.snippet + settings) and not re.search(r"(?m)^import autotune$", code):
+        code = f"import autotune\n\n{code}"
+    return f"{code.rstrip()}\n# {remark}" if remark else code
+
+
+def _settings(winner: Winner, catalogue: Catalogue | None) -> tuple[str, str]:
+    """An expression for the winner's parameters, and what a reader should know about it."""
+    written_out = repr(dict(winner.parameters))
+    if catalogue is None:
+        return written_out, ""
+    of_name = [entry for entry in catalogue.entries if entry.winner.name == winner.name]
+    own = next((entry for entry in of_name if entry.winner.id == winner.id), None)
+    if own is None:
+        return written_out, "A later winner has superseded this one, so autotune.best no longer gives it."
+
+    arguments = [repr(winner.name)]
+    if where := choices(of_name)[of_name.index(own)]:
+        arguments.append(as_python(where))
+    arguments.append(f"device={winner.device!r}")
+    if sum((entry.question, entry.winner.device) == (own.question, winner.device) for entry in of_name) > 1:
+        arguments.append(f"devices={own.study.device_count}")
+    call, location = f"autotune.best({', '.join(arguments)}", catalogue.location
+    if location.has_password:
+        return written_out, f"With the database's URL in $AUTOTUNE_DB, {call}) looks these settings up."
+    remark = "Without device=, each job gets the winner for its own device."
+    return f"{call}, db={str(location.path or location.shown)!r})", remark

@@ -1,0 +1,74 @@
+"""Which winner reigns. A winner supersedes the earlier ones of its question, device model and count, and no others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from autotune.records import StudyRecord, Winner
+from autotune.winners.hardware import Target
+from autotune.winners.question import Asked, asked_by
+
+if TYPE_CHECKING:
+    from autotune.store.reader import Reader
+
+
+@dataclass(frozen=True)
+class Entry(Asked):
+    """A winner, with its study and the question that it answers."""
+
+    winner: Winner
+
+    @property
+    def devices_used(self) -> int:
+        """A workload with no parameter `devices` is taken to use all that its study had."""
+        used = self.winner.parameters.get("devices")
+        return used if type(used) is int else self.study.device_count
+
+
+def current_entries(studies: Sequence[StudyRecord], winners: Sequence[Winner]) -> list[Entry]:
+    """The winners that nothing has superseded, oldest first. `winners` is oldest first too."""
+    by_id = asked_by(studies)
+    newest = {}
+    for winner in winners:
+        asked = by_id[winner.study_id]
+        entry = Entry(asked.study, asked.question, asked.effort_keys, winner)
+        newest[entry.question, winner.device, entry.study.device_count] = entry
+    return sorted(newest.values(), key=lambda entry: entry.winner.created)
+
+
+def for_count(entries: Sequence[Entry], count: int) -> Entry:
+    """Of one question's entries on one model, the one for a job with `count` devices.
+
+    That is the study with as many. Failing that, it is the winner that uses the most devices without needing more
+    than there are, and failing that, the one that needs the fewest.
+    """
+
+    def suitability(entry: Entry) -> tuple[bool, bool, int, int]:
+        had, used = entry.study.device_count, entry.devices_used
+        return had == count, used <= count, -abs(used - count), -abs(had - count)
+
+    return max(reversed(entries), key=suitability)
+
+
+def reigning(store: "Reader", record: StudyRecord) -> Winner | None:
+    """The winner that a lookup of this study's question would serve now, on this study's hardware.
+
+    It may be a sibling's, so it may lie outside this study's ranges, lack a newer parameter, or use more devices
+    than this study has.
+
+    Args:
+        store: The database that holds `record`.
+        record: The study.
+
+    Returns:
+        The winner, or None where the question has none on this device model.
+    """
+    winners = store.winners(record.name)
+    studies = [record, *store.studies(record.name)]
+    question, target = asked_by(studies)[record.id].question, Target(record.device)
+    entries = [
+        entry
+        for entry in current_entries(studies, winners)
+        if entry.question == question and target.is_model(entry.winner.device)
+    ]
+    return for_count(entries, record.device_count).winner if entries else None
