@@ -42,6 +42,8 @@ class RelayWorkload(Workload):
         self._snippet = snippet(table, folder)
         self.fingerprint = fingerprint(self._problem.text, table.detectors, self._problem.rounds, table.shots)
         self.content_hash = self._problem.model.content_hash()
+        if table.detectors == "basis" and not self._problem.exact:  # which heralds are kept is no part of the text
+            self.fingerprint = fingerprint(self.fingerprint, self._problem.model.num_detectors)
         self._first_pass = FirstPassMemory()
         self._audited_precisions: set[str] = set()
         self._ready: tuple[EngineChoice, Engine] | None = None
@@ -88,7 +90,7 @@ class RelayWorkload(Workload):
                 f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
                 f"times, so the throughput is too low; use shots = {filling} or more, or a smaller batch_size"
             )
-            sample = replace(sample, warnings=[warning])
+            sample = replace(sample, warnings=[*sample.warnings, warning])
         return sample
 
     def _check_room(self, rank: Rank, choice: EngineChoice, shard: int) -> None:
@@ -151,4 +153,5 @@ class RelayWorkload(Workload):
             metrics["decode_shots_per_second"] = shots / decoding
             if "edge_updates" in metrics:
                 metrics["edge_updates_per_second"] = metrics["edge_updates"] / decoding
-        return Sample(metrics, shots, {"failures": failed, "unconverged": unconverged}, cut_short=cut_short)
+        events = {"failures": failed, "unconverged": unconverged}
+        return Sample(metrics, shots, events, warnings=self._problem.warnings, cut_short=cut_short)

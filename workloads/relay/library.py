@@ -1,6 +1,7 @@
 """The decoder as a library."""
 
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -65,6 +66,8 @@ class Decoder:
         if device == "auto" and choice.needs_cpu:
             device = "cpu"
         read = _problem(problem, detectors)
+        for warning in read.warnings:
+            warnings.warn(warning, stacklevel=2)
         self.source: Source = read.source
         self.num_detectors: int = read.source.num_detectors
         self.checks: csc_array = read.model.checks

@@ -1,6 +1,6 @@
 """A decoding problem, and the [problem] table that names one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from workloads.errors import BadInput, suggest
-from workloads.relay.inputs.circuit import basis_detectors, check_deterministic, model_from_circuit
-from workloads.relay.inputs.codes import BICYCLES, SURFACES, bicycle_circuit, surface_circuit
+from workloads.relay.inputs.circuit import basis_detectors, model_from_circuit
+from workloads.relay.inputs.codes import BICYCLES, SURFACES, bicycle_circuit
 from workloads.relay.inputs.dem import keep_detectors, model_from_dem
 from workloads.relay.inputs.model import Model
+from workloads.support.stim_circuits import count_gauges, surface_circuit
 from workloads.support.stim_formats import (
     MAX_CIRCUIT_WORDS,
     MAX_DEM_WORDS,
@@ -22,6 +23,7 @@ from workloads.support.stim_formats import (
     check_width,
     read_circuit,
     read_dem,
+    read_stim,
 )
 from workloads.support.user_input import Table
 
@@ -47,6 +49,7 @@ class Problem:
     detectors: str = "all"
     name: str = "the problem"  # in messages
     rounds: int | None = None
+    gauges: int = field(init=False, default=0)  # the random bits in the detectors of the noiseless circuit
 
     def __post_init__(self) -> None:
         check_detectors(self.detectors)
@@ -60,7 +63,7 @@ class Problem:
         if self.detectors == "basis" and not self.source.num_observables:
             raise BadInput(f'{self.name} has no observables, so it has no memory basis; use detectors = "all"')
         if self.is_circuit:
-            check_deterministic(self.source, self.name)
+            object.__setattr__(self, "gauges", count_gauges(self.source, self.name))
 
     @property
     def is_circuit(self) -> bool:
@@ -71,10 +74,28 @@ class Problem:
         """The content, free of comments, spacing and letter case."""
         return str(self.source)
 
-    @cached_property
+    @property
     def kept(self) -> NDArray[np.intp] | None:
         """The source's detectors that the model has; None for all of them."""
-        return basis_detectors(self.source, self.name) if self.detectors == "basis" else None
+        return self._basis[0] if self.detectors == "basis" else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is decoded rightly, but may not be what the user meant."""
+        warnings = []
+        if self.gauges:
+            warnings.append(
+                f"{self.name} has non-deterministic detectors, which are decoded as gauge detectors ({self.gauges:,} "
+                "of its error mechanisms get the probability 1/2); if it should have none, `stim analyze_errors` "
+                "shows them"
+            )
+        if self.detectors == "basis" and not self._basis[1]:
+            warnings.append(
+                f'detectors = "basis" keeps every detector of {self.name} that an error can flip: it has no single '
+                "memory basis (it is not CSS, or has observables in both bases), or no detectors in another; "
+                'use detectors = "all"'
+            )
+        return warnings
 
     @property
     def model(self) -> Model:
@@ -84,6 +105,10 @@ class Problem:
     def exact(self) -> bool:
         """Whether the model's shots are distributed exactly as the source's are."""
         return self._analysis[1]
+
+    @cached_property
+    def _basis(self) -> tuple[NDArray[np.intp], bool]:
+        return basis_detectors(self.source, self.name)
 
     @cached_property
     def _analysis(self) -> tuple[Model, bool]:
@@ -100,7 +125,7 @@ def check_detectors(detectors: str) -> None:
 
 def read_problem(path: Path, detectors: str = "all") -> Problem:
     """A file that ends in .dem is an error model, and any other a circuit."""
-    return Problem(read_dem(path) if path.suffix.lower() == ".dem" else read_circuit(path), detectors, str(path))
+    return Problem(read_stim(path), detectors, str(path))
 
 
 def load_problem(table: ProblemTable, folder: Path) -> Problem:

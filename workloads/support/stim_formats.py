@@ -23,11 +23,22 @@ _BRACES = re.compile(r"(?<!\d)(\d{1,30})\s*\{|\}")
 T = TypeVar("T", stim.Circuit, stim.DetectorErrorModel)
 
 
+def read_stim(path: Path) -> stim.Circuit | stim.DetectorErrorModel:
+    """A file that ends in .dem is a detector error model, and any other a circuit.
+
+    Raises:
+        BadInput: The file cannot be read, is empty, has a line that Stim refuses, or passes one of the limits.
+    """
+    return read_dem(path) if path.suffix.lower() == ".dem" else read_circuit(path)
+
+
 def read_circuit(path: Path) -> stim.Circuit:
+    """As `read_stim`, for a circuit under any name."""
     return _read(path, stim.Circuit, MAX_CIRCUIT_WORDS)
 
 
 def read_dem(path: Path) -> stim.DetectorErrorModel:
+    """As `read_stim`, for a detector error model under any name."""
     return _read(path, stim.DetectorErrorModel, MAX_DEM_WORDS)
 
 
@@ -91,13 +102,12 @@ def _fault(text: str, kind: type, error: Exception) -> str:
         else (stim.Circuit, "circuit", "circuit", ".stim")
     )
     if _parses(other, text):
-        return f" is a {noun}; give it as `{key}` in a study, and to a Decoder under a name that ends in {ending}"
+        return f" is a {noun}; give it as `{key}` in a relay study, and elsewhere under a name that ends in {ending}"
     reason = " ".join(str(error).split())[:300] if not isinstance(error, UnicodeError) else "it holds a stray character"
     for number, line in enumerate(text.split("\n"), 1):
         if not re.search("[{}]", _REMARKS.sub("", line)) and not _parses(kind, line + "\n"):
-            return (
-                f", line {number} ({line.strip()[:60]!r}): {reason} Correct it, or start it with # if it is a remark."
-            )
+            cure = f"Correct line {number} ({line.strip()[:60]!r}), or start it with # if it is a remark."
+            return f", line {number}: {reason.rstrip('.')}. {cure}"
     return f": {reason}"
 
 

@@ -18,9 +18,9 @@ from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
 from workloads.relay.engines.cpu.engine import CpuEngine
 from workloads.relay.experiment.first_pass import FirstPassMemory
-from workloads.relay.inputs.codes import surface_circuit
 from workloads.relay.library import content_hash
 from workloads.relay.settings import Settings, device_bytes
+from workloads.support.stim_circuits import surface_circuit
 
 PROBLEM = {"code": "bb72", "noise": 0.005, "detectors": "basis", "shots": 1500}
 CONFIG = {"batch_size": 64, "legs": 3}

@@ -14,7 +14,7 @@ from runners.hardware import Device
 from runners.hardware.devices import local_devices
 from workloads.errors import BadInput
 from workloads.relay.bits import pack
-from workloads.relay.inputs.codes import surface_circuit
+from workloads.support.stim_circuits import surface_circuit
 
 CIRCUIT = surface_circuit("surface_code:rotated_memory_z", 3, 4, 0.006)
 DEM = CIRCUIT.detector_error_model(decompose_errors=True)

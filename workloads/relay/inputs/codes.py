@@ -35,18 +35,6 @@ _X_ORDER = (None, 1, 4, 3, 5, 0, 2)
 _Z_ORDER = (3, 5, 0, 1, 2, 4, None)
 
 
-def surface_circuit(task: str, distance: int, rounds: int, noise: float) -> stim.Circuit:
-    return stim.Circuit.generated(
-        task,
-        distance=distance,
-        rounds=rounds,
-        after_clifford_depolarization=noise,
-        before_round_data_depolarization=noise,
-        before_measure_flip_probability=noise,
-        after_reset_flip_probability=noise,
-    )
-
-
 def bicycle_circuit(code: Bicycle, rounds: int, noise: float) -> stim.Circuit:
     """An X memory in which every reset, CNOT, check measurement and idle step fails with probability `noise`.
 

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import time
 import tomllib
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,8 @@ class SinterSampler(sinter.Sampler):
         if task.postselection_mask is not None or task.postselected_observables_mask is not None:
             raise BadInput("SinterSampler does not postselect; use SinterDecoder for this task")
         problem = Problem(task.circuit, self._detectors, "the task's circuit")
+        for warning in problem.warnings:
+            warnings.warn(warning, stacklevel=2)
         model = problem.model
         if task.detector_error_model is not None:  # it may differ from the circuit's on purpose
             model = model_from_dem(task.detector_error_model)

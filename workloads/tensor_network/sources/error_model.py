@@ -1,111 +1,159 @@
 """The probability of a syndrome and observables under a Stim circuit or detector error model."""
 
-import bisect
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import stim
 
 from workloads.errors import BadInput
-from workloads.support.user_input import read_text
+from workloads.support.stim_circuits import count_gauges, detector_error_model, surface_circuit
+from workloads.support.stim_formats import read_stim
 from workloads.tensor_network.network import MAX_TENSORS, Network, from_tensors
 from workloads.tensor_network.sources.circuit import read_bits
+from workloads.tensor_network.sources.disjoint_errors import Outcome, split_disjoint_errors
 
 _MAX_CHECKS = 100_000
-_MAX_NESTING = 100
-_WIDEST_FOURIER_TENSOR = 16  # checks of one mechanism
+_WIDEST_FOURIER_TENSOR = 16  # checks of one mechanism or channel
 # The Fourier sum's terms are as large as the likeliest syndrome's probability, and cancel down to the answer.
 _FOURIER_SAFE_ODDS = 1e-7
+_ROUNDING = 1e-15  # what is left over of probabilities that were written to add up to 1
 
 Tensors = list[tuple[Sequence[Hashable], np.ndarray]]
+Symptom = tuple[int, ...]  # the checks that an error flips, ascending
+Channel = dict[Symptom, float]  # outcomes of which exactly one happens, and the probability of each
 
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """Independent mechanisms. Checks are the detectors, then the observables."""
+    """Mechanisms and channels, all independent of each other. Checks are the detectors, then the observables."""
 
     detectors: int
     observables: int
-    mechanisms: dict[tuple[int, ...], float]  # the checks that one flips: its probability
+    mechanisms: dict[Symptom, float]  # each happens with its probability, or does not
+    channels: Sequence[Channel] = ()
 
 
 def read_error_model(path: Path) -> ErrorModel:
-    lines = [line.partition("#")[0].strip() for line in read_text(path).split("\n")]
-    depths = list(itertools.accumulate(line.count("{") - line.count("}") for line in lines))
-    if max(depths) > _MAX_NESTING:
-        raise BadInput(f"{path} nests blocks {max(depths)} deep, and the limit is {_MAX_NESTING}")
-    parse: Callable[[str], Any] = stim.DetectorErrorModel if path.suffix.lower() == ".dem" else stim.Circuit
-
-    def fault(count: int) -> str:
-        try:
-            parse("\n".join(lines[:count]) + "\n" + "}\n" * (depths[count - 1] if count < len(lines) else 0))
-        except (ValueError, IndexError) as error:
-            return str(error).split("\n")[0]
-        return ""
-
-    if fault(len(lines)):
-        line = 1 + bisect.bisect_left(range(1, len(lines)), True, key=lambda count: bool(fault(count)))
-        raise BadInput(f"{path} line {line}: {fault(line)}")
-    try:
-        return from_stim(parse("\n".join(lines) + "\n"))
-    except ValueError as error:
-        raise BadInput(f"{path}: {str(error).splitlines()[0]}") from None
+    """The exact model of a .stim or .dem file. Raises BadInput if it cannot be read, or has no model."""
+    return from_stim(read_stim(path), str(path))
 
 
 def surface_code(distance: int, rounds: int, noise: float) -> ErrorModel:
-    return from_stim(
-        stim.Circuit.generated(
-            "surface_code:rotated_memory_z",
-            distance=distance,
-            rounds=rounds,
-            after_clifford_depolarization=noise,
-            before_round_data_depolarization=noise,
-            before_measure_flip_probability=noise,
-            after_reset_flip_probability=noise,
-        )
-    )
+    """The model of Stim's rotated Z memory, with all four noise parameters at `noise`."""
+    return from_stim(surface_circuit("surface_code:rotated_memory_z", distance, rounds, noise), "the surface code")
 
 
-def from_stim(source: stim.Circuit | stim.DetectorErrorModel) -> ErrorModel:
+def from_stim(source: stim.Circuit | stim.DetectorErrorModel, name: str = "the source") -> ErrorModel:
+    """The exact model of `source`, which messages call `name`. Raises BadInput if it has none, or is too large."""
     detectors, observables = source.num_detectors, source.num_observables
     if not 0 < detectors + observables <= _MAX_CHECKS:
-        raise BadInput(f"there are {detectors + observables:,} detectors and observables; give 1 to {_MAX_CHECKS:,}")
-    model = (
-        source.detector_error_model(approximate_disjoint_errors=True) if isinstance(source, stim.Circuit) else source
-    )
-    if model.num_errors > MAX_TENSORS:
-        raise BadInput(f"there are {model.num_errors:,} error mechanisms, and the limit is {MAX_TENSORS:,}")
-    mechanisms: dict[tuple[int, ...], float] = {}
-    for instruction in model.flattened():
+        raise BadInput(f"{name} has {detectors + observables:,} detectors and observables; give 1 to {_MAX_CHECKS:,}")
+    disjoint: list[list[Outcome]] = []
+    if isinstance(source, stim.Circuit):
+        count_gauges(source, name)
+        circuit, disjoint = split_disjoint_errors(source, name)
+        source = detector_error_model(circuit, name)
+    if source.num_errors > MAX_TENSORS:
+        raise BadInput(f"{name} has {source.num_errors:,} error mechanisms, and the limit is {MAX_TENSORS:,}")
+
+    errors: list[tuple[Symptom, float]] = []
+    probes: dict[str, Symptom] = {}
+    for instruction in source.flattened():
         if instruction.type == "error":
-            flipped: set[int] = set()
-            for target in instruction.targets_copy():
-                if not target.is_separator():
-                    flipped ^= {target.val + detectors * target.is_logical_observable_id()}
-            checks, new = tuple(sorted(flipped)), instruction.args_copy()[0]
-            old = mechanisms.get(checks, 0.0)
-            mechanisms[checks] = old * (1 - new) + new * (1 - old)
-    return ErrorModel(detectors, observables, {checks: p for checks, p in sorted(mechanisms.items()) if checks and p})
+            targets = (target for target in instruction.targets_copy() if not target.is_separator())
+            symptom = _odd(t.val + detectors if t.is_logical_observable_id() else t.val for t in targets)
+            if disjoint and instruction.tag:
+                probes[instruction.tag] = symptom
+            else:
+                errors.append((symptom, instruction.args_copy()[0]))
+
+    channels = []
+    for outcomes in disjoint:
+        channel: Channel = defaultdict(float)
+        for outcome in outcomes:
+            symptom = _odd(check for tag in outcome.probes for check in probes.get(tag, ()))
+            if symptom and outcome.probability:
+                channel[symptom] += outcome.probability
+        if len(channel) < 2:  # a lone outcome excludes nothing, so it is an ordinary mechanism
+            errors += [(symptom, min(probability, 1.0)) for symptom, probability in channel.items()]
+            continue
+        if (nothing := 1 - math.fsum(channel.values())) > _ROUNDING:
+            channel[()] = nothing
+        channels.append(dict(channel))
+
+    mechanisms: dict[Symptom, float] = {}
+    for symptom, new in errors:
+        old = mechanisms.get(symptom, 0.0)
+        mechanisms[symptom] = old * (1 - new) + new * (1 - old)
+    mechanisms = {symptom: p for symptom, p in sorted(mechanisms.items()) if symptom and p}
+    return ErrorModel(detectors, observables, mechanisms, channels)
 
 
 def probability_network(model: ErrorModel, bitstring: str | None = None, parities: str = "auto") -> Network:
+    """The network whose value is the probability that the checks read `bitstring`.
+
+    Args:
+        model: The errors.
+        bitstring: The detectors, then the observables. All zeros by default.
+        parities: "fourier", "direct", or "auto" for the first unless its cancellations would cost too many digits.
+
+    Raises:
+        BadInput: The bitstring does not fit the model, or "fourier" would need too large a tensor.
+    """
     meaning = f"{model.detectors} for the detectors, then {model.observables} for the observables"
-    bits = read_bits(bitstring, model.detectors + model.observables, meaning)
+    model, bits = _given_heralds(model, read_bits(bitstring, model.detectors + model.observables, meaning))
     odds = _explanation_odds(model, bits)
     if odds is None:
         return from_tensors([((), 0.0)])
-    widest = max(map(len, model.mechanisms), default=0)
+    widest = max(map(len, [*model.mechanisms, *map(_support, model.channels)]), default=0)
     if parities == "fourier" and widest > _WIDEST_FOURIER_TENSOR:
         raise BadInput(f'a mechanism flips {widest} checks, too many for parities = "fourier"; use "direct"')
     if parities == "fourier" or (parities == "auto" and odds > _FOURIER_SAFE_ODDS and widest <= _WIDEST_FOURIER_TENSOR):
         return from_tensors(_fourier(model, bits), exponent=-len(bits))
     return from_tensors(_direct(model, bits))
+
+
+def _odd(checks: Iterable[int]) -> Symptom:
+    """The checks that occur an odd number of times."""
+    flipped: set[int] = set()
+    for check in checks:
+        flipped ^= {check}
+    return tuple(sorted(flipped))
+
+
+def _support(channel: Channel) -> Symptom:
+    return tuple(sorted(set().union(*channel)))
+
+
+def _as_channels(mechanisms: dict[Symptom, float]) -> list[Channel]:
+    return [{(): 1 - p, checks: p} if p < 1 else {checks: p} for checks, p in mechanisms.items()]
+
+
+def _given_heralds(model: ErrorModel, bits: Sequence[int]) -> tuple[ErrorModel, list[int]]:
+    """The same probability, with each check that only one channel flips, such as a herald, settled beforehand.
+
+    The channel keeps the outcomes that agree with that check's bit, and the check becomes a zero that nothing flips.
+    However rare the heralds are, they then cause no cancellation in the Fourier sum.
+    """
+    if not model.channels:
+        return model, list(bits)
+    degrees = Counter(itertools.chain(*model.mechanisms, *map(_support, model.channels)))
+    heralded = {checks: p for checks, p in model.mechanisms.items() if any(degrees[check] == 1 for check in checks)}
+    others = {checks: p for checks, p in model.mechanisms.items() if checks not in heralded}
+    remaining, channels = list(bits), []
+    for channel in (*model.channels, *_as_channels(heralded)):
+        heralds = {check for check in _support(channel) if degrees[check] == 1}
+        raised = {check for check in heralds if bits[check]}
+        agreeing = [symptom for symptom in channel if heralds.intersection(symptom) == raised]
+        channels.append({tuple(sorted(set(symptom) - heralds)): channel[symptom] for symptom in agreeing})
+        for check in heralds:
+            remaining[check] = 0
+    return ErrorModel(model.detectors, model.observables, others, channels), remaining
 
 
 def _fourier(model: ErrorModel, bits: Sequence[int]) -> Tensors:
@@ -114,56 +162,87 @@ def _fourier(model: ErrorModel, bits: Sequence[int]) -> Tensors:
     for checks, probability in model.mechanisms.items():
         odd = np.bitwise_count(np.arange(2 ** len(checks))).reshape((2,) * len(checks)) % 2
         tensors.append((checks, 1 - 2 * probability * odd))
+    for channel in model.channels:  # its factor is the sum over its outcomes e of pₑ (−1)^(x·e)
+        checks = _support(channel)
+        x, factor = np.arange(2 ** len(checks)), np.zeros(2 ** len(checks))
+        for symptom, probability in channel.items():
+            e = sum(1 << place for place, check in enumerate(reversed(checks)) if check in symptom)
+            factor += np.where(np.bitwise_count(x & e) % 2, -probability, probability)
+        tensors.append((checks, factor.reshape((2,) * len(checks))))
     return tensors
 
 
 def _direct(model: ErrorModel, bits: Sequence[int]) -> Tensors:
-    """One index per mechanism, and a chain of running parities per check: nothing is negative, so nothing cancels."""
+    """One index per mechanism or channel, and a chain of running parities per check: no term is negative."""
     basis = np.eye(2)
     parity = np.array([basis, basis[::-1]])
-    left: dict[int, int] = defaultdict(int)
-    for check in itertools.chain(*model.mechanisms):
-        left[check] += 1
+    left = Counter(itertools.chain(*model.mechanisms, *map(_support, model.channels)))
     fresh = itertools.count(len(bits))
     running: dict[int, int] = {}
     tensors: Tensors = []
+
+    def add_to_parity(check: int, flip: int) -> None:
+        if check in running:
+            before, running[check] = running[check], next(fresh)
+            tensors.append(((flip, before, running[check]), parity))
+        else:
+            running[check] = flip
+        left[check] -= 1
+        if not left[check]:
+            tensors.append(((running[check],), basis[bits[check]]))
+
     for checks, probability in model.mechanisms.items():
         happened = next(fresh)
         tensors.append(((happened,), np.array([1 - probability, probability])))
         for check in checks:
-            before, running[check] = running.get(check), next(fresh) if check in running else happened
-            if before is not None:
-                tensors.append(((happened, before, running[check]), parity))
-            left[check] -= 1
-            if not left[check]:
-                tensors.append(((running[check],), basis[bits[check]]))
+            add_to_parity(check, happened)
+    for channel in model.channels:
+        outcome = next(fresh)
+        tensors.append(((outcome,), np.array(list(channel.values()))))
+        for check in _support(channel):
+            flip = next(fresh)
+            tensors.append(((outcome, flip), basis[[int(check in symptom) for symptom in channel]]))
+            add_to_parity(check, flip)
     return tensors
 
 
 def _explanation_odds(model: ErrorModel, bits: Sequence[int]) -> float | None:
-    """A lower bound on P(bits) over the largest probability of any bits. None where no errors can give these bits."""
+    """The probability of one set of errors that gives `bits`, over that of the likeliest set of errors.
+
+    It is None where no errors can give these bits, and 0 where the set that is found is not a possible one.
+    """
+    if not all(model.channels):
+        return None
     wanted = sum(bit << check for check, bit in enumerate(bits))
-    options = []
-    for checks, probability in model.mechanisms.items():
-        flips = sum(1 << check for check in checks)
-        if probability > 0.5:  # count from the likelier outcome
-            wanted, probability = wanted ^ flips, 1 - probability
-        if probability:
-            options.append((flips, probability / (1 - probability)))
-    # Gaussian elimination, taking first the mechanisms that flip few quiet checks, then the likely ones.
+    # Each channel starts from its likeliest outcome. For a change of outcome: what that flips, and its odds.
+    changes: list[dict[int, float]] = []
+    for channel in (*_as_channels(model.mechanisms), *model.channels):
+        outcomes = {sum(1 << check for check in symptom): p for symptom, p in channel.items()}
+        likeliest = max(outcomes, key=outcomes.__getitem__)
+        wanted ^= likeliest
+        changes.append({flips ^ likeliest: p / outcomes[likeliest] for flips, p in outcomes.items()})
+    options = [(flips, odds, owner) for owner, change in enumerate(changes) for flips, odds in change.items() if flips]
+
+    # Gaussian elimination, taking first the changes that flip few quiet checks, then the likely ones.
     options.sort(key=lambda option: ((option[0] & ~wanted).bit_count(), -option[0].bit_count(), -option[1]))
     pivots: dict[int, tuple[int, int]] = {}
-    odds: list[float] = []
+    independent: list[tuple[int, int]] = []
 
     def eliminate(flips: int, used: int) -> tuple[int, int]:
         while pivot := pivots.get(flips.bit_length()):
             flips, used = flips ^ pivot[0], used ^ pivot[1]
         return flips, used
 
-    for flips, ratio in options:
-        flips, used = eliminate(flips, 1 << len(odds))
-        if flips:
-            pivots[flips.bit_length()] = (flips, used)
-            odds.append(ratio)
+    for flips, _, owner in options:
+        reduced, used = eliminate(flips, 1 << len(independent))
+        if reduced:
+            pivots[reduced.bit_length()] = (reduced, used)
+            independent.append((flips, owner))
     unexplained, used = eliminate(wanted, 0)
-    return None if unexplained else math.prod(ratio for at, ratio in enumerate(odds) if used >> at & 1)
+    if unexplained:
+        return None
+    chosen: dict[int, int] = defaultdict(int)  # several changes of one channel must add up to a single one
+    for place, (flips, owner) in enumerate(independent):
+        if used >> place & 1:
+            chosen[owner] ^= flips
+    return math.prod(changes[owner].get(flips, 0.0) for owner, flips in chosen.items())

@@ -15,7 +15,7 @@ from scipy.stats import binomtest
 from autotune import relay
 from tests.runners.conftest import fake_vendors, nvidia_node  # noqa: F401
 from workloads.errors import BadInput
-from workloads.relay.inputs.codes import surface_circuit
+from workloads.support.stim_circuits import surface_circuit
 
 sinter = pytest.importorskip("sinter")
 
