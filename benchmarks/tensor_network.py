@@ -20,7 +20,7 @@ from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput
 from workloads.tensor_network.adapter import TensorNetworkWorkload
-from workloads.tensor_network.executor import Executor
+from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.paths import slicing
 from workloads.tensor_network.paths.tree import factor

@@ -78,8 +78,8 @@ class TensorNetworkWorkload(Workload):
         on_first_rank(rank, check_that_anything_fits)
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        from workloads.tensor_network.execution.timing import sample_of, time_plan
         from workloads.tensor_network.job import on_first_rank
-        from workloads.tensor_network.timing import sample_of, time_plan
 
         settings = Settings.of({**config, "devices": rank.size})
         plan = on_first_rank(rank, lambda: self._plan(settings, effort))

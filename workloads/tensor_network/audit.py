@@ -10,9 +10,9 @@ import numpy as np
 from runners.rank import Rank
 from workloads.contract import Answer
 from workloads.errors import Infeasible, WrongAnswer
-from workloads.tensor_network.executor import Executor, cpu_kernels, device_kernels
+from workloads.tensor_network.engines.interface import Kernels
+from workloads.tensor_network.execution.executor import Executor, cpu_kernels, device_kernels
 from workloads.tensor_network.job import Job, on_first_rank
-from workloads.tensor_network.kernels.product import Kernels
 from workloads.tensor_network.network import Scaled, times_power_of_two
 from workloads.tensor_network.paths.slicing import Ladder
 from workloads.tensor_network.paths.tree import Factored

@@ -15,7 +15,7 @@ from runners.rank import Rank, single_rank
 from workloads.errors import BadInput, Infeasible
 from workloads.support.sizes import parse_bytes
 from workloads.tensor_network.equation import from_equation
-from workloads.tensor_network.executor import Executor
+from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
 from workloads.tensor_network.network import Network, Scaled, checked
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree

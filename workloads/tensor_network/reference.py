@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from workloads.tensor_network.kernels.product import Product, offsets
+from workloads.tensor_network.engines.interface import Product, offsets
 from workloads.tensor_network.network import einsum
 from workloads.tensor_network.paths.tree import Tree
 

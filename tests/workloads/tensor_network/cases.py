@@ -7,8 +7,8 @@ import random
 import numpy as np
 
 from runners.rank import single_rank
-from workloads.tensor_network.executor import Executor, device_kernels
-from workloads.tensor_network.kernels.product import Call
+from workloads.tensor_network.engines.interface import Call
+from workloads.tensor_network.execution.executor import Executor, device_kernels
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.tree import Graph, Tree, factor
 from workloads.tensor_network.planning.distribution import Estimate, StepModel

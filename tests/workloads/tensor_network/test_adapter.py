@@ -12,8 +12,8 @@ from runners.rank import single_rank
 from tests.workloads.tensor_network.cases import state_vector
 from workloads.contract import Effort, Inputs
 from workloads.errors import Infeasible, WrongAnswer
-from workloads.tensor_network import timing
 from workloads.tensor_network.adapter import TensorNetworkWorkload
+from workloads.tensor_network.execution import timing
 from workloads.tensor_network.sources.qsim import sycamore_like
 
 CIRCUIT = {"generator": "sycamore", "rows": 4, "columns": 4, "cycles": 10, "path_seconds": 0.1}

@@ -17,7 +17,7 @@ from workloads.errors import WrongAnswer
 from workloads.tensor_network import library
 from workloads.tensor_network.adapter import TensorNetworkWorkload
 from workloads.tensor_network.audit import Audit
-from workloads.tensor_network.executor import cpu_kernels
+from workloads.tensor_network.execution.executor import cpu_kernels
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.sources.qsim import sycamore_like

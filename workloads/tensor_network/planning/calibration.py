@@ -8,8 +8,8 @@ import numpy as np
 
 from runners.meters import synchronize
 from runners.rank import Rank
-from workloads.tensor_network.kernels.choice import kernels_on
-from workloads.tensor_network.kernels.product import Call
+from workloads.tensor_network.engines.choice import kernels_on
+from workloads.tensor_network.engines.interface import Call
 from workloads.tensor_network.paths.tree import Graph
 from workloads.tensor_network.planning.layout import arrange
 from workloads.tensor_network.planning.machine import Machine

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from workloads.tensor_network.kernels.product import LONGEST_LOOP, Axes, Axis, Product
+from workloads.tensor_network.engines.interface import LONGEST_LOOP, Axes, Axis, Product
 from workloads.tensor_network.paths.tree import Graph, Modes
 from workloads.tensor_network.planning.shards import strides_of
 

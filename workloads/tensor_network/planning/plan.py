@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from workloads.tensor_network.kernels.product import Product
+from workloads.tensor_network.engines.interface import Product
 from workloads.tensor_network.paths.tree import Modes, Tree
 from workloads.tensor_network.planning.distribution import Choice
 from workloads.tensor_network.planning.machine import Machine

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from workloads.errors import Infeasible
-from workloads.tensor_network.kernels.tiling import workspace_bytes
+from workloads.tensor_network.engines.tiling import workspace_bytes
 from workloads.tensor_network.paths.slicing import Ladder
 from workloads.tensor_network.paths.tree import Modes, Tree
 from workloads.tensor_network.planning.arena import execution_order, place

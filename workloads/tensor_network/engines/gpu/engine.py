@@ -11,9 +11,9 @@ from triton import cdiv, next_power_of_2
 from triton.runtime.errors import OutOfResources
 
 from workloads.errors import Infeasible
-from workloads.tensor_network.kernels.gpu_kernel import gemm, loop, settle
-from workloads.tensor_network.kernels.product import LOWEST_SHIFT, NO_TOP, Axes, Call, extent, offsets
-from workloads.tensor_network.kernels.tiling import gpu_groups, halves
+from workloads.tensor_network.engines.gpu.kernel import gemm, loop, settle
+from workloads.tensor_network.engines.interface import LOWEST_SHIFT, NO_TOP, Axes, Call, extent, offsets
+from workloads.tensor_network.engines.tiling import gpu_groups, halves
 from workloads.tensor_network.settings import Settings
 
 BLOCK = 1024  # real numbers, for a program of a kernel that is no GEMM

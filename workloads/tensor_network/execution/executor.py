@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.tensor_network.kernels.choice import kernels_on, kernels_on_cpu
-from workloads.tensor_network.kernels.product import Call, Kernels
+from workloads.tensor_network.engines.choice import kernels_on, kernels_on_cpu
+from workloads.tensor_network.engines.interface import Call, Kernels
+from workloads.tensor_network.execution.shared_step import SharedStep, Tally
 from workloads.tensor_network.network import Scaled, times_power_of_two
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.distribution import Choice
 from workloads.tensor_network.planning.plan import ONE, Plan, Step
 from workloads.tensor_network.planning.shards import row_bounds, strides_of
-from workloads.tensor_network.shared_step import SharedStep, Tally
 
 
 @dataclass(frozen=True)

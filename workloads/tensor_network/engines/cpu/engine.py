@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from workloads.tensor_network.kernels.cpu_kernel import run_steps
-from workloads.tensor_network.kernels.product import LOWEST_SHIFT, NO_TOP, Call, Product
-from workloads.tensor_network.kernels.tiling import tile
+from workloads.tensor_network.engines.cpu.kernel import run_steps
+from workloads.tensor_network.engines.interface import LOWEST_SHIFT, NO_TOP, Call, Product
+from workloads.tensor_network.engines.tiling import tile
 from workloads.tensor_network.settings import Settings
 
 if TYPE_CHECKING:

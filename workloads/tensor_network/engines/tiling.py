@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from workloads.tensor_network.kernels.product import LONGEST_LOOP, Axes, Axis, Product, extent, fuse, split_off
+from workloads.tensor_network.engines.interface import LONGEST_LOOP, Axes, Axis, Product, extent, fuse, split_off
 
 _LOOP_TILE = 1024  # elements of C
 _GEMM_DEPTH, _GEMM_WIDTH, _GEMM_HEIGHT = 512, 1024, 256  # real numbers, in a tile of a step that arithmetic limits

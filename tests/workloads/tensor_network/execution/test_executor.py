@@ -21,7 +21,7 @@ from tests.workloads.tensor_network.cases import (
     state_vector,
 )
 from workloads.tensor_network import reference
-from workloads.tensor_network.executor import Executor
+from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.library import network as read_network
 from workloads.tensor_network.network import checked

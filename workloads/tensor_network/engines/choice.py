@@ -4,7 +4,7 @@ import numpy as np
 
 from runners.rank import Rank
 from workloads.errors import require_gpu_libraries
-from workloads.tensor_network.kernels.product import Kernels
+from workloads.tensor_network.engines.interface import Kernels
 from workloads.tensor_network.settings import Settings
 
 
@@ -13,14 +13,14 @@ def kernels_on(rank: Rank, elements: int, tensors: int, is_complex: bool, settin
     if rank.device.kind != "gpu":
         return kernels_on_cpu(elements, tensors, is_complex, settings)
     require_gpu_libraries()
-    from workloads.tensor_network.kernels.gpu import GpuKernels
+    from workloads.tensor_network.engines.gpu.engine import GpuKernels
 
     return GpuKernels(elements, tensors, _dtype(is_complex, settings), settings, rank.torch_device)
 
 
 def kernels_on_cpu(elements: int, tensors: int, is_complex: bool, settings: Settings) -> Kernels:
     """The CPU's kernels, with an arena of `elements` and the exponents of `tensors`."""
-    from workloads.tensor_network.kernels.cpu import CpuKernels
+    from workloads.tensor_network.engines.cpu.engine import CpuKernels
 
     return CpuKernels(elements, tensors, _dtype(is_complex, settings), settings)
 

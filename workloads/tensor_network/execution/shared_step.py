@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.tensor_network.kernels.product import Call, Kernels
+from workloads.tensor_network.engines.interface import Call, Kernels
 from workloads.tensor_network.paths.tree import Modes
 from workloads.tensor_network.planning.layout import copying
 from workloads.tensor_network.planning.plan import ONE, Plan, Step

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.workloads.tensor_network.cases import SHAPES, assert_product_as_specified
-from workloads.tensor_network.kernels.cpu import CpuKernels
-from workloads.tensor_network.kernels.product import Axis, fuse
+from workloads.tensor_network.engines.cpu.engine import CpuKernels
+from workloads.tensor_network.engines.interface import Axis, fuse
 from workloads.tensor_network.settings import Settings
 
 DTYPES = ("float32", "float64", "complex64", "complex128")

@@ -17,8 +17,8 @@ from tests.workloads.tensor_network.cases import (
     scrambled_product,
 )
 from workloads.errors import BadInput
-from workloads.tensor_network.kernels.choice import kernels_on
-from workloads.tensor_network.kernels.product import Call
+from workloads.tensor_network.engines.choice import kernels_on
+from workloads.tensor_network.engines.interface import Call
 from workloads.tensor_network.settings import ALLOWED, Settings
 
 pytest.importorskip("triton")
@@ -29,7 +29,7 @@ SHARED_BYTES = {"sm_90": 227 * 1024, "gfx942": 64 * 1024, "gfx950": 160 * 1024}
 
 
 def kernels_for(torch_device, **tiles):
-    from workloads.tensor_network.kernels.gpu import GpuKernels
+    from workloads.tensor_network.engines.gpu.engine import GpuKernels
 
     def make(elements, tensors, dtype):
         settings = Settings(precision="single" if dtype in ("float32", "complex64") else "double", **tiles)
@@ -53,7 +53,7 @@ def interpret_products(dtypes):
     for name, dtype in itertools.product(SHAPES, dtypes):
         assert_product_as_specified(kernels_for("cpu", gpu_tile_m=32, gpu_tile_n=16), SHAPES[name], dtype)
     # As a step with more than 2³¹ elements would run.
-    from workloads.tensor_network.kernels import gpu
+    from workloads.tensor_network.engines.gpu import engine as gpu
 
     gpu.MOST_PROGRAMS, gpu.LONGEST_32_BIT_GROUP = 3, 0
     for name in ("batched", "long batch"):
@@ -145,7 +145,7 @@ def test_a_gpu_contracts_random_networks():
 
 @pytest.mark.gpu
 def test_offsets_pass_31_bits():
-    from workloads.tensor_network.kernels.product import Axis, Product
+    from workloads.tensor_network.engines.interface import Axis, Product
 
     rows, start = 2**29, 64
     kernels = kernels_for("cuda:0")(start + 8 * rows, 3, np.dtype("float32"))

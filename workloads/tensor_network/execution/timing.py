@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from runners.meters import Meter, team_metrics
 from runners.rank import Rank
-from workloads.tensor_network.executor import Executor, Outcome
+from workloads.tensor_network.execution.executor import Executor, Outcome
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.plan import Plan
 

@@ -1,0 +1,1 @@
+"""Products on one CPU core, in Numba over BLAS."""

@@ -1,0 +1,1 @@
+"""Products on one NVIDIA or AMD GPU, in Triton."""

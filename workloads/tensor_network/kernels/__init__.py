@@ -1,1 +1,0 @@
-"""The product of two strided tensors, on a CPU and on a GPU."""
