@@ -1,5 +1,6 @@
 """Running a study from Python."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,8 @@ from autotune.measuring.recipe import callable_name
 from autotune.store.location import Db
 from autotune.study.allocation import checked_launcher
 from autotune.study.definition import define, parse_changes, read_study
+
+log = logging.getLogger("autotune")
 
 
 def tune(
@@ -34,9 +37,45 @@ def tune(
 ) -> dict[str, Any]:
     """Runs or resumes a study, and returns what `autotune run --json` prints.
 
-    `study` is a study file, its tables as a mapping, a Workload class, or a function that takes the parameters as
-    keywords. The other arguments replace the study's keys of the same name. The result's "best" is None where no
-    configuration met the requirements. Raises BadInput for a faulty study, and RuntimeError where nothing would run.
+    The measurements run in worker processes, and every trial is stored as it ends. The same call again resumes the
+    study; after an edit to the measured code, it starts a new one. Arguments from `parameters` to `seed` replace the
+    study's own keys.
+
+    Args:
+        study: What to tune: a study file, its tables as a mapping, a Workload class, or a function. A function takes
+            the parameters as keywords, and may return a cost or a mapping of metrics.
+        parameters: The values to search, by name. Each is a list, a range such as `{"low": 1, "high": 9}` or
+            `autotune.Integer(1, 9)`, one value to pin, or "auto" for the workload's own suggestion.
+        defaults: The configuration in use today, with which the winner is compared.
+        minimize: A metric to make small, or several for a Pareto front. A function has "seconds",
+            "peak_memory_bytes", "value" (the number it returns) and the keys of a mapping that it returns. With no
+            objective, "value" is minimized, or "seconds" where all configurations return the same number.
+        maximize: The same, for metrics to make large.
+        require: Conditions on metrics or parameters that a winner must meet, such as "peak_memory_bytes < 2e9".
+        trials: How many configurations to try, counting those of earlier runs. Default: 40, unless `minutes` is set.
+        minutes: The time limit of this run, with the final comparison.
+        seed: The seed of the search and of the inputs. Default: 0.
+        name: The name under which `autotune.best` finds the winner. Default: that of the file, class or function.
+        db: An SQLite file, a PostgreSQL URL, or ":memory:" to keep nothing. Default: $AUTOTUNE_DB, or autotune.db.
+        fresh: Whether to start a new study even where an earlier one could resume.
+        device: "cpu", "gpu", or "auto" for the GPUs if there are any.
+        launcher: How workers start: "local", "mpiexec", "srun", or a whole command such as "mpiexec -n 16".
+
+    Returns:
+        A dict with the "study"'s name, the "device" model, the "trials", and "best": the winner's "parameters" and
+        "metrics", or None where no configuration met the requirements. "measured" is False, and a warning is logged,
+        where the study had already finished and its stored winner is returned.
+
+    Raises:
+        BadInput: The study or an argument is faulty. The message names the cure.
+        RuntimeError: Every trial failed, or the time ran out before there was a winner.
+
+    Example:
+        >>> def kernel(block):
+        ...     for start in range(0, 2**16, block):
+        ...         sum(range(start, start + block))
+        >>> result = autotune.tune(kernel, {"block": [4, 64, 1024]}, defaults={"block": 4})
+        >>> kernel(**result["best"]["parameters"])
     """
     changes = {f"parameters.{key}": value for key, value in (parameters or {}).items()}
     changes |= {f"defaults.{key}": value for key, value in (defaults or {}).items()}
@@ -53,11 +92,17 @@ def tune(
         if parameters is not None and not isinstance(study, Mapping):
             tables["parameters"] = {}  # they are the whole table, so that nothing else is searched
         workload = tables.get("workload", "study")
-        name = name or (workload.rpartition(":")[2] if isinstance(workload, str) else callable_name(workload))
+        if not name:
+            name = workload.rpartition(":")[2] if isinstance(workload, str) else callable_name(workload)
         definition = define(tables, changes, name, name, Path.cwd())
     result = run_study(definition, db, checked_launcher(launcher, device), fresh)
     if result.ending is not None and not isinstance(result.ending, Unmet):
         raise result.ending
+    if not result.measured:
+        log.warning(
+            f"Nothing was measured: the study {definition.name!r} had already finished, and its winner stands. "
+            "Pass fresh=True to measure again."
+        )
     return result.json()
 
 
@@ -66,7 +111,7 @@ def _typed(names: str | Sequence[str]) -> str | list[str]:
 
 
 def _plain(value: Any) -> Any:
-    """With NumPy's arrays and numbers as Python's own."""
+    """Returns `value` with NumPy's arrays and numbers as Python's own, except in the problem."""
     if isinstance(value, Mapping):
         return {key: inner if key == "problem" else _plain(inner) for key, inner in value.items()}
     if isinstance(value, list):

@@ -178,6 +178,7 @@ class Workload(ABC):
     kernel_version: ClassVar[str] = "1"  # raise it when old measurements stop holding
     example: ClassVar[Mapping[str, Any] | None] = None  # a small [problem] that needs no file
     effort_keys: ClassVar[Sequence[str]] = ()  # keys of [problem] that set only how much is measured
+    code_files: Sequence[Path] = ()  # code that it runs without importing it, where an edit starts a sibling study
 
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
         """Validates `problem`, whose paths are relative to `folder`. Light imports only."""

@@ -9,6 +9,7 @@ from autotune.records import StudyRecord, TrialRecord, now
 from autotune.search.session import Guide, TrialOutcome
 from autotune.store.writer import Store
 from autotune.study.binding import Study
+from autotune.study.identity import differences
 from autotune.winners.promotion import reigning
 from autotune.winners.question import asked_by
 from autotune.winners.where import as_python, choices
@@ -24,15 +25,15 @@ log = logging.getLogger("autotune")
 
 def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
     """The newest stored study of this identity, or else a new one."""
-    name, identity = study.definition.name, study.identity
+    name = study.definition.name
     siblings = store.studies(name)
-    same = [sibling for sibling in siblings if sibling.identity == identity]
+    same = [sibling for sibling in siblings if not differences(sibling, study)]
     if same and not fresh:
         return same[-1]
     if same:
         log.info(f"Starting a new study beside the earlier {name!r}, as --fresh asks.")
     elif siblings:
-        changes = min((_changes(sibling, study) for sibling in reversed(siblings)), key=len)
+        changes = min((differences(sibling, study) for sibling in reversed(siblings)), key=len)
         log.info(f"Starting a new study beside the earlier {name!r}, since this differs: {', '.join(changes)}.")
     record = _new_record(study)
     store.add_study(record)
@@ -86,15 +87,6 @@ def holder(store: Store, study: Study, record: StudyRecord) -> Config | None:
         return None
     config = winner.parameters
     return config if config in study.space and study.space.active(config) == config else None
-
-
-def _changes(sibling: StudyRecord, study: Study) -> list[str]:
-    readable = ("workload", "device model", "device count", "kernel version")
-    return [
-        f"the {part} (was {sibling.identity.get(part)}, is {value})" if part in readable else f"the {part}"
-        for part, value in study.identity.items()
-        if sibling.identity.get(part) != value
-    ]
 
 
 def _new_record(study: Study) -> StudyRecord:

@@ -18,6 +18,8 @@ from workloads.registry import checked_workload, find_workload
 
 @dataclass(frozen=True)
 class Recipe:
+    """What a workload is made from, in a form that can be sent to a worker."""
+
     name: str  # with no module in it
     source: str | bytes  # what the study calls the workload, or the pickle of a class or a function
     problem: Mapping[str, Any]
@@ -25,6 +27,7 @@ class Recipe:
 
     @classmethod
     def of(cls, workload: Any, problem: Mapping[str, Any], folder: Path) -> Self:
+        """Takes a workload's name, a Workload class or a function. Raises BadInput for one that cannot be pickled."""
         if isinstance(workload, str):
             return cls(workload.rpartition(":")[2], workload, problem, folder)
         if not callable(workload):
@@ -37,15 +40,17 @@ class Recipe:
         return cls(name, source, problem, folder)
 
     def make(self) -> Workload:
+        """Returns a new instance. Raises BadInput for an unknown workload or a faulty problem."""
         if isinstance(self.source, str):
             return find_workload(self.source, self.folder)(self.problem, self.folder)
         found = pickle.loads(self.source)
         if inspect.isclass(found):
             return checked_workload(found, self.name)(self.problem, self.folder)
-        return FunctionWorkload(found, self.source, self.problem, self.folder)
+        return FunctionWorkload(found, self.problem, self.folder)
 
 
 def callable_name(function: Any) -> str:
+    """Returns the name that a study takes from a function, a class, a partial or a callable object."""
     if isinstance(function, functools.partial):
         return callable_name(function.func)
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")

@@ -1,24 +1,44 @@
 """What makes a run resume a stored study, and not start a sibling."""
 
+import functools
+import inspect
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
 from autotune.measuring.recipe import Recipe
+from autotune.records import StudyRecord
+from autotune.study.code import code_of
 from autotune.study.definition import Definition
 from autotune.study.goal import Goal
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
 from search_spaces.parameters import to_table
 from workloads.contract import Workload, fingerprint
+from workloads.function.adapter import FunctionWorkload
+
+if TYPE_CHECKING:
+    from autotune.study.binding import Study
+
+KERNEL_LIBRARIES = ("numpy", "numba", "torch", "triton", "stim", "mpi4py")
+_READABLE_PARTS = ("workload", "device model", "device count", "kernel version")  # the others are hashes
 
 
 def identity(
     definition: Definition, recipe: Recipe, workload: Workload, hardware: Hardware, ranges: Ranges, goal: Goal
 ) -> dict[str, str]:
-    """What was typed and not what "auto" became, so that another time limit resumes the same study."""
+    """Returns the parts by which a study is known, each as a short text or a hash.
+
+    They hold what was typed and not what "auto" became, so that another time limit resumes the same study.
+    """
     tables = definition.tables
     typed = {name: to_table(ranges.typed[name]) if name in ranges.typed else "auto" for name in tables["parameters"]}
     conditions = {name: entry.get("when") for name, entry in tables["parameters"].items() if isinstance(entry, dict)}
     conditions = {name: when for name, when in conditions.items() if when}
     require = sorted("".join(text.split()) for text in goal.require)
-    return {
+    parts = {
         "workload": recipe.name,
         "device model": hardware.device.model,
         "device count": str(len(hardware.devices)),
@@ -27,3 +47,56 @@ def identity(
         "objective": fingerprint(list(goal.objectives.items()), require),
         "kernel version": workload.kernel_version,
     }
+    if code := code_of(tables["workload"], recipe, workload):
+        parts["code"] = code.digest
+    return parts
+
+
+def differences(stored: StudyRecord, study: "Study") -> list[str]:
+    """Returns what keeps `study` from resuming `stored`, as phrases such as "the problem". With none, it resumes."""
+    earlier = dict(stored.identity)
+    if "code" in study.identity and "code" not in earlier:
+        earlier |= _parts_that_format_1_lacks(stored, study)
+    changed = [
+        f"the {part} (was {earlier.get(part)}, is {value})" if part in _READABLE_PARTS else f"the {part}"
+        for part, value in (dict.fromkeys(earlier) | study.identity).items()
+        if earlier.get(part) != value
+    ]
+    if any(metric.kind != "exact" for metric in study.description.metrics.values()):
+        changed += _software_changes(stored, study.hardware)
+    return changed
+
+
+def _software_changes(stored: StudyRecord, hardware: Hardware) -> Iterator[str]:
+    """A library that only one of the two runs had is no change, since the workload ran without it."""
+    versions = stored.environment.get("versions", {})
+    pairs = {"the driver": (stored.environment.get("driver"), hardware.device.driver)}
+    pairs |= {name: (versions.get(name), hardware.versions.get(name)) for name in KERNEL_LIBRARIES}
+    for name, (was, current) in pairs.items():
+        if was and current and was != current:
+            yield f"{name} (was {was}, is {current})"
+
+
+def _parts_that_format_1_lacks(stored: StudyRecord, study: "Study") -> dict[str, str]:
+    """A study of format 1 has no digest of its code. That counts as the same if no file is newer than the study."""
+    recipe, parts = study.recipe, {}
+    code = code_of(study.definition.tables["workload"], recipe, study.workload)
+    is_same = code is not None and code.last_edit < datetime.fromisoformat(stored.created).timestamp()
+    if isinstance(study.workload, FunctionWorkload) and isinstance(recipe.source, bytes):
+        # Its hash of the problem also covered the function's pickle and module.
+        source = _module_source(pickle.loads(recipe.source))
+        is_same = is_same and stored.identity.get("problem") == fingerprint(recipe.source, source, recipe.problem)
+        parts["problem"] = study.identity["problem"]
+    if is_same:
+        parts["code"] = study.identity["code"]
+    return parts
+
+
+def _module_source(function: Callable[..., Any]) -> str:
+    if isinstance(function, functools.partial):
+        return _module_source(function.func)
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    is_importable = getattr(module, getattr(function, "__name__", ""), None) is function
+    if module and is_importable and inspect.isfunction(inspect.unwrap(function)):
+        return inspect.getsource(module)
+    return ""

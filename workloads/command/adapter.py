@@ -1,6 +1,5 @@
 """The command workload."""
 
-import hashlib
 import itertools
 import json
 import os
@@ -14,7 +13,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from runners.hardware import Hardware
-from runners.programs.run import describe_exit, run_program
+from runners.hardware.affinity import Affinity
+from runners.programs.run import ProgramResult, describe_exit, run_program
 from runners.rank import Rank
 from runners.worker.team_rank import team_affinity
 from search_spaces.parameters import Config
@@ -22,10 +22,12 @@ from workloads.command import KERNEL_VERSION
 from workloads.command.template import Template
 from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload, fingerprint
 from workloads.errors import BadInput, ProgramFailed
-from workloads.support.user_input import Table, parse_table, reading
+from workloads.support.imports import imported_modules
+from workloads.support.user_input import Table, file_digest, parse_table
 
 _SHOWN_CHARACTERS = 2000
 _OUTPUT_OPTION = re.compile(r"of|--?(o|out|output)([-_]?(file|path|json|csv))?")
+_SHELL_WORD = re.compile(r"""[^\s;&|()<>'"`]+""")
 _SHELL_OPERATOR = re.compile(r"&&|\|\|?|<|[12&]?>>?(&[12])?")
 
 
@@ -33,6 +35,7 @@ class ProblemTable(Table):
     command: list[str | int | float] = Field(min_length=1)
     env: dict[str, str | int | float] = Field(default_factory=dict)
     cwd: str = "."
+    warm_up: bool = True
 
 
 class CommandWorkload(Workload):
@@ -55,7 +58,10 @@ class CommandWorkload(Workload):
         if unusable := [name for name in table.env if not name or "=" in name]:
             raise BadInput(f"[problem] env cannot have a variable called {unusable[0]!r}")
         self._check_program()
-        self.fingerprint = fingerprint(problem, [_digest(file) for file in self._named_files()])
+        self.fingerprint = fingerprint(problem, [file_digest(file) for file in self._named_files()])
+        self.code_files = [*self._programs_on_path(table), *self._imports_of_scripts()]
+        self._warms_up = table.warm_up
+        self._warmed_up: set[str] = set()  # the configurations that have run in this worker
         self._operators = [word for word in map(str, table.command) if _SHELL_OPERATOR.fullmatch(word)]
 
     def describe(self, hardware: Hardware) -> Description:
@@ -83,16 +89,12 @@ class CommandWorkload(Workload):
         unused = [name for name in config if name not in self._names]
         _refuse_unfilled(unused, [*words, *env.values()])
         before = self._stamps()
-        try:
-            finished = run_program(words, env, self._cwd, affinity=affinity)
-        except OSError as error:
-            raise ProgramFailed(f"{words[0]} cannot be started: {error.strerror or error}", "") from None
-        output = "\n".join(text[-_SHOWN_CHARACTERS:].strip() for text in (finished.stdout, finished.stderr)).strip()
-        if finished.status:
-            reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
-            raise ProgramFailed(f"the command {describe_exit(finished.status)}{reason}", output)
+        if self._warms_up and fingerprint(config) not in self._warmed_up:
+            self._run(words, env, affinity)  # it fills the program's compile cache, and the system's file cache
+            self._warmed_up.add(fingerprint(config))
+        finished = self._run(words, env, affinity)
         ours = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes}
-        printed = _printed_metrics(finished.stdout, output)
+        printed = _printed_metrics(finished.stdout, _end_of_output(finished))
         warnings = [f"the command never sees {name}; put {{{name}}} into a word or into env" for name in unused]
         warnings += [
             f'no shell reads the command, so its program gets {word} as an argument; for a shell, use ["sh", "-c", "…"]'
@@ -108,6 +110,16 @@ class CommandWorkload(Workload):
                 "the command's JSON object is not its last line of output, so it is not read; print it last"
             )
         return Sample(ours | printed, warnings=warnings)
+
+    def _run(self, words: Sequence[str], env: Mapping[str, str], affinity: Affinity | None) -> ProgramResult:
+        try:
+            finished = run_program(words, env, self._cwd, affinity=affinity)
+        except OSError as error:
+            raise ProgramFailed(f"{words[0]} cannot be started: {error.strerror or error}", "") from None
+        if finished.status:
+            reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
+            raise ProgramFailed(f"the command {describe_exit(finished.status)}{reason}", _end_of_output(finished))
+        return finished
 
     def _check_program(self) -> None:
         program, search = self._words[0].fill({}), self._env.get("PATH")
@@ -130,6 +142,23 @@ class CommandWorkload(Workload):
                 names = dict.fromkeys((word, value))
                 yield from (self._cwd / name for name in names if os.path.isfile(self._cwd / name))
 
+    def _programs_on_path(self, table: ProblemTable) -> Iterator[Path]:
+        """Any word may be the program that matters, since it may follow `mpirun` or stand in an `sh -c` script."""
+        path = str(table.env.get("PATH", os.environ.get("PATH", os.defpath)))
+        search = os.pathsep.join(str(self._cwd / folder) for folder in path.split(os.pathsep))
+        words = [word for text in table.command for word in _SHELL_WORD.findall(str(text))]
+        outputs = {word for option, word in itertools.pairwise(words) if _OUTPUT_OPTION.fullmatch(option)}
+        for word in set(words) - outputs:
+            if "/" not in word and (program := shutil.which(word, path=search)) and os.access(program, os.R_OK):
+                yield Path(program)
+
+    def _imports_of_scripts(self) -> Iterator[Path]:
+        """Yields the modules that the command's Python scripts import from their own folders."""
+        for script in self._named_files():
+            if script.suffix == ".py":
+                modules = imported_modules([("__main__", script)], [str(script.resolve().parent)])
+                yield from (file for _, file in modules if file != script)
+
     def _stamps(self) -> set[tuple[Path, int]]:
         return {(file, file.stat().st_mtime_ns) for file in self._named_files()}
 
@@ -146,9 +175,8 @@ def _refuse_unfilled(names: Sequence[str], texts: Sequence[str]) -> None:
                 )
 
 
-def _digest(file: Path) -> str:
-    with reading(file, limit_bytes=2**62), file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _end_of_output(finished: ProgramResult) -> str:
+    return "\n".join(text[-_SHOWN_CHARACTERS:].strip() for text in (finished.stdout, finished.stderr)).strip()
 
 
 def _printed_metrics(stdout: str, output: str) -> dict[str, Any]:

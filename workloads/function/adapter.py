@@ -1,9 +1,8 @@
 """The workload behind `autotune.tune(function, …)`."""
 
-import functools
-import inspect
-import sys
+import json
 from collections.abc import Callable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,12 @@ from workloads.contract import Description, Effort, Inputs, Metric, Sample, Work
 class FunctionWorkload(Workload):
     """Calls `function(**problem, **parameters)`, which returns a number, a mapping of metrics, or anything else."""
 
-    def __init__(self, function: Callable[..., Any], pickled: bytes, problem: Mapping[str, Any], folder: Path) -> None:
+    def __init__(self, function: Callable[..., Any], problem: Mapping[str, Any], folder: Path) -> None:
         super().__init__(problem, folder)
         self._function = function
-        self._warm: Config | None = None
-        self.fingerprint = fingerprint(pickled, _module_source(function), problem)
+        self._warmed_up: Config | None = None
+        # Arrays and other objects have no text that is the same in every process. The digest of the code covers them.
+        self.fingerprint = fingerprint(json.dumps(problem, sort_keys=True, default=lambda value: type(value).__name__))
 
     def describe(self, hardware: Hardware) -> Description:
         return Description(
@@ -32,31 +32,22 @@ class FunctionWorkload(Workload):
                 "peak_memory_bytes": Metric("timing", pool="max"),
             },
             objective="value",
+            fallback_objective="seconds",  # the number may be what the function computes, and not what it costs
             takes_extra=lambda pinned: True,
             extra_metrics=True,
             snippet="parameters = {best}",
         )
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
-        if self._warm != config:
+        if self._warmed_up != config:
             self._function(**self.problem, **config)
-            self._warm = config
+            self._warmed_up = config
         with Meter(rank) as meter:
             result = self._function(**self.problem, **config)
         metrics = {"seconds": meter.seconds, "peak_memory_bytes": meter.peak_memory_bytes}
         if isinstance(result, Mapping):
             metrics |= result
-            return Sample({"value": next(iter(result.values())) if len(result) == 1 else metrics["seconds"]} | metrics)
-        is_number = isinstance(result, int | float) or getattr(result, "ndim", None) == 0
-        return Sample({"value": result if is_number else meter.seconds} | metrics)
-
-
-def _module_source(function: Callable[..., Any]) -> str:
-    """A pickle holds a function's code and what it closes over, but of an importable one only the name."""
-    if isinstance(function, functools.partial):
-        return _module_source(function.func)
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    is_importable = getattr(module, getattr(function, "__name__", ""), None) is function
-    return (
-        inspect.getsource(module) if module and is_importable and inspect.isfunction(inspect.unwrap(function)) else ""
-    )
+            result = next(iter(result.values())) if len(result) == 1 else None
+        if getattr(result, "ndim", None) == 0:  # a scalar of NumPy or torch
+            result = result.item()
+        return Sample({"value": result if isinstance(result, Real) else metrics["seconds"]} | metrics)

@@ -12,21 +12,26 @@ from workloads.errors import BadInput, suggest
 
 
 def load_object(reference: str, folder: Path) -> Any:
-    """Looks for the module in `folder` first, then among the installed ones."""
-    module_name, _, name = reference.rpartition(":")
-    if not module_name or not name:
-        raise BadInput(f'{reference!r} should read "module:name"')
-    try:
-        module = _load_module(module_name.removesuffix(".py"), folder)
-    except Exception as error:
-        raise BadInput(f"{reference!r} cannot be loaded from {folder}: {type(error).__name__}: {error}") from error
+    """Returns the object that `reference` names as "module:name". Raises BadInput where there is none."""
+    module, name = load_module(reference, folder), reference.rpartition(":")[2]
     if not hasattr(module, name):
         public = [known for known in vars(module) if not known.startswith("_")]
         raise BadInput(f"{module.__file__} has no {name!r}; {suggest(name, public)}")
     return getattr(module, name)
 
 
-def _load_module(name: str, folder: Path) -> ModuleType:
+def load_module(reference: str, folder: Path) -> ModuleType:
+    """Returns the module of "module:name", from `folder` or else the installed ones. Raises BadInput if it fails."""
+    module_name, _, name = reference.rpartition(":")
+    if not module_name or not name:
+        raise BadInput(f'{reference!r} should read "module:name"')
+    try:
+        return _import(module_name.removesuffix(".py"), folder)
+    except Exception as error:
+        raise BadInput(f"{reference!r} cannot be loaded from {folder}: {type(error).__name__}: {error}") from error
+
+
+def _import(name: str, folder: Path) -> ModuleType:
     is_path = "/" in name
     stem = folder / Path(name).expanduser() if is_path else folder.joinpath(*name.split("."))
     file = next((file for file in (Path(f"{stem}.py"), stem / "__init__.py") if file.is_file()), None)

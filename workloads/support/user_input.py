@@ -1,5 +1,6 @@
 """Reading what users write: text files, and the tables of a study."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -101,3 +102,9 @@ def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text, with no byte-order mark and with "\\n" for every line end."""
     with reading(path, limit_bytes):
         return path.read_text(encoding="utf-8-sig")
+
+
+def file_digest(path: Path) -> str:
+    """Returns the SHA-256 of a file of any size. Raises BadInput where it cannot be read."""
+    with reading(path, limit_bytes=2**62), path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -15,11 +15,11 @@ from pathlib import Path
 import optuna
 import pytest
 
-from autotune.winners.lookup import best
 from autotune.store import database, schema
 from autotune.store.errors import StoreError
 from autotune.store.reader import Reader
 from autotune.store.writer import Store
+from autotune.winners.lookup import best
 from tests.autotune.store.examples import H100, ROOT, contents, day, fill, parameters, python, run_trial, study, trial
 from tests.postgres import PASSWORD
 from workloads.errors import BadInput

@@ -71,6 +71,17 @@ def sample_of(folder, command, **config):
     return CommandWorkload({"command": command}, folder).measure(single_rank("cpu"), config, Inputs(0, "s"), Effort())
 
 
+@pytest.mark.parametrize(
+    ("options", "seconds", "runs"), [({}, [1, 1, 1], "11221"), ({"warm_up": False}, [9, 9, 1], "121")]
+)
+def test_the_first_run_of_a_configuration_only_warms_up(tmp_path, options, seconds, runs):
+    script = """printf $0 >> runs; test -e cache$0 && s=1 || s=9; touch cache$0; echo '{"seconds":' $s '}'"""
+    workload = CommandWorkload({"command": ["sh", "-c", script, "{tile}"], **options}, tmp_path)
+    samples = [workload.measure(single_rank("cpu"), {"tile": tile}, Inputs(0, "s"), Effort()) for tile in (1, 2, 1)]
+    assert [sample.metrics["seconds"] for sample in samples] == seconds
+    assert (tmp_path / "runs").read_text() == runs
+
+
 @pytest.mark.parametrize(("word", "name"), [("{rate:.2f}", "rate"), ("-r{ rate }", "rate"), ("{tile-x}", "tile-x")])
 def test_a_placeholder_that_would_stay_unfilled_is_bad_input(tmp_path, word, name):
     with pytest.raises(BadInput, match="placeholder"):

@@ -1,7 +1,5 @@
 """`autotune.tune` on plain functions."""
 
-import functools
-import importlib.util
 import subprocess
 import sys
 import threading
@@ -10,9 +8,10 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.measuring.recipe import Recipe
+from runners.rank import single_rank
 from tests.autotune.studying import NO_WORKERS
 from tests.autotune.toys import Bowl
+from workloads.function.adapter import FunctionWorkload
 
 SCRIPT = """
 import autotune
@@ -41,10 +40,11 @@ def test_a_closure_is_tuned_on_what_it_returns(tmp_path):
 def test_a_script_needs_no_main_guard_resumes_and_notices_an_edit(tmp_path):
     from autotune.store.reader import Reader
 
-    for target, studies in (3, 1), (3, 1), (1, 2):
+    for target, studies, resumed in (3, 1, False), (3, 1, True), (1, 2, False):
         (tmp_path / "mine.py").write_text(SCRIPT.format(target=target))
         ran = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
-        assert (ran.stdout, ran.stderr) == (f"{target} {target}\n", "")
+        assert ran.stdout == f"{target} {target}\n"
+        assert ran.stderr.startswith("Nothing was measured") if resumed else ran.stderr == ""
         with Reader(tmp_path / "autotune.db") as reader:
             assert len(reader.studies()) == studies
 
@@ -77,13 +77,16 @@ def test_a_class_is_searched_over_the_given_parameters_alone(no_workers, tmp_pat
     assert [(trial["parameters"]["x"], trial["parameters"]["y"]) for trial in trials] == [(0, 0), (6, 0)]
 
 
-@pytest.mark.parametrize("decorator", ["", "@functools.cache"])
-def test_an_edit_is_noticed_through_a_wrapper(tmp_path, monkeypatch, decorator):
-    def fingerprint(result):
-        (file := tmp_path / "edited.py").write_text(f"import functools\n{decorator}\ndef f(x, y): return {result}\n")
-        module = importlib.util.module_from_spec(spec := importlib.util.spec_from_file_location("edited", file))
-        monkeypatch.setitem(sys.modules, "edited", module)
-        spec.loader.exec_module(module)
-        return Recipe.of(functools.partial(module.f, y=1), {}, tmp_path).make().fingerprint
+@pytest.mark.parametrize("result", [None, 1j, np.complex128(1j), np.ones(3), {"state": np.ones(3)}, {"a": 1, "b": 2}])
+def test_without_a_number_the_value_is_the_time(result, tmp_path):
+    metrics = FunctionWorkload(lambda: result, {}, tmp_path).measure(single_rank("cpu"), {}, None, None).metrics
+    assert metrics["value"] == metrics["seconds"] > 0
 
-    assert fingerprint("x") == fingerprint("x") != fingerprint("x + y")
+
+def test_it_says_when_it_resumed_without_measuring(no_workers, tmp_path, caplog):
+    def run(**options):
+        caplog.clear()
+        result = autotune.tune(lambda x: x, {"x": [1, 2]}, db=tmp_path / "a.db", **options)
+        return result["measured"], "Nothing was measured" in caplog.text
+
+    assert [run(), run(), run(fresh=True)] == [(True, False), (False, True), (True, False)]
