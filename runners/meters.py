@@ -12,7 +12,7 @@ from typing import Self
 import psutil
 
 from runners.hardware import cgroups
-from runners.hardware.devices import gpu_of
+from runners.hardware.gpu_discovery import gpu_of
 from runners.rank import Rank
 
 # Energy counters advance in steps of up to 0.1 s, so shorter work would be given noise.
@@ -20,14 +20,20 @@ SHORTEST_ENERGY_SECONDS = 0.5
 
 
 class Meter:
-    """Measures a `with` block. All ranks enter it together, and it waits for the device at both ends.
+    """Measures a `with` block on one rank. All ranks enter it together, and it waits for the device at both ends.
 
-    Memory is the process's resident set on a CPU, and what torch's allocator has reserved on a GPU.
+    The attributes are set when the block ends without an exception.
+
+    Attributes:
+        seconds: The wall-clock time.
+        peak_memory_bytes: The process's resident set on a CPU, and what torch's allocator has reserved on a GPU.
+        added_memory_bytes: The peak, less what was in use when the block began.
+        joules: The GPU's energy. None on a CPU, where the GPU does not count it, or for a block under 0.5 s.
     """
 
     seconds: float
     peak_memory_bytes: int
-    added_memory_bytes: int  # the peak, less what was in use when the block began
+    added_memory_bytes: int
     joules: float | None
 
     def __init__(self, rank: Rank) -> None:
@@ -54,9 +60,11 @@ class Meter:
 
 
 def team_metrics(rank: Rank, meter: Meter) -> dict[str, float]:
-    """`seconds` of the slowest rank, `device_seconds`, the largest `peak_memory_bytes`, and `joules` where measured.
+    """Combines the meters of all ranks. All of them call it.
 
-    All ranks call it.
+    Returns:
+        `seconds` of the slowest rank, `device_seconds`, the largest `peak_memory_bytes`, and the sum of `joules` if
+        every rank measured it.
     """
     seconds, peaks, joules = zip(*rank.gather((meter.seconds, meter.peak_memory_bytes, meter.joules)), strict=True)
     metrics = {"seconds": max(seconds), "device_seconds": max(seconds) * rank.size, "peak_memory_bytes": max(peaks)}
@@ -64,7 +72,7 @@ def team_metrics(rank: Rank, meter: Meter) -> dict[str, float]:
 
 
 def added_memory_bytes(rank: Rank, meter: Meter) -> int:
-    """The most that the block added to the memory of any rank. All ranks call it."""
+    """Returns the most that the block added to the memory of any rank. All ranks call it."""
     return max(rank.gather(meter.added_memory_bytes))
 
 
@@ -75,7 +83,7 @@ def synchronize(rank: Rank) -> None:
 
 
 def free_memory_bytes(rank: Rank) -> int:
-    """What this rank can still allocate. Ranks on cores each get their share of what the host has left."""
+    """Returns what this rank can still allocate. Ranks on cores each get their share of what the host has left."""
     if rank.device.kind == "gpu":
         import torch
 
@@ -87,7 +95,7 @@ def free_memory_bytes(rank: Rank) -> int:
 
 
 def other_gpu_users(rank: Rank) -> str | None:
-    """A warning if another process holds this rank's GPU, for `Team.run` to fetch between measurements."""
+    """Returns a warning if another process holds this rank's GPU, or None. It is run between measurements."""
     if rank.device.kind != "gpu":
         return None
     listed = set(gpu_of(rank.device).processes())

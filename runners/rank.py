@@ -14,40 +14,68 @@ T = TypeVar("T")
 
 
 class Rank(ABC):
-    """All ranks of a call run the same function, each with its own `Rank`."""
+    """One worker's place in a call, like a rank in an MPI communicator.
+
+    All ranks of a call run the same function (SPMD), each with its own `Rank`. The tuner makes them, and hands them to
+    a workload.
+
+    Attributes:
+        index: This rank's number, from 0 to `size` - 1.
+        size: How many ranks there are in the call, or in the group after `split`.
+        device: This rank's GPU or core.
+    """
 
     index: int
     size: int
     device: Device
 
     @property
-    @abstractmethod
     def torch_device(self) -> str:
-        """This rank's device as torch names it."""
+        """This rank's device as torch names it. A worker sees only its own GPU, so that is always "cuda:0"."""
+        return "cuda:0" if self.device.kind == "gpu" else "cpu"
 
     @abstractmethod
     def claim(self) -> int:
-        """The next shard that no rank has taken: 0, 1, 2, … over the team, from 0 again in each call."""
+        """Takes the next shard of work, so that faster ranks do more (dynamic self-scheduling).
+
+        Returns:
+            A number that no other rank gets: 0, 1, 2, … over all ranks, and from 0 again in each call. There is no
+            last one, so stop when it passes the number of shards.
+        """
 
     @abstractmethod
     def gather(self, value: T) -> list[T]:
-        """Every rank's small picklable `value`, in rank order, on every rank. It is also a barrier."""
+        """Gives every rank the values of all, like MPI_Allgather. All ranks must call it, so it is a barrier too.
+
+        Args:
+            value: Something small and picklable. Tensors go through `collectives`.
+
+        Returns:
+            Every rank's value, in rank order.
+        """
 
     @abstractmethod
     def split(self, size: int) -> "Rank":
-        """This rank within its group of `size` consecutive ranks; the last group may be smaller. All ranks call it.
+        """Divides the ranks into groups of consecutive ones, like MPI_Comm_split. All ranks must call it.
 
-        Each group claims its own shards.
+        Args:
+            size: How many ranks a group has. The last group may be smaller.
+
+        Returns:
+            This rank within its group. Each group claims its own shards, from 0.
+
+        Raises:
+            ValueError: In a team, `size` is below 1.
         """
 
     @property
     @abstractmethod
     def collectives(self) -> "Collectives":
-        """Tensor collectives over these ranks, set up on first use by all of them."""
+        """All-reduce, all-gather and the like for torch tensors. All ranks must make their first use of it together."""
 
 
 class SingleRank(Rank):
-    """Stands for one call: `claim` counts on for as long as it lives, and `split(1)` gives one that starts afresh."""
+    """The only rank of a call in this process. `claim` counts on while it lives, and `split(1)` starts afresh."""
 
     index = 0
     size = 1
@@ -55,10 +83,6 @@ class SingleRank(Rank):
     def __init__(self, device: Device) -> None:
         self.device = device
         self._shards = itertools.count()
-
-    @property
-    def torch_device(self) -> str:
-        return "cuda:0" if self.device.kind == "gpu" else "cpu"
 
     def claim(self) -> int:
         return next(self._shards)
@@ -77,5 +101,5 @@ class SingleRank(Rank):
 
 
 def single_rank(device: str = "auto") -> Rank:
-    """On the first device that this process sees."""
+    """Returns a rank on the first `device` ("auto", "cpu" or "gpu") of this process, or raises LaunchError."""
     return SingleRank(local_devices(device)[0])

@@ -33,16 +33,18 @@ class MemoryFile:
         weakref.finalize(self, os.close, self.descriptor)
 
     def resize(self, size: int) -> None:
+        """Truncates the file, or extends it with zeros, to `size` bytes."""
         os.ftruncate(self.descriptor, size)
 
 
 class Counter:
-    """0, 1, 2, … over all processes that open one MemoryFile. An append is atomic, so its length is the count."""
+    """A fetch-and-add over the processes that open one MemoryFile: each appends a byte, and reads its offset."""
 
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
 
     def next(self) -> int:
+        """Returns 0, 1, 2, …, each to one process only."""
         os.write(self._descriptor, b"\0")
         return os.lseek(self._descriptor, 0, os.SEEK_CUR) - 1
 
@@ -53,6 +55,7 @@ class _Segment(mmap.mmap):
 
 
 def shared_array(shape: int | tuple[int, ...], dtype: "DTypeLike") -> "np.ndarray":
+    """Returns an array of zeros that `pickled` passes by reference. Raises MemoryError if it cannot be mapped."""
     import numpy as np
 
     size = max(1, math.prod(shape if isinstance(shape, tuple | list) else (shape,)) * np.dtype(dtype).itemsize)
@@ -63,21 +66,24 @@ def shared_array(shape: int | tuple[int, ...], dtype: "DTypeLike") -> "np.ndarra
     segment.file, segment.address = file, np.frombuffer(segment, np.uint8).ctypes.data
     map_file = ctypes.CDLL(None, use_errno=True).mmap
     map_file.restype = ctypes.c_void_p
-    words = segment.address, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED, file.descriptor, 0
-    if map_file(*map(ctypes.c_long, words)) != segment.address:
+    protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
+    if map_file(*map(ctypes.c_long, (segment.address, size, protection, flags, file.descriptor, 0))) != segment.address:
         raise MemoryError(f"{size:,} bytes cannot be shared: {os.strerror(ctypes.get_errno())}")
     return np.ndarray(shape, dtype, segment)
 
 
 def unshared(array: "np.ndarray") -> "np.ndarray":
-    """A shared array's values, to keep. A process may hold only some thousand descriptors, and 65,530 mappings."""
+    """Returns a shared array's values in a form that may be kept, and stops sharing it.
+
+    A process may hold only some thousand descriptors and 65,530 mappings, so a small array is copied.
+    """
     assert isinstance(array.base, _Segment)
     array.base.file = None
     return array.copy() if array.nbytes <= _COPIED_BYTES else array
 
 
 def pickled(value: object) -> bytes:
-    """As cloudpickle does it, except that shared arrays and their views travel by reference."""
+    """Pickles `value` as cloudpickle does, except that shared arrays and their views travel by reference."""
     stream = io.BytesIO()
     _Pickler(stream, protocol=5).dump(value)
     return stream.getvalue()

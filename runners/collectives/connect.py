@@ -2,13 +2,22 @@
 
 from runners.collectives.flat import FlatCollectives
 from runners.collectives.interface import Collectives
-from runners.collectives.torch_backends import Gloo, Nccl, meet
-from runners.collectives.transport import Transport
-from runners.rank import Rank
+from runners.collectives.torch_backends import Gloo, Nccl, rendezvous
+from runners.collectives.transport import Group, Transport
 
 
-def connect(rank: Rank, mpi: bool, address: str) -> Collectives:
-    """All ranks of the group call it. `address` is where the others can reach this one."""
+def connect(rank: Group, gpu: bool, mpi: bool, address: str) -> Collectives:
+    """Sets up a group's collectives. All its ranks call it.
+
+    Args:
+        rank: This rank within the group.
+        gpu: Whether the ranks have GPUs, whose tensors go over NCCL.
+        mpi: Whether MPI started the ranks. Host tensors then go over MPI, and otherwise over gloo.
+        address: Where the other ranks can reach this one.
+
+    Returns:
+        The collectives, for host and device tensors alike.
+    """
     if rank.size == 1:
         return FlatCollectives(0, 1)
     transports: dict[str, Transport] = {}
@@ -17,7 +26,7 @@ def connect(rank: Rank, mpi: bool, address: str) -> Collectives:
 
         transports["cpu"] = Mpi(rank)
     else:
-        transports["cpu"] = Gloo(rank, meet(rank, address))
-    if rank.device.kind == "gpu":
-        transports["cuda"] = Nccl(rank, meet(rank, address), address)
+        transports["cpu"] = Gloo(rank, rendezvous(rank, address))
+    if gpu:
+        transports["cuda"] = Nccl(rank, rendezvous(rank, address), address)
     return FlatCollectives(rank.index, rank.size, transports)

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from runners.collectives.interface import Collectives, Pending, Reduction
-from runners.collectives.transport import Alone, Transport, Wait
+from runners.collectives.transport import SelfTransport, Transport, Wait
 
 
 class FlatCollectives(Collectives):
+    """The collectives of rank `index` of `size`, over `transports` by torch's device type. One rank needs none."""
+
     def __init__(self, index: int, size: int, transports: Mapping[str, Transport] | None = None) -> None:
-        """`transports` by torch's device type. A single rank needs none."""
         self._index = index
         self._size = size
         self._transports = transports
@@ -27,25 +28,25 @@ class FlatCollectives(Collectives):
     def start_all_gather(self, tensor: Tensor, counts: Sequence[int], out: Tensor | None = None) -> Pending:
         sizes = self._sizes(tensor, counts)
         _check_rows(tensor, counts[self._index])
-        out, landing = _destination(tensor, sum(counts), out)
-        wait = self._transport(tensor).all_gather(_flat(_dense(tensor)), sizes, _flat(landing))
-        return _Transfer(wait, landing, out)
+        out, buffer = _destination(tensor, sum(counts), out)
+        wait = self._transport(tensor).all_gather(_flat(_dense(tensor)), sizes, _flat(buffer))
+        return _Transfer(wait, buffer, out)
 
     def start_reduce_scatter(self, tensor: Tensor, counts: Sequence[int], out: Tensor | None = None) -> Pending:
         sizes = self._sizes(tensor, counts)
         _check_rows(tensor, sum(counts))
-        out, landing = _destination(tensor, counts[self._index], out)
-        wait = self._transport(tensor).reduce_scatter(_flat(_dense(tensor)), sizes, _flat(landing))
-        return _Transfer(wait, landing, out)
+        out, buffer = _destination(tensor, counts[self._index], out)
+        wait = self._transport(tensor).reduce_scatter(_flat(_dense(tensor)), sizes, _flat(buffer))
+        return _Transfer(wait, buffer, out)
 
     def start_all_to_all(
         self, tensor: Tensor, send_counts: Sequence[int], receive_counts: Sequence[int], out: Tensor | None = None
     ) -> Pending:
         send_sizes, receive_sizes = self._sizes(tensor, send_counts), self._sizes(tensor, receive_counts)
         _check_rows(tensor, sum(send_counts))
-        out, landing = _destination(tensor, sum(receive_counts), out)
-        sent, received = _flat(_dense(tensor)).split(send_sizes), _flat(landing).split(receive_sizes)
-        return _Transfer(self._transport(tensor).all_to_all(sent, received), landing, out)
+        out, buffer = _destination(tensor, sum(receive_counts), out)
+        sent, received = _flat(_dense(tensor)).split(send_sizes), _flat(buffer).split(receive_sizes)
+        return _Transfer(self._transport(tensor).all_to_all(sent, received), buffer, out)
 
     def start_send(self, tensor: Tensor, to: int) -> Pending:
         self._check_peer(to)
@@ -54,12 +55,12 @@ class FlatCollectives(Collectives):
 
     def start_receive(self, out: Tensor, source: int) -> Pending:
         self._check_peer(source)
-        landing = _landing(out)
-        wait = self._transport(out).receive(_flat(landing), source) if out.numel() else None
-        return _Transfer(wait, landing, out)
+        buffer = _receive_buffer(out)
+        wait = self._transport(out).receive(_flat(buffer), source) if out.numel() else None
+        return _Transfer(wait, buffer, out)
 
     def _transport(self, tensor: Tensor) -> Transport:
-        return self._transports[tensor.device.type] if self._transports else Alone(0, 1)
+        return self._transports[tensor.device.type] if self._transports else SelfTransport(0, 1)
 
     def _sizes(self, tensor: Tensor, counts: Sequence[int]) -> list[int]:
         """Counts of rows as counts of real numbers."""
@@ -73,15 +74,15 @@ class FlatCollectives(Collectives):
 
 
 class _Transfer:
-    def __init__(self, wait: Wait | None, landing: Tensor, result: Tensor) -> None:
-        self._wait, self._landing, self._result = wait, landing, result
+    def __init__(self, wait: Wait | None, buffer: Tensor, result: Tensor) -> None:
+        self._wait, self._buffer, self._result = wait, buffer, result
 
     def wait(self) -> Tensor:
         if self._wait:
             self._wait()
-        if self._landing is not self._result:
-            self._result.copy_(self._landing)
-        self._wait, self._landing = None, self._result  # frees the staging copies
+        if self._buffer is not self._result:
+            self._result.copy_(self._buffer)
+        self._wait, self._buffer = None, self._result  # frees the staging copies
         return self._result
 
 
@@ -91,10 +92,10 @@ def _is_plain(tensor: Tensor) -> bool:
 
 
 def _dense(tensor: Tensor) -> Tensor:
-    return tensor if _is_plain(tensor) else _landing(tensor).copy_(tensor.detach())
+    return tensor if _is_plain(tensor) else _receive_buffer(tensor).copy_(tensor.detach())
 
 
-def _landing(out: Tensor) -> Tensor:
+def _receive_buffer(out: Tensor) -> Tensor:
     return out if _is_plain(out) else torch.empty(out.shape, dtype=out.dtype, device=out.device)
 
 
@@ -110,7 +111,7 @@ def _destination(tensor: Tensor, rows: int, out: Tensor | None) -> tuple[Tensor,
         out = tensor.new_empty(shape)
     elif (out.numel(), out.dtype, out.device) != (math.prod(shape), tensor.dtype, tensor.device):
         raise ValueError(f"`out` is {out.dtype} {tuple(out.shape)}, but the result is {tensor.dtype} {shape}")
-    return out, _landing(out)
+    return out, _receive_buffer(out)
 
 
 def _check_rows(tensor: Tensor, rows: int) -> None:

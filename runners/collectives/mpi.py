@@ -8,8 +8,7 @@ from mpi4py import MPI
 from torch import Tensor
 
 from runners.collectives.interface import Reduction
-from runners.collectives.transport import POINT_TO_POINT, Transport, Wait
-from runners.rank import Rank
+from runners.collectives.transport import POINT_TO_POINT, Group, Transport, Wait
 
 PIECE_BYTES = 1 << 30  # before MPI 4 a count is a 32-bit integer
 EAGER_SECONDS = 0.005
@@ -18,7 +17,9 @@ OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN}
 
 
 class Mpi(Transport):
-    def __init__(self, rank: Rank) -> None:
+    """Non-blocking MPI calls on a communicator of the group's ranks."""
+
+    def __init__(self, rank: Group) -> None:
         super().__init__(rank.index, rank.size)
         world = MPI.COMM_WORLD
         # Only the members take part in this, so idle ranks stay asleep.
@@ -26,7 +27,8 @@ class Mpi(Transport):
 
     def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait:
         if tensor.dtype in (torch.float16, torch.bfloat16):  # which MPI does not know
-            wait = self.all_reduce(wide := tensor.float(), op)
+            wide = tensor.float()
+            wait = self.all_reduce(wide, op)
             return lambda: (wait(), tensor.copy_(wide))
         pieces = tensor.split(PIECE_BYTES // tensor.element_size())
         return _waiting([self._communicator.Iallreduce(MPI.IN_PLACE, p.numpy(), OPERATIONS[op]) for p in pieces])
@@ -41,9 +43,9 @@ class Mpi(Transport):
 
 
 def _waiting(requests: list[MPI.Request]) -> Wait:
-    """MPI's own wait spins, on a core that the rank being waited for may need. A request holds its buffer."""
+    """Polls, then yields, then sleeps: MPI's own wait spins, on a core that the awaited rank may need."""
 
-    def wait() -> None:
+    def wait() -> None:  # the requests keep their buffers alive
         eager_until = time.monotonic() + EAGER_SECONDS
         while True:
             for _ in range(POLLS_PER_BURST):  # data moves only inside MPI's calls

@@ -15,27 +15,28 @@ import torch.distributed as dist
 from torch import Tensor
 
 from runners.collectives.interface import Reduction
-from runners.collectives.transport import POINT_TO_POINT, Transport, Wait
+from runners.collectives.transport import POINT_TO_POINT, Group, Transport, Wait
 from runners.control.channel import LOOPBACK
-from runners.rank import Rank
 
-PATIENCE = timedelta(days=7)  # it is the controller that ends a call which takes too long
+TIMEOUT = timedelta(days=7)  # it is the controller that ends a call which takes too long
 
 
-def meet(rank: Rank, address: str) -> "dist.Store":
-    """The store through which a backend's ranks find each other. Rank 0 serves it, on `address` alone."""
+def rendezvous(rank: Group, address: str) -> "dist.Store":
+    """Returns the store through which a backend's ranks find each other. Rank 0 serves it, on `address` alone."""
     if rank.index == 0:
         server = socket.create_server((address, 0), backlog=socket.SOMAXCONN)
         port = server.getsockname()[1]
         store = dist.TCPStore(
-            address, port, is_master=True, timeout=PATIENCE, wait_for_workers=False, master_listen_fd=server.detach()
+            address, port, is_master=True, timeout=TIMEOUT, wait_for_workers=False, master_listen_fd=server.detach()
         )
         rank.gather((address, port))
         return store
-    return dist.TCPStore(*rank.gather((address, 0))[0], timeout=PATIENCE)
+    return dist.TCPStore(*rank.gather((address, 0))[0], timeout=TIMEOUT)
 
 
 class TorchTransport(Transport):
+    """What the backends of torch.distributed have in common."""
+
     backend: Any
 
     def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait:
@@ -51,25 +52,27 @@ class TorchTransport(Transport):
 
 
 class Gloo(TorchTransport):
-    def __init__(self, rank: Rank, store: "dist.Store") -> None:
+    """The transport for the host tensors of a team without MPI."""
+
+    def __init__(self, rank: Group, store: "dist.Store") -> None:
         super().__init__(rank.index, rank.size)
         gloo: Any = dist.ProcessGroupGloo
         options = gloo._Options()
         # Only local teams use gloo. Left alone it listens on whatever the host's name resolves to.
         options._devices = [gloo.create_device(hostname=LOOPBACK)]
-        options._timeout = PATIENCE
+        options._timeout = TIMEOUT
         self.backend = gloo(dist.PrefixStore("gloo", store), rank.index, rank.size, options)
 
 
 class Nccl(TorchTransport):
-    """`wait` orders the current stream after the transfer, and does not hold up the host."""
+    """The transport for GPU tensors. Waiting orders the current stream after the transfer, and never blocks."""
 
-    def __init__(self, rank: Rank, store: "dist.Store", address: str) -> None:
+    def __init__(self, rank: Group, store: "dist.Store", address: str) -> None:
         super().__init__(rank.index, rank.size)
         if address == LOOPBACK:
             os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
         options = dist.ProcessGroupNCCL.Options()
-        options._timeout = PATIENCE
+        options._timeout = TIMEOUT
         self.backend = dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank.index, rank.size, options)
 
     def exchange(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Wait:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -15,8 +16,20 @@ POINT_TO_POINT = 0
 COLLECTIVE = 1
 
 
+class Group(Protocol):
+    """What a transport needs of a `Rank` to set itself up."""
+
+    index: int
+    size: int
+
+    def gather(self, value: Any) -> list[Any]: ...
+
+
 class Transport(ABC):
-    """The collectives with uneven counts are built here from sends and receives."""
+    """Moves tensors between ranks. Each method starts a transfer, and returns the function that waits for it.
+
+    The collectives with uneven counts (MPI's "v" forms) are built here from pairwise sends and receives.
+    """
 
     def __init__(self, index: int, size: int) -> None:
         self.index = index
@@ -48,7 +61,8 @@ class Transport(ABC):
 
     def reduce_scatter(self, tensor: Tensor, sizes: list[int], out: Tensor) -> Wait:
         """Needs room for `size - 2` more tensors like `out`, and one more if `out` is the rank's own part."""
-        terms = list(parts := tensor.split(sizes))
+        parts = tensor.split(sizes)
+        terms = list(parts)  # of this rank's sum: its own part, and a buffer for each peer's
         peers = [peer for peer in range(self.size) if peer != self.index]
         in_place = out.data_ptr() == parts[self.index].data_ptr()
         for peer in peers:
@@ -67,7 +81,9 @@ class Transport(ABC):
         return finish
 
 
-class Alone(Transport):
+class SelfTransport(Transport):
+    """The transport of a single rank, like MPI_COMM_SELF."""
+
     def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait:
         return lambda: None
 

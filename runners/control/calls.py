@@ -8,7 +8,9 @@ from runners.control.messages import Claim, Gather, Members, Raised, Returned
 from runners.control.processes import Link
 
 
-class Switchboard:
+class CallCoordinator:
+    """The state of one call on `workers`, which are in rank order."""
+
     def __init__(self, workers: Sequence[Link]) -> None:
         self.workers = workers
         self.replies: dict[int, Returned | Raised] = {}  # in order of arrival
@@ -16,6 +18,7 @@ class Switchboard:
         self._gathers: dict[Members, dict[int, bytes]] = collections.defaultdict(dict)
 
     def handle(self, rank: int, message: object) -> None:
+        """Takes one message from a rank: answers a Claim, completes a Gather, or records the rank's reply."""
         if isinstance(message, Claim):
             self.workers[rank].send(next(self._shards[message.group]))
         elif isinstance(message, Gather):
@@ -31,17 +34,20 @@ class Switchboard:
 
     @property
     def finished(self) -> bool:
+        """Whether every rank has returned or raised."""
         return len(self.replies) == len(self.workers)
 
     @property
     def raised(self) -> dict[int, Raised]:
+        """The exceptions so far, by rank, in order of arrival."""
         return {rank: reply for rank, reply in self.replies.items() if isinstance(reply, Raised)}
 
     @property
-    def deserter(self) -> int | None:
-        """A rank that has left the call while another waits for it in `gather`."""
+    def left_early(self) -> int | None:
+        """A rank that has left the call while another waits for it in `gather`, which is a deadlock. Or None."""
         return next((rank for members in self._gathers for rank in members if rank in self.replies), None)
 
     @property
     def waiting(self) -> set[int]:
+        """The ranks that are blocked in `gather`."""
         return {rank for values in self._gathers.values() for rank in values}

@@ -21,7 +21,7 @@ _NONCE_BYTES = 32
 
 @dataclass(frozen=True)
 class Ticket:
-    """How to reach a controller. It travels in the environment, which other users cannot read."""
+    """A controller's address and secret. It travels in the environment, which other users cannot read."""
 
     secret: str
     addresses: Sequence[str]  # the name of a Unix socket, or hosts to try in turn
@@ -29,15 +29,17 @@ class Ticket:
 
     @property
     def environment(self) -> dict[str, str]:
+        """The variable that hands this ticket to a new process."""
         return {TICKET_VARIABLE: json.dumps(asdict(self)).encode().hex()}
 
     @classmethod
     def take_from_environment(cls) -> Self:
+        """Reads the ticket and removes its variable, so that programs started later do not get the secret."""
         return cls(**json.loads(bytes.fromhex(os.environ.pop(TICKET_VARIABLE))))
 
 
 class Channel:
-    """Raises EOFError or OSError once the other end has gone."""
+    """Length-prefixed pickles over one socket. Its methods raise EOFError or OSError once the other end has gone."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
@@ -49,7 +51,13 @@ class Channel:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
 
     def authenticate(self, secret: str, controller: bool) -> None:
-        """Nothing is unpickled before this has passed. The role in each proof keeps it from being played back."""
+        """Runs a mutual challenge-response with HMAC-SHA256. Nothing is unpickled before this has passed.
+
+        Each proof includes its sender's role, which defeats a reflection attack.
+
+        Raises:
+            ConnectionRefusedError: The other end does not know `secret`.
+        """
 
         def proof(by_controller: bool, nonce: bytes) -> bytes:
             return hmac.digest(secret.encode(), bytes([by_controller]) + nonce, "sha256")
@@ -64,14 +72,16 @@ class Channel:
         self.socket.settimeout(None)
 
     def send(self, message: object) -> None:
+        """Sends one picklable message."""
         data = pickle.dumps(message, protocol=5)
         self.socket.sendall(_LENGTH.pack(len(data)) + data, socket.MSG_NOSIGNAL)
 
     def receive(self) -> Any:
+        """Waits for the next message, and returns it."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         return pickle.loads(self._read(length))
 
-    def hang_up(self) -> None:
+    def shut_down(self) -> None:
         """Ends the connection for every process and thread that holds it."""
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
@@ -87,7 +97,7 @@ class Channel:
 
 
 def listen(addresses: Sequence[str] = ()) -> tuple[socket.socket, Ticket]:
-    """Listens on this machine alone, unless given the `addresses` under which other nodes know it."""
+    """Opens a server and makes its ticket. It is local, unless given the `addresses` by which other nodes know us."""
     secret = os.urandom(32).hex()
     if addresses:
         server = socket.create_server(("", 0), backlog=socket.SOMAXCONN)
@@ -100,6 +110,7 @@ def listen(addresses: Sequence[str] = ()) -> tuple[socket.socket, Ticket]:
 
 
 def connect(ticket: Ticket) -> Channel:
+    """Returns an authenticated channel through the first address that answers, or raises ConnectionError."""
     refusals = []
     for address in ticket.addresses:
         connection = socket.socket(socket.AF_UNIX if ticket.port is None else socket.AF_INET)

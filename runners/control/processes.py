@@ -13,47 +13,50 @@ from dataclasses import dataclass, field
 
 from runners.control import channel
 from runners.control.channel import Channel
-from runners.control.messages import Ended, Hello, Stop
+from runners.control.messages import Hello, Stop, WorkerExit
 from runners.programs.run import start_guarded
 
 STOP_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Launch:
-    """How to start a crew."""
+class LaunchPlan:
+    """The commands that start a team's ranks."""
 
     commands: Sequence[Sequence[str]]
-    ranks: int  # that they start between them
+    ranks: int  # how many the commands start between them
     mpi: bool = False
     addresses: Sequence[str] = ()  # of the controller, where ranks are on other nodes
     environment: Mapping[str, str] = field(default_factory=dict)
 
 
 class Link:
-    """A channel with a thread each way, so that a frozen worker never blocks the controller."""
+    """The controller's end of one channel. It has a thread each way, so a frozen worker never blocks the controller."""
 
     def __init__(self, connection: Channel, hello: Hello) -> None:
         self.hello = hello
         self.channel = connection
-        self.ended: Ended | None = None
-        self.over = threading.Event()  # its keeper has had the last word, or it has closed
+        self.worker_exit: WorkerExit | None = None
+        self.done = threading.Event()  # set by the supervisor's report, or when the channel closes
         self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._writer = _spawn(self._write)
+        self._writer = _start_thread(self._write)
 
     def send(self, message: object) -> None:
+        """Queues a message, and returns at once."""
         self._outbox.put(message)
 
     def read_into(self, events: "queue.SimpleQueue[Event]") -> None:
+        """Puts each arriving message on `events` until the channel closes, and then LinkClosed."""
         with contextlib.suppress(OSError, EOFError):
             while True:
-                if isinstance(message := self.channel.receive(), Ended):
-                    self.ended = message
-                    self.over.set()
+                message = self.channel.receive()
+                if isinstance(message, WorkerExit):
+                    self.worker_exit = message
+                    self.done.set()
                 else:
                     events.put((self, message))
-        self.over.set()
-        events.put((self, Closed()))
+        self.done.set()
+        events.put((self, LinkClosed()))
         self._outbox.put(None)
         self._writer.join()
 
@@ -64,13 +67,13 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Closed:
-    """A link has closed."""
+class LinkClosed:
+    """The event that a link has closed."""
 
 
 @dataclass(frozen=True)
-class Exited:
-    """A process that the controller started has exited."""
+class ProcessExit:
+    """The event that one of the plan's commands has exited."""
 
     status: int
 
@@ -78,22 +81,25 @@ class Exited:
 Event = tuple[Link | None, object]
 
 
-class Crew:
-    def __init__(self, launch: Launch) -> None:
+class WorkerProcesses:
+    """The processes of one start of a team. Their messages and exits arrive on `events`, with the link if any."""
+
+    def __init__(self, plan: LaunchPlan) -> None:
         self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._links: list[Link] = []
         self._lock = threading.Lock()
         self._stopped = False
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._server, self._ticket = channel.listen(launch.addresses)
-        self._launch = launch
+        self._server, self._ticket = channel.listen(plan.addresses)
+        self._plan = plan
 
-    def launch(self) -> None:
-        _spawn(self._accept)
-        environment = {**os.environ, **self._launch.environment, **self._ticket.environment}
-        for command in self._launch.commands:
-            if self._launch.mpi:
+    def start(self) -> None:
+        """Runs the plan's commands, and accepts the connections of the ranks that they start."""
+        _start_thread(self._accept)
+        environment = {**os.environ, **self._plan.environment, **self._ticket.environment}
+        for command in self._plan.commands:
+            if self._plan.mpi:
                 process = start_guarded(command, environment, self._log, self._log, grace_seconds=STOP_SECONDS / 2)
             else:
                 # A session of its own keeps a terminal's Ctrl-C for the controller.
@@ -106,30 +112,38 @@ class Crew:
                     start_new_session=True,
                 )
             self._processes.append(process)
-            _spawn(self._report_exit, process)
+            _start_thread(self._report_exit, process)
 
     def stop_listening(self) -> None:
+        """Accepts no more connections."""
         with contextlib.suppress(OSError):
             self._server.shutdown(socket.SHUT_RDWR)  # wakes the thread that accepts, which closes it
 
-    def stop(self, show_stack: bool = False) -> tuple[dict[str, Ended], str]:
-        """Ends every process. Returns the keepers' reports by name, and what the launcher printed."""
+    def stop(self, show_stack: bool = False) -> tuple[dict[str, WorkerExit], str]:
+        """Ends every process.
+
+        Args:
+            show_stack: Whether each worker first prints its Python stack, which shows where a hung call is.
+
+        Returns:
+            The supervisors' reports by supervisor id, and the end of what the launcher printed.
+        """
         self.stop_listening()
         with self._lock:
             self._stopped = True
-        lifelines = [link for link in self._links if link.hello.lifeline]
-        for link in lifelines:
+        supervisors = [link for link in self._links if link.hello.is_supervisor]
+        for link in supervisors:
             link.send(Stop(show_stack))
         deadline = time.monotonic() + STOP_SECONDS
-        for link in lifelines:
-            link.over.wait(max(0, deadline - time.monotonic()))
+        for link in supervisors:
+            link.done.wait(max(0, deadline - time.monotonic()))
         for link in self._links:
-            link.channel.hang_up()
+            link.channel.shut_down()
         self._reap()
         with self._log:
             self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 4000))
-            printed = self._log.read().decode(errors="replace").strip()
-        return {link.hello.name: link.ended for link in lifelines if link.ended}, printed
+            launcher_output = self._log.read().decode(errors="replace").strip()
+        return {link.hello.supervisor_id: link.worker_exit for link in supervisors if link.worker_exit}, launcher_output
 
     def _reap(self) -> None:
         for process in self._processes:
@@ -143,12 +157,12 @@ class Crew:
             process.kill()
 
     def _report_exit(self, process: "subprocess.Popen[bytes]") -> None:
-        self.events.put((None, Exited(process.wait())))
+        self.events.put((None, ProcessExit(process.wait())))
 
     def _accept(self) -> None:
         with self._server, contextlib.suppress(OSError):
             while True:
-                _spawn(self._admit, self._server.accept()[0])
+                _start_thread(self._admit, self._server.accept()[0])
 
     def _admit(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, EOFError):
@@ -158,12 +172,13 @@ class Crew:
             with self._lock:
                 if self._stopped:
                     return
-                self._links.append(link := Link(candidate, hello))
+                link = Link(candidate, hello)
+                self._links.append(link)
             self.events.put((link, hello))
             link.read_into(self.events)
 
 
-def _spawn(function: Callable[..., None], *arguments: object) -> threading.Thread:
+def _start_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
     return thread

@@ -6,44 +6,47 @@ from typing import Any
 
 import amdsmi
 
-from runners.hardware.gpu import Gpu, mask_entries, select
+from runners.hardware.gpu import Gpu, mask_entries, select_by_mask
 
 
 class AmdGpu(Gpu):
+    """A GPU whose `handle` is AMD SMI's."""
+
     def joules(self) -> float | None:
-        count = _ask(amdsmi.amdsmi_get_energy_count, self.handle)
+        count = _query(amdsmi.amdsmi_get_energy_count, self.handle)
         return count["energy_accumulator"] * count["counter_resolution"] / 1e6 if count else None
 
     def processes(self) -> list[int]:
         # A process that merely started the runtime is listed on every GPU, with no memory.
-        listed = _ask(amdsmi.amdsmi_get_gpu_process_list, self.handle) or ()
+        listed = _query(amdsmi.amdsmi_get_gpu_process_list, self.handle) or ()
         return [process["pid"] for process in listed if process["memory_usage"]["vram_mem"]]
 
 
 def visible_gpus() -> list[Gpu]:
-    """ROCR_VISIBLE_DEVICES picks among the node's GPUs, and HIP_VISIBLE_DEVICES among those that it leaves."""
+    """Returns the GPUs left by two masks: ROCR_VISIBLE_DEVICES picks among the node's, then HIP_VISIBLE_DEVICES."""
     try:
         amdsmi.amdsmi_init()
     except amdsmi.AmdSmiException:
         return []
-    asked = ((_ask(amdsmi.amdsmi_get_gpu_enumeration_info, h), h) for h in amdsmi.amdsmi_get_processor_handles())
-    # AMD SMI lists GPUs by bus, and the runtime in another order.
-    listed = sorted((pair for pair in asked if pair[0]), key=lambda pair: pair[0]["hip_id"])
-    gpus = [(names["hip_uuid"], handle) for names, handle in listed]
+    handles = amdsmi.amdsmi_get_processor_handles()
+    identities = [(_query(amdsmi.amdsmi_get_gpu_enumeration_info, handle), handle) for handle in handles]
+    # AMD SMI lists GPUs by bus, and the masks count in the order of the HIP runtime.
+    in_hip_order = sorted((pair for pair in identities if pair[0]), key=lambda pair: pair[0]["hip_id"])
+    gpus = [(identity["hip_uuid"], handle) for identity, handle in in_hip_order]
     rocr = os.environ.get("ROCR_VISIBLE_DEVICES")
     if rocr is not None:
-        gpus = [gpus[i] for i in select(mask_entries(rocr), [uuid for uuid, _ in gpus])]
+        gpus = [gpus[i] for i in select_by_mask(rocr, [uuid for uuid, _ in gpus])]
     hip = os.environ.get("HIP_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
     # Slurm can write one list into all three variables. It is meant once.
     if hip is None or (rocr is not None and mask_entries(hip) == mask_entries(rocr)):
         positions = list(range(len(gpus)))
     else:
-        positions = select(mask_entries(hip), [uuid for uuid, _ in gpus])
+        positions = select_by_mask(hip, [uuid for uuid, _ in gpus])
     return [_describe(position, *gpus[position]) for position in positions]
 
 
 def _describe(position: int, uuid: str, handle: object) -> Gpu:
-    driver = _ask(amdsmi.amdsmi_get_gpu_driver_info, handle)
+    driver = _query(amdsmi.amdsmi_get_gpu_driver_info, handle)
     return AmdGpu(
         model=amdsmi.amdsmi_get_gpu_asic_info(handle)["market_name"],
         uuid=uuid,
@@ -56,8 +59,8 @@ def _describe(position: int, uuid: str, handle: object) -> Gpu:
     )
 
 
-def _ask(query: Callable[..., Any], *arguments: object) -> Any:
-    """None where this GPU, or this user's view of it, does not answer."""
+def _query(query: Callable[..., Any], *arguments: object) -> Any:
+    """Calls AMD SMI. Returns None where this GPU, or this user's view of it, does not answer."""
     try:
         return query(*arguments)
     except amdsmi.AmdSmiException:

@@ -9,7 +9,7 @@ ROOT = Path("/sys/fs/cgroup")
 
 
 def core_limit() -> float:
-    """How many cores' worth of time the quota allows."""
+    """Returns how many cores' worth of time the tightest CPU quota allows, or infinity."""
     limit = math.inf
     for folder in _folders("cpu"):
         quota = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
@@ -19,11 +19,12 @@ def core_limit() -> float:
 
 
 def memory_limit_bytes() -> float:
+    """Returns the tightest memory limit, or infinity."""
     return min((limit for _, limit in _memory_limits()), default=math.inf)
 
 
 def memory_left_bytes() -> float:
-    """What the tightest limit still allows. Cached files do not count as used: the kernel drops them first."""
+    """Returns what the memory limits still allow. Cached files count as free, since the kernel drops them first."""
     left = math.inf
     for folder, limit in _memory_limits():
         words = _words(folder / "memory.stat")
@@ -41,12 +42,13 @@ def _memory_limits() -> Iterator[tuple[Path, int]]:
 
 
 def _folders(controller: str) -> Iterator[Path]:
-    """This process's group and all above it: Slurm limits the job, and a container sees its own group as the root."""
+    """Yields this process's group and all above it: Slurm limits the job, and a container's group is its root."""
     for line in _text(MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group = Path(path.lstrip("/"))
-            yield from (ROOT / (controllers and controller) / level for level in (group, *group.parents))
+            hierarchy = ROOT / controller if controllers else ROOT  # v2 has one for all, and names no controllers
+            yield from (hierarchy / level for level in (group, *group.parents))
 
 
 def _words(file: Path) -> list[str]:

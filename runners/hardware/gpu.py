@@ -1,4 +1,4 @@
-"""One GPU that the job may use."""
+"""What the vendors' modules share: the description of a GPU, and the reading of a visibility mask."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -7,31 +7,37 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Gpu(ABC):
+    """One GPU, or one MIG instance, that the job may use."""
+
     model: str
     uuid: str
     memory_bytes: int
     driver: str
     bus: str  # its PCI address as sysfs spells it, or ""
-    mask: Mapping[str, str]  # the variables that leave a process this GPU alone
-    handle: object
+    mask: Mapping[str, str]  # the environment variables that show a process this GPU and no other
+    handle: object  # the vendor library's own
 
     @abstractmethod
     def joules(self) -> float | None:
-        """The energy used since some past moment, where the GPU counts it."""
+        """Returns the energy used since some past moment, or None if the GPU does not count it."""
 
     @abstractmethod
     def processes(self) -> list[int]:
-        """The ids of the processes that hold a context on it, as the host numbers them."""
+        """Returns the ids of the processes that hold a context on it, as the host numbers them."""
 
 
 def mask_entries(mask: str) -> list[str]:
+    """Splits the value of a variable such as CUDA_VISIBLE_DEVICES into its entries."""
     return [entry.strip() for entry in mask.split(",")]
 
 
-def select(entries: list[str], uuids: list[str]) -> list[int]:
-    """The positions that a mask names by index or by the start of a UUID. As in CUDA, a bad entry ends the list."""
+def select_by_mask(mask: str, uuids: list[str]) -> list[int]:
+    """Returns the positions in `uuids` that a mask names, in the mask's order.
+
+    An entry is an index or the start of a UUID. As in CUDA, an unknown, ambiguous or repeated entry ends the list.
+    """
     chosen: list[int] = []
-    for entry in entries:
+    for entry in mask_entries(mask):
         if entry.isdecimal():
             matches = [int(entry)] if int(entry) < len(uuids) else []
         else:

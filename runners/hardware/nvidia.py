@@ -6,51 +6,53 @@ from typing import Any
 
 import pynvml
 
-from runners.hardware.gpu import Gpu, mask_entries, select
+from runners.hardware.gpu import Gpu, select_by_mask
 
 
 class NvidiaGpu(Gpu):
+    """A GPU whose `handle` is NVML's."""
+
     def joules(self) -> float | None:
-        millijoules = _ask(pynvml.nvmlDeviceGetTotalEnergyConsumption, self.handle)
+        millijoules = _query(pynvml.nvmlDeviceGetTotalEnergyConsumption, self.handle)
         return None if millijoules is None else millijoules / 1000
 
     def processes(self) -> list[int]:
-        return [process.pid for process in _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self.handle) or ()]
+        return [process.pid for process in _query(pynvml.nvmlDeviceGetComputeRunningProcesses, self.handle) or ()]
 
 
 def visible_gpus() -> list[Gpu]:
-    """Those that CUDA_VISIBLE_DEVICES leaves, in its order. Indices count along the PCI bus."""
+    """Returns the GPUs that CUDA_VISIBLE_DEVICES leaves, in its order. Its indices count along the PCI bus."""
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
         return []
-    handles = (_ask(pynvml.nvmlDeviceGetHandleByIndex, index) for index in range(pynvml.nvmlDeviceGetCount()))
+    handles = (_query(pynvml.nvmlDeviceGetHandleByIndex, index) for index in range(pynvml.nvmlDeviceGetCount()))
     boards = [_describe(handle, handle) for handle in handles if handle is not None]  # a cgroup may deny some
     # A board that is cut into instances runs nothing as a whole.
-    parts = [_instances(board) or [board] for board in boards]
-    usable = [gpu for part in parts for gpu in part]
+    usable_by_board = [_mig_instances(board) or [board] for board in boards]
+    usable = [gpu for gpus in usable_by_board for gpu in gpus]
     mask = os.environ.get("CUDA_VISIBLE_DEVICES")
     if mask is None:
         return usable
-    entries = mask_entries(mask)
-    if entries[0].upper().startswith("MIG-"):
-        return [usable[i] for i in select(entries, [gpu.uuid for gpu in usable])]
-    return [parts[i][0] for i in select(entries, [board.uuid for board in boards])]
+    if mask.lstrip().upper().startswith("MIG-"):
+        return [usable[i] for i in select_by_mask(mask, [gpu.uuid for gpu in usable])]
+    # A mask that names a board in MIG mode gives its first instance.
+    return [usable_by_board[i][0] for i in select_by_mask(mask, [board.uuid for board in boards])]
 
 
-def _instances(board: Gpu) -> list[Gpu]:
-    mode = _ask(pynvml.nvmlDeviceGetMigMode, board.handle)
+def _mig_instances(board: Gpu) -> list[Gpu]:
+    mode = _query(pynvml.nvmlDeviceGetMigMode, board.handle)
     if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
         return []
     slots = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(board.handle))
-    handles = (_ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, board.handle, slot) for slot in slots)
+    handles = (_query(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, board.handle, slot) for slot in slots)
     return [_describe(handle, board.handle) for handle in handles if handle is not None]
 
 
 def _describe(handle: object, board: object) -> Gpu:
     uuid = pynvml.nvmlDeviceGetUUID(handle)
-    memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
-    pci = _ask(pynvml.nvmlDeviceGetPciInfo, board)
+    memory = _query(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    pci = _query(pynvml.nvmlDeviceGetPciInfo, board)
     return NvidiaGpu(
         model=pynvml.nvmlDeviceGetName(handle),
         uuid=uuid,
@@ -62,8 +64,8 @@ def _describe(handle: object, board: object) -> Gpu:
     )
 
 
-def _ask(query: Callable[..., Any], *arguments: object) -> Any:
-    """None where this GPU, or this user's view of it, does not answer."""
+def _query(query: Callable[..., Any], *arguments: object) -> Any:
+    """Calls NVML. Returns None where this GPU, or this user's view of it, does not answer."""
     try:
         return query(*arguments)
     except pynvml.NVMLError:

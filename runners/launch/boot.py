@@ -8,13 +8,14 @@ from pathlib import Path
 
 if __name__ == "__main__":
     # The controller may have found these packages in a way that a new interpreter does not repeat.
-    if (root := str(Path(__file__).absolute().parents[2])) not in sys.path:
+    root = str(Path(__file__).absolute().parents[2])
+    if root not in sys.path:
         sys.path.insert(0, root)
     if sys.argv[1:2] == ["probe"]:
-        from runners.launch.probe import print_sighting
+        from runners.launch.probe import print_report
 
-        print_sighting(sys.argv[2])
+        print_report(sys.argv[2])
     else:
-        from runners.worker.supervisor import keep
+        from runners.worker.supervisor import supervise
 
-        keep()
+        supervise()

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 import logging
+import math
 import os
 import shlex
 import shutil
@@ -17,11 +18,16 @@ log = logging.getLogger("runners")
 
 
 class Launcher:
-    """`name` is one of:
+    """Finds the devices of an allocation, and makes teams on them.
 
-    local: processes on this host.
-    mpi: `srun` inside a Slurm job, over all its nodes, and otherwise `mpiexec` on this host. Either name forces that.
-    a whole command, such as "mpiexec -n 16 -hosts a,b": each rank that it starts is one device.
+    Args:
+        name: "local" starts processes on this host. "mpi" uses `srun` over all nodes inside a Slurm job, and otherwise
+            `mpiexec` on this host; "srun" or "mpiexec" forces that one. Anything else is a whole command, such as
+            "mpiexec -n 16 -hosts a,b", and each rank that it starts is one device.
+        device: "gpu", "cpu", or "auto" for the GPUs if there are any.
+
+    Raises:
+        LaunchError: `name` cannot be read, or it needs mpi4py, mpiexec or a Slurm job that is not there.
     """
 
     def __init__(self, name: str = "local", device: str = "auto") -> None:
@@ -31,12 +37,17 @@ class Launcher:
         self._hardware: Hardware | None = None
 
     def hardware(self) -> Hardware:
+        """Returns the devices, which are looked for on the first call only. Raises LaunchError if there are none."""
         if self._hardware is None:
             self._hardware = self._placement.hardware()
         return self._hardware
 
     def take(self, count: int) -> tuple[Device, ...]:
-        """The first `count` devices, host by host. More CPU devices than cores share the cores and the memory."""
+        """Returns the first `count` devices, host by host. More CPU devices than cores share the cores and the memory.
+
+        Raises:
+            LaunchError: There are fewer GPUs than that, or the user's own command starts fewer ranks.
+        """
         devices = self.hardware().devices
         if count <= len(devices):
             return devices[:count]
@@ -45,14 +56,14 @@ class Launcher:
             raise LaunchError(f"{count} devices were asked for, but {where} only {len(devices)} ({devices[0].model})")
         log.warning("%d devices share %d cores, so their timings say little about scaling.", count, len(devices))
         firsts = [device for device in devices if device.index == 0]
-        per_host = -(-count // len(firsts))
+        per_host = math.ceil(count / len(firsts))
         memory = devices[0].memory_bytes * len(devices) // (per_host * len(firsts))
-        crowd = (dataclasses.replace(first, index=i, memory_bytes=memory) for first in firsts for i in range(per_host))
-        return tuple(crowd)[:count]
+        shared = (dataclasses.replace(first, index=i, memory_bytes=memory) for first in firsts for i in range(per_host))
+        return tuple(shared)[:count]
 
     def team(self, devices: Sequence[Device]) -> Team:
-        """Its workers start when it is first used."""
-        return Team(devices, self._placement.launch(devices))
+        """Returns a team with a rank on each of `devices`. Its workers start when it is first used."""
+        return Team(devices, self._placement.plan(devices))
 
 
 def _placement(name: str, device: str) -> Placement:

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from runners.control.processes import Launch
+from runners.control.processes import LaunchPlan
 from runners.errors import LaunchError
 from runners.hardware import Device, Hardware
 from runners.hardware.devices import local_hardware
@@ -18,21 +18,27 @@ from runners.launch.probe import BOOT
 
 
 class Placement(ABC):
+    """One way of starting ranks, on devices of the kind `device` ("auto", "cpu" or "gpu")."""
+
     fixed_ranks = False  # whether the user has said how many there are
 
     def __init__(self, device: str) -> None:
         self.device = device
 
     def hardware(self) -> Hardware:
+        """Finds the devices that it can reach. Raises LaunchError if there are none."""
         return local_hardware(self.device)
 
     @abstractmethod
-    def launch(self, devices: Sequence[Device]) -> Launch: ...
+    def plan(self, devices: Sequence[Device]) -> LaunchPlan:
+        """Returns the commands that start a rank for each of `devices`."""
 
 
 class Local(Placement):
-    def launch(self, devices: Sequence[Device]) -> Launch:
-        return Launch([BOOT] * len(devices), len(devices))
+    """Plain processes on this host."""
+
+    def plan(self, devices: Sequence[Device]) -> LaunchPlan:
+        return LaunchPlan([BOOT] * len(devices), len(devices))
 
 
 class Mpiexec(Placement):
@@ -49,13 +55,14 @@ class Mpiexec(Placement):
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        if not (program := find_program("mpiexec")):
+        program = find_program("mpiexec")
+        if program is None:
             raise LaunchError("mpiexec was not found; load the cluster's MPI module, or else run: pip install mpich")
         self._program = program
 
-    def launch(self, devices: Sequence[Device]) -> Launch:
+    def plan(self, devices: Sequence[Device]) -> LaunchPlan:
         command = [self._program, "-host", "localhost", "-n", str(len(devices)), *BOOT]
-        return Launch([command], len(devices), mpi=True, environment=dict(self.UNBOUND))
+        return LaunchPlan([command], len(devices), mpi=True, environment=dict(self.UNBOUND))
 
 
 class Srun(Placement):
@@ -65,18 +72,18 @@ class Srun(Placement):
     STEP = ("srun", "--export=ALL", "--overlap", "--whole", "--overcommit", "--cpu-bind=none", "--cpus-per-task=1")
 
     @functools.cached_property
-    def _sightings(self) -> list[probe.Sighting]:
-        return probe.sight(self._step(int(os.environ.get("SLURM_JOB_NUM_NODES", 1)), 1), self.device)
+    def _reports(self) -> list[probe.ProbeReport]:
+        return probe.run_probe(self._step(int(os.environ.get("SLURM_JOB_NUM_NODES", 1)), 1), self.device)
 
     def hardware(self) -> Hardware:
-        return probe.hardware_of(self._sightings, device_per_rank=False)
+        return probe.hardware_of(self._reports, device_per_rank=False)
 
-    def launch(self, devices: Sequence[Device]) -> Launch:
+    def plan(self, devices: Sequence[Device]) -> LaunchPlan:
         counts = collections.Counter(device.host for device in devices)
-        nodes = [sighting for sighting in self._sightings if sighting.host in counts]
+        nodes = [report for report in self._reports if report.host in counts]
         per_node = max(counts.values())  # on a node with fewer devices, the spare ranks idle
         command = [*self._step(len(nodes), per_node), f"--nodelist={','.join(node.node for node in nodes)}", *BOOT]
-        return Launch([command], len(nodes) * per_node, mpi=True, addresses=probe.controller_addresses(nodes))
+        return LaunchPlan([command], len(nodes) * per_node, mpi=True, addresses=probe.controller_addresses(nodes))
 
     def _step(self, nodes: int, per_node: int) -> list[str]:
         return [*self.STEP, f"--nodes={nodes}", f"--ntasks={nodes * per_node}", f"--ntasks-per-node={per_node}"]
@@ -92,17 +99,17 @@ class Command(Placement):
         self._words = [find_program(words[0]) or words[0], *words[1:]]
 
     @functools.cached_property
-    def _sightings(self) -> list[probe.Sighting]:
-        return probe.sight(self._words, self.device)
+    def _reports(self) -> list[probe.ProbeReport]:
+        return probe.run_probe(self._words, self.device)
 
     def hardware(self) -> Hardware:
-        return probe.hardware_of(self._sightings, device_per_rank=True)
+        return probe.hardware_of(self._reports, device_per_rank=True)
 
-    def launch(self, devices: Sequence[Device]) -> Launch:
-        addresses = probe.controller_addresses(self._sightings)
-        return Launch([[*self._words, *BOOT]], len(self._sightings), mpi=True, addresses=addresses)
+    def plan(self, devices: Sequence[Device]) -> LaunchPlan:
+        addresses = probe.controller_addresses(self._reports)
+        return LaunchPlan([[*self._words, *BOOT]], len(self._reports), mpi=True, addresses=addresses)
 
 
 def find_program(name: str) -> str | None:
-    """Beside this Python first: mpi4py, too, prefers an MPI that is installed in its environment."""
+    """Finds a program beside this Python, or else on PATH: mpi4py, too, prefers the MPI of its environment."""
     return shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)

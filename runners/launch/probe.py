@@ -16,17 +16,18 @@ import psutil
 
 from runners.errors import LaunchError
 from runners.hardware import Device, Hardware, devices
+from runners.hardware.gpu_discovery import visible_gpus
 from runners.programs.run import describe_exit, run_program
 
 BOOT = (sys.executable, "-P", str(Path(__file__).with_name("boot.py")))
-SURVEY_SECONDS = 300
-MARK = "autotune-sighting:"
+PROBE_SECONDS = 300
+MARK = "autotune-probe:"
 
 log = logging.getLogger("runners")
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ProbeReport:
     """What one rank sees. It is printed in one short write, so that the ranks' lines do not mix."""
 
     host: str
@@ -41,13 +42,14 @@ class Sighting:
     memory_bytes: int
 
 
-def print_sighting(device: str) -> None:
+def print_report(device: str) -> None:
+    """Prints this rank's ProbeReport as one line of JSON, or exits with the reason that it has no `device`."""
     try:
         seen = devices.local_devices(device)
     except LaunchError as error:
         sys.exit(str(error))
-    gpus = zip(devices.visible_gpus(), seen, strict=True) if seen[0].kind == "gpu" else ()
-    sighting = Sighting(
+    gpus = zip(visible_gpus(), seen, strict=True) if seen[0].kind == "gpu" else ()
+    report = ProbeReport(
         host=socket.gethostname(),
         node=os.environ.get("SLURMD_NODENAME", ""),
         network=_network(),
@@ -59,56 +61,64 @@ def print_sighting(device: str) -> None:
         cores=devices.core_count(),
         memory_bytes=devices.memory_bytes(),
     )
-    os.write(1, f"{MARK}{json.dumps(asdict(sighting))}\n".encode())
+    os.write(1, f"{MARK}{json.dumps(asdict(report))}\n".encode())
 
 
-def sight(command: Sequence[str], device: str) -> list[Sighting]:
-    """One sighting for each rank that `command` starts, the controller's host first and the others by name."""
+def run_probe(command: Sequence[str], device: str) -> list[ProbeReport]:
+    """Runs a launcher once, and collects what its ranks see.
+
+    Args:
+        command: The launcher and its options, without a program.
+        device: "auto", "cpu" or "gpu".
+
+    Returns:
+        A report for each rank: those on the controller's host first, and the other hosts by name.
+
+    Raises:
+        LaunchError: The command cannot be run, fails, starts no rank or takes longer than PROBE_SECONDS.
+    """
     try:
-        ran = run_program([*command, *BOOT, "probe", device], timeout=SURVEY_SECONDS, echo=False)
+        ran = run_program([*command, *BOOT, "probe", device], timeout=PROBE_SECONDS, echo=False)
     except OSError as error:
         raise LaunchError(
             f"the launcher {command[0]!r} cannot be run ({error.strerror}); "
             'use "local", "mpi", or a whole command such as "mpiexec -n 16 -hosts a,b"'
         ) from error
-    found = [Sighting(**json.loads(line)) for line in re.findall(rf"{MARK}(\{{.*\}})", ran.stdout)]
+    found = [ProbeReport(**json.loads(line)) for line in re.findall(rf"{MARK}(\{{.*\}})", ran.stdout)]
     if ran.status or not found:
         ending = describe_exit(ran.status) if ran.status else "started no rank"
-        problem = f"gave no answer in {SURVEY_SECONDS} s" if ran.timed_out else ending
+        problem = f"gave no answer in {PROBE_SECONDS} s" if ran.timed_out else ending
         raise LaunchError(f"`{shlex.join(command)}` {problem}\n{ran.stderr[-2000:]}".strip())
     return sorted(found, key=lambda seen: (seen.host != socket.gethostname(), seen.host, seen.binding))
 
 
-def hardware_of(sightings: Sequence[Sighting], device_per_rank: bool) -> Hardware:
-    """With `device_per_rank`, a host has no more devices than ranks were started on it."""
-    by_host: dict[str, list[Sighting]] = {}
-    for sighting in sightings:
-        by_host.setdefault(sighting.host, []).append(sighting)
+def hardware_of(reports: Sequence[ProbeReport], device_per_rank: bool) -> Hardware:
+    """Returns the hardware that the reports show. With `device_per_rank`, a host has no more devices than ranks."""
+    by_host: dict[str, list[ProbeReport]] = {}
+    for report in reports:
+        by_host.setdefault(report.host, []).append(report)
     found = [device for ranks in by_host.values() for device in _devices(ranks, device_per_rank)]
     usable = devices.of_one_model(sorted(found, key=lambda device: device.kind != "gpu"))
     first = by_host[usable[0].host]
     return Hardware(usable, first[0].cpu, _cores(first), first[0].memory_bytes, devices.library_versions())
 
 
-def controller_addresses(sightings: Sequence[Sighting]) -> list[str]:
-    """Where ranks on other nodes can try this process; none if all ranks share its loopback interface."""
-    theirs = {
-        ipaddress.ip_interface(interface).ip
-        for sighting in sightings
-        if sighting.network != _network()
-        for interface in sighting.interfaces
-    }
-    if all(sighting.network == _network() for sighting in sightings):
+def controller_addresses(reports: Sequence[ProbeReport]) -> list[str]:
+    """Returns the addresses at which other nodes can try this process. None are needed if all ranks are local."""
+    remote = [report for report in reports if report.network != _network()]
+    if not remote:
         return []
+    theirs = {ipaddress.ip_interface(interface).ip for report in remote for interface in report.interfaces}
     # An address that they have too, such as a container bridge's, would lead them to themselves.
     own = [interface for interface in _interfaces() if interface.ip not in theirs]
     near = [str(interface.ip) for interface in own if any(address in interface.network for address in theirs)]
     return list(dict.fromkeys([*near, socket.gethostname(), *(str(interface.ip) for interface in own)]))
 
 
-def _devices(ranks: Sequence[Sighting], device_per_rank: bool) -> list[Device]:
+def _devices(ranks: Sequence[ProbeReport], device_per_rank: bool) -> list[Device]:
     host = ranks[0]
-    if gpus := list({uuid: gpu for rank in ranks for uuid, gpu in rank.gpus.items()}.values()):
+    gpus = list({uuid: gpu for rank in ranks for uuid, gpu in rank.gpus.items()}.values())
+    if gpus:
         used = gpus[: len(ranks)] if device_per_rank else gpus
         return [Device("gpu", model, memory, i, host.host, driver) for i, (model, memory, driver) in enumerate(used)]
     cores = _cores(ranks)
@@ -120,8 +130,8 @@ def _devices(ranks: Sequence[Sighting], device_per_rank: bool) -> list[Device]:
     return [Device("cpu", host.cpu, host.memory_bytes // max(count, cores), i, host.host) for i in range(count)]
 
 
-def _cores(ranks: Sequence[Sighting]) -> int:
-    """Of a host whose ranks may each be bound to a part of it."""
+def _cores(ranks: Sequence[ProbeReport]) -> int:
+    """Counts the cores of a host whose ranks may each be bound to a part of it."""
     return sum({rank.affinity: rank.cores for rank in ranks}.values())
 
 

@@ -4,6 +4,7 @@ It is small on purpose: the kernel counts the memory of the process that forks i
 """
 
 import contextlib
+import functools
 import marshal
 import os
 import select
@@ -18,27 +19,29 @@ from runners.programs import lifetime
 
 
 def guard(words: list[str], env: dict[str, str], cwd: str | None, cores: list[int], grace: float) -> tuple[Any, ...]:
-    """Returns (status, seconds, peak memory in bytes)."""
-    lifetime.adopt_orphans()
-    wakeups, parent = lifetime.watch_children(), os.getpid()
+    """Runs a program, then kills all that it started. Returns its status, its seconds and its peak memory in bytes."""
+    lifetime.become_subreaper()
+    wakeups = lifetime.watch_children()
     if cores:
         os.sched_setaffinity(0, cores)
     start = time.perf_counter()
-    child = subprocess.Popen(
-        words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, process_group=0, preexec_fn=lambda: lifetime.die_with(parent)
-    )
-    while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-        if 0 in select.select([0, wakeups], [], [])[0]:
-            _ask_to_leave(child, grace)
+    tie = functools.partial(lifetime.die_with_parent, os.getpid())
+    child = subprocess.Popen(words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, process_group=0, preexec_fn=tie)
+    while True:
+        exited, wait_status, usage = os.wait4(child.pid, os.WNOHANG)
+        if exited:
+            break
+        if 0 in select.select([0, wakeups], [], [])[0]:  # standard input has closed
+            _stop_gracefully(child, grace)
             lifetime.kill_descendants()
             os._exit(1)
         os.read(wakeups, 4096)
     seconds = time.perf_counter() - start
     lifetime.kill_descendants()
-    return os.waitstatus_to_exitcode(ended[1]), seconds, ended[2].ru_maxrss * 1024
+    return os.waitstatus_to_exitcode(wait_status), seconds, usage.ru_maxrss * 1024
 
 
-def _ask_to_leave(child: "subprocess.Popen[bytes]", grace: float) -> None:
+def _stop_gracefully(child: "subprocess.Popen[bytes]", grace: float) -> None:
     """An MPI launcher leaves by itself once its ranks have; failing that, SIGTERM has it cancel them."""
     with contextlib.suppress(subprocess.TimeoutExpired):
         child.wait(grace)

@@ -5,24 +5,27 @@ import ctypes
 import os
 import signal
 
-_SET_PARENT_DEATH_SIGNAL = 1
-_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 
 
-def die_with(parent: int) -> None:
+def die_with_parent(parent: int) -> None:
     """Has the kernel kill this process when `parent` ends."""
-    _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
 
 
-def adopt_orphans() -> None:
+def become_subreaper() -> None:
     """Makes every orphaned descendant a child of this process, even one that has left its process group."""
-    _prctl(_SET_CHILD_SUBREAPER, 1)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def watch_children() -> int:
-    """A descriptor that becomes readable when a child ends. Signals meant to stop a job no longer stop this process."""
+    """Returns a descriptor that becomes readable when a child ends (the self-pipe trick).
+
+    From then on, the signals that are meant to stop a job no longer stop this process.
+    """
     readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
@@ -31,7 +34,7 @@ def watch_children() -> int:
 
 
 def kill_descendants() -> None:
-    """After `adopt_orphans`: kills and reaps the children, then those that they leave, until there is none."""
+    """Kills and reaps the children, then their orphans, until none is left. It needs `become_subreaper`."""
     with contextlib.suppress(ChildProcessError):
         while True:
             os.waitpid(-1, os.WNOHANG)
@@ -44,6 +47,7 @@ def _children() -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
+            # The line reads "pid (name) state parent …", and the name may hold any character.
             if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
                 found.append(int(name))
     return found

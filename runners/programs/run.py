@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from runners.hardware.affinity import Affinity
-from runners.programs.output_tail import Tail
+from runners.programs.output_tail import OutputTail
 
 OUTPUT_BYTES = 1 << 20
 # With these, an MPI program would take itself for the rank that runs it.
@@ -23,6 +23,8 @@ RANK_VARIABLES = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_")
 
 @dataclass(frozen=True)
 class ProgramResult:
+    """How a program ended, what it printed and what it cost."""
+
     status: int  # negative for a signal
     stdout: str  # the last OUTPUT_BYTES of each
     stderr: str
@@ -40,10 +42,22 @@ def run_program(
     timeout: float | None = None,
     echo: bool = True,
 ) -> ProgramResult:
-    """Runs a program with no shell and no input, adding `env` to the environment. OSError if it cannot start.
+    """Runs a program with no shell and no input. Whatever it started is killed when it ends.
 
-    Whatever it started is killed when it ends. With `echo`, its output also goes to this process's standard error: in
-    a worker, that is what a WorkerFailure shows after a timeout.
+    Args:
+        words: The program and its arguments.
+        env: Variables to add to this process's environment.
+        cwd: Its working folder.
+        affinity: The cores and GPUs to give it, in place of this process's own.
+        timeout: The seconds after which it is killed.
+        echo: Whether its output also goes to this process's standard error. In a worker, that is what a
+            WorkerFailure shows after a timeout.
+
+    Returns:
+        Its result, whatever its exit status, and after a timeout too.
+
+    Raises:
+        OSError: It cannot be started.
     """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(RANK_VARIABLES)}
     environment = inherited | (affinity.environment if affinity else {}) | dict(env or {})
@@ -58,9 +72,9 @@ def run_program(
             os.close(writable)
         with guard:  # leaving closes its input, which ends the program
             assert guard.stdout is not None and guard.stderr is not None
-            tails = [Tail(pipe.fileno(), OUTPUT_BYTES) for pipe in (guard.stdout, guard.stderr)]
+            tails = [OutputTail(pipe.fileno(), OUTPUT_BYTES) for pipe in (guard.stdout, guard.stderr)]
             start = time.monotonic()
-            in_time = _follow(tails, readable, None if timeout is None else start + timeout, echo)
+            in_time = _read_until_report(tails, readable, None if timeout is None else start + timeout, echo)
             outcome = report.read() if in_time else b""
             stdout, stderr = (tail.finish() for tail in tails) if in_time else (tail.text for tail in tails)
     if not outcome:
@@ -98,7 +112,7 @@ def start_guarded(
     return guard
 
 
-def _follow(tails: Sequence[Tail], report: int, deadline: float | None, echo: bool) -> bool:
+def _read_until_report(tails: Sequence[OutputTail], report: int, deadline: float | None, echo: bool) -> bool:
     """Reads output until the guard reports or dies. False if the deadline came first."""
     while deadline is None or time.monotonic() < deadline:
         poller = select.poll()
@@ -114,6 +128,7 @@ def _follow(tails: Sequence[Tail], report: int, deadline: float | None, echo: bo
 
 
 def describe_exit(status: int) -> str:
+    """Returns "exited with status 3" for 3, or "was killed by SIGKILL" for -9."""
     if status >= 0:
         return f"exited with status {status}"
     names = {number.value: number.name for number in signal.Signals}

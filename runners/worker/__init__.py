@@ -1,1 +1,1 @@
-"""What runs in a rank's processes: a keeper, and under it the worker that makes the calls."""
+"""What runs in a rank's processes: a supervisor, and under it the worker that makes the calls."""

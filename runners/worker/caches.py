@@ -12,7 +12,11 @@ COMPILE_CACHES = {"NUMBA_CACHE_DIR": "numba", "TRITON_CACHE_DIR": "triton"}
 
 
 def cache_folder(name: str) -> Path:
-    """A folder under TMPDIR that only this user can write, since what is cached there gets executed."""
+    """Returns the cache folder `name` under TMPDIR, and makes it if need be.
+
+    Raises:
+        LaunchError: Another user could write there. That is refused, since what is cached gets executed.
+    """
     root = Path(tempfile.gettempdir()) / f"qhpc-autotune-{os.getuid()}"
     with contextlib.suppress(FileExistsError):
         root.mkdir(mode=0o700)
@@ -24,7 +28,7 @@ def cache_folder(name: str) -> Path:
 
 
 def use_local_compile_caches() -> None:
-    """Call it before Numba or Triton is imported. A cache that the user has placed stays where it is."""
+    """Points Numba and Triton at `cache_folder`, unless the user has placed their caches. Call it before they load."""
     for variable, name in COMPILE_CACHES.items():
         if not os.environ.get(variable):
             os.environ[variable] = str(cache_folder(name))

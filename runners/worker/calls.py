@@ -1,4 +1,4 @@
-"""The worker: it takes its seat, then makes one call after another."""
+"""The worker process: it binds itself to its device, then runs one call after another."""
 
 import contextlib
 import faulthandler
@@ -12,16 +12,18 @@ import traceback
 from pathlib import Path
 
 from runners.control.channel import Channel
-from runners.control.messages import Call, Raised, Ready, Returned, Seat
+from runners.control.messages import Assignment, Call, Raised, Ready, Returned
 from runners.hardware.affinity import affinity_of
 from runners.worker.caches import use_local_compile_caches
-from runners.worker.team_rank import Membership, TeamRank
+from runners.worker.mpi_world import join_world
+from runners.worker.team_rank import TeamRank, WorkerState
 
-NEW_CALL = b"\0\fnew call\f\0"  # in the output: the keeper drops what came before
+NEW_CALL = b"\0\fnew call\f\0"  # in the output: the supervisor drops what came before
 STACK_SIGNAL = signal.SIGUSR2
 
 
 def serve(control: Channel) -> None:
+    """Runs the calls that arrive on `control`, until it closes."""
     faulthandler.enable()
     faulthandler.register(STACK_SIGNAL)
     # A scheduler sends these to every process of a job. The controller decides what they mean.
@@ -32,41 +34,36 @@ def serve(control: Channel) -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # rather a worker than the controller
 
-    seat: Seat = control.receive()
-    share = affinity_of(seat.device, seat.neighbours) if seat.device else None
-    if share:
-        share.enter()
+    assignment: Assignment = control.receive()
+    affinity = affinity_of(assignment.device, assignment.local_size) if assignment.device else None
+    if affinity:
+        affinity.bind()
     use_local_compile_caches()
-    mpi_size = None
-    if seat.mpi:
-        from runners.worker.mpi_world import join_world
-
-        mpi_size = join_world()
-    control.send(Ready(mpi_size))
+    control.send(Ready(join_world() if assignment.mpi else None))
     with contextlib.suppress(EOFError):
-        while share is None:
+        while affinity is None:  # a rank with no device idles until the team stops
             control.receive()
-        membership = Membership(seat, share, control)
+        state = WorkerState(assignment, affinity, control)
         while True:
-            reply = _make(control.receive(), membership)
+            reply = _run_call(control.receive(), state)
             if isinstance(reply, Raised):
                 gc.collect()  # a traceback's cycles hold the tensors of the failed call
             control.send(reply)
 
 
-def _make(call: Call, membership: Membership) -> Returned | Raised:
+def _run_call(call: Call, state: WorkerState) -> Returned | Raised:
     os.write(2, NEW_CALL)
     sys.path[:] = dict.fromkeys([*call.search_path, *sys.path])
     expected: tuple[type[BaseException], ...] = ()
     try:
         function, arguments, expected = pickle.loads(call.work)
         try:
-            return Returned(_pickled(function(TeamRank(membership, tuple(range(call.ranks))), *arguments)))
+            return Returned(_pickled(function(TeamRank(state, tuple(range(call.ranks))), *arguments)))
         finally:
             _check_device()
     except BaseException as error:
         traceback.print_exc()
-        return _describe(error, expected)
+        return _describe_exception(error, expected)
     finally:
         with contextlib.suppress(OSError, ValueError):
             sys.stdout.flush()
@@ -79,10 +76,10 @@ def _check_device() -> None:
         torch.cuda.synchronize()
 
 
-def _describe(error: BaseException, expected: tuple[type[BaseException], ...]) -> Raised:
+def _describe_exception(error: BaseException, expected: tuple[type[BaseException], ...]) -> Raised:
     if _is_out_of_memory(error) and not isinstance(error, expected):
         error = MemoryError(str(error))  # torch's and NumPy's own classes mean the same
-    summary = ": ".join(filter(None, (type(error).__name__, str(error))))
+    summary = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     try:
         data = _pickled(error)
     except Exception:

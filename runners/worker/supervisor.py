@@ -1,7 +1,7 @@
-"""The small process that a launcher starts for each rank. It forks the worker and outlives it.
+"""The supervisor: the small process that a launcher starts for each rank. It forks the worker and outlives it.
 
-The worker may be deep in a kernel that holds the GIL, or dead. So it is the keeper that notices when the controller has
-gone, kills the worker with all that it started, and tells how it ended and what it last printed.
+The worker may be deep in a kernel that holds the GIL, or dead. So it is the supervisor that notices when the controller
+has gone, kills the worker with all that it started, and reports how it ended and what it last printed.
 """
 
 import contextlib
@@ -15,44 +15,47 @@ from pathlib import Path
 from typing import NoReturn
 
 from runners.control.channel import Channel, Ticket, connect
-from runners.control.messages import Ended, Hello, Stop
+from runners.control.messages import Hello, Stop, WorkerExit
 from runners.hardware.devices import binding
 from runners.programs import lifetime
-from runners.programs.output_tail import Tail
+from runners.programs.output_tail import OutputTail
 from runners.worker.calls import NEW_CALL, STACK_SIGNAL, serve
-from runners.worker.segments import remove_mapped_segments
+from runners.worker.mpi_world import remove_mapped_segments
 
 OUTPUT_BYTES = 8000
-KERNEL_COUNTS = Path("/proc/vmstat")
+VMSTAT = Path("/proc/vmstat")
 
 
-def keep() -> NoReturn:
+def supervise() -> NoReturn:
+    """Connects to the controller twice, forks the worker onto one channel, and watches it from the other."""
     ticket = Ticket.take_from_environment()
     try:
-        lifeline, control = connect(ticket), connect(ticket)
+        supervision, control = connect(ticket), connect(ticket)
     except ConnectionError as error:
         sys.exit(str(error))
-    name = os.urandom(8).hex()
-    for channel in (lifeline, control):
-        channel.send(Hello(name, channel is lifeline, socket.gethostname(), binding()))
+    supervisor_id = os.urandom(8).hex()
+    for channel in (supervision, control):
+        channel.send(Hello(supervisor_id, channel is supervision, socket.gethostname(), binding()))
 
-    lifetime.adopt_orphans()
-    keeper, (readable, writable) = os.getpid(), os.pipe()
-    if not (worker := os.fork()):
-        lifetime.die_with(keeper)
-        lifeline.socket.close()
-        _work(control, writable)
+    lifetime.become_subreaper()
+    own_pid = os.getpid()
+    readable, writable = os.pipe()
+    worker_pid = os.fork()
+    if worker_pid == 0:
+        lifetime.die_with_parent(own_pid)
+        supervision.socket.close()
+        _run_worker(control, writable)
     os.close(writable)
-    ended = _watch(worker, lifeline, Tail(readable, OUTPUT_BYTES, NEW_CALL))
-    control.hang_up()
+    report = _watch(worker_pid, supervision, OutputTail(readable, OUTPUT_BYTES, NEW_CALL))
+    control.shut_down()
     with contextlib.suppress(OSError, EOFError):
-        lifeline.send(ended)
-        while True:  # an MPI launcher kills the other keepers when one exits, and they may still be at work
-            lifeline.receive()
+        supervision.send(report)
+        while True:  # an MPI launcher kills the other supervisors when one exits, and they may still be at work
+            supervision.receive()
     os._exit(0)
 
 
-def _work(control: Channel, output: int) -> NoReturn:
+def _run_worker(control: Channel, output: int) -> NoReturn:
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(output, 1)
@@ -64,31 +67,35 @@ def _work(control: Channel, output: int) -> NoReturn:
         os._exit(1)
 
 
-def _watch(worker: int, lifeline: Channel, output: Tail) -> Ended:
+def _watch(worker_pid: int, supervision: Channel, output: OutputTail) -> WorkerExit:
+    """Collects the worker's output until it dies or the controller says Stop or goes, and then kills what is left."""
     wakeups = lifetime.watch_children()
-    kills_before, stopped = _out_of_memory_kills(), False
-    while not stopped and not os.waitid(os.P_PID, worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        watched = [wakeups, lifeline.socket.fileno(), *([output.descriptor] if output.open else [])]
+    kills_before = _out_of_memory_kills()
+    # WNOWAIT leaves a dead worker unreaped, so its pid cannot be reused before the kill below.
+    while not os.waitid(os.P_PID, worker_pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        watched = [wakeups, supervision.socket.fileno(), *([output.descriptor] if output.open else [])]
         ready = select.select(watched, [], [])[0]
         if wakeups in ready:
             os.read(wakeups, 4096)
         if output.descriptor in ready:
             output.read()
-        if stopped := lifeline.socket.fileno() in ready:
-            _obey(lifeline, worker, output)
-    remove_mapped_segments(worker)
-    os.kill(worker, signal.SIGKILL)
-    status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        if supervision.socket.fileno() in ready:
+            _receive_stop(supervision, worker_pid, output)
+            break
+    remove_mapped_segments(worker_pid)
+    os.kill(worker_pid, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(worker_pid, 0)[1])
     lifetime.kill_descendants()
     killed_for_memory = status == -signal.SIGKILL and _out_of_memory_kills() > kills_before
-    return Ended(status, killed_for_memory, output.finish().strip())
+    return WorkerExit(status, killed_for_memory, output.finish().strip())
 
 
-def _obey(lifeline: Channel, worker: int, output: Tail) -> None:
+def _receive_stop(supervision: Channel, worker_pid: int, output: OutputTail) -> None:
+    """Reads the Stop, if the controller is still there, and collects the worker's stack if it asks for that."""
     with contextlib.suppress(OSError, EOFError):
-        stop: Stop = lifeline.receive()
+        stop: Stop = supervision.receive()
         if stop.show_stack:
-            os.kill(worker, STACK_SIGNAL)
+            os.kill(worker_pid, STACK_SIGNAL)
             for seconds in (0.5, *[0.05] * 10):
                 if not select.select([output.descriptor], [], [], seconds)[0]:
                     break
@@ -98,6 +105,6 @@ def _obey(lifeline: Channel, worker: int, output: Tail) -> None:
 
 def _out_of_memory_kills() -> int:
     with contextlib.suppress(OSError, ValueError):
-        words = KERNEL_COUNTS.read_text().split()
+        words = VMSTAT.read_text().split()
         return int(words[words.index("oom_kill") + 1])
     return 0

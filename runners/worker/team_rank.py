@@ -5,8 +5,8 @@ import pickle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from runners.control.channel import Channel
-from runners.control.messages import Claim, Gather, Members, Seat
-from runners.hardware.affinity import Affinity, joined
+from runners.control.messages import Assignment, Claim, Gather, Members
+from runners.hardware.affinity import Affinity, union
 from runners.rank import Rank
 from runners.shared_memory import Counter, pickled
 
@@ -16,69 +16,68 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Membership:
+class WorkerState:
     """What a worker keeps from call to call."""
 
-    def __init__(self, seat: Seat, share: Affinity, control: Channel) -> None:
-        self.seat = seat
-        self.share = share
-        self.counter = Counter(seat.counter) if seat.counter else None
+    def __init__(self, assignment: Assignment, affinity: Affinity, control: Channel) -> None:
+        self.assignment = assignment
+        self.affinity = affinity
+        self.counter = Counter(assignment.counter) if assignment.counter else None
         self.collectives: dict[Members, Collectives] = {}
         self._control = control
 
-    def ask(self, request: Claim | Gather) -> Any:
-        """Sleeps until the controller answers, so that a waiting rank leaves its core to the others."""
-        self._control.send(request)
+    def request(self, message: Claim | Gather) -> Any:
+        """Returns the controller's answer. It sleeps meanwhile, so that a waiting rank leaves its core to others."""
+        self._control.send(message)
         return self._control.receive()
 
 
 class TeamRank(Rank):
-    def __init__(self, membership: Membership, members: Members, lineage: tuple[int, ...] = ()) -> None:
-        assert membership.seat.device is not None
-        self.index = members.index(membership.seat.index)
+    """This worker within the group `members`, for one call. `claim` and `gather` go through the controller."""
+
+    def __init__(self, state: WorkerState, members: Members, split_path: tuple[int, ...] = ()) -> None:
+        assert state.assignment.device is not None
+        self.index = members.index(state.assignment.index)
         self.size = len(members)
-        self.device = membership.seat.device
-        self.share = membership.share
-        self._membership = membership
+        self.device = state.assignment.device
+        self.affinity = state.affinity
+        self._state = state
         self._members = members
-        self._lineage = lineage  # which splits of this call led here; each group counts its own shards
+        self._split_path = split_path  # which splits of this call led here; each group counts its own shards
         self._splits = itertools.count()
         self._own_shards = itertools.count()
-
-    @property
-    def torch_device(self) -> str:
-        return "cuda:0" if self.device.kind == "gpu" else "cpu"
 
     def claim(self) -> int:
         if self.size == 1:
             return next(self._own_shards)
-        if self._membership.counter and not self._lineage:
-            return self._membership.counter.next()
-        return self._membership.ask(Claim((self._members, self._lineage)))
+        if self._state.counter and not self._split_path:
+            return self._state.counter.next()
+        return self._state.request(Claim((self._members, self._split_path)))
 
     def gather(self, value: T) -> list[T]:
         if self.size == 1:
             return [value]
-        return [pickle.loads(data) for data in self._membership.ask(Gather(self._members, pickled(value)))]
+        return [pickle.loads(data) for data in self._state.request(Gather(self._members, pickled(value)))]
 
     def split(self, size: int) -> Rank:
         if size < 1:
             raise ValueError(f"a group needs at least one rank, not {size}")
         first = self.index - self.index % size
-        return TeamRank(self._membership, self._members[first : first + size], (*self._lineage, next(self._splits)))
+        return TeamRank(self._state, self._members[first : first + size], (*self._split_path, next(self._splits)))
 
     @property
     def collectives(self) -> "Collectives":
-        made = self._membership.collectives
-        if self._members not in made:
+        by_group, assignment = self._state.collectives, self._state.assignment
+        if self._members not in by_group:
             from runners.collectives.connect import connect
 
-            made[self._members] = connect(self, self._membership.seat.mpi, self._membership.seat.address)
-        return made[self._members]
+            by_group[self._members] = connect(self, self.device.kind == "gpu", assignment.mpi, assignment.address)
+        return by_group[self._members]
 
 
 def team_affinity(rank: Rank) -> Affinity | None:
-    """The cores and GPUs of all the team's ranks on this rank's host, for `run_program`. All ranks call it."""
+    """Returns the cores and GPUs of all the team's ranks on this host, or None outside a team. All ranks call it."""
     if not isinstance(rank, TeamRank):
         return None  # this process has not been confined
-    return joined([share for host, share in rank.gather((rank.device.host, rank.share)) if host == rank.device.host])
+    gathered = rank.gather((rank.device.host, rank.affinity))
+    return union([affinity for host, affinity in gathered if host == rank.device.host])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runners.hardware import nvidia
-from runners.hardware.devices import MASKS
+from runners.hardware.gpu_discovery import VISIBILITY_MASKS
 
 FAKES = Path(__file__).with_name("fakes")
 H100 = "NVIDIA H100 80GB HBM3"
@@ -23,7 +23,7 @@ def fake_vendors(monkeypatch):
     monkeypatch.setattr(nvidia, "pynvml", sys.modules["pynvml"])
     monkeypatch.setattr(importlib.import_module("runners.hardware.amd"), "amdsmi", sys.modules["amdsmi"])
     monkeypatch.setenv("PYTHONPATH", str(FAKES), prepend=os.pathsep)
-    for mask in MASKS:
+    for mask in VISIBILITY_MASKS:
         monkeypatch.delenv(mask, raising=False)
 
 

@@ -161,7 +161,7 @@ def test_a_death_between_calls_costs_no_call(team):
     assert team.run(lambda rank: rank.index) == [0, 1]
 
 
-def test_a_killed_keeper_takes_its_worker_along(team):
+def test_a_killed_supervisor_takes_its_worker_along(team):
     before = workers_of(team)
     with pytest.raises(WorkerFailure, match="was lost") as caught:
         team.run(last_rank_does, lambda: (os.kill(os.getppid(), signal.SIGKILL), hold_the_gil()), True)
@@ -173,7 +173,7 @@ def test_the_out_of_memory_killer_is_told_from_other_kills(tmp_path, monkeypatch
     counts = tmp_path / "vmstat"
     counts.write_text("pgfault 9\noom_kill 4\n")
     (tmp_path / "sitecustomize.py").write_text(
-        f"import pathlib, runners.worker.supervisor as keeper; keeper.KERNEL_COUNTS = pathlib.Path({str(counts)!r})"
+        f"import pathlib; from runners.worker import supervisor; supervisor.VMSTAT = pathlib.Path({str(counts)!r})"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     launcher = Launcher(device="cpu")

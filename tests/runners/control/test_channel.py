@@ -6,10 +6,10 @@ import pytest
 
 from runners.control.channel import Channel, Ticket, connect, listen
 from runners.control.messages import Hello
-from runners.control.processes import Crew, Exited, Launch
+from runners.control.processes import LaunchPlan, ProcessExit, WorkerProcesses
 
 
-def test_every_crew_has_a_fresh_secret_and_listens_on_this_machine_alone():
+def test_every_team_has_a_fresh_secret_and_listens_on_this_machine_alone():
     (first, one), (second, other) = listen(), listen()
     with first, second:
         assert first.family == socket.AF_UNIX and one.secret != other.secret
@@ -17,9 +17,9 @@ def test_every_crew_has_a_fresh_secret_and_listens_on_this_machine_alone():
 
 def test_only_those_with_the_secret_are_heard(tmp_path, monkeypatch):
     script = f"import os; open({str(tmp_path / 'ticket')!r}, 'w').write(os.environ['OMPI_AUTOTUNE_TICKET'])"
-    crew = Crew(Launch([[sys.executable, "-S", "-c", script]], 1))
-    crew.launch()
-    assert crew.events.get(timeout=60) == (None, Exited(0))
+    processes = WorkerProcesses(LaunchPlan([[sys.executable, "-S", "-c", script]], 1))
+    processes.start()
+    assert processes.events.get(timeout=60) == (None, ProcessExit(0))
     monkeypatch.setenv("OMPI_AUTOTUNE_TICKET", (tmp_path / "ticket").read_text())
     ticket = Ticket.take_from_environment()
     with socket.socket(socket.AF_UNIX) as silent, socket.socket(socket.AF_UNIX) as hasty:
@@ -30,6 +30,6 @@ def test_only_those_with_the_secret_are_heard(tmp_path, monkeypatch):
             connect(dataclasses.replace(ticket, secret="of another team"))
         member = connect(ticket)
         member.send(hello := Hello("member", False, "", ()))
-        assert crew.events.get(timeout=60)[1] == hello
+        assert processes.events.get(timeout=60)[1] == hello
         member.socket.close()
-    crew.stop()
+    processes.stop()

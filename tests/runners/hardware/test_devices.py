@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from runners.errors import LaunchError
-from runners.hardware import affinity, cgroups, devices
-from runners.hardware.devices import device_model, local_devices, local_hardware, visible_gpus
+from runners.hardware import affinity, cgroups, devices, gpu_discovery
+from runners.hardware.devices import device_model, local_devices, local_hardware
+from runners.hardware.gpu_discovery import visible_gpus
 from runners.launch.launcher import Launcher
 from tests.runners.conftest import H100
 
@@ -112,7 +113,7 @@ def test_asking_for_a_gpu_never_gives_a_cpu(nvidia_node, monkeypatch):
 
 def test_an_amd_node_without_amdsmi_says_what_to_install(fake_vendors, monkeypatch, tmp_path, caplog):
     monkeypatch.setitem(sys.modules, "amdsmi", None)
-    monkeypatch.setattr(devices, "AMD_DRIVER", tmp_path)
+    monkeypatch.setattr(gpu_discovery, "AMD_DRIVER", tmp_path)
     assert local_hardware().device.kind == "cpu"
     assert "pip install" in caplog.text
     with pytest.raises(LaunchError, match="amdsmi is not installed"):
