@@ -15,7 +15,6 @@ from workloads.errors import BadInput
 from workloads.tensor_network.library import contract, network
 from workloads.tensor_network.sources import cnf, error_model, qsim
 
-QASM = 'OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[2];\ncreg c[2];\n'
 PAULIS = {"X": np.array([[0, 1], [1, 0]]), "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
 
 
@@ -58,17 +57,6 @@ def test_a_random_circuit_gives_its_state_vector(seed):
     state, number = state_vector(qsim.sycamore_like(3, 3, 7, seed)), 100 + 37 * seed
     found = value(network(generator="sycamore", rows=3, columns=3, cycles=7, seed=seed, bitstring=f"{number:09b}"))
     assert found == pytest.approx(state[number], rel=1e-10)
-
-
-def test_qasm_is_read_as_qiskit_runs_it(written):
-    from qiskit import qasm2
-    from qiskit.quantum_info import Statevector
-
-    text = QASM + "qreg r[2];\ngate mine(a) x, y { rz(a/2) x; cx x, y; u3(a, 1, 2) y; }\nh q; ry(0.3) r;\n"
-    text += "mine(0.7) q[1], r[0]; barrier q; ccx q[0], r[0], r[1]; cu1(0.4) r[1], q[0]; swap q[1], r[1]; sx q[0];\n"
-    state = Statevector(qasm2.loads(text, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS)).reverse_qargs().data
-    file = written("c.qasm", text + "measure q -> c;\n")
-    np.testing.assert_allclose([value(network(file, bitstring=f"{n:04b}")) for n in range(16)], state, atol=1e-12)
 
 
 def test_a_qsim_file_with_controls(written):
@@ -141,7 +129,6 @@ def test_a_json_network_takes_the_users_arrays_in_the_order_of_their_numbers(wri
     [
         ("f.CNF", "c a title\n\np  cnf 3 2\n 1\t-2 0 2\n3 0\n%\n0\n", 4),
         ("c.qsim", "# a title\n1\n\n0\tH 0  # a gate\n", math.sqrt(0.5)),
-        ("c.qasm", QASM + "\n// reset q;\nh q;", 0.5),
         ("m.dem", "# a title\nrepeat 2 {\n\terror(0.1) D0\n}", 0.82),
         ("m.stim", "X_ERROR(0.1) 0\nm 0\n\nDETECTOR rec[-1]", 0.9),
     ],
@@ -154,14 +141,6 @@ def test_files_as_people_save_them(written, name, text, wanted, line_end):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("c.qasm", QASM + "h q;\nreset q[0];\n", "line 6: `reset`"),
-        ("c.qasm", QASM + "h q;\n\nif (c == 1) x q[0];\n", "line 7: `if`"),
-        ("c.qasm", QASM + "measure q[1] -> c[1];\nh q;\n", "line 5: qubit 1 is measured here"),
-        ("c.qasm", QASM + "h q;\nfoo q[0];\n", "line 6: 'foo'"),
-        ("c.qasm", QASM + "opaque foo a;\nfoo q[0];\n", "line 6: the gate 'foo' is opaque"),
-        ("c.qasm", QASM + "h q;\ncx q[0],", "line 6: unexpected end"),
-        ("c.qasm", "", "declares no qubits"),
-        ("c.qasm", "qreg q[99999999999];", "limit"),
         ("c.qsim", "2\n0 h 0\n1 czz 0 1\n", "line 3: unknown gate 'czz'; did you mean 'cz'"),
         ("c.qsim", "2\n0 h 0\n1 fs 0 1 0.5", "line 3: .*cut short"),
         ("c.qsim", "2\n0 m 0\n1 h 0\n", "line 3: qubit 0 was measured on line 2"),

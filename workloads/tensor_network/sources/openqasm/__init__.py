@@ -1,1 +1,1 @@
-"""OpenQASM 2 and 3: `syntax` parses a file, `reader` runs its statements, and `definitions` expands its gates."""
+"""OpenQASM 2 and 3. `reader` is the way in, and the only module here that imports without the `openqasm` package."""
