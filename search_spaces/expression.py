@@ -58,11 +58,21 @@ _OPPOSITES: Mapping[type, type] = {
     ast.NotEq: ast.Eq,
 }
 _FUNCTIONS: Mapping[str, Callable[..., Any]] = {"min": min, "max": max, "abs": abs}
-_TRUTHS = {"true": True, "false": False}
+_BOOLEANS = {"true": True, "false": False}
 
 
 class Expression:
-    """A condition on named values. Faulty text raises ValueError, with the cure."""
+    """A condition on named values.
+
+    Args:
+        text: In a small part of Python's syntax: arithmetic, comparisons, `in`, `and`, `or`, `not`, min, max and abs.
+
+    Attributes:
+        names: The names that it uses.
+
+    Raises:
+        ValueError: The text is faulty. The message gives the cure.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -76,7 +86,12 @@ class Expression:
         self.names = _names(tree)
 
     def holds(self, values: Values) -> bool:
-        """False too where the arithmetic has no answer, as in a division by zero. A missing name raises KeyError."""
+        """Returns whether `values` meet it. That is False where the arithmetic has no answer, as in 1 / 0.
+
+        Raises:
+            KeyError: The answer depends on a name that is missing.
+            ValueError: It mixes text and numbers.
+        """
         try:
             return bool(self._term(values))
         except ArithmeticError:
@@ -86,7 +101,7 @@ class Expression:
             raise ValueError(f"{self.text!r} mixes text and numbers, with {given}; compare text by == or in") from None
 
     def violation(self, values: Values) -> float:
-        """0 where it holds. Otherwise positive and finite: how far off it is, as a fraction of the limit."""
+        """Returns 0 where it holds, or else how far off it is as a fraction of the limit. It raises as `holds` does."""
         if self.holds(values):
             return 0.0
         try:
@@ -115,7 +130,7 @@ def _parse(text: str) -> ast.expr:
     except SyntaxError as fault:
         if "decimal literal" in fault.msg:
             raise ValueError("a number cannot have a unit; write 40GB as 40e9") from None
-        if " = " in f" {text} " or "=" in text.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", ""):
+        if "=" in text.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", ""):
             raise ValueError("it cannot be read; compare with ==, !=, <= or >=") from None
         raise ValueError(f"it cannot be read ({fault.msg}); {_cure(text)}") from None
     if isinstance(tree, ast.Tuple):
@@ -133,7 +148,7 @@ def _cure(text: str) -> str:
 def _names(tree: ast.AST) -> frozenset[str]:
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
     named = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and id(node) not in called)
-    return frozenset(name for name in named if name.lower() not in _TRUTHS)
+    return frozenset(name for name in named if name.lower() not in _BOOLEANS)
 
 
 def _compile(node: ast.expr, depth: int) -> Term:
@@ -150,24 +165,26 @@ def _compile_node(node: ast.expr, child: Callable[[ast.expr], Term]) -> Term:
     match node:
         case ast.Constant(value=bool() | int() | float() | str() as value):
             return lambda _: value
+        case ast.Name(id=name) if name.lower() in _BOOLEANS:
+            return lambda _: _BOOLEANS[name.lower()]
         case ast.Name(id=name):
-            return (lambda _: _TRUTHS[name.lower()]) if name.lower() in _TRUTHS else operator.itemgetter(name)
+            return operator.itemgetter(name)
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             negated = child(operand)
             return lambda values: not negated(values)
-        case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _ARITHMETIC:
-            apply, signed = _ARITHMETIC[type(sign)], child(operand)
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in _ARITHMETIC:
+            apply, signed = _ARITHMETIC[type(op)], child(operand)
             return lambda values: apply(signed(values))
-        case ast.BinOp(op=sign) if type(sign) in _ARITHMETIC:
-            apply, left, right = _ARITHMETIC[type(sign)], child(node.left), child(node.right)
+        case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
+            apply, left, right = _ARITHMETIC[type(op)], child(node.left), child(node.right)
             # The unary plus refuses text, which * would repeat and % would format.
             return lambda values: apply(+left(values), +right(values))
-        case ast.BoolOp(op=joint, values=operands):
-            return _join([child(operand) for operand in operands], deciding=isinstance(joint, ast.Or))
-        case ast.Compare(ops=signs) if all(type(sign) in _COMPARISONS for sign in signs):
-            return _join([_compare(*link, child) for link in _links(node)], deciding=False)
+        case ast.BoolOp(op=op, values=operands):
+            return _join([child(operand) for operand in operands], deciding=isinstance(op, ast.Or))
+        case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
+            return _join([_compare(*comparison, child) for comparison in _split_chain(node)], deciding=False)
         case ast.Call(func=ast.Name(id=name), args=given, keywords=[]) if name in _FUNCTIONS:
-            if (len(given) == 1) != (name == "abs") or not given:
+            if not (len(given) == 1 if name == "abs" else len(given) >= 2):
                 raise ValueError("abs takes one number, and min and max take two or more")
             function, arguments = _FUNCTIONS[name], [child(argument) for argument in given]
             return lambda values: function(*(argument(values) for argument in arguments))
@@ -175,14 +192,14 @@ def _compile_node(node: ast.expr, child: Callable[[ast.expr], Term]) -> Term:
     raise ValueError(f"{shown} is not allowed; {_cure(shown)}")
 
 
-def _links(chain: ast.Compare) -> list[tuple[ast.expr, type, ast.expr]]:
+def _split_chain(chain: ast.Compare) -> list[tuple[ast.expr, type, ast.expr]]:
     sides = itertools.pairwise([chain.left, *chain.comparators])
-    return [(left, type(sign), right) for sign, (left, right) in zip(chain.ops, sides, strict=True)]
+    return [(left, type(op), right) for op, (left, right) in zip(chain.ops, sides, strict=True)]
 
 
-def _compare(left: ast.expr, sign: type, right: ast.expr, child: Callable[[ast.expr], Term]) -> Term:
-    test, first = _COMPARISONS[sign], child(left)
-    if sign not in (ast.In, ast.NotIn):
+def _compare(left: ast.expr, op: type, right: ast.expr, child: Callable[[ast.expr], Term]) -> Term:
+    test, first = _COMPARISONS[op], child(left)
+    if op not in (ast.In, ast.NotIn):
         second = child(right)
         return lambda values: test(first(values), second(values))
     if not isinstance(right, ast.List | ast.Tuple | ast.Set):
@@ -192,7 +209,7 @@ def _compare(left: ast.expr, sign: type, right: ast.expr, child: Callable[[ast.e
 
 
 def _join(terms: list[Term], deciding: bool) -> Term:
-    """`or` where `deciding` is true, else `and`. A missing name matters only if no other operand decides."""
+    """Joins terms by `or` if `deciding`, else by `and`. A missing name is unknown, as in Kleene's logic."""
 
     def joined(values: Values) -> bool:
         missing = None
@@ -210,23 +227,25 @@ def _join(terms: list[Term], deciding: bool) -> Term:
 
 
 def _compile_distance(node: ast.expr) -> Term:
+    """Compiles how far a condition is from holding: the branch distance of search-based testing."""
     match node:
-        case ast.BoolOp(op=joint, values=operands):
-            parts, pool = [_compile_distance(operand) for operand in operands], min if type(joint) is ast.Or else sum
-            return lambda values: pool(part(values) for part in parts)
+        case ast.BoolOp(op=op, values=operands):
+            parts = [_compile_distance(operand) for operand in operands]
+            combine = min if isinstance(op, ast.Or) else sum
+            return lambda values: combine(part(values) for part in parts)
         case ast.Compare():
-            gaps = [_gap(*link) for link in _links(node)]
+            gaps = [_gap(*comparison) for comparison in _split_chain(node)]
             return lambda values: sum(gap(values) for gap in gaps)
-        case ast.UnaryOp(op=ast.Not(), operand=ast.Compare(left=left, ops=[sign], comparators=[right])):
-            if type(sign) in _OPPOSITES:
-                return _gap(left, _OPPOSITES[type(sign)], right)
+        case ast.UnaryOp(op=ast.Not(), operand=ast.Compare(left=left, ops=[op], comparators=[right])):
+            if type(op) in _OPPOSITES:
+                return _gap(left, _OPPOSITES[type(op)], right)
     term = _compile(node, 0)
     return lambda values: float(not term(values))
 
 
-def _gap(left: ast.expr, sign: type, right: ast.expr) -> Term:
-    holds = _compare(left, sign, right, lambda side: _compile(side, 0))
-    if sign in (ast.In, ast.NotIn, ast.NotEq):
+def _gap(left: ast.expr, op: type, right: ast.expr) -> Term:
+    holds = _compare(left, op, right, lambda side: _compile(side, 0))
+    if op in (ast.In, ast.NotIn, ast.NotEq):
         return lambda values: float(not holds(values))
     measured, limit = (_compile(side, 0) for side in ((left, right) if _names(left) else (right, left)))
 

@@ -1,4 +1,4 @@
-"""Points near a given one. They are raw: unsettled, and possibly invalid or equal to one another."""
+"""Points near a given one. Conditions are not applied to them, and they may be invalid or equal to one another."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ _SHORTEST_STRIDE, _LONGEST_STRIDE = 0.002, 0.4  # as fractions of a range
 
 
 def one_change(coordinates: Coordinates, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`point` with one active parameter changed: to every value where it has few, and else to some near and far."""
+    """Returns the one-exchange neighbourhood of `point`: its copies with one active parameter changed.
+
+    A parameter with few values takes each of them. Any other takes a sample, some near and some far.
+    """
     columns = [column for column in coordinates.movable if not np.isnan(point[column])]
     options = [_options(coordinates, column, point[column], rng) for column in columns]
     changed = np.repeat(np.array(columns, dtype=int), [len(positions) for positions in options])
@@ -19,13 +22,13 @@ def one_change(coordinates: Coordinates, point: np.ndarray, rng: np.random.Gener
 
 
 def mutate(coordinates: Coordinates, points: np.ndarray, rng: np.random.Generator, changes: float) -> np.ndarray:
-    """`points` with about `changes` parameters of each drawn afresh."""
+    """Uniform mutation: returns `points` with about `changes` parameters of each drawn afresh."""
     changed = rng.random(points.shape) * len(coordinates.movable) < changes
     return np.where(changed, coordinates.uniform(rng, len(points)), points)
 
 
 def jitter(coordinates: Coordinates, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`points` with all ordered parameters shifted at once, each point by a stride of its own."""
+    """Gaussian mutation: returns `points` with all ordered parameters shifted, each point at its own step size."""
     shifts = rng.standard_normal(points.shape) * _strides(rng, len(points))[:, None]
     return np.where(coordinates.ordered, coordinates.at(coordinates.fractions(points) + shifts), points)
 

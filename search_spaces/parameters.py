@@ -4,7 +4,7 @@ Every kind has `size` (math.inf for a continuous range), `values` (a sequence, w
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import cached_property
@@ -18,13 +18,24 @@ MAX_SIZE = 2**53  # the search holds a value's position in a float
 
 
 def value_key(value: Value) -> Any:
-    """Equal for equal values. 1 and 1.0 are equal, but True and 1 are not."""
+    """Returns a key that is equal for equal values. 1 and 1.0 are equal, but True and 1 are not."""
     return (value,) if value is True or value is False else value
 
 
 @dataclass(frozen=True)
 class Integer:
-    """Whole numbers from `low` to `high`, both included."""
+    """Whole numbers in a range, such as `Integer(1, 64)`.
+
+    Args:
+        low: The first value.
+        high: The upper end, which is included if a step lands on it.
+        step: The distance between neighbouring values.
+        log: Whether to search on a logarithmic scale, where 1 to 10 is as wide as 10 to 100.
+
+    Raises:
+        ValueError: A number is not whole, the range is empty or has over 2^53 values, the step is not positive or is
+            wider than the range, or a log scale starts at or below 0.
+    """
 
     low: int
     high: int
@@ -37,10 +48,12 @@ class Integer:
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return len(self.values)
 
     @property
     def values(self) -> Sequence[int]:
+        """The values, in increasing order."""
         return range(self.low, self.high + 1, self.step)
 
     def __contains__(self, value: Any) -> bool:
@@ -49,7 +62,18 @@ class Integer:
 
 @dataclass(frozen=True)
 class Real:
-    """Numbers from `low` to `high`, both included; with a `step`, only those on its grid."""
+    """Real numbers in a range, such as `Real(1e-4, 1, log=True)`.
+
+    Args:
+        low: The lower end, included.
+        high: The upper end, included.
+        step: If given, only `low`, `low + step`, … are values. They are worked out in decimals, so 0.15 is 0.15.
+        log: Whether to search on a logarithmic scale, where 1 to 10 is as wide as 10 to 100.
+
+    Raises:
+        ValueError: A number is not finite, the range is empty or has over 2^53 steps, the step is not positive or is
+            wider than the range, or a log scale starts at or below 0.
+    """
 
     low: float
     high: float
@@ -58,17 +82,20 @@ class Real:
 
     def __post_init__(self) -> None:
         for name in ("low", "high") if self.step is None else ("low", "high", "step"):
-            if not _is_number(value := getattr(self, name)):
+            value = getattr(self, name)
+            if not _is_number(value):
                 raise ValueError(f"{name} = {value!r} is not a finite number; give one")
             object.__setattr__(self, name, float(value))
         _check_range(self.low, self.high, self.step, self.log)
 
     @property
     def size(self) -> int | float:
+        """The number of values, or math.inf without a step."""
         return math.inf if self.step is None and self.low < self.high else len(self.values)
 
     @cached_property
     def values(self) -> Sequence[float]:
+        """The values, in increasing order. A range without a step raises ValueError."""
         if self.step is not None:
             return _Steps(self.low, self.high, self.step)
         if self.low < self.high:
@@ -81,7 +108,15 @@ class Real:
 
 @dataclass(frozen=True)
 class PowerOfTwo:
-    """The powers of two from `low` to `high`, both included."""
+    """The powers of two in a range: `PowerOfTwo(3, 16)` is 4, 8 and 16.
+
+    Args:
+        low: The lower end, included. Neither end need be a power of two.
+        high: The upper end, included.
+
+    Raises:
+        ValueError: An end is not whole, `low` is below 1, or no power of two lies between them.
+    """
 
     low: int
     high: int
@@ -95,10 +130,12 @@ class PowerOfTwo:
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return len(self.values)
 
     @cached_property
     def values(self) -> Sequence[int]:
+        """The values, in increasing order."""
         return tuple(2**power for power in range((self.low - 1).bit_length(), max(self.high, 0).bit_length()))
 
     def __contains__(self, value: Any) -> bool:
@@ -107,7 +144,15 @@ class PowerOfTwo:
 
 @dataclass(frozen=True)
 class Choice:
-    """One of `values`. Neighbours in an `ordered` choice are expected to behave alike."""
+    """One of a list of values, such as `Choice(["float32", "float64"])`.
+
+    Args:
+        values: Finite numbers, strings or booleans. 1 and 1.0 are the same value, but True and 1 are not.
+        ordered: Whether neighbours in the list are expected to behave alike.
+
+    Raises:
+        ValueError: The list is empty or a bare string, repeats a value, or holds anything else.
+    """
 
     values: Sequence[Value]
     ordered: bool = False
@@ -129,6 +174,7 @@ class Choice:
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return len(self.values)
 
     @cached_property
@@ -136,6 +182,7 @@ class Choice:
         return {value_key(value): position for position, value in enumerate(self.values)}
 
     def index(self, value: Value) -> int:
+        """Returns the position of `value` in `values`, or raises KeyError."""
         return self._positions[value_key(value)]
 
     def __contains__(self, value: Any) -> bool:
@@ -148,7 +195,7 @@ _KINDS: Mapping[str, type[Parameter]] = {"integer": Integer, "real": Real, "powe
 
 
 def to_table(parameter: Parameter) -> dict[str, Any]:
-    """The parameter as JSON values: its "kind" (integer, real, power_of_two or choice) and its fields."""
+    """Returns the parameter as JSON values: its "kind" (integer, real, power_of_two or choice) and its fields."""
     table: dict[str, Any] = {"kind": next(name for name, kind in _KINDS.items() if isinstance(parameter, kind))}
     for field in fields(parameter):
         value = getattr(parameter, field.name)
@@ -157,7 +204,7 @@ def to_table(parameter: Parameter) -> dict[str, Any]:
 
 
 def from_table(table: Mapping[str, Any]) -> Parameter:
-    """The reverse of `to_table`."""
+    """Returns the parameter that `to_table` described. An unknown kind or a bad range raises ValueError."""
     if table.get("kind") not in _KINDS:
         raise ValueError(f"kind = {table.get('kind')!r} is not known; use one of: {', '.join(_KINDS)}")
     return _KINDS[table["kind"]](**{key: value for key, value in table.items() if key != "kind"})
@@ -181,14 +228,10 @@ class _Steps(Sequence[float]):
             return [self[one] for one in picked]
         return min(float(self._low + picked * self._step), self._high)
 
-    def __iter__(self) -> Iterator[float]:
-        return map(self.__getitem__, range(self._size))
-
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         position = round((Decimal(repr(float(value))) - self._low) / self._step)
-        if position not in range(self._size)[start:stop] or abs(self[position] - value) > self._SLACK * float(
-            self._step
-        ):
+        slack = self._SLACK * float(self._step)
+        if position not in range(self._size)[start:stop] or abs(self[position] - value) > slack:
             raise ValueError(f"{value} is not on the grid")
         return position
 
@@ -213,8 +256,7 @@ def _keep_whole(parameter: Parameter, *names: str) -> None:
         value = getattr(parameter, name)
         if not _is_whole(value):
             raise ValueError(f"{name} = {value!r} is not a whole number; give one")
-        if type(value) is not int:
-            object.__setattr__(parameter, name, int(value))
+        object.__setattr__(parameter, name, int(value))
 
 
 def _check_range(low: float, high: float, step: float | None, log: bool) -> None:

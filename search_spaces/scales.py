@@ -14,6 +14,8 @@ from search_spaces.parameters import Choice, Integer, Parameter, Real, Value
 
 
 class Scale:
+    """Converts between one parameter's values, positions and fractions."""
+
     def __init__(self, parameter: Parameter) -> None:
         self.parameter = parameter
         self.continuous = parameter.size == math.inf
@@ -26,11 +28,14 @@ class Scale:
         elif isinstance(parameter, Integer | Real) and parameter.step and self._log:
             self._shift = parameter.low / parameter.step
         # Each value of a finite parameter owns a cell around its position, the end ones too.
-        margin = 0.0 if self.continuous else min(0.5, self._shift / 2) if self._log else 0.5
+        margin = 0.0 if self.continuous else 0.5
+        if self._log:
+            margin = min(margin, self._shift / 2)  # the first cell must not reach down to a value of 0
         self._start = self._warp(self._first - margin)
         self._length = self._warp(self._last + margin) - self._start
 
     def position(self, value: Any) -> float:
+        """Returns the position of one of the parameter's values."""
         if self.continuous:
             return float(value)
         if isinstance(self.parameter, Choice):
@@ -38,19 +43,21 @@ class Scale:
         return self.parameter.values.index(int(value) if isinstance(self.parameter, Integer) else value)
 
     def value(self, position: float) -> Value:
+        """Returns the value at a position."""
         return float(position) if self.continuous else self.parameter.values[int(position)]
 
     def fraction(self, position: Any) -> Any:
+        """Returns how far along the scale a position lies."""
         return (self._warp(position) - self._start) / (self._length or 1.0)
 
     def position_at(self, fraction: Any) -> Any:
-        """The position nearest to `fraction`, which may lie outside 0 to 1."""
+        """Returns the position nearest to `fraction`, which may lie outside 0 to 1."""
         along = self._start + np.minimum(np.maximum(fraction, 0.0), 1.0) * self._length
         position = np.exp(along) - self._shift if self._log else along
         return np.minimum(np.maximum(position if self.continuous else np.rint(position), self._first), self._last)
 
     def near(self, value: Value, rng: random.Random) -> Value:
-        """A random value, at any distance from `value` down to the next one."""
+        """Returns a random value, at a log-uniform distance from `value`: from the next one up to the whole range."""
         if not self.ordered:
             return self.value(self.position_at(rng.random()))
         position, direction = self.position(value), rng.choice((-1, 1))

@@ -13,12 +13,13 @@ from search_spaces.parameters import Config, Parameter, Value, value_key
 from search_spaces.scales import Scale
 
 MAX_WALK_STEPS = 300_000  # values tried while listing a space; past it, the space counts as too large to list
+MAX_LISTED = 4096  # a space that may be larger is sampled, unless it comes as a list
 _REPAIR_STEPS = 60  # per parameter
 _DRAWS_BEFORE_EMPTY = 200
 
 
 def config_key(config: Config) -> Hashable:
-    """Equal for equal configurations, whatever the order of their names."""
+    """Returns a key that is equal for equal configurations, whatever the order of their names."""
     return frozenset((name, value_key(value)) for name, value in config.items())
 
 
@@ -29,8 +30,14 @@ class TooLarge(Exception):
 class Space:
     """The valid configurations of some parameters. A configuration holds its active parameters and no others.
 
-    `conditions` gives, for a parameter, the expression under which it is active. A constraint that needs an inactive
-    parameter counts as met. With `points`, only those of them are valid that the rest allows.
+    Args:
+        parameters: The range of each parameter, by name.
+        conditions: For some parameters, the expression under which they are active.
+        constraints: Expressions that a valid configuration meets. One that needs an inactive parameter counts as met.
+        points: If given, only these can be valid, and only those of them that the rest allows.
+
+    Raises:
+        ValueError: An expression is faulty or names no parameter, or the conditions go in a circle.
     """
 
     def __init__(
@@ -54,7 +61,7 @@ class Space:
         self._given_points = points
 
     def active(self, config: Config) -> dict[str, Value]:
-        """`config` without its inactive parameters."""
+        """Returns `config` without its inactive parameters."""
         kept = dict(config)
         for name in self.order if self.conditions else ():
             if name in kept and not self._is_active(name, kept):
@@ -62,7 +69,7 @@ class Space:
         return kept
 
     def violation(self, config: Config) -> float:
-        """0 where the constraints are met, and larger the further off they are."""
+        """Returns 0 where the constraints are met, and more the further off they are."""
         return sum(c.violation(config) for c in self.constraints if c.names <= config.keys())
 
     def __contains__(self, config: Config) -> bool:
@@ -72,7 +79,7 @@ class Space:
 
     @cached_property
     def points(self) -> Sequence[dict[str, Value]] | None:
-        """The valid ones among the points given."""
+        """The valid ones among the points given, or None if none were given."""
         if self._given_points is None:
             return None
         distinct = {config_key(point): point for point in map(self.active, self._given_points)}
@@ -80,18 +87,25 @@ class Space:
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates(self)
+        """This space as arrays."""
+        conditions = {name: self.conditions[name] for name in self.order if name in self.conditions}
+        listable = self.points is not None or self.size_bound <= MAX_LISTED
+        return Coordinates(self.scales, conditions, self.constraints, self.walk() if listable else None)
 
     @property
     def size_bound(self) -> int | float:
-        """No fewer than the number of valid configurations."""
+        """An upper bound on the number of valid configurations. It may be infinite."""
         if self.points is not None:
             return len(self.points)
         sizes = [parameter.size for parameter in self.parameters.values()]
         return math.inf if math.inf in sizes else math.prod(sizes)
 
     def walk(self, steps: float = math.inf) -> Iterator[dict[str, Value]]:
-        """Every valid configuration, once. Raises TooLarge after trying `steps` values, or at a continuous range."""
+        """Yields every valid configuration once, by depth-first search with backtracking.
+
+        Raises:
+            TooLarge: It has tried `steps` values, or has met a continuous range.
+        """
         if self.points is not None:
             yield from self.points
             return
@@ -107,7 +121,9 @@ class Space:
                 return
             if depth == len(self.order):
                 yield {name: config[name] for name in self.parameters if name in config}
-            elif not self._is_active(name := self.order[depth], config):
+                return
+            name = self.order[depth]
+            if not self._is_active(name, config):
                 yield from extend(depth + 1)
             elif self.parameters[name].size == math.inf:
                 raise TooLarge
@@ -122,27 +138,31 @@ class Space:
         yield from extend(0)
 
     def draw(self, rng: random.Random) -> dict[str, Value] | None:
-        """A random valid configuration, or None where this try found none."""
+        """Returns a random valid configuration, or None where this try found none."""
         if self.points is not None:
             return dict(rng.choice(self.points)) if self.points else None
-        for _ in range(20):
+        for _ in range(20):  # rejection sampling
             whole = {name: scale.value(scale.position_at(rng.random())) for name, scale in self.scales.items()}
-            if not (violation := self.violation(config := self.active(whole))):
+            config = self.active(whole)
+            violation = self.violation(config)
+            if not violation:
                 return config
-        # Valid points are rare, so descend on the violation, in steps of every length.
+        # Valid points are rare, so repair the last one by stochastic hill climbing on its violation.
         movable = [name for name, scale in self.scales.items() if scale.parameter.size > 1]
         for _ in range(_REPAIR_STEPS * len(movable)):
             moved = dict(whole)
             for name in rng.choices(movable, k=rng.choice((1, 1, 2))):
                 moved[name] = self.scales[name].near(moved[name], rng)
-            if (after := self.violation(config := self.active(moved))) <= violation:
+            config = self.active(moved)
+            after = self.violation(config)
+            if after <= violation:
                 whole, violation = moved, after
                 if not violation:
                     return config
         return None
 
     def is_empty(self) -> bool:
-        """Exact for a space that can be listed. For a larger one: whether a long search finds no valid point."""
+        """Returns whether nothing is valid. For a space too large to list: whether a long search finds nothing."""
         rng = random.Random(0)
         if self.draw(rng) is not None:
             return False
@@ -169,10 +189,8 @@ class Space:
         )
 
     def _order(self) -> list[str]:
-        needs = {
-            name: sorted(self.conditions[name].names) if name in self.conditions else () for name in self.parameters
-        }
+        needs = {name: sorted(condition.names) for name, condition in self.conditions.items()}
         try:
-            return list(graphlib.TopologicalSorter(needs).static_order())
+            return list(graphlib.TopologicalSorter(dict.fromkeys(self.parameters, ()) | needs).static_order())
         except graphlib.CycleError as cycle:
             raise ValueError(f"the conditions go in a circle ({' → '.join(cycle.args[1])}); remove one") from None

@@ -16,8 +16,10 @@ _TRIES = 8  # Optuna knows nothing of constraints or repeats; after so many miss
 
 
 class Grid:
+    """Grid search: every valid configuration, in order. A continuous range raises BadInput."""
+
     def __init__(self, unexplored: Unexplored) -> None:
-        self._unexplored, space = unexplored, unexplored.coordinates.space
+        self._unexplored, space = unexplored, unexplored.space
         for name, scale in space.scales.items():
             if scale.continuous and space.points is None:
                 raise BadInput(f'sampler = "grid" needs a finite space; give {name} a step, or list its values')
@@ -32,24 +34,23 @@ class Grid:
 
 
 class OptunaBaseline:
-    """An Optuna study in memory, over positions on the parameters' own scales."""
+    """Optuna's tree-structured Parzen estimator ("tpe") or random search, in a study that lives in memory."""
 
     def __init__(self, unexplored: Unexplored, name: str, objectives: int) -> None:
-        self._unexplored, self._coordinates = unexplored, unexplored.coordinates
-        self._name, self._objectives = name, objectives
+        self._unexplored, self._name, self._objectives = unexplored, name, objectives
         self._study: optuna.Study | None = None
-        self._news: list[tuple[np.ndarray, TrialOutcome]] = []
+        self._unreported: list[tuple[np.ndarray, TrialOutcome]] = []
 
     def propose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         import optuna
 
         study = self._study = self._study or self._new_study(int(rng.integers(2**32)))
-        scales = dict(zip(self._coordinates.names, self._coordinates.scales, strict=True))
+        scales = self._unexplored.space.scales
         distributions = {name: _distribution(scale) for name, scale in scales.items()}
-        while self._news:
-            point, outcome = self._news.pop(0)
+        while self._unreported:
+            point, outcome = self._unreported.pop(0)
             placed = zip(scales.items(), point.tolist(), strict=True)
-            params = {name: _parameter(scale, at) for (name, scale), at in placed if not np.isnan(at)}
+            params = {name: _to_optuna(scale, at) for (name, scale), at in placed if not np.isnan(at)}
             # Optuna's samplers pass over failed trials, so these go in as the worst infeasible ones.
             trial = optuna.trial.create_trial(
                 params=params,
@@ -61,15 +62,16 @@ class OptunaBaseline:
         for _ in range(_TRIES):
             asked = study.ask(distributions)
             study.tell(asked, state=optuna.trial.TrialState.FAIL)  # its result comes back through `observe`
-            point = np.array([[_position(scale, asked.params[name]) for name, scale in scales.items()]], dtype=float)
-            if len(points := self._unexplored.among(point, rng)):
+            point = np.array([[_from_optuna(scale, asked.params[name]) for name, scale in scales.items()]], dtype=float)
+            points = self._unexplored.among(point, rng)
+            if len(points):
                 return points[0], self._name
         stand_in = self._unexplored.any(rng)
         return None if stand_in is None else (stand_in, "random")
 
     def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
         if self._name == "tpe":
-            self._news.append((point, outcome))
+            self._unreported.append((point, outcome))
 
     def _new_study(self, seed: int) -> "optuna.Study":
         import optuna
@@ -90,9 +92,9 @@ def _distribution(scale: Scale) -> Any:
     return FloatDistribution(0, 1) if scale.ordered else CategoricalDistribution(range(int(scale.parameter.size)))
 
 
-def _parameter(scale: Scale, position: float) -> float:
+def _to_optuna(scale: Scale, position: float) -> float:
     return min(max(float(scale.fraction(position)), 0.0), 1.0) if scale.ordered else int(position)
 
 
-def _position(scale: Scale, parameter: float) -> float:
+def _from_optuna(scale: Scale, parameter: float) -> float:
     return scale.position_at(parameter) if scale.ordered else parameter

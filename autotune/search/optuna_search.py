@@ -13,7 +13,7 @@ from autotune.search.ensemble import Ensemble
 from autotune.search.optuna_space import OptunaSpace
 from autotune.search.outcome import TrialOutcome
 from autotune.search.unexplored import Unexplored
-from search_spaces.coordinates import keys
+from search_spaces.coordinates import is_in, keys
 from search_spaces.space import Space
 
 PROPOSER, OUT_OF_MEMORY = "proposer", "out_of_memory"  # user attributes of a trial
@@ -23,31 +23,37 @@ Branches = dict[tuple[int, ...], set[bytes]]  # for the parameters that some tri
 
 
 class OptunaSearch:
+    """The search behind `BanditSampler`. It starts a new ensemble whenever the study's space has widened."""
+
     def __init__(self, directions: Sequence[StudyDirection]) -> None:
         self._signs = [-1 if direction == StudyDirection.MAXIMIZE else 1 for direction in directions]
         self._start(OptunaSpace({}))
 
     def follow(self, trials: Sequence[FrozenTrial]) -> None:
         """Takes in what is new among all the study's trials."""
-        news = [trial for trial in trials if trial.number not in self._told and trial.state != TrialState.WAITING]
-        if (space := self.space.widened(news)) is not self.space:
-            self._start(space)
-            news = [trial for trial in trials if trial.state != TrialState.WAITING]
+        started = [trial for trial in trials if trial.state != TrialState.WAITING]
+        space = self.space.widened(trial for trial in started if trial.number not in self._told)
+        if space is not self.space:
+            self._start(space)  # which forgets what was told
         running = []
-        for trial in news:
+        for trial in started:
+            if trial.number in self._told:
+                continue
             point = space.point(dict(trial.params)) if trial.params else None
             if not trial.state.is_finished():
-                running += [] if point is None else [point]
+                if point is not None:
+                    running.append(point)
                 continue
             self._told.add(trial.number)
-            if (proposed := self._proposed.pop(trial.number, None)) is not None:
-                self._ensemble.forget(proposed)
+            if trial.number in self._proposed:
+                self._ensemble.forget(self._proposed.pop(trial.number))
             if point is not None:
                 self._unexplored.finish(point)
                 self._ensemble.observe(point, self._outcome(trial), str(trial.user_attrs.get(PROPOSER)))
         self._unexplored.set_running(running)
 
     def propose(self, number: int, rng: np.random.Generator) -> tuple[dict[str, Any], str] | None:
+        """Returns Optuna's parameters for the trial `number` and their proposer, or None when none are left."""
         if (proposed := self._ensemble.propose(rng)) is None:
             return None
         point, proposer = proposed
@@ -57,6 +63,7 @@ class OptunaSearch:
 
     @property
     def used_up(self) -> bool:
+        """Whether the space seen so far is finite, and all of it has been tried."""
         finite = bool(self.space.distributions) and self.space.space.size_bound < math.inf
         return finite and self._unexplored.any(np.random.default_rng(0)) is None
 
@@ -70,10 +77,10 @@ class OptunaSearch:
     def _outcome(self, trial: FrozenTrial) -> TrialOutcome:
         violation = sum(math.inf if math.isnan(each) else max(each, 0.0) for each in trial.constraints.values())
         if trial.state == TrialState.COMPLETE:
-            return TrialOutcome(
-                [sign * value for sign, value in zip(self._signs, trial.values, strict=True)], violation
-            )
-        if trial.state == TrialState.PRUNED and (step := trial.last_step) is not None:
+            scores = [sign * value for sign, value in zip(self._signs, trial.values, strict=True)]
+            return TrialOutcome(scores, violation)
+        step = trial.last_step
+        if trial.state == TrialState.PRUNED and step is not None:
             return TrialOutcome([self._signs[0] * trial.intermediate_values[step]], violation + _PRUNED / (1 + step))
         return TrialOutcome(out_of_memory=bool(trial.user_attrs.get(OUT_OF_MEMORY)))
 
@@ -90,7 +97,7 @@ class _UnexploredBranches(Unexplored):
         _add(self._finished, point)
 
     def set_running(self, points: Sequence[np.ndarray]) -> None:
-        """One that may still ask for more parameters is left out."""
+        """Replaces the points of the running trials. One that may still ask for more parameters is left out."""
         self._running.clear()
         for point in points:
             if _asked(point) in self._finished or not np.isnan(point).any():
@@ -99,7 +106,7 @@ class _UnexploredBranches(Unexplored):
     def _untaken(self, points: np.ndarray) -> np.ndarray:
         untaken = super()._untaken(points)
         for columns, taken in (*self._finished.items(), *self._running.items()):
-            untaken &= ~np.fromiter(map(taken.__contains__, keys(points[:, columns])), bool, len(points))
+            untaken &= ~is_in(points[:, columns], taken)
         return untaken
 
 

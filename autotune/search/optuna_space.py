@@ -20,7 +20,7 @@ class OptunaSpace:
         self.space = Space({name: _parameter(distribution) for name, distribution in distributions.items()})
 
     def widened(self, trials: Iterable[FrozenTrial]) -> "OptunaSpace":
-        """Itself, where `trials` show nothing new."""
+        """Returns a space that also holds the distributions of `trials`: this very one, if they show nothing new."""
         distributions = dict(self.distributions)
         for trial in trials:
             for name, distribution in list(trial.distributions.items()):
@@ -29,7 +29,7 @@ class OptunaSpace:
         return self if distributions == self.distributions else OptunaSpace(dict(sorted(distributions.items())))
 
     def point(self, params: Mapping[str, Any]) -> np.ndarray | None:
-        """Blank in the parameters that were not asked for. None where a value lies outside, as an enqueued one may."""
+        """Returns a trial's point, NaN where it did not ask. None if a value lies outside, as an enqueued one may."""
         config = {}
         for name, value in params.items():
             distribution, parameter = self.distributions.get(name), self.space.parameters.get(name)
@@ -43,6 +43,7 @@ class OptunaSpace:
         return self.space.coordinates.points([config])[0]
 
     def params(self, point: np.ndarray) -> dict[str, Any]:
+        """Returns a point as Optuna's parameters."""
         params = {}
         for name, value in self.space.coordinates.config(point).items():
             parameter = self.space.parameters[name]
@@ -69,12 +70,15 @@ def _parameter(distribution: BaseDistribution) -> Parameter:
 
 
 def _hull(first: Any, second: Any) -> BaseDistribution:
-    """Optuna itself refuses another kind, scale or list of choices under one name."""
+    """Returns a distribution that holds both. Optuna itself refuses another kind, scale or choices under one name."""
     if isinstance(first, CategoricalDistribution) or type(first) is not type(second):
         return first
     low, high = min(first.low, second.low), max(first.high, second.high)
     if isinstance(first, IntDistribution):
         step = int(np.gcd.reduce([first.step, second.step, first.low - second.low]))
         return IntDistribution(low, high, first.log, step)
-    steps_apart = (first.low - second.low) / first.step if first.step and first.step == second.step else 0.5
-    return FloatDistribution(low, high, first.log, first.step if abs(steps_apart - round(steps_apart)) < 1e-9 else None)
+    if first.step and first.step == second.step:
+        steps_apart = (first.low - second.low) / first.step
+        if abs(steps_apart - round(steps_apart)) < 1e-9:  # both lie on one grid
+            return FloatDistribution(low, high, first.log, first.step)
+    return FloatDistribution(low, high, first.log)

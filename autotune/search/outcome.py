@@ -9,12 +9,21 @@ from search_spaces.parameters import Config
 
 @dataclass(frozen=True)
 class TrialOutcome:
-    scores: Sequence[float] = ()  # one per objective, lower is better; none for a failed trial
-    violation: float = 0.0  # above 0 where a requirement on metrics was missed
+    """How a trial went.
+
+    Attributes:
+        scores: One for each objective, where lower is better. A failed trial has none.
+        violation: Above 0 where a requirement on metrics was missed.
+        out_of_memory: Whether it failed for lack of memory.
+    """
+
+    scores: Sequence[float] = ()
+    violation: float = 0.0
     out_of_memory: bool = False
 
     @property
     def failed(self) -> bool:
+        """Whether it has no usable scores."""
         return not len(self.scores) or any(map(math.isnan, self.scores))
 
 

@@ -21,16 +21,24 @@ _TRIES = 16  # to draw a value that does not complete a repeat
 
 
 class BanditSampler(BaseSampler):
-    """Shares trials among several search techniques, by how often each has lately improved on the best.
+    """An Optuna sampler that shares trials among several techniques, by how often each has lately found a new best.
+
+        study = optuna.create_study(sampler=autotune.BanditSampler(seed=0))
 
     It follows conditional parameters, several objectives, `trial.set_constraint`, and pruned and failed trials. It
     proposes no repeat, and ends `optimize` when a finite space is used up. A trial's user attribute "proposer" names
     the technique. Set its user attribute "out_of_memory" to True before it fails, and larger settings are avoided.
+
+    Args:
+        seed: With the same seed and the same results, a sequential study gets the same proposals. None draws one.
+
+    Warns:
+        UserWarning: A trial is asked of a space that is used up, and so repeats a configuration.
     """
 
     def __init__(self, seed: int | None = None) -> None:
         self._seed = secrets.randbits(64) if seed is None else seed % 2**64
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._search: OptunaSearch | None = None
         self._study: tuple[Any, int] | None = None  # the storage and the id of the one that `_search` follows
 
@@ -39,16 +47,18 @@ class BanditSampler(BaseSampler):
         return type(self), (self._seed,)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        with self._turn:
+        """Returns every parameter that the study has shown so far, over its widest range. Optuna calls it."""
+        with self._lock:
             return dict(self._follow(study).space.distributions)
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
+        """Returns the ensemble's proposal for `trial`, and records its proposer. Optuna calls it."""
         params: dict[str, Any] = {}
         proposer = "random"
         if search_space:
-            with self._turn:
+            with self._lock:
                 assert self._search is not None
                 proposed = self._search.propose(trial.number, np.random.default_rng([self._seed, trial.number]))
             if proposed is None:
@@ -61,7 +71,7 @@ class BanditSampler(BaseSampler):
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        """For a parameter that is new, or whose range in this trial leaves out the value proposed."""
+        """Returns a random value for a parameter that is new, or whose range now leaves out the value proposed."""
         rng = np.random.default_rng([self._seed, trial.number, len(trial.params)])
         alone = OptunaSpace({param_name: param_distribution})  # Optuna's own draws spell 0.3 as 0.30000000000000004
         tried = [other.params for other in _trials(study)]
@@ -72,9 +82,10 @@ class BanditSampler(BaseSampler):
         return value
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        """Takes in the result of `trial`, and stops `optimize` if the space is used up. Optuna calls it."""
         ended = copy.copy(trial)
         ended.state, ended.values = state, values
-        with self._turn:
+        with self._lock:
             used_up = self._follow(study, ended).used_up
         if used_up:
             with contextlib.suppress(RuntimeError):  # outside `optimize` there is no loop to stop

@@ -20,20 +20,36 @@ SAMPLERS = ("bandit", "tpe", "random", "grid")
 
 @dataclass(frozen=True)
 class Proposal:
+    """A configuration to measure, and the name of the technique that proposed it."""
+
     config: Config  # with the pinned parameters, and without the inactive ones
     proposer: str
 
 
-class Strategy(Protocol):
-    def propose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None: ...
+class Sampler(Protocol):
+    """What `sampler` in a study's [search] table names."""
 
-    def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None: ...
+    def propose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
+        """Returns a valid, untaken point and its proposer's name, or None when the space is used up."""
+
+    def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
+        """Takes in the outcome of a trial, which it need not have proposed."""
 
 
 class Search:
-    """Only the bandit uses `guides`, and only their ranking.
+    """An ask-and-tell search over a space. The same seed and the same outcomes give the same proposals.
 
-    It also keeps `spacing`, a share of a real parameter's range, between a proposal and the good trials.
+    Args:
+        space: The valid configurations.
+        sampler: One of `SAMPLERS`.
+        seed: Any whole number.
+        objectives: How many scores a trial has.
+        default: The configuration to propose first, if it is in the space.
+        guides: The trials of sibling studies, for a warm start. Only the bandit uses them, and only their ranking.
+        spacing: The fraction of a real parameter's range that the bandit keeps between a proposal and the best trials.
+
+    Raises:
+        BadInput: The sampler is not known, or it is "grid" and the space is not finite.
     """
 
     def __init__(
@@ -49,35 +65,42 @@ class Search:
         self._space, self._seed = space, seed % 2**64
         self._unexplored = Unexplored(space)
         self._default = None if default is None else self._point(default)
-        self._strategy: Strategy
+        self._sampler: Sampler
         if sampler == "bandit":
             from autotune.search.ensemble import Ensemble  # loads scikit-learn
 
-            self._strategy = Ensemble(self._unexplored, objectives, guides, spacing)
+            self._sampler = Ensemble(self._unexplored, objectives, guides, spacing)
         elif sampler == "grid":
-            self._strategy = Grid(self._unexplored)
+            self._sampler = Grid(self._unexplored)
         elif sampler in SAMPLERS:
-            self._strategy = OptunaBaseline(self._unexplored, sampler, objectives)
+            self._sampler = OptunaBaseline(self._unexplored, sampler, objectives)
         else:
             raise BadInput(f"sampler = {sampler!r} is not known; {suggest(sampler, SAMPLERS)}")
 
     def ask(self) -> Proposal | None:
-        """A valid configuration that was neither asked for nor told before, or None when none is left."""
+        """Returns a valid configuration that was neither asked for nor told before, or None when none is left."""
         if self._default is not None and self._default in self._unexplored:
             point, proposer = self._default, "default"
-        # The count in the seed gives a resumed study new random numbers.
-        elif proposed := self._strategy.propose(np.random.default_rng([self._seed, self._unexplored.taken])):
-            point, proposer = proposed
         else:
-            return None
+            # The count in the seed gives a resumed study new random numbers.
+            proposed = self._sampler.propose(np.random.default_rng([self._seed, self._unexplored.taken]))
+            if proposed is None:
+                return None
+            point, proposer = proposed
         self._unexplored.take(point)
         return Proposal(self._space.coordinates.config(point), proposer)
 
     def tell(self, config: Config, outcome: TrialOutcome, proposer: str) -> None:
-        """`config` need not have been asked for. One outside the space is passed over."""
+        """Records a trial's outcome.
+
+        Args:
+            config: It need not have been asked for. One outside the space is passed over.
+            outcome: How the trial went.
+            proposer: The technique to credit, from its `Proposal`.
+        """
         if (point := self._point(config)) is not None:
             self._unexplored.take(point)
-            self._strategy.observe(point, outcome, proposer)
+            self._sampler.observe(point, outcome, proposer)
 
     def reserve(self, config: Config) -> None:
         """Keeps `config` from being proposed, since it is being measured elsewhere."""
@@ -86,6 +109,7 @@ class Search:
 
     @property
     def used_up(self) -> bool:
+        """Whether no configuration is left to propose."""
         return self._unexplored.any(np.random.default_rng(self._seed)) is None
 
     def _point(self, config: Config) -> np.ndarray | None:

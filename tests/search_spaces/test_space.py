@@ -33,7 +33,7 @@ def test_walking_drawing_testing_and_arrays_agree_on_what_is_valid():
         dict(zip(PARAMETERS, row, strict=True)) for row in itertools.product(*(p.values for p in PARAMETERS.values()))
     ]
     rng, coordinates = random.Random(0), SPACE.coordinates
-    settled = coordinates.settle(coordinates.points(every), np.random.default_rng(0))
+    settled = coordinates.apply_conditions(coordinates.points(every), np.random.default_rng(0))
     assert len(list(SPACE.walk())) == len(VALID) <= SPACE.size_bound
     assert keys(SPACE.walk()) == keys(VALID)
     assert keys(SPACE.draw(rng) for _ in range(600)) == keys(VALID)
@@ -45,7 +45,7 @@ def test_arrays_of_a_space_too_large_to_list_obey_the_same_rules():
     conditions = {name: condition.text for name, condition in SPACE.conditions.items()}
     space = Space(PARAMETERS | {"x": Real(0, 1)}, conditions, [c.text for c in SPACE.constraints])
     rng, coordinates = np.random.default_rng(0), space.coordinates
-    points = coordinates.settle(coordinates.uniform(rng, 2000), rng)
+    points = coordinates.apply_conditions(coordinates.uniform(rng, 2000), rng)
     configs = map(coordinates.config, points[coordinates.valid(points)])
     assert keys({name: value for name, value in config.items() if name != "x"} for config in configs) == keys(VALID)
 

@@ -1,106 +1,107 @@
-"""A Gaussian process that is cheap enough to fit again for every proposal.
+"""Gaussian process regression, cheap enough to fit again for every proposal.
 
-The kernel is exp(-Σ weight · squared distance) over the groups of `Features`. The weights and the noise are carried
-from one fit to the next, and climb their posterior a step at a time, which reuses the fit's own factorisation.
+The kernel is a squared exponential with automatic relevance determination (ARD): exp(-Σ weight · squared distance)
+over the groups of `Features`. Its constant mean and its signal variance are profiled out, as in ordinary kriging.
+The weights and the noise have log-normal priors. They are carried from one fit to the next, and each fit takes an
+RMSProp step towards their maximum a posteriori, which reuses its own Cholesky factor.
+
+The formulas are those of Rasmussen and Williams, Gaussian Processes for Machine Learning, with K the kernel matrix
+plus noise, L its Cholesky factor, and alpha = K⁻¹ (targets - mean).
 """
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from autotune.search.models.features import Features
 
-MAX_TRIALS = 256  # that a model is fitted to
-_ROUGHNESS = 1.5  # the prior's mean exponent between two random points
-_NOISE, _LEAST_NOISE = 0.03, 1e-4  # as fractions of the signal's variance
-_WEIGHT_SPREAD, _NOISE_SPREAD = 1.0, 1.5  # the priors' standard deviations, in logarithms
-_STEP, _MEMORY, _DAMPING = 0.25, 0.8, 0.3  # of RMSProp
-_MARGIN = 0.2  # of merit: a smaller gain is not worth a trial
-_FIRST_STEPS = 12  # at most, where a model starts on a long history
-_SETTLED_STEPS, _FITS_PER_STEP = 48, 4  # after so many steps, one more trial moves the weights little
-
-
-def merits(ranks: np.ndarray) -> np.ndarray:
-    """Ranks as normal scores, higher is better."""
-    return -ndtri((ranks + 0.5) / len(ranks))
-
-
-def telling(ranks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The trials to fit a model to: all of a short history, and of a long one the best and a sample of the rest."""
-    order = np.argsort(ranks, kind="stable")
-    if len(order) <= MAX_TRIALS:
-        return order
-    half = MAX_TRIALS // 2
-    return np.concatenate([order[:half], rng.choice(order[half:], half, replace=False)])
+_PRIOR_EXPONENT = 1.5  # the kernel's mean exponent between two random points, under the prior
+_PRIOR_NOISE, _MIN_NOISE = 0.03, 1e-4  # as fractions of the signal variance
+_WEIGHT_SIGMA, _NOISE_SIGMA = 1.0, 1.5  # the priors' standard deviations, in logarithms
+_LEARNING_RATE, _DECAY, _EPSILON = 0.25, 0.8, 0.3  # of RMSProp
+_XI = 0.2  # the exploration margin of expected improvement: a smaller gain is not worth a trial
+_FIRST_STEPS = 12  # at most, where a model starts on many trials
+_CONVERGED_STEPS, _FITS_PER_STEP = 48, 4  # after so many steps, one more trial moves the weights little
 
 
 def expected_improvement(gain: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Returns E[max(X, 0)] for normal X with mean `gain` and standard deviation `deviation`."""
     z = gain.astype(float) / deviation
     return deviation * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
 
 
 class GaussianProcess:
+    """A surrogate model of targets over points, where higher is better. Call `fit` before anything else."""
+
     def __init__(self, features: Features) -> None:
         self._features = features
-        self._prior = np.log(np.append(features.shares * _ROUGHNESS, _NOISE))
-        self._precision = np.append(np.full(len(features.shares), _WEIGHT_SPREAD), _NOISE_SPREAD) ** -2
-        self._logs = self._prior.copy()  # of the weights, then of the noise
-        self._squared_slope = np.zeros_like(self._prior)
+        # The hyperparameters `theta` are the logarithms of the groups' weights, and then that of the noise.
+        self._prior_mean = np.log(np.append(features.prior_weights * _PRIOR_EXPONENT, _PRIOR_NOISE))
+        self._prior_precision = np.append(np.full(len(features.prior_weights), _WEIGHT_SIGMA), _NOISE_SIGMA) ** -2
+        self._theta = self._prior_mean.copy()
+        self._mean_square = np.zeros_like(self._theta)  # RMSProp's running mean of the squared gradient
         self._fits = self._steps = 0
 
-    def fit(self, points: np.ndarray, values: np.ndarray) -> None:
+    def fit(self, points: np.ndarray, targets: np.ndarray) -> None:
+        """Conditions the model on one target for each point, and moves the hyperparameters on for the next fit."""
         features = self._features(points)
         self._fits += 1
-        for _ in range(1 if self._steps else min(1 + len(points) // 8, _FIRST_STEPS)):
-            kernel = self._condition(features, values)
-            if self._steps >= _SETTLED_STEPS and self._fits % _FITS_PER_STEP:
+        steps = 1 if self._steps else min(1 + len(points) // 8, _FIRST_STEPS)
+        for _ in range(steps):
+            kernel = self._condition(features, targets)
+            if self._steps >= _CONVERGED_STEPS and self._fits % _FITS_PER_STEP:
                 return
-            slope = self._slope(kernel) - (self._logs - self._prior) * self._precision
+            gradient = self._log_likelihood_gradient(kernel) - (self._theta - self._prior_mean) * self._prior_precision
             self._steps += 1
-            self._squared_slope += (1 - _MEMORY) * (slope**2 - self._squared_slope)
-            self._logs += _STEP * slope / (np.sqrt(self._squared_slope / (1 - _MEMORY**self._steps)) + _DAMPING)
-            self._logs[-1] = max(self._logs[-1], np.log(_LEAST_NOISE))
+            self._mean_square += (1 - _DECAY) * (gradient**2 - self._mean_square)
+            unbiased = self._mean_square / (1 - _DECAY**self._steps)
+            self._theta += _LEARNING_RATE * gradient / (np.sqrt(unbiased) + _EPSILON)
+            self._theta[-1] = max(self._theta[-1], np.log(_MIN_NOISE))
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation."""
-        covariance = _kernel(self._features(points) * self._stretch, self._known)
-        whitened = blas.strmm(1.0, self._whitener, covariance.T, lower=True)
+        """Returns the posterior mean and standard deviation at each point, without the noise."""
+        covariance = _kernel(self._features(points) * self._inverse_lengths, self._inputs)
+        whitened = blas.strmm(1.0, self._l_inverse, covariance.T, lower=True)
         explained = np.einsum("ij,ij->j", whitened, whitened)
-        return self._mean + covariance @ self._dual, np.sqrt(self._variance * np.maximum(1 - explained, 1e-5))
+        return self._mean + covariance @ self._alpha, np.sqrt(self._variance * np.maximum(1 - explained, 1e-5))
 
-    def promise(self, points: np.ndarray) -> np.ndarray:
-        """The expected improvement on the best trial, whose luck is discounted where trials are noisy."""
+    def expected_improvement(self, points: np.ndarray) -> np.ndarray:
+        """Returns the acquisition value of each point.
+
+        The incumbent is the best posterior mean among the trials, not the best target, which discounts a lucky one.
+        """
         mean, deviation = self.predict(points)
-        return expected_improvement(mean - self._best - _MARGIN, deviation)
+        return expected_improvement(mean - self._incumbent - _XI, deviation)
 
-    def _condition(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Solves at the present weights, and gives the kernel matrix."""
-        weights = np.exp(self._logs)
-        stretch, noise = np.sqrt(weights[self._features.groups]), weights[-1]
-        known = features * stretch
-        kernel = _kernel(known, known)
+    def _condition(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Computes the posterior at the present hyperparameters, and returns the kernel matrix without the noise."""
+        weights = np.exp(self._theta)
+        inverse_lengths, noise = np.sqrt(weights[self._features.groups]), weights[-1]
+        inputs = features * inverse_lengths
+        kernel = _kernel(inputs, inputs)
         noisy = kernel.T.copy("F")
         np.fill_diagonal(noisy, 1 + noise)
-        factor = lapack.dpotrf(noisy, lower=True, overwrite_a=True)[0]
-        whitener = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        # The mean and the variance have closed forms.
-        ones = whitener.sum(axis=1)
-        mean = ones @ (whitener @ values) / (ones @ ones)
-        dual = whitener @ (values - mean) @ whitener
-        variance = dual @ (values - mean) / len(values) + 1e-9
-        self._mean, self._variance, self._best = float(mean), float(variance), float((values - noise * dual).max())
-        self._stretch, self._known = stretch.astype(np.float32), known.astype(np.float32)
-        self._whitener, self._dual = whitener.astype(np.float32), dual.astype(np.float32)
+        cholesky = lapack.dpotrf(noisy, lower=True, overwrite_a=True)[0]
+        l_inverse = lapack.dtrtri(cholesky, lower=True, overwrite_c=True)[0]
+        # The mean (by generalised least squares) and the variance that maximise the likelihood have closed forms.
+        ones = l_inverse.sum(axis=1)
+        mean = ones @ (l_inverse @ targets) / (ones @ ones)
+        alpha = l_inverse @ (targets - mean) @ l_inverse
+        variance = alpha @ (targets - mean) / len(targets) + 1e-9
+        self._mean, self._variance = float(mean), float(variance)
+        self._incumbent = float((targets - noise * alpha).max())
+        self._inverse_lengths, self._inputs = inverse_lengths.astype(np.float32), inputs.astype(np.float32)
+        self._l_inverse, self._alpha = l_inverse.astype(np.float32), alpha.astype(np.float32)
         return kernel.astype(np.float32)
 
-    def _slope(self, kernel: np.ndarray) -> np.ndarray:
-        """Of the log likelihood, along `_logs`."""
-        known, noise = self._known, np.exp(self._logs[-1])
-        surprise = np.outer(self._dual, self._dual / self._variance) - self._whitener.T @ self._whitener
-        pull = surprise * kernel
-        np.fill_diagonal(pull, 0)  # its terms cancel, and would swamp the others in single precision
-        by_column = ((pull @ known) * known).sum(axis=0) - pull.sum(axis=1) @ known**2
-        return np.append(np.bincount(self._features.groups, by_column), noise * np.trace(surprise) / 2)
+    def _log_likelihood_gradient(self, kernel: np.ndarray) -> np.ndarray:
+        """Returns the gradient of the log marginal likelihood: ½ tr((alpha alphaᵀ / variance - K⁻¹) ∂K/∂theta)."""
+        inputs, noise = self._inputs, np.exp(self._theta[-1])
+        by_kernel = np.outer(self._alpha, self._alpha / self._variance) - self._l_inverse.T @ self._l_inverse
+        by_exponent = by_kernel * kernel
+        np.fill_diagonal(by_exponent, 0)  # its terms cancel, and would swamp the others in single precision
+        by_column = ((by_exponent @ inputs) * inputs).sum(axis=0) - by_exponent.sum(axis=1) @ inputs**2
+        return np.append(np.bincount(self._features.groups, by_column), noise * np.trace(by_kernel) / 2)
 
 
 def _kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Bayesian optimisation: the Gaussian process picks from the whole space."""
+"""Bayesian optimisation with a Gaussian process and expected improvement."""
 
 import numpy as np
 
@@ -6,9 +6,11 @@ from autotune.search.context import SearchContext
 from autotune.search.techniques.technique import Technique
 
 
-class Gaussian(Technique):
+class BayesianOptimisation(Technique):
+    """Proposes the largest expected improvement among candidates from the whole space."""
+
     name = "gaussian_process"
-    share = 16.0
+    weight = 16.0
 
     def propose(self, context: SearchContext) -> np.ndarray | None:
-        return context.most_promising(context.candidates)
+        return context.max_expected_improvement(context.candidates)

@@ -1,4 +1,7 @@
-"""Extremely randomised trees, which follow the cliffs and thresholds that a Gaussian process smooths over."""
+"""Bayesian optimisation with a forest as the surrogate, as in SMAC.
+
+Its extremely randomised trees follow the cliffs and thresholds that a Gaussian process smooths over.
+"""
 
 import numpy as np
 import sklearn
@@ -9,21 +12,24 @@ from autotune.search.models.gaussian_process import expected_improvement
 from autotune.search.techniques.technique import Technique
 
 _TREES = 8
-_LEAST_TRIALS = 16
+_MIN_TRIALS = 16
 
 
 class Forest(Technique):
+    """Proposes the largest expected improvement, with the trees' spread as the standard deviation."""
+
     name = "forest"
-    share = 2.0
+    weight = 2.0
 
     def propose(self, context: SearchContext) -> np.ndarray | None:
-        if len(context.history) < _LEAST_TRIALS or not len(candidates := context.candidates):
+        if len(context.observations) < _MIN_TRIALS or not len(context.candidates):
             return None
-        points, merits = context.evidence
-        known, unknown = self.features(points), self.features(candidates)
+        points, targets = context.training_data
+        train, test = self.features(points), self.features(context.candidates)
         # One tree grown again and again, unchecked: a forest object spends ten times as long on its set-up.
         state = np.random.RandomState(context.rng.integers(2**32))
         tree = ExtraTreeRegressor(max_features=len(context.coordinates.movable), random_state=state)
         with sklearn.config_context(skip_parameter_validation=True):
-            votes = np.array([tree.fit(known, merits, check_input=False).tree_.predict(unknown) for _ in range(_TREES)])
-        return candidates[expected_improvement(votes.mean(axis=0) - merits.max(), votes.std(axis=0) + 1e-3).argmax()]
+            by_tree = np.array([tree.fit(train, targets, check_input=False).tree_.predict(test) for _ in range(_TREES)])
+        improvement = expected_improvement(by_tree.mean(axis=0) - targets.max(), by_tree.std(axis=0) + 1e-3)
+        return context.candidates[improvement.argmax()]

@@ -1,4 +1,4 @@
-"""Uniform crossover of two good trials, then mutation."""
+"""A genetic algorithm with truncation selection, uniform crossover and uniform mutation."""
 
 import numpy as np
 
@@ -10,11 +10,13 @@ _PARENTS, _CHILDREN = 10, 128
 
 
 class Genetic(Technique):
+    """Breeds children from the best trials. The Gaussian process picks among them."""
+
     name = "genetic"
 
     def propose(self, context: SearchContext) -> np.ndarray | None:
         rng = context.rng
-        parents = context.leaders[:_PARENTS]
+        parents = context.best_points[:_PARENTS]
         mothers, fathers = (parents[rng.integers(len(parents), size=_CHILDREN)] for _ in range(2))
         children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
-        return context.most_promising(context.open(mutate(context.coordinates, children, rng, changes=1)))
+        return context.max_expected_improvement(context.eligible(mutate(context.coordinates, children, rng, changes=1)))

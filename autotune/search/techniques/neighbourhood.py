@@ -1,4 +1,4 @@
-"""Neighbourhood search: change one parameter of the best trial that still has untried neighbours."""
+"""Local search in the one-exchange neighbourhood."""
 
 import numpy as np
 
@@ -6,14 +6,17 @@ from autotune.search.context import SearchContext
 from autotune.search.techniques.technique import Technique
 from search_spaces.neighbourhoods import one_change
 
-_LEADERS = 8
+_BEST_POINTS = 8
 
 
 class Neighbourhood(Technique):
+    """Changes one parameter of the best trial that still has untried neighbours."""
+
     name = "neighbourhood"
 
     def propose(self, context: SearchContext) -> np.ndarray | None:
-        for leader in context.leaders[:_LEADERS]:
-            if len(neighbours := context.open(one_change(context.coordinates, leader, context.rng))):
-                return context.most_promising(neighbours)
+        for point in context.best_points[:_BEST_POINTS]:
+            neighbours = context.eligible(one_change(context.coordinates, point, context.rng))
+            if len(neighbours):
+                return context.max_expected_improvement(neighbours)
         return None

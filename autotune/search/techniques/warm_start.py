@@ -9,49 +9,55 @@ import numpy as np
 
 from autotune.search.context import SearchContext
 from autotune.search.models.features import Features
-from autotune.search.models.gaussian_process import GaussianProcess, merits, telling
-from autotune.search.models.observations import Observations
+from autotune.search.models.gaussian_process import GaussianProcess
+from autotune.search.models.observations import Observations, normal_scores, training_rows
 from autotune.search.outcome import Guide
 from autotune.search.techniques.technique import Technique
 from search_spaces.neighbourhoods import mutate
 from search_spaces.parameters import Choice, Real, Value
 from search_spaces.scales import Scale
 
-_LEADERS, _SHORTLIST = 24, 32
+_BEST_POINTS, _SHORTLIST = 24, 32
 
 
 class WarmStart(Technique):
+    """Proposes near the best trials of a sibling study. `guides` holds the trials of each sibling."""
+
     name = "warm_start"
-    share = 4.0
+    weight = 4.0
 
     def __init__(self, features: Features, guides: Sequence[Guide] = ()) -> None:
         super().__init__(features)
         siblings = (_Sibling(features, guide) for guide in guides)
-        self.siblings = [sibling for sibling in siblings if sibling.informative]
+        self.siblings = [sibling for sibling in siblings if len(sibling.best_points)]
 
-    def opening(self, context: SearchContext) -> np.ndarray | None:
-        """The best untried trial of one of the siblings, each in turn."""
+    def propose_initial(self, context: SearchContext) -> np.ndarray | None:
+        """Returns the best untried trial of one of the siblings, each in turn, for the initial design. Or None."""
         if not self.siblings:
             return None
-        points = context.open(self.siblings[context.taken // 2 % len(self.siblings)].leaders)
+        points = context.eligible(self.siblings[context.taken // 2 % len(self.siblings)].best_points)
         return points[0] if len(points) else None
 
     def propose(self, context: SearchContext) -> np.ndarray | None:
-        sibling, rng = self._trusted(context), context.rng
-        parents = np.vstack([sibling.leaders, context.leaders[:1].repeat(len(sibling.leaders) // 4, axis=0)])
+        sibling, rng = self._most_similar(context), context.rng
+        parents = np.vstack(
+            [sibling.best_points, context.best_points[:1].repeat(len(sibling.best_points) // 4, axis=0)]
+        )
         mutants = mutate(context.coordinates, parents.repeat(8, axis=0), rng, changes=1.5)
-        points = context.open(np.vstack([sibling.leaders, mutants]))
-        return context.most_promising(points[np.argsort(-sibling.model.predict(points)[0])[:_SHORTLIST]])
+        points = context.eligible(np.vstack([sibling.best_points, mutants]))
+        predicted, _ = sibling.model.predict(points)
+        return context.max_expected_improvement(points[np.argsort(-predicted)[:_SHORTLIST]])
 
-    def _trusted(self, context: SearchContext) -> "_Sibling":
+    def _most_similar(self, context: SearchContext) -> "_Sibling":
+        """Picks a sibling by how well its model's predictions correlate with the results here."""
         if len(self.siblings) == 1:
             return self.siblings[0]
-        points, found = context.evidence
-        expected = np.array([sibling.model.predict(points)[0] for sibling in self.siblings], dtype=float)
-        expected -= expected.mean(axis=1, keepdims=True)
-        correlation = expected @ found / (np.linalg.norm(expected, axis=1) * np.linalg.norm(found) + 1e-9)
-        # The noise is a correlation's standard error.
-        return self.siblings[np.argmax(correlation + context.rng.normal(0, len(found) ** -0.5, len(correlation)))]
+        points, targets = context.training_data
+        predicted = np.array([sibling.model.predict(points)[0] for sibling in self.siblings], dtype=float)
+        predicted -= predicted.mean(axis=1, keepdims=True)
+        correlation = predicted @ targets / (np.linalg.norm(predicted, axis=1) * np.linalg.norm(targets) + 1e-9)
+        # Thompson sampling: the noise is a correlation's standard error.
+        return self.siblings[np.argmax(correlation + context.rng.normal(0, len(targets) ** -0.5, len(correlation)))]
 
 
 class _Sibling:
@@ -60,26 +66,26 @@ class _Sibling:
     def __init__(self, features: Features, guide: Guide) -> None:
         self._features, coordinates = features, features.coordinates
         objectives = max((len(outcome.scores) for _, outcome in guide), default=0) or 1
-        history = Observations(objectives, len(coordinates.names))
+        observations = Observations(objectives, len(coordinates.names))
         for config, outcome in guide:
             if outcome.failed or len(outcome.scores) == objectives:
                 named = zip(coordinates.names, coordinates.scales, strict=True)
-                history.add(np.array([_nearest(scale, config.get(name)) for name, scale in named]), outcome)
-        self._points, self._ranks = history.points, history.ranks(np.full(objectives, 1 / objectives))
-        shared = ~np.isnan(self._points[:, coordinates.movable]).all(axis=1)
+                observations.add(np.array([_nearest(scale, config.get(name)) for name, scale in named]), outcome)
+        self._points, self._ranks = observations.points, observations.ranks(np.full(objectives, 1 / objectives))
+        usable = ~np.isnan(self._points[:, coordinates.movable]).all(axis=1) & (observations.violations < np.inf)
         order = np.argsort(self._ranks, kind="stable")
-        self.leaders = self._points[order[(shared & (history.violations < np.inf))[order]][:_LEADERS]]
-        self.informative = len(self.leaders) > 0
+        self.best_points = self._points[order[usable[order]][:_BEST_POINTS]]
 
     @cached_property
     def model(self) -> GaussianProcess:
-        rows = telling(self._ranks, np.random.default_rng(0))
+        rows = training_rows(self._ranks, np.random.default_rng(0))
         model = GaussianProcess(self._features)
-        model.fit(self._points[rows], merits(self._ranks)[rows])
+        model.fit(self._points[rows], normal_scores(self._ranks)[rows])
         return model
 
 
 def _nearest(scale: Scale, value: Value | None) -> float:
+    """Returns the position nearest to another study's value, or NaN where nearness has no meaning."""
     parameter = scale.parameter
     if value in parameter:
         return scale.position(value)

@@ -36,7 +36,7 @@ def test_the_bandit_prefers_the_more_recent_success_and_the_less_busy():
 
 
 def test_failures_rank_below_missed_requirements_and_those_below_the_rest():
-    history = Observations(1, 0)
+    observations = Observations(1, 0)
     for outcome in [
         TrialOutcome(),
         TrialOutcome([1], 0.5),
@@ -45,9 +45,9 @@ def test_failures_rank_below_missed_requirements_and_those_below_the_rest():
         TrialOutcome([3]),
         TrialOutcome([3]),
     ]:
-        history.add(np.empty(0), outcome)
-    assert list(history.ranks(np.ones(1))) == [5, 4, 3, 2, 0.5, 0.5]
-    assert [bool(history.improved(trial)) for trial in range(6)] == [False, True, True, True, True, False]
+        observations.add(np.empty(0), outcome)
+    assert list(observations.ranks(np.ones(1))) == [5, 4, 3, 2, 0.5, 0.5]
+    assert [bool(observations.improved(trial)) for trial in range(6)] == [False, True, True, True, True, False]
 
 
 def test_the_gaussian_process_agrees_with_the_textbook_formulas():
@@ -71,7 +71,7 @@ def test_the_gaussian_process_agrees_with_the_textbook_formulas():
             deviation,
         )
 
-    logs, steps = process._logs, 1e-4 * np.eye(3)
-    slope = process._slope(process._condition(features(points), values))
+    logs, steps = process._theta, 1e-4 * np.eye(3)
+    gradient = process._log_likelihood_gradient(process._condition(features(points), values))
     assert np.allclose(process.predict(elsewhere), textbook(logs)[1:], atol=1e-3)
-    assert np.allclose(slope, [(textbook(logs + h)[0] - textbook(logs - h)[0]) / 2e-4 for h in steps], atol=1e-2)
+    assert np.allclose(gradient, [(textbook(logs + h)[0] - textbook(logs - h)[0]) / 2e-4 for h in steps], atol=1e-2)
