@@ -37,7 +37,7 @@ class Metric:
     """
 
     kind: Literal["timing", "count", "exact"]
-    better: Literal["lower", "higher"] = "lower"
+    better: Literal["lower", "higher"] | None = "lower"  # None: unknown, so that a study has to say which
     pool: Literal["mean", "sum", "max"] = "mean"  # over samples; a mean is weighted by `units`; counts always add up
     unusable: str | None = None  # why this problem cannot be tuned on this metric, and the cure
     help: str = ""

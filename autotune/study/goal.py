@@ -77,6 +77,11 @@ class Goal:
         if len({*higher, *lower}) < len(higher) + len(lower):
             raise BadInput("a metric is named twice in maximize and minimize; keep one")
         if not higher and not lower:
+            if self.metric(usual).better is None:
+                raise BadInput(
+                    f"it is not known whether more or less of {usual!r} is better; "
+                    f'write maximize = "{usual}" or minimize = "{usual}"'
+                )
             return {usual: "maximize" if self.metric(usual).better == "higher" else "minimize"}
         if counted := [name for name in higher if name in self._counts]:
             raise BadInput(f"{counted[0]} counts what goes wrong, and cannot be maximized; write minimize")

@@ -1,6 +1,5 @@
 """The replay workload."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,9 @@ from search_spaces.parameters import Config
 from workloads.contract import Description, Effort, Inputs, Knob, Metric, Sample, Workload, fingerprint
 from workloads.errors import BadInput, Infeasible
 from workloads.replay import KERNEL_VERSION
+from workloads.replay.direction import usual_direction
 from workloads.replay.problem import ProblemTable, read_recording
 from workloads.support.user_input import parse_table
-
-_RATE = re.compile(r"flop/?s|/s$|per[ _]sec|throughput|bandwidth|speed", re.IGNORECASE)
 
 
 class ReplayWorkload(Workload):
@@ -28,6 +26,7 @@ class ReplayWorkload(Workload):
         self._recording = recording = read_recording(
             folder / Path(table.table).expanduser(), table.metrics, table.decimal
         )
+        self._device = table.device or recording.device
         names = sorted(recording.parameters)
         # Of the content alone: the same table in another format or order resumes the same study.
         rows = (([row.config[name] for name in names], sorted(row.metrics.items())) for row in recording.rows.values())
@@ -41,12 +40,13 @@ class ReplayWorkload(Workload):
                 for name, values in recording.parameters.items()
             },
             metrics={
-                name: Metric("exact", "higher" if _RATE.search(name) else "lower", help="as recorded")
+                name: Metric("exact", recording.directions.get(name) or usual_direction(name), help="as recorded")
                 for name in recording.metrics
             },
             objective=recording.metrics[0],
             points=[row.config for row in recording.rows.values()],
             ranks=1,  # whatever a column called devices says
+            device=self._device,
         )
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:

@@ -23,10 +23,11 @@ _TRUTHS = {"true": True, "false": False}
 
 
 def csv_rows(text: str, metrics: Sequence[str] | None, decimal: str | None) -> Iterator[Row]:
+    """Yields the table's rows. Raises BadInput, with the line, where a cell could be read in two ways or in none."""
     separator, start, header = _header(text)
     lines = list(itertools.islice(_body(text, separator, start, header), MAX_ROWS + 1))
     columns = _columns(header, lines)
-    results = _results(list(columns), metrics)
+    results = _measured_columns(list(columns), metrics)
     parameters = {name: column for name, column in columns.items() if name not in results}
     if not parameters:
         raise BadInput("it has no parameter columns; put them before the time")
@@ -65,7 +66,11 @@ def _lines(text: str, separator: str) -> Iterator[Line]:
 
 
 def _header(text: str) -> tuple[str, int, list[str]]:
-    """The separator, and the header's line and cells: the first row of names that is as wide as the row below."""
+    """Returns the separator, and the header's line and cells.
+
+    The header is a row of two or more names, as wide as the row below it. A row that names a time comes first, then the
+    widest, then the highest. `csv.Sniffer` cannot stand in: it gives up on comments, a "sep=;" line and short rows.
+    """
     found = []
     for separator in _SEPARATORS:
         top = list(itertools.islice(_lines(text, separator), _HEADER_WITHIN))
@@ -98,7 +103,7 @@ def _body(text: str, separator: str, start: int, header: list[str]) -> Iterator[
 
 
 def _columns(header: list[str], lines: list[Line]) -> dict[str, int]:
-    """The named columns. One without a name must be empty, or number the rows as pandas and R do."""
+    """Returns the named columns. One without a name must be empty, or number the rows as pandas and R do."""
     columns: dict[str, int] = {}
     for column, name in enumerate(header):
         if name in columns:
@@ -112,8 +117,8 @@ def _columns(header: list[str], lines: list[Line]) -> dict[str, int]:
     return columns
 
 
-def _results(names: list[str], metrics: Sequence[str] | None) -> dict[str, tuple[str, float]]:
-    """For each measured column: its metric's name, and the factor that gives that metric."""
+def _measured_columns(names: list[str], metrics: Sequence[str] | None) -> dict[str, tuple[str, float]]:
+    """Returns, for each measured column, its metric's name and the factor that gives that metric."""
     if metrics is None:
         metrics = names[-1:]
         if times := [name for name in names[:-1] if time_factor(name)]:
@@ -132,7 +137,7 @@ def _results(names: list[str], metrics: Sequence[str] | None) -> dict[str, tuple
 
 
 def _decimal(lines: list[Line], results: list[int], parameters: list[int], separator: str) -> str:
-    """The measured columns speak first, since a parameter may be a text such as "16,16"."""
+    """Returns the decimal mark. The measured columns decide first, since a parameter may be a text such as "16,16"."""
     for columns in (results, parameters):
         if mark := decimal_mark(cells[column] for _, cells in lines for column in columns):
             return mark
@@ -148,4 +153,5 @@ def _decimal(lines: list[Line], results: list[int], parameters: list[int], separ
 
 
 def _value(cell: str, decimal: str) -> Value:
-    return _TRUTHS.get(cell.lower(), cell) if (value := number(cell, decimal)) is None else value
+    value = number(cell, decimal)
+    return _TRUTHS.get(cell.lower(), cell) if value is None else value

@@ -3,24 +3,34 @@
 import json
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from search_spaces.parameters import Value
 from workloads.errors import BadInput, suggest
-from workloads.replay.recording import TIME, Row, measured, milliseconds_per, time_factor
+from workloads.replay.direction import Direction
+from workloads.replay.recording import TIME, Recording, Row, collect, measured, milliseconds_per, time_factor
 
 _ERRORS = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
 _NOUNS: Mapping[type, str] = {list: " as a list", dict: " as an object", str: " as a text", object: ""}
 _OLD_ERROR_TIME = 1e20  # what early versions of Kernel Tuner recorded for a failure
 
 
-def json_rows(text: str, metrics: Sequence[str] | None) -> Iterator[Row]:
+def read_json(text: str, metrics: Sequence[str] | None) -> Recording:
+    """Returns the table in either format, with `metrics` or else the file's own objective. Raises BadInput."""
     document = _parse(text.strip())
-    if "cache" in document:
-        return _cache_rows(document, metrics)
-    if "results" in document:
-        return _t4_rows(document, metrics)
-    raise BadInput('it has neither "cache", as a Kernel Tuner cache does, nor "results", as a T4 file does')
+    if not document.keys() & {"cache", "results"}:
+        raise BadInput('it has neither "cache", as a Kernel Tuner cache does, nor "results", as a T4 file does')
+    rows = _cache_rows(document, metrics) if "cache" in document else _t4_rows(document, metrics)
+    device = str(document.get("device_name") or "").strip()
+    return replace(collect(rows), device=device or None, directions=_directions(document))
+
+
+def _directions(document: Mapping[str, Any]) -> dict[str, Direction]:
+    """Kernel Tuner takes one flag for one objective, or a list of flags for a list of objectives."""
+    flags = document.get("objective_higher_is_better")
+    pairs = zip(_objectives(document.get("objective")), flags if isinstance(flags, list) else [flags], strict=False)
+    return {name: "higher" if flag else "lower" for name, flag in pairs if isinstance(flag, bool)}
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -35,11 +45,11 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _cache_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iterator[Row]:
-    names = _part(document, "tune_params_keys", list, "the file")
+    names = _field(document, "tune_params_keys", list, "the file")
     wanted = metrics or _objectives(document.get("objective"))
-    for key, entry in _part(document, "cache", dict, "the file").items():
+    for key, entry in _field(document, "cache", dict, "the file").items():
         place = f"the entry {key!r}"
-        config = {str(name): _value(_part(entry, str(name), object, place)) for name in names}
+        config = {str(name): _value(_field(entry, str(name), object, place)) for name in names}
         if error := next((value for value in entry.values() if isinstance(value, str) and value in _ERRORS), None):
             yield Row(config, {}, place, error)
         else:
@@ -49,17 +59,17 @@ def _cache_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> I
 def _t4_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iterator[Row]:
     metadata = document.get("metadata")
     usual_unit = str(metadata.get("timeunit", "")) if isinstance(metadata, dict) else ""
-    for count, result in enumerate(_part(document, "results", list, "the file"), 1):
+    for count, result in enumerate(_field(document, "results", list, "the file"), 1):
         place = f"result {count}"
-        config = {name: _value(value) for name, value in _part(result, "configuration", dict, place).items()}
+        config = {name: _value(value) for name, value in _field(result, "configuration", dict, place).items()}
         if (invalidity := result.get("invalidity", "correct")) == "constraints":
             continue
         if invalidity != "correct" or result.get("correctness") == 0:
             yield Row(config, {}, place, "correctness" if invalidity == "correct" else str(invalidity))
             continue
         figures = {
-            _part(each, "name", str, place): (each.get("value"), str(each.get("unit") or usual_unit))
-            for each in _part({"measurements": []} | result, "measurements", list, place)
+            _field(each, "name", str, place): (each.get("value"), str(each.get("unit") or usual_unit))
+            for each in _field({"measurements": []} | result, "measurements", list, place)
         }
         if not figures and isinstance(times := result.get("times"), dict) and "runtimes" in times:
             figures["time"] = times["runtimes"], usual_unit
@@ -90,7 +100,7 @@ def _objectives(named: Any) -> list[str]:
     return [str(name) for name in (named if isinstance(named, list) else [named]) if name] or [TIME]
 
 
-def _part(holder: Any, key: str, kind: type, place: str) -> Any:
+def _field(holder: Any, key: str, kind: type, place: str) -> Any:
     if not isinstance(holder, dict) or key not in holder or not isinstance(holder[key], kind):
         raise BadInput(f"{place} lacks {key!r}{_NOUNS[kind]}; use the file as its tuner wrote it")
     return holder[key]

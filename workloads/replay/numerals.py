@@ -19,7 +19,7 @@ _PLAIN = {
 
 
 def number(text: str, decimal: str) -> int | float | None:
-    """None if `text` is no number with this decimal mark. A whole number is an int, also when written 16.0."""
+    """Returns the number in `text`, or None if it is none with this decimal mark. 16.0 gives the int 16."""
     if len(text) > 100 or not _NUMERALS[decimal].fullmatch(text):
         return None
     plain = text.translate(_PLAIN[decimal])
@@ -30,11 +30,12 @@ def number(text: str, decimal: str) -> int | float | None:
 
 
 def is_number(text: str) -> bool:
+    """Returns whether `text` is a number with either decimal mark."""
     return any(numeral.fullmatch(text) for numeral in _NUMERALS.values())
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that the first unmistakable number uses."""
+    """Returns the mark of the first number that only one mark can read, or None if there is no such number."""
     for text in texts:
         if len(marks := [mark for mark, numeral in _NUMERALS.items() if numeral.fullmatch(text)]) == 1:
             return marks[0]

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from workloads.errors import BadInput
 from workloads.replay.csv_file import csv_rows
-from workloads.replay.json_files import json_rows
+from workloads.replay.json_files import read_json
 from workloads.replay.recording import Recording, collect
 from workloads.support.user_input import Table, reading
 
@@ -21,12 +21,23 @@ class ProblemTable(Table):
     table: str
     metrics: list[str] | None = Field(None, min_length=1)
     decimal: Literal[".", ","] | None = None
+    device: str | None = Field(None, min_length=1, max_length=200)
 
 
 def read_recording(path: Path, metrics: list[str] | None = None, decimal: str | None = None) -> Recording:
+    """Reads a CSV table, a Kernel Tuner cache or T4 results.
+
+    Args:
+        path: The file, gzipped if its name ends in .gz.
+        metrics: The measured columns, with the objective first. Default: a CSV's last, or a JSON file's objective.
+        decimal: A CSV's decimal mark. Default: the one that its numbers show.
+
+    Raises:
+        BadInput: The file cannot be read, or leaves a value in doubt. The message names the file and the place.
+    """
     text = _text(path)
     try:
-        return collect(json_rows(text, metrics) if text.lstrip()[:1] == "{" else csv_rows(text, metrics, decimal))
+        return read_json(text, metrics) if text.lstrip().startswith("{") else collect(csv_rows(text, metrics, decimal))
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
 

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from search_spaces.parameters import Choice, Config, Value, value_key
 from workloads.errors import BadInput
+from workloads.replay.direction import Direction
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 500
@@ -23,6 +24,8 @@ _TIME_NAME = re.compile(r"(?:(?:run|kernel|exec|execution|wall)?[ _-]?time|durat
 
 @dataclass(frozen=True)
 class Row:
+    """One configuration, and what was measured for it."""
+
     config: Config
     metrics: Mapping[str, float]  # empty where it failed
     place: str  # in messages, such as "line 7"
@@ -31,27 +34,33 @@ class Row:
 
 @dataclass(frozen=True)
 class Recording:
+    """A whole table, with each configuration once."""
+
     parameters: Mapping[str, Choice]
     metrics: tuple[str, ...]  # the first is the objective where the study names none
     rows: Mapping[Hashable, Row]
+    device: str | None = None  # the model that it was measured on, where the file names one
+    directions: Mapping[str, Direction] = field(default_factory=dict)  # of the metrics for which the file gives one
 
     def find(self, config: Config) -> Row | None:
+        """Returns the row of `config`, or None if the table has none."""
         return self.rows.get(_key(config, self.parameters)) if config.keys() >= self.parameters.keys() else None
 
 
 def milliseconds_per(unit: str) -> float | None:
+    """Returns the length of a unit such as "us" in milliseconds, or None if it is no unit of time."""
     return next((factor for names, factor in _UNITS.items() if re.fullmatch(names, unit.strip().lower())), None)
 
 
 def time_factor(name: str) -> float | None:
-    """What turns a column of this name into milliseconds; None if it is not a time."""
+    """Returns the factor that turns a column of this name into milliseconds, or None if it is not a time."""
     found = _TIME_NAME.fullmatch(name.strip().lower())
     # "s" or "ns" alone is more likely a parameter than a unit.
     return milliseconds_per(found[1]) if found and len(name.strip()) > 2 else None
 
 
 def collect(rows: Iterable[Row]) -> Recording:
-    """Refuses a table that is empty, too large, or gives one configuration two results."""
+    """Returns the table of `rows`. Raises BadInput if it is empty, too large or has two results for a configuration."""
     names: list[str] = []
     distinct: dict[Hashable, Row] = {}
     for count, row in enumerate(rows):
@@ -72,7 +81,7 @@ def collect(rows: Iterable[Row]) -> Recording:
 
 
 def measured(config: Config, metrics: Mapping[str, float], place: str) -> Row:
-    """A row that ran, unless one of its figures is not finite."""
+    """Returns the row of a configuration that ran. It counts as failed if one of its figures is not finite."""
     if not all(map(math.isfinite, metrics.values())):
         return Row(config, {}, place, "a figure is not finite")
     if metrics.get(TIME, 0) < 0:
@@ -85,7 +94,7 @@ def _key(config: Config, names: Iterable[str]) -> Hashable:
 
 
 def _choice(name: str, rows: Iterable[Row]) -> Choice:
-    """Sorted, so that the order of the rows changes nothing."""
+    """Returns a parameter's values, sorted so that the order of the rows changes nothing."""
     values: list[Value] = list({value_key(row.config[name]): row.config[name] for row in rows}.values())
     numeric = not any(isinstance(value, str | bool) for value in values)
     try:

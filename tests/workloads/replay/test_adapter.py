@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import pytest
 
@@ -57,3 +58,45 @@ def test_a_column_called_devices_asks_for_none(tmp_path):
     (tmp_path / "t.csv").write_text("devices,time_ms\n1,8\n4096,1\n")
     definition = define({"workload": "replay", "problem": {"table": "t.csv"}}, {}, "t", "t", tmp_path)
     assert run_study(definition, ":memory:", NO_WORKERS).winner.parameters == {"devices": 4096}
+
+
+def write_cache(folder, objective, **header):
+    entries = {str(block): {"block": block, "time": 1.0, objective: block % 100} for block in (32, 64, 128)}
+    cache = {"tune_params_keys": ["block"], "objective": objective, **header, "cache": entries}
+    (folder / "cache.json").write_text(json.dumps(cache))
+
+
+def replay(folder, problem, **tables):
+    definition = define({"workload": "replay", "problem": problem, **tables}, {}, "t", "t", folder)
+    return run_study(definition, ":memory:", NO_WORKERS).winner
+
+
+@pytest.mark.parametrize(
+    ("objective", "header", "block"),
+    [
+        *((name, {}, 64) for name in ("GFLOP/J", "TFLOPS/W", "GB/s", "fitness", "Rate (GB/s)", "shots_per_second")),
+        *((name, {}, 128) for name in ("energy", "cost", "loss", "nvml_energy", "compile_time")),
+        ("score", {"objective_higher_is_better": True}, 64),
+        ("score", {"objective_higher_is_better": [False]}, 128),
+        ("loss", {"objective_higher_is_better": True}, 64),
+    ],
+)
+def test_the_file_or_the_name_gives_the_direction(tmp_path, objective, header, block):
+    write_cache(tmp_path, objective, **header)
+    assert replay(tmp_path, {"table": "cache.json"}).parameters == {"block": block}
+
+
+@pytest.mark.parametrize("name", ["score", "flops", "time_speedup", "bytes/shot"])
+def test_an_unknown_direction_is_asked_for(tmp_path, name):
+    write_cache(tmp_path, name)
+    (tmp_path / "t.csv").write_text(f"block,{name}\n32,1\n64,2\n")
+    for table in "cache.json", "t.csv":
+        with pytest.raises(autotune.BadInput, match=f'maximize = "{name}" or minimize'):
+            replay(tmp_path, {"table": table})
+        assert replay(tmp_path, {"table": table}, objective={"maximize": name}).parameters == {"block": 64}
+
+
+def test_the_winner_belongs_to_the_recorded_device(tmp_path):
+    write_cache(tmp_path, "cost", device_name="NVIDIA A100")
+    assert replay(tmp_path, {"table": "cache.json"}).device == "NVIDIA A100"
+    assert replay(tmp_path, write(tmp_path / "t.csv", TIMES) | {"device": "MI250X"}).device == "MI250X"
