@@ -1,9 +1,26 @@
-"""The tensor-network contractor: `contract("ab,bc->ac", a, b, **autotune.best("sycamore"))`."""
+"""The tensor-network contractor: `contract("ab,bc->ac", a, b, tuned="sycamore")`."""
 
-from workloads.tensor_network.library import contract, network, plan
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from autotune.winners.tuned import with_tuned
+from workloads.tensor_network import library
+from workloads.tensor_network.library import network
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths.tree_file import save_tree
 from workloads.tensor_network.planning.machine import H100, Machine
 from workloads.tensor_network.planning.plan import Plan
 
 __all__ = ["H100", "Machine", "Network", "Plan", "contract", "network", "plan", "save_tree"]
+
+
+def _with_whole_groups(keywords: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A tuned `group_size` divided the devices of its study, and must divide those of this call."""
+    if keywords.get("group_size") and "group_size" not in given:
+        return keywords | {"group_size": math.gcd(keywords["group_size"], keywords.get("devices", 1))}
+    return keywords
+
+
+contract = with_tuned(library.contract, "tensor_network", library.content_hash, _with_whole_groups)
+plan = with_tuned(library.plan, "tensor_network", library.content_hash, _with_whole_groups)

@@ -57,6 +57,12 @@ def without_secrets(name: str, problem: Mapping[str, Any]) -> dict[str, Any]:
     return _secrets().without_secrets(problem) if name == "command" else dict(problem)
 
 
+def refuse_hidden(name: str, problem: Mapping[str, Any]) -> None:
+    """Raises BadInput if `problem` still holds a mark that `without_secrets` put in place of a value."""
+    if name == "command":
+        _secrets().refuse_hidden(problem)
+
+
 def scrub(text: str, name: str, problem: Mapping[str, Any]) -> str:
     """`text` without the values that `without_secrets` hides."""
     return _secrets().scrub(text, problem) if name == "command" else text

@@ -1,13 +1,17 @@
 """The command line. Each command is a module here, which loads nothing heavy until it runs."""
 
+import io
 import signal
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from types import FrameType
+from typing import TextIO, cast
 
 import typer
 
 from autotune.cli import best, devices, measure, merge, new, report, run, trials, workloads
+from autotune.cli.streams import TolerantStream
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.store.errors import StoreError
 from runners.errors import LaunchError
@@ -29,16 +33,37 @@ for module in (run, measure, best, trials, report, merge, new, workloads, device
 
 
 def main() -> None:
+    """Runs the command line, and exits with one of the statuses in docs/commands.md."""
     _stop_on_signals()
+    # A stream that was closed before the start is None.
+    output, errors = (TolerantStream(stream or io.StringIO()) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(cast(TextIO, output)), redirect_stderr(cast(TextIO, errors)):
+        status = _run_command()
+        output.flush()
+        if output.error and not isinstance(output.error, BrokenPipeError):  # `head` closes a pipe on purpose
+            cure = "; the results are stored, and the same command prints them again" if _is_run() else ""
+            print(f"error: standard output cannot be written: {output.error.strerror}{cure}", file=sys.stderr)
+            status = status or 1
+    sys.exit(status)
+
+
+def _run_command() -> int | str | None:
     try:
         app(prog_name="autotune")
+    except SystemExit as ending:
+        return ending.code
     except Stopped as stop:
-        resumes = "; the same command resumes" * (sys.argv[1:2] == ["run"])
+        resumes = "; the same command resumes" if _is_run() else ""
         print(f"Stopped by {signal.Signals(stop.signal_number).name}{resumes}.", file=sys.stderr)
-        sys.exit(128 + stop.signal_number)
+        return 128 + stop.signal_number
     except tuple(_STATUSES) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)))
+        return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return 0
+
+
+def _is_run() -> bool:
+    return sys.argv[1:2] == ["run"]
 
 
 def _stop_on_signals() -> None:

@@ -17,8 +17,10 @@ def measure(
     Searched parameters take their default.
     """
     from autotune.study.definition import parse_changes, read_study
+    from workloads.registry import refuse_hidden
 
     definition = read_study(study, parse_changes(changes, seed=seed))
+    refuse_hidden(definition.tables["workload"], definition.tables["problem"])
 
     from autotune.cli.progress import ProgressBar
     from autotune.controller.single import measure_study

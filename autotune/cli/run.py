@@ -42,11 +42,12 @@ def run(
         note(f"warning: a file that is no report of autotune has the report's usual name, so it goes to {planned}")
     with ProgressBar() as bar:
         result = run_study(definition, db, checked_launcher(launcher, device), fresh, bar.show)
+    path = None if isinstance(result.ending, Stopped) else _write_report(result, db)
     if as_json:
         print_json(result.json())
     else:
         _print_winner(result)
-    if not isinstance(result.ending, Stopped) and (path := _write_report(result, db)):
+    if path:
         (note if as_json else print)(f"Report: {path}")
     if result.ending is not None:
         raise result.ending

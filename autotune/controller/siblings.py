@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from autotune.records import StudyRecord, TrialRecord, now
 from autotune.search.session import Guide, TrialOutcome
+from autotune.store.scrubbing import Scrubber
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.identity import differences
@@ -15,7 +16,7 @@ from autotune.winners.question import asked_by
 from autotune.winners.where import as_python, choices
 from search_spaces.parameters import Config, to_table
 from workloads.contract import Chart
-from workloads.registry import without_secrets
+from workloads.registry import refuse_hidden, without_secrets
 
 MOST_GUIDES = 5
 MOST_LISTED = 3  # of a name's other questions
@@ -24,6 +25,15 @@ log = logging.getLogger("autotune")
 
 
 def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
+    """The newest stored study of this identity, or else a new one. The store is told which secrets to keep out."""
+    workload, problem = study.recipe.name, study.definition.tables["problem"]
+    refuse_hidden(workload, problem)
+    record = _resumed_or_new(store, study, fresh)
+    store.keep_secrets(record.id, Scrubber(workload, problem))
+    return record
+
+
+def _resumed_or_new(store: Store, study: Study, fresh: bool) -> StudyRecord:
     """The newest stored study of this identity, or else a new one."""
     name = study.definition.name
     siblings = store.studies(name)

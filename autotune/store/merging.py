@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, Table, select
 
-from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
+from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord
 from autotune.store import claims, rows, schema
 from autotune.store.location import Db, locate
 from autotune.store.reader import Reader
@@ -42,7 +42,7 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
     with source.database.reading() as connection:
         trials = rows.trials(connection, study.id)
         samples = rows.fetch(connection, schema.samples, SampleRecord, schema.samples.c.study_id == study.id)
-        winners = rows.fetch(connection, schema.winners, Winner, schema.winners.c.study_id == study.id)
+        winners = rows.winners(connection, schema.winners.c.study_id == study.id)
         attempts = rows.fetch(connection, schema.attempts, Attempt, schema.attempts.c.study_id == study.id)
 
     added: Counter[str] = Counter()
@@ -60,7 +60,7 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
     added["samples"] = len(new)
 
     known = _ids(target, schema.winners, study)
-    for winner in winners.values():
+    for winner in winners:
         if winner.id not in known:
             rows.add_winner(target, winner)
             added["winners"] += 1

@@ -1,11 +1,8 @@
 """Reading records of format 1. They are completed as they are read, and their rows are never rewritten."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from autotune.records import TrialRecord
-from workloads.registry import scrub, without_secrets
+from workloads.registry import without_secrets
 
 # What release 0.1.0's workloads would have declared. These tables describe that release, and do not follow later ones.
 _EFFORT_KEYS = {
@@ -32,19 +29,17 @@ def upgraded_study(fields: dict[str, Any]) -> dict[str, Any]:
         definition["problem"] = without_secrets(workload, definition["problem"])
     return fields | {
         "definition": definition,
-        "snippet": fields["snippet"].replace(f"autotune.best({fields['name']!r})", "{best}"),
+        "snippet": _upgraded_snippet(
+            fields["snippet"].replace(f"autotune.best({fields['name']!r})", "{best}"), workload
+        ),
         "effort_keys": _EFFORT_KEYS.get(workload, []),
         "answer_parameters": _ANSWER_PARAMETERS.get(workload, []),
     }
 
 
-def upgraded_trial(trial: TrialRecord, study_fields: Mapping[str, Any]) -> TrialRecord:
-    """`trial` without the secrets that its study, given as it is stored, holds in the clear."""
-    workload, problem = study_fields["workload"], study_fields["definition"].get("problem", {})
-    if trial.error is None and trial.output is None:
-        return trial
-    return replace(
-        trial,
-        error=trial.error and scrub(trial.error, workload, problem),
-        output=trial.output and scrub(trial.output, workload, problem),
-    )
+def _upgraded_snippet(snippet: str, workload: str) -> str:
+    """The kernels' code used variables or relative paths that it did not supply, so it is shown as a comment."""
+    if workload not in _EFFORT_KEYS:
+        return snippet
+    usage = snippet.removeprefix("import autotune").strip().replace("{best}", "parameters")
+    return "\n".join(["parameters = {best}", *(f"# {line}" for line in usage.splitlines())])

@@ -60,7 +60,7 @@ class Reader:
     def winners(self, name: str | None = None) -> list[Winner]:
         where = [] if name is None else [schema.winners.c.name == column_text(name)]
         with self.database.reading() as connection:
-            return rows.oldest_first(connection, schema.winners, Winner, *where)
+            return rows.winners(connection, *where)
 
     def attempts(self, name: str | None = None) -> list[Attempt]:
         where = []
@@ -79,6 +79,6 @@ class Reader:
             return StudyResults(
                 rows.study(connection, study_id),
                 list(rows.trials(connection, study_id).values()),
-                rows.oldest_first(connection, schema.winners, Winner, schema.winners.c.study_id == study_id),
+                rows.winners(connection, schema.winners.c.study_id == study_id),
                 rows.oldest_first(connection, schema.attempts, Attempt, schema.attempts.c.study_id == study_id),
             )

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store import optuna_view, schema
 from autotune.store.encoding import column_text, decode, encode
-from autotune.store.migration import upgraded_trial
+from autotune.store.scrubbing import Scrubber
 
 R = TypeVar("R")
 Dated = TypeVar("Dated", StudyRecord, Winner, Attempt)
@@ -42,8 +42,22 @@ def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
     found = fetch(connection, schema.trials, TrialRecord, schema.trials.c.study_id == study_id)
     if not found:
         return {}
-    owner = json.loads(connection.execute(_STUDY, {"study": study_id}).scalar_one())
-    return {key: upgraded_trial(trial, owner) for key, trial in found.items()}
+    scrubber = _scrubber(connection, study_id)
+    return {key: scrubber.trial(trial) for key, trial in found.items()}
+
+
+def winners(connection: Connection, *where: ColumnElement[bool]) -> list[Winner]:
+    """The matching winners, oldest first."""
+    return [
+        _scrubber(connection, winner.study_id).winner(winner) if any(f.error for f in winner.finalists) else winner
+        for winner in oldest_first(connection, schema.winners, Winner, *where)
+    ]
+
+
+def _scrubber(connection: Connection, study_id: str) -> Scrubber:
+    """A study of format 1 holds its secrets in the clear, and so may what its programs printed."""
+    stored = json.loads(connection.execute(_STUDY, {"study": study_id}).scalar_one())
+    return Scrubber(stored["workload"], stored["definition"].get("problem", {}))
 
 
 def prepared(connection: Connection, study_id: str) -> bytes | None:

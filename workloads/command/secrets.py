@@ -6,15 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from workloads.command.template import Template
+from workloads.errors import BadInput
 
 # A shorter value, such as the 4 of OMP_NUM_THREADS, is in a program's output by chance more often than not.
 SHORTEST_SECRET = 4
+SHORTEST_PART = 8  # of a longer value
 _HIDDEN = re.compile(r"<hidden [0-9a-f]{12}>")
 
 
 def is_hidden(value: object) -> bool:
     """Whether `value` is the mark that stands for a value in a stored study."""
     return isinstance(value, str) and _HIDDEN.fullmatch(value) is not None
+
+
+def refuse_hidden(problem: Mapping[str, Any]) -> None:
+    """Raises BadInput for a study file that was copied from a report, and would give its program the marks."""
+    if names := [name for name, value in _env(problem).items() if is_hidden(value)]:
+        raise BadInput(f"[problem] env: a report hides the value of {', '.join(names)}; write the real value back in")
 
 
 def without_secrets(problem: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,14 +43,29 @@ def scrub(text: str, problem: Mapping[str, Any]) -> str:
     if not names:
         return text
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(longest_first, lambda found: f"<hidden {names[found[0]]}>", text)
+    text = re.sub(longest_first, lambda found: f"<hidden {names[found[0]]}>", text)
+    return "\n".join(_without_cut_secrets(line, names) for line in text.split("\n"))
+
+
+def _without_cut_secrets(line: str, names: Mapping[str, str]) -> str:
+    """Long output is cut short, so a line may start with the end of a secret, or end with the start of one."""
+    for secret, name in names.items():
+        for length in range(min(len(secret), len(line)), SHORTEST_PART - 1, -1):
+            if line.startswith(secret[-length:]):
+                line = f"<hidden {name}>{line[length:]}"
+            if line.endswith(secret[:length]):
+                line = f"{line[:-length]}<hidden {name}>"
+    return line
 
 
 def _secret_values(problem: Mapping[str, Any]) -> dict[str, str]:
+    values = {name: str(value) for name, value in _env(problem).items()}
+    return {name: value for name, value in values.items() if not is_hidden(value) and not Template(value).names}
+
+
+def _env(problem: Mapping[str, Any]) -> Mapping[str, Any]:
     env = problem.get("env")
-    if not isinstance(env, Mapping):
-        return {}
-    return {name: str(value) for name, value in env.items() if not is_hidden(value) and not Template(str(value)).names}
+    return env if isinstance(env, Mapping) else {}
 
 
 def _hidden(name: str, value: str) -> str:

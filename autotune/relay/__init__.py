@@ -1,0 +1,37 @@
+"""The Relay-BP decoder: `Decoder(circuit, tuned="gross").decode(syndromes)`."""
+
+from typing import TYPE_CHECKING, Any
+
+from autotune.relay.tuned import decoder_keywords
+from autotune.store.location import Db
+from autotune.winners.tuned import Studies, Tuned, documented, refuse_idle_db, signature_with_tuned
+from workloads.relay import library
+from workloads.relay.interop.keywords import keywords_for
+from workloads.relay.library import Result
+
+if TYPE_CHECKING:
+    from autotune.relay.sinter_plugins import SinterDecoder, SinterSampler
+
+__all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler", "keywords_for"]
+
+
+class Decoder(library.Decoder):
+    __doc__ = documented(library.Decoder) + "\n\nA study's `detectors` are applied with its winner."
+
+    def __init__(
+        self, problem: library.ProblemLike, /, *, tuned: Studies | None = None, db: Db = None, **options: Any
+    ) -> None:
+        refuse_idle_db(tuned, db)
+        if tuned is not None:
+            options = decoder_keywords(Tuned(tuned, db, "relay", options), problem, options)
+        super().__init__(problem, **options)
+
+    __init__.__signature__ = signature_with_tuned(library.Decoder.__init__)  # type: ignore[attr-defined]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from autotune.relay import sinter_plugins  # sinter is an extra, and slow to import
+
+    return getattr(sinter_plugins, name)

@@ -1,0 +1,80 @@
+"""The sinter classes, taking `tuned=` too. The database is read before sinter starts its workers."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import stim
+
+from autotune.relay.tuned import decoder_keywords
+from autotune.store.location import Db
+from autotune.winners.tuned import Studies, Tuned, documented, refuse_idle_db
+from workloads.errors import BadInput
+from workloads.relay.interop import sinter_plugins as untuned
+
+if TYPE_CHECKING:
+    import sinter
+
+
+class SinterDecoder(untuned.SinterDecoder):
+    __doc__ = documented(untuned.SinterDecoder) + (
+        '\n    detectors: "all" applies a study of one basis to the whole error model, which is otherwise refused.'
+    )
+
+    def __init__(
+        self,
+        settings: untuned.SettingsSource = None,
+        *,
+        tuned: Studies | None = None,
+        db: Db = None,
+        detectors: str | None = None,
+    ) -> None:
+        if detectors not in (None, "all"):
+            raise BadInput(f"sinter gives a decoder no circuit, so detectors={detectors!r} needs SinterSampler")
+        self._studies, self._given = _read(settings, tuned, db, detectors, "cpu")
+        super().__init__(settings)
+
+    def compile_decoder_for_dem(self, *, dem: stim.DetectorErrorModel) -> "sinter.CompiledDecoder":
+        """What sinter calls for each task, in a worker."""
+        if self._studies is None:
+            return super().compile_decoder_for_dem(dem=dem)
+        settings = decoder_keywords(self._studies, dem, self._given)
+        del settings["detectors"]
+        return untuned.SinterDecoder(settings).compile_decoder_for_dem(dem=dem)
+
+
+class SinterSampler(untuned.SinterSampler):
+    __doc__ = documented(untuned.SinterSampler) + "\n\nA study's `detectors` are applied with its winner."
+
+    def __init__(
+        self,
+        settings: untuned.SettingsSource = None,
+        *,
+        tuned: Studies | None = None,
+        db: Db = None,
+        detectors: str | None = None,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(settings, detectors=detectors or "all", device=device)
+        self._studies, self._given = _read(settings, tuned, db, detectors, device)
+        self._asked_device = device
+
+    def compiled_sampler_for_task(self, task: "sinter.Task") -> "sinter.CompiledSampler":
+        """What sinter calls for each task, in a worker."""
+        if self._studies is None:
+            return super().compiled_sampler_for_task(task)
+        settings = decoder_keywords(self._studies, task.circuit, self._given)
+        detectors = settings.pop("detectors")
+        sampler = untuned.SinterSampler(settings, detectors=detectors, device=self._asked_device)
+        return sampler.compiled_sampler_for_task(task)
+
+
+def _read(
+    settings: untuned.SettingsSource, tuned: Studies | None, db: Db, detectors: str | None, device: str
+) -> tuple[Tuned | None, dict[str, Any]]:
+    """The studies, and the keywords that override their winners."""
+    refuse_idle_db(tuned, db)
+    if tuned is None:
+        return None, {}
+    if settings is not None and not isinstance(settings, Mapping):
+        raise BadInput("a file of settings would override every winner of tuned=; give one of the two")
+    return Tuned(tuned, db, "relay", {"device": device}), {**(settings or {}), "detectors": detectors}
