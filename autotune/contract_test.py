@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.measuring.bench import Bench
+from autotune.measuring.failure import Failure
 from autotune.records import SampleRecord
 from autotune.study.allocation import checked_launcher, take
 from autotune.study.binding import Study, bind_here
@@ -49,9 +50,13 @@ def check_workload(
         _expect(study.description.objective in first.metrics, "a sample lacks the objective, or it is not finite")
         _check_sample(study, bench.sample(config, "check", 1, Effort()))
         team.close()  # new workers get what was prepared, as after a fault or a resume
-        _check_same(study, first, bench.sample(config, "check", 0, Effort(stated=True)), "on equal inputs")
-        if any(metric.kind == "count" for metric in study.description.metrics.values()):
-            _check_counts(bench, config)
+        try:
+            _check_same(study, first, bench.sample(config, "check", 0, Effort(stated=True)), "on equal inputs")
+            if any(metric.kind == "count" for metric in study.description.metrics.values()):
+                _check_counts(bench, config)
+        except Failure as failure:
+            _expect(failure.cause != "wrong_answer", failure.error)
+            raise
 
 
 def _check_description(study: Study) -> None:
@@ -66,6 +71,8 @@ def _check_description(study: Study) -> None:
     for name, metric in description.metrics.items():
         for other in filter(None, (metric.out_of, metric.tie_breaker, metric.floor)):
             _expect(other in description.metrics, f"the metric {name} names {other}, which is not declared")
+    for other in filter(None, (description.fallback_objective, description.guard and description.guard.metric)):
+        _expect(other in description.metrics, f"the description names the metric {other}, which is not declared")
     for chart in description.charts:
         json.dumps(asdict(chart))
         if chart.kind in ("curve", "speedup", "plane"):

@@ -28,6 +28,10 @@ class Knob:
     # where a study names it, whatever `searched` says, and `Description.guard` then protects the answer's quality.
     changes_answer: bool = False
 
+    @property
+    def is_searched_by_default(self) -> bool:
+        return self.searched and not self.changes_answer
+
 
 @dataclass(frozen=True)
 class Metric:

@@ -22,7 +22,8 @@ class Clock:
 
     def search_end(self, least: float, wanted: float) -> float:
         """Given the seconds that the finals need at least, and would like."""
-        wanted = wanted and wanted + self._restart + _LEAST_FINALS_SECONDS
+        if wanted:
+            wanted += self._restart + _LEAST_FINALS_SECONDS
         return self._end - max(least, min(wanted, FINALS_SHARE * self._limit))
 
     def finals_end(self, least: float) -> float:

@@ -1,8 +1,8 @@
 """A study's trials, in the store and in memory."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from autotune.records import SampleRecord, StudyRecord, TrialRecord, now
@@ -35,6 +35,21 @@ class History:
         """Those that met the requirements, best first."""
         fit = [trial for trial in self.latest.values() if trial.scores and not trial.violation]
         return sorted(fit, key=lambda trial: tuple(trial.scores))
+
+    def scored(self, samples: Sequence[SampleRecord]) -> list[tuple[TrialRecord, list[SampleRecord]]]:
+        """The trials that have scores, each with those of `samples` that are its own."""
+        of_trial: dict[int | None, list[SampleRecord]] = defaultdict(list)
+        for sample in samples:
+            of_trial[sample.trial].append(sample)
+        return [(trial, of_trial[trial.number]) for trial in self.latest.values() if trial.scores]
+
+    def rescore(self, score: Callable[[Sequence[SampleRecord]], Sequence[float]]) -> None:
+        """Scores every trial again from its samples, after a change of objective."""
+        for trial, samples in self.scored(self._store.samples(self.record.id)):
+            rescored = replace(trial, scores=tuple(score(samples)))
+            if rescored.scores != tuple(trial.scores):
+                self._store.finish_trial(self.record.id, rescored)
+                self.latest[config_key(trial.parameters)] = rescored
 
     def is_broken(self) -> bool:
         """Whether nothing has run, and not merely because it is infeasible."""

@@ -10,8 +10,10 @@ from dataclasses import replace
 from autotune.controller.clock import Clock
 from autotune.controller.history import History
 from autotune.controller.siblings import outcome
-from autotune.measuring.bench import Bench, Failure, OutOfTime
-from autotune.objectives.objective import Heat, Race
+from autotune.measuring.bench import Bench
+from autotune.measuring.failure import Failure, OutOfTime
+from autotune.measuring.measurement import Measurement
+from autotune.objectives.objective import Objective
 from autotune.records import TrialRecord, now
 from autotune.search.session import Proposal, Search
 from autotune.store.writer import Store
@@ -27,15 +29,17 @@ class TrialLoop:
         store: Store,
         history: History,
         search: Search,
-        race: Race,
+        objective: Objective,
         clock: Clock,
-        on_trial: Callable[[TrialRecord], None],
+        on_trial: Callable[[TrialRecord], bool],
     ) -> None:
+        """`on_trial` is told of each trial that ends, and says whether the loop should go on."""
         self._study, self._store, self._history, self._search = study, store, history, search
-        self._race, self._clock, self._on_trial = race, clock, on_trial
+        self._objective, self._clock, self._on_trial = objective, clock, on_trial
         self._turn = threading.Lock()  # for everything but measuring
         self._catching_up = threading.Lock()
         self._running = 0
+        self._goes_on = True
         self._working = any(trial.scores for trial in history.latest.values())
         self._retries = [Proposal(trial.parameters, trial.proposer) for trial in history.killed()]
 
@@ -56,9 +60,9 @@ class TrialLoop:
                     wait(turns, 0.05)
 
     def _feed(self, bench: Bench) -> None:
-        while not bench.stopped:
+        while self._goes_on and not bench.stopped:
             with self._turn:
-                deadline = self._clock.search_end(*self._race.closing_seconds())
+                deadline = self._clock.search_end(*self._objective.closing_seconds())
                 if time.monotonic() >= deadline or (proposal := self._propose()) is None:
                     return
                 self._running += 1
@@ -66,7 +70,7 @@ class TrialLoop:
                 bench.ready()
                 bench.check_company()
                 with self._catching_up:
-                    self._race.catch_up(bench, deadline)
+                    self._objective.catch_up(bench, deadline)
                 self._trial(bench, proposal, deadline)
             except (OutOfTime, Failure):  # the second only when the run is stopped
                 return
@@ -86,38 +90,38 @@ class TrialLoop:
         with self._turn:
             started = now()
             number = self._store.start_trial(self._history.record.id, proposal.config, proposal.proposer, started)
-        heat = Heat(bench, proposal.config, number, deadline)
+        measurement = Measurement(bench, proposal.config, deadline, number)
         trial = TrialRecord(
             number, "failed", proposal.config, proposal.proposer, started, environment=self._study.environment
         )
         try:
-            finish = self._race.run(heat)
+            result = self._objective.measure(measurement)
         except Failure as failure:
-            self._close(replace(trial, cause=failure.cause, error=failure.error, output=failure.output), heat)
+            self._close(replace(trial, cause=failure.cause, error=failure.error, output=failure.output), measurement)
         except Exception as error:
             reason = "the run's minutes were over" if isinstance(error, OutOfTime) else str(error)
-            self._close(replace(trial, cause="interrupted", error=f"interrupted: {reason}"), heat)
+            self._close(replace(trial, cause="interrupted", error=f"interrupted: {reason}"), measurement)
             raise
         else:
             measured = replace(
                 trial,
-                state="pruned" if finish.pruned else "complete",
-                metrics=finish.metrics,
-                standard_errors=finish.standard_errors,
-                scores=finish.scores,
-                violation=finish.violation,
+                state="pruned" if result.pruned else "complete",
+                metrics=result.metrics,
+                standard_errors=result.standard_errors,
+                scores=result.scores,
+                violation=result.violation,
             )
-            self._close(measured, heat)
+            self._close(measured, measurement)
 
-    def _close(self, trial: TrialRecord, heat: Heat) -> None:
+    def _close(self, trial: TrialRecord, measurement: Measurement) -> None:
         trial = replace(trial, finished=now())
         with self._turn:
             self._running -= 1
-            self._history.add(trial, heat.samples)
+            self._history.add(trial, measurement.samples)
             if trial.cause == "interrupted":
                 return
             if trial.scores:
                 self._working = True
-                self._race.observe(trial, heat.samples)
+                self._objective.observe(trial, measurement.samples)
             self._search.tell(trial.parameters, outcome(trial), trial.proposer)
-            self._on_trial(trial)
+            self._goes_on &= self._on_trial(trial)

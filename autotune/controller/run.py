@@ -1,7 +1,8 @@
 """One run of a study, from its definition to its winner."""
 
 import logging
-from collections import defaultdict
+import math
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,24 +11,27 @@ from typing import Any
 
 from autotune.controller import siblings
 from autotune.controller.clock import Clock
+from autotune.controller.ending import why_no_winner
 from autotune.controller.history import SAME_FAILURES, History
 from autotune.controller.loop import TrialLoop
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import trial_json, winner_json
-from autotune.measuring.bench import Bench, Failure, OutOfTime
-from autotune.objectives.count.halving import SPACING, CountRace
-from autotune.objectives.count.plan import Terms
-from autotune.objectives.count.table import Ledger
-from autotune.objectives.finals import Finals
-from autotune.objectives.timing.racing import TimingRace
-from autotune.objectives.wording import duration, floor_sentence, settings
-from autotune.records import Attempt, SampleRecord, StudyResults, TrialRecord, Winner
+from autotune.measuring.bench import Bench
+from autotune.measuring.failure import OutOfTime
+from autotune.objectives.choice import objective_for
+from autotune.objectives.count.plan import CertificatePlan
+from autotune.objectives.edges import edge_sentences
+from autotune.objectives.fallback import fallback_sentence, gives_a_result, with_fallback
+from autotune.objectives.finals import Decision, Finals
+from autotune.objectives.timing.racing import scores
+from autotune.records import Attempt, StudyResults, TrialRecord, Winner, now
 from autotune.search.session import Guide, Search
 from autotune.store.location import Db
 from autotune.store.writer import Store
 from autotune.study.allocation import take
 from autotune.study.binding import Study, bind_here
 from autotune.study.definition import Definition, naming
+from autotune.winners.promotion import reigning
 from runners.hardware import Device
 from runners.launch.launcher import Launcher
 from workloads.contract import fingerprint
@@ -55,12 +59,13 @@ class Result:
 def run_study(
     definition: Definition, db: Db, launcher: Launcher, fresh: bool = False, progress: Progress = lambda *_: None
 ) -> Result:
+    """Searches, confirms a winner, and stores both. A study with the same identity is resumed, unless `fresh`."""
     clock = Clock(definition.search.minutes)
     study = bind_here(definition, launcher)
     devices = take(launcher, study.team_size * definition.search.parallel)
     if study.goal.count:
         with naming(definition.origin):
-            Terms.of(study, 1).check()
+            CertificatePlan.of(study, 1).check()
     with (
         Store(db) as store,
         store.claim(fingerprint(definition.name, study.identity), f"the study {definition.name!r}"),
@@ -73,131 +78,170 @@ def run_study(
         except (Unmet, StudyFailed, Stopped) as error:
             ending = error
         except OutOfTime:
-            ending = StudyFailed("the time ran out before a winner was confirmed; run it again with more minutes")
-        return Result(study, store.results(run.record.id), winner, ending, run.measured)
+            if winner := reigning(store, run.record):
+                log.warning("there was no time to compare with the reigning winner, so it stays; allow more minutes")
+            elif run.history.latest:
+                ending = StudyFailed("the time ran out before a winner was confirmed; run it again with more minutes")
+            else:
+                ending = StudyFailed("no trial finished in time; run it again with more minutes")
+        return Result(run.study, store.results(run.record.id), winner, ending, run.measured)
 
 
 class _Run:
     def __init__(self, study: Study, store: Store, fresh: bool, clock: Clock, progress: Progress) -> None:
-        self.study, self.store, self.clock, self._progress = study, store, clock, progress
-        self.record = record = siblings.open_study(store, study, fresh)
-        self.history = history = History(store, record)
-        enough = min(SAME_FAILURES, study.definition.trials or SAME_FAILURES, study.space.size_bound)
-        if history.is_broken() and len(history.latest) >= enough:
-            self._start_over()
-        if history.latest:
-            log.info(f"Resuming {record.name!r} after {len(history.latest):,} trials.")
-        samples = store.samples(record.id)
-        self.ledger = Ledger(study, Terms.of(study, len(self._attempts()) + 1), samples) if study.goal.count else None
-        self.race: CountRace | TimingRace = TimingRace(study, self.ledger)
-        if self.ledger and study.goal.races_count:
-            self.race = CountRace(study, self.ledger, partial(store.add_samples, record.id))
-        of_trial: dict[int | None, list[SampleRecord]] = defaultdict(list)
-        for sample in samples:
-            of_trial[sample.trial].append(sample)
-        for trial in history.latest.values():
-            if trial.scores:
-                self.race.observe(trial, of_trial[trial.number])
-        self._best = next(iter(history.ranked()), None)
-        self._paced = False
+        self._as_written = self.study = study  # they differ once the workload's fallback objective decides
+        self.store, self.clock, self._progress = store, clock, progress
+        self.record = siblings.open_study(store, study, fresh)
+        self.history = History(store, self.record)
         self.measured = True
+        self._earlier_winner = reigning(store, self.record)
+        if len(self.history.latest) >= min(SAME_FAILURES, self._wanted_trials, study.space.size_bound):
+            self._start_over_if_broken()
+        if self.history.latest:
+            log.info(f"Resuming {self.record.name!r} after {len(self.history.latest):,} trials.")
+        self._set_objective()
 
     def execute(self, launcher: Launcher, devices: Sequence[Device], teams: ExitStack) -> Winner:
-        study, store, record = self.study, self.store, self.record
+        store, record = self.store, self.record
         seed = record.definition.get("search", {}).get("seed", 0)  # a later --seed must not change the inputs
-        keep, size = partial(store.save_prepared, record.id), study.team_size
+        keep, size = partial(store.save_prepared, record.id), self.study.team_size
         benches = [
-            Bench(study, teams.enter_context(launcher.team(devices[start : start + size])), seed, None, keep)
+            Bench(self.study, teams.enter_context(launcher.team(devices[start : start + size])), seed, None, keep)
             for start in range(0, len(devices), size)
         ]
         benches[0].prepared = store.prepared(record.id)
         if unfinished := self._attempt_to_resume():
             log.info(f"Resuming the certificate of attempt {unfinished.number}.")
-            winner = self._finals(benches[0]).resume(unfinished)
-        else:
-            self._search(benches)
-            for bench in benches[1:]:  # finals run alone
-                bench.team.close()
-            if standing := self._standing_winner():
-                self._announce_standing(standing)
-                self.measured = False
-                return standing
-            winner = self._decide(benches[0])
-        store.add_winner(winner)
-        return winner
+            return self._crown(self.objective.resume(self._finals(benches[0]), unfinished))
+        self._search(benches)
+        for bench in benches[1:]:  # finals run alone
+            bench.team.close()
+        if standing := self._standing_winner():
+            self._announce_standing()
+            self.measured = False
+            return standing
+        return self._crown(self._decide(benches[0]))
+
+    @property
+    def _wanted_trials(self) -> float:
+        return self.study.definition.trials or math.inf
+
+    def _objective_has_changed(self) -> bool:
+        falls_back = gives_a_result(self._as_written, self.history.latest.values(), self._earlier_winner)
+        return falls_back != (self.study is not self._as_written)
+
+    def _set_objective(self) -> None:
+        """Makes the objective, and shows it the trials so far."""
+        store, record = self.store, self.record
+        if self._objective_has_changed():
+            self.study = with_fallback(self.study) if self.study is self._as_written else self._as_written
+            self.history.rescore(partial(scores, self.study.goal))
+        samples, attempt = store.samples(record.id), len(self._attempts()) + 1
+        self.objective = objective_for(self.study, samples, attempt, partial(store.add_samples, record.id))
+        for trial, its_samples in self.history.scored(samples):
+            self.objective.observe(trial, its_samples)
+        self._best = next(iter(self.history.ranked()), None)
 
     def _search(self, benches: Sequence[Bench]) -> None:
-        study, history = self.study, self.history
-        self._progress(study, len(history.latest), self._best)
-        if len(history.latest) >= (study.definition.trials or float("inf")) and not history.killed():
+        history = self.history
+        self._progress(self.study, len(history.latest), self._best)
+        if len(history.latest) >= self._wanted_trials and not history.killed():
             return
-        guides = siblings.guides(self.store, study, self.record)
+        guides = siblings.guides(self.store, self.study, self.record)
         search = self._resumed_search(guides)
         if history.latest and search.used_up:
-            if history.is_broken():
-                self._start_over()
+            if self._start_over_if_broken():
                 search = self._resumed_search(guides)
             elif not history.killed():
                 return
-        self._announce_certificate()
+        if self.objective.certifier:
+            self.objective.certifier.announce()
+        if self.objective.guard:
+            log.info(self.objective.guard.sentence())
         benches[0].ready()
         for bench in benches[1:]:
-            bench.prepared = benches[0].prepared
+            bench.prepared, bench.answers = benches[0].prepared, benches[0].answers
         self.clock.workers_are_ready(benches[0].load_seconds)
-        TrialLoop(study, self.store, history, search, self.race, self.clock, self._on_trial).run(benches)
+        while True:
+            TrialLoop(self.study, self.store, history, search, self.objective, self.clock, self._on_trial).run(benches)
+            if not self._objective_has_changed():
+                return
+            self._set_objective()
+            search = self._resumed_search(guides)
 
     def _resumed_search(self, guides: Sequence[Guide]) -> Search:
         study, settings = self.study, self.study.definition.search
-        objectives, spacing = len(study.goal.objectives), SPACING if study.goal.races_count else 0.0
+        objectives, spacing = len(study.goal.objectives), self.objective.spacing
         search = Search(study.space, settings.sampler, settings.seed, objectives, study.default, guides, spacing)
         for trial in self.history.latest.values():
             search.tell(trial.parameters, siblings.outcome(trial), trial.proposer)
         return search
 
-    def _start_over(self) -> None:
+    def _start_over_if_broken(self) -> bool:
+        if not self.history.is_broken():
+            return False
         log.info("Every earlier trial failed, so the search starts over.")
         self.history.latest.clear()
+        return True
 
-    def _decide(self, bench: Bench) -> Winner:
-        if not (ranked := self.history.ranked()):
-            raise self._why_none()
-        self._check_certificate()
-        return self._finals(bench).decide(ranked, siblings.holder(self.store, self.study, self.record))
+    def _on_trial(self, trial: TrialRecord) -> bool:
+        if trial.scores and not trial.violation and (not self._best or tuple(trial.scores) < tuple(self._best.scores)):
+            self._best = trial
+        if self.objective.certifier:
+            self.objective.certifier.announce_duration(trial.parameters)
+        self._progress(self.study, len(self.history.latest), self._best)
+        return not self._objective_has_changed()
+
+    def _decide(self, bench: Bench) -> Decision:
+        if not self.history.latest:
+            raise OutOfTime
+        ranked = self.history.ranked()
+        # Where no trial keeps the answer's quality, the guard falls back on the default.
+        has_last_resort = self.objective.guard and self.study.default is not None and not self.history.is_broken()
+        if not ranked and not has_last_resort:
+            raise why_no_winner(self.study, self.history, self.objective)
+        if self.objective.certifier:
+            self.objective.certifier.check()
+        return self.objective.confirm(self._finals(bench), ranked)
 
     def _finals(self, bench: Bench) -> Finals:
-        if not self.study.goal.is_exact:
+        winner = reigning(self.store, self.record)
+        if winner or not self.study.goal.is_exact:
             is_first_start = bench.team.starts == 0
             bench.ready()
             if is_first_start:
                 self.clock.workers_are_ready(bench.load_seconds)
-        deadline = self.clock.finals_end(self.race.closing_seconds()[0])
-        return Finals(self.study, self.record, self.store, bench, self.race, self.ledger, deadline)
+        deadline = self.clock.finals_end(self.objective.closing_seconds()[0])
+        return Finals(self.study, self.record, self.store, bench, deadline, winner)
 
-    def _why_none(self) -> Exception:
-        history, goal = self.history, self.study.goal
-        trials = list(history.latest.values())
-        if not trials:
-            return StudyFailed("no trial finished in time; run it again with more minutes")
-        if history.is_broken():
-            last = history.common_failure() or next(t for t in reversed(trials) if t.cause != "infeasible")
-            start = (
-                f"{SAME_FAILURES} trials in a row failed alike" if history.common_failure() else "every trial failed"
-            )
-            return StudyFailed(f"{start}: {Failure(last.cause or 'error', last.error or '', last.output)}")
-        if not (measured := [trial for trial in trials if trial.scores]):
-            return Unmet(f"every configuration is infeasible; the last: {trials[-1].error}")
-        nearest = min(measured, key=lambda trial: trial.violation)
-        names = [*goal.named, *([goal.count, goal.metric(goal.count).out_of or ""] if goal.count else [])]
-        figures = settings({name: nearest.metrics[name] for name in names if name in nearest.metrics})
-        floor = nearest.metrics.get(self.ledger.metric.floor or "") if self.ledger else None
-        return Unmet(
-            f"no configuration met {' and '.join(each.text for each in goal.requirements)}. The nearest was "
-            f"{settings(self.study.searched(nearest.parameters))}, with {figures}."
-            + (f" {floor_sentence(self.ledger.terms, floor)}" if self.ledger and floor else "")
+    def _crown(self, decision: Decision) -> Winner:
+        """Stores a decision as the study's winner."""
+        record, verdict = self.record, [*decision.verdict, *edge_sentences(self.study, decision.parameters)]
+        if self.objective.guard:
+            verdict.append(self.objective.guard.sentence())
+        if self.study is not self._as_written:
+            verdict.append(fallback_sentence(self.study))
+        winner = Winner(
+            id=uuid.uuid4().hex,
+            study_id=record.id,
+            name=record.name,
+            workload=record.workload,
+            device=record.device,
+            problem_hash=record.problem_hash,
+            kernel_version=record.kernel_version,
+            parameters=decision.parameters,
+            metrics=decision.metrics,
+            verdict=verdict,
+            finalists=decision.finalists,
+            details=decision.details,
+            environment=self.study.environment,
+            created=now(),
         )
+        self.store.add_winner(winner)
+        return winner
 
     def _attempts(self) -> list[Attempt]:
-        """Of all studies of this name, problem and device model: a fresh study does not wipe the slate."""
+        """The certificates of this name, problem and device model. A fresh study does not wipe the slate."""
         key = self.record.problem_hash, self.record.device
         alike = {each.id for each in self.store.studies(self.record.name) if (each.problem_hash, each.device) == key}
         return [attempt for attempt in self.store.attempts(self.record.name) if attempt.study_id in alike]
@@ -205,45 +249,28 @@ class _Run:
     def _attempt_to_resume(self) -> Attempt | None:
         """Another `confirm_shots` gives it up: it stays on record, and its share of the 5% is spent."""
         own = [attempt for attempt in self._attempts() if attempt.study_id == self.record.id]
-        if not own or (last := own[-1]).state != "running":
+        if not own or own[-1].state != "running":
             return None
-        if self.study.definition.search.confirm_shots in (None, last.units):
-            return last
-        log.info(f"Attempt {last.number} stays unfinished, since it has confirm_shots = {last.units}.")
+        if self.study.definition.search.confirm_shots in (None, own[-1].units):
+            return own[-1]
+        log.info(f"Attempt {own[-1].number} stays unfinished, since it has confirm_shots = {own[-1].units}.")
         return None
 
     def _standing_winner(self) -> Winner | None:
-        winners = [winner for winner in self.store.winners(self.record.name) if winner.study_id == self.record.id]
-        if not winners or any((trial.finished or "") > winners[-1].created for trial in self.history.latest.values()):
+        """This study's winner, if it still reigns and nothing has come that could change it."""
+        winner = reigning(self.store, self.record)
+        if winner is None or winner.study_id != self.record.id:
+            return None
+        if any((trial.finished or "") > winner.created for trial in self.history.latest.values()):
             return None
         asked = self.study.definition.search.confirm_shots
-        passed = [a for a in self._attempts() if a.state == "passed" and a.parameters == winners[-1].parameters]
-        return winners[-1] if asked is None or asked in [attempt.units for attempt in passed] else None
+        if asked is None or self.objective.certifier is None:
+            return winner
+        passed = [each for each in self._attempts() if each.state == "passed" and each.parameters == winner.parameters]
+        return winner if asked in [attempt.units for attempt in passed] else None
 
-    def _announce_standing(self, winner: Winner) -> None:
-        wanted = self.study.definition.trials or float("inf")
-        more = "Raise --trials to search on. " * (wanted <= len(self.history.latest) < self.study.space.size_bound)
-        log.info(f"There is no new trial, so the winner stands. {more}With --fresh, all is measured again.")
-        if [each for each in self.store.winners(winner.name) if each.device == winner.device][-1].id != winner.id:
-            log.warning(f"a sibling study has a newer winner, and autotune.best({winner.name!r}) gives that one")
-
-    def _check_certificate(self) -> None:
-        if self.ledger:
-            with naming(self.study.definition.origin):
-                self.ledger.terms.check()
-
-    def _announce_certificate(self) -> None:
-        if self.ledger:
-            self._check_certificate()
-            terms = self.ledger.terms
-            need = f"; the bound needs at least {terms.needed_units:,}" * (terms.needed_units > 1)
-            log.info(f"The winner will be certified at {terms.confidence} on {terms.units:,} new {terms.noun}{need}.")
-
-    def _on_trial(self, trial: TrialRecord) -> None:
-        if trial.scores and not trial.violation and (not self._best or tuple(trial.scores) < tuple(self._best.scores)):
-            self._best = trial
-        if self.ledger and not self._paced and (pace := self.ledger.seconds_per_unit(trial.parameters)):
-            self._paced, terms = True, self.ledger.terms
-            passes = 2 + bool(self.study.goal.count_requirements)  # winner and default, and the rehearsal
-            log.info(f"At the first trial's speed, certifying takes {duration(passes * pace * terms.units)}.")
-        self._progress(self.study, len(self.history.latest), self._best)
+    def _announce_standing(self) -> None:
+        sentences = ["There is no new trial, so the winner stands.", "With --fresh, all is measured again."]
+        if self._wanted_trials <= len(self.history.latest) < self.study.space.size_bound:
+            sentences.insert(1, "Raise --trials to search on.")
+        log.info(" ".join(sentences))

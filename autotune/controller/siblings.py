@@ -11,10 +11,9 @@ from autotune.store.scrubbing import Scrubber
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.identity import differences
-from autotune.winners.promotion import reigning
 from autotune.winners.question import asked_by
 from autotune.winners.where import as_python, choices
-from search_spaces.parameters import Config, to_table
+from search_spaces.parameters import to_table
 from workloads.contract import Chart
 from workloads.registry import refuse_hidden, without_secrets
 
@@ -90,15 +89,6 @@ def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:
     return found
 
 
-def holder(store: Store, study: Study, record: StudyRecord) -> Config | None:
-    """The reigning winner's parameters, if they still fit the study."""
-    winner = reigning(store, record)
-    if winner is None or study.description.points is not None:  # a recorded table has no finals to join
-        return None
-    config = winner.parameters
-    return config if config in study.space and study.space.active(config) == config else None
-
-
 def _new_record(study: Study) -> StudyRecord:
     description, name = study.description, study.definition.name
     charts = list(description.charts)
@@ -113,7 +103,7 @@ def _new_record(study: Study) -> StudyRecord:
         id=uuid.uuid4().hex,
         name=name,
         workload=study.recipe.name,
-        device=description.device or study.hardware.device.model,
+        device=study.device_model,
         device_count=1 if description.device else len(study.hardware.devices),
         problem_hash=study.workload.fingerprint,
         kernel_version=study.workload.kernel_version,

@@ -3,7 +3,8 @@
 from typing import Any
 
 from autotune.errors import StudyFailed, Unmet
-from autotune.measuring.bench import Bench, Failure
+from autotune.measuring.bench import Bench
+from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
 from autotune.measuring.rates import ALPHA
 from autotune.study.allocation import take
@@ -36,4 +37,4 @@ def measure_study(definition: Definition, launcher: Launcher) -> dict[str, Any]:
         except Failure as failure:
             raise (Unmet if failure.cause == "infeasible" else StudyFailed)(str(failure)) from None
     metrics = pool([sample], study.goal, ALPHA)
-    return {"parameters": dict(config), "metrics": metrics, "device": study.hardware.device.model}
+    return {"parameters": dict(config), "metrics": metrics, "device": study.device_model}

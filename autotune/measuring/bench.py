@@ -9,13 +9,15 @@ from contextlib import suppress
 
 from autotune.errors import StudyFailed
 from autotune.measuring import worker
+from autotune.measuring.answers import AnswerCheck
+from autotune.measuring.failure import Failure, OutOfTime
 from autotune.records import Cause, SampleRecord, now
 from autotune.study.binding import Study
 from runners.errors import WorkerFailure
 from runners.meters import other_gpu_users
 from runners.team import Team
 from search_spaces.parameters import Config
-from workloads.contract import Effort, Inputs
+from workloads.contract import Answer, Effort, Inputs, Sample
 from workloads.errors import BadInput, Infeasible, ProgramFailed, WrongAnswer
 
 LOAD_SECONDS = 900.0  # loading compiles, so a short trial_timeout does not apply to it
@@ -30,27 +32,13 @@ _EXPECTED: tuple[type[Exception], ...] = (*_CAUSES, ProgramFailed, BadInput)
 log = logging.getLogger("autotune")
 
 
-class Failure(Exception):
-    """This configuration gave no usable sample."""
-
-    def __init__(self, cause: Cause, error: str, output: str | None = None) -> None:
-        super().__init__(error)
-        self.cause, self.error, self.output = cause, error, output or None
-
-    def __str__(self) -> str:
-        return self.error + (f"\nThe end of its output:\n{self.output.rstrip()}" if self.output else "")
-
-
-class OutOfTime(Exception):
-    """The run's `minutes` are over."""
-
-
 class Bench:
     def __init__(
         self, study: Study, team: Team, seed: int, prepared: bytes | None, keep: Callable[[bytes], None] | None = None
     ) -> None:
         """`keep` is handed what `prepare` gives, if there is nothing `prepared` yet."""
         self.study, self.team, self.seed, self.prepared, self._keep = study, team, seed, prepared, keep
+        self.answers = AnswerCheck(study)  # a study's benches share one
         self.stopped = False
         self.load_seconds = 0.0  # of the last start of the workers
         self._loaded = False
@@ -95,29 +83,15 @@ class Bench:
         deadline: float = math.inf,
     ) -> SampleRecord:
         """Raises Failure, or OutOfTime at `deadline`, which is on the monotonic clock."""
-        if time.monotonic() >= deadline:
-            raise OutOfTime
-        self.ready()
-        started, limit = time.monotonic(), self.study.definition.search.trial_timeout
-        try:
-            sample, *_ = self.team.run(
-                worker.measure,
-                dict(config),
-                Inputs(self.seed, stream, part),
-                effort,
-                ranks=self.study.ranks(config),
-                timeout=max(0.01, min(limit, deadline - started)),
-                expected=_EXPECTED,
-            )
-        except WorkerFailure as fault:
-            if fault.cause == "timeout" and deadline - started < limit:
-                raise OutOfTime from None
-            raise self._failure(fault) from None
-        except _EXPECTED as error:
-            raise self._failure(WorkerFailure("error", str(error), exception=error)) from None
-        assert sample is not None  # rank 0's
-        for warning in sample.warnings:
-            self._warn(warning)
+        self.answers.refuse_if_wrong(config)
+        inputs = Inputs(self.seed, stream, part)
+        sample, wall_seconds = self._measure(config, inputs, effort, deadline)
+        if sample.answer is not None and not sample.cut_short:
+
+            def answer_of(other: Config) -> Answer | None:
+                return self._measure(other, inputs, effort, deadline)[0].answer
+
+            self.answers.check(config, inputs, effort, sample.answer, answer_of, is_finalist=trial is None)
         if not effort.stated and (missing := self.study.goal.missing(sample.metrics, timed=effort.units is None)):
             name = missing[0]
             reason = "is not a finite number" if name in sample.metrics else f"is not among {', '.join(sample.metrics)}"
@@ -135,8 +109,37 @@ class Bench:
             details=sample.details,
             cut_short=sample.cut_short,
             created=now(),
-            wall_seconds=time.monotonic() - started,
+            wall_seconds=wall_seconds,
         )
+
+    def _measure(self, config: Config, inputs: Inputs, effort: Effort, deadline: float) -> tuple[Sample, float]:
+        """Gives rank 0's sample, and the seconds that the call took."""
+        if time.monotonic() >= deadline:
+            raise OutOfTime
+        self.ready()
+        started, limit = time.monotonic(), self.study.definition.search.trial_timeout
+        try:
+            sample, *_ = self.team.run(
+                worker.measure,
+                dict(config),
+                inputs,
+                effort,
+                ranks=self.study.ranks(config),
+                timeout=max(0.01, min(limit, deadline - started)),
+                expected=_EXPECTED,
+            )
+        except WorkerFailure as fault:
+            if fault.cause == "timeout" and deadline - started < limit:
+                raise OutOfTime from None
+            self.answers.note_failure(config)
+            raise self._failure(fault) from None
+        except _EXPECTED as error:
+            self.answers.note_failure(config)
+            raise self._failure(WorkerFailure("error", str(error), exception=error)) from None
+        assert sample is not None
+        for warning in sample.warnings:
+            self._warn(warning)
+        return sample, time.monotonic() - started
 
     def _load(self) -> None:
         self._loaded, began = False, time.monotonic()

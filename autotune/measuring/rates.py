@@ -10,7 +10,7 @@ ALPHA = 0.05
 
 
 def upper_bound(count: float, units: int, alpha: float = ALPHA) -> float:
-    """One-sided Clopper-Pearson."""
+    """The one-sided Clopper-Pearson bound."""
     return 1.0 if count >= units else float(betaincinv(count + 1, units - count, 1 - alpha))
 
 
@@ -18,11 +18,14 @@ def lower_bound(count: float, units: int, alpha: float = ALPHA) -> float:
     return 0.0 if count <= 0 else float(betaincinv(min(count, units), max(units - count, 0) + 1, alpha))
 
 
+def sign_test(only_first: int, only_second: int) -> float:
+    """The one-sided exact p-value for the first having fewer events, from the units where just one had an event."""
+    return float(bdtr(only_first, only_first + only_second, 0.5)) if only_second else 1.0
+
+
 def paired_p_value(only_first: int, only_second: int) -> float:
-    """The two-sided exact sign test on the units where just one of two candidates failed."""
-    if only_first == only_second:
-        return 1.0
-    return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
+    """The two-sided exact sign test, which is McNemar's exact test."""
+    return min(1.0, 2 * sign_test(*sorted((only_first, only_second))))
 
 
 def rates(metric: Metric, count: float, units: int, alpha: float | None) -> dict[str, float]:

@@ -6,10 +6,12 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from autotune.measuring.recipe import Recipe
 from runners.rank import Rank
 from search_spaces.parameters import Config
-from workloads.contract import Effort, Inputs, Sample, Workload
+from workloads.contract import Answer, Effort, Inputs, Sample, Workload
 
 _workload: Workload | None = None  # a worker serves one study
 
@@ -48,7 +50,18 @@ def _plain(sample: Sample) -> Sample:
         events={name: [int(unit) for unit in units] for name, units in sample.events.items()},
         details=json.loads(json.dumps(dict(sample.details), default=lambda value: value.tolist())),
         warnings=list(sample.warnings),
+        answer=None if sample.answer is None else _plain_answer(sample.answer),
     )
+
+
+def _plain_answer(answer: Answer) -> Answer:
+    if not isinstance(answer, Answer):
+        raise TypeError(f"a Sample's answer must be an autotune.Answer, not {type(answer).__name__}")
+    values = np.ravel(answer.values)
+    if np.iscomplexobj(values):
+        values = np.concatenate([values.real, values.imag])
+    tolerances = float(answer.tolerance), float(answer.absolute_tolerance)
+    return Answer(str(answer.digest), values.astype(float).tolist(), *tolerances)
 
 
 def _number(value: Any) -> float:

@@ -1,1 +1,1 @@
-"""How much one candidate is measured: no more than it takes to see that it has lost."""
+"""How each kind of metric is measured in a search, and how its winner is confirmed."""

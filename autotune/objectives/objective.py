@@ -1,64 +1,63 @@
-"""What the races share."""
+"""What the controller asks of an objective, whatever its kind of metric."""
 
-import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from autotune.measuring.bench import Bench, OutOfTime
-from autotune.records import SampleRecord, TrialRecord
-from search_spaces.parameters import Config
-from workloads.contract import Effort
-
-
-@dataclass
-class Heat:
-    """One configuration's turn on a bench. It collects the new samples, for the caller to store."""
-
-    bench: Bench
-    config: Config
-    trial: int | None = None
-    deadline: float = math.inf
-    samples: list[SampleRecord] = field(default_factory=list)
-
-    def take(self, stream: str, part: int, effort: Effort) -> SampleRecord:
-        self.samples.append(self.bench.sample(self.config, stream, part, effort, self.trial, self.deadline))
-        return self.samples[-1]
-
-    def take_if_time(self, stream: str, part: int, effort: Effort) -> SampleRecord | None:
-        """A further sample of a trial that can already be judged."""
-        spent = [sample.wall_seconds for sample in self.samples] or [0.0]
-        if sum(spent) + spent[-1] > self.bench.study.definition.search.trial_timeout:
-            return None
-        try:
-            return self.take(stream, part, effort) if time.monotonic() + spent[-1] < self.deadline else None
-        except OutOfTime:
-            return None
+from autotune.measuring.bench import Bench
+from autotune.measuring.measurement import Measurement
+from autotune.objectives.count.certifier import Certifier
+from autotune.objectives.finals import Decision, Finals
+from autotune.objectives.guard import QualityGuard
+from autotune.records import Attempt, SampleRecord, TrialRecord
 
 
 @dataclass(frozen=True)
-class Finish:
-    scores: Sequence[float]
+class TrialResult:
+    scores: Sequence[float]  # one for each objective; lower is better
     metrics: Mapping[str, float]
     pruned: bool
     violation: float = 0.0
     standard_errors: Mapping[str, float] = field(default_factory=dict)
 
 
-class Race(ABC):
-    """Several threads may `run` at once; the other methods are called by one at a time."""
+class Objective(ABC):
+    """Several threads may `measure` at once. The other methods are called by one at a time."""
+
+    spacing = 0.0  # the share of a real parameter's range within which two candidates cannot be told apart
+    certifier: Certifier | None = None  # where the study names a count
+    guard: QualityGuard | None = None  # where it searches answer parameters and asks nothing of quality
 
     @abstractmethod
-    def run(self, heat: Heat) -> Finish: ...
+    def measure(self, measurement: Measurement) -> TrialResult:
+        """Measures one trial, for no longer than it takes to see that it has lost. Raises Failure or OutOfTime."""
 
     @abstractmethod
     def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
         """Takes in a trial that has scores, from this run or an earlier one."""
 
     def catch_up(self, bench: Bench, deadline: float) -> None:  # noqa: B027
-        """Before a trial: any measuring of earlier candidates that it will need."""
+        """Before a trial, does any measuring of earlier candidates that the trial will need."""
 
     @abstractmethod
     def closing_seconds(self) -> tuple[float, float]:
-        """The least time that choosing the winner needs, and what it could use."""
+        """The least time that choosing the winner needs, and the time that it could use."""
+
+    @abstractmethod
+    def confirm(self, finals: Finals, ranked: Sequence[TrialRecord]) -> Decision:
+        """Chooses among the best trials, the default and the reigning winner.
+
+        Args:
+            finals: Where to measure, until when, and against whom.
+            ranked: The trials that met the requirements, best first.
+
+        Raises:
+            Unmet: No finalist meets the requirements.
+            StudyFailed: Every finalist failed.
+            OutOfTime: There was no time to compare them.
+        """
+
+    def resume(self, finals: Finals, attempt: Attempt) -> Decision:
+        """Finishes a certificate that was interrupted. Its winner was chosen before it began."""
+        assert self.certifier is not None
+        return self.certifier.certify(finals, attempt.parameters, attempt)

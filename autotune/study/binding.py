@@ -16,7 +16,7 @@ from runners.hardware import Hardware
 from runners.launch.launcher import Launcher
 from search_spaces.parameters import Config, Parameter, to_table
 from search_spaces.space import Space
-from workloads.contract import Description, Workload
+from workloads.contract import Description, Guard, Workload
 from workloads.errors import BadInput
 
 
@@ -49,14 +49,69 @@ class Study:
         if not self.definition.search_suggested:
             tables.setdefault("parameters", {})
         elif "parameters" in tables:
-            searched = [name for name, knob in self.description.knobs.items() if knob.searched]
+            searched = [name for name, knob in self.description.knobs.items() if knob.is_searched_by_default]
             tables["parameters"] = dict.fromkeys(searched, "auto") | tables["parameters"]
         return json.loads(json.dumps(tables, default=_as_typed))
+
+    @property
+    def device_model(self) -> str:
+        """The model that the figures belong to."""
+        return self.description.device or self.hardware.device.model
 
     def searched(self, config: Config) -> dict[str, Any]:
         """The part of `config` that the search chose; all of it where nothing is searched."""
         parameters = self.space.parameters
         return {name: value for name, value in config.items() if parameters[name].size > 1} or dict(config)
+
+    def answer_parameters(self, config: Config) -> dict[str, Any]:
+        """The part of `config` that may change the answer. A parameter that has no knob may."""
+        knobs = self.description.knobs
+        return {name: value for name, value in config.items() if name not in knobs or knobs[name].changes_answer}
+
+    @property
+    def searched_answer_parameters(self) -> list[str]:
+        return list(self.answer_parameters({name: 0 for name, each in self.space.parameters.items() if each.size > 1}))
+
+    def with_default_speed(self, config: Config) -> Config | None:
+        """The configuration that has the default's speed parameters and must give the answer of `config`.
+
+        It is None where there is no default, or where it would break a constraint.
+        """
+        if self.default is None:
+            return None
+        reference = self.space.active({**config, **self.ranges.defaults, **self.answer_parameters(config)})
+        return None if self.space.violation(reference) else reference
+
+    def with_default_answer(self, config: Config) -> Config:
+        """The configuration that has the speed parameters of `config` and must give the default's answer."""
+        defaults = self.ranges.defaults
+        return self.space.active({**defaults, **config, **self.answer_parameters(defaults)})
+
+    @property
+    def guard(self) -> Guard | None:
+        """The workload's guard, if this study searches answer parameters and asks nothing of quality itself."""
+        guard = self.description.guard
+        if guard is None or not self.searched_answer_parameters or self.goal.count:
+            return None
+        return None if {guard.metric, *guard.alternatives} & set(self.goal.named) else guard
+
+    def runnable(self, parameters: Config) -> Config | None:
+        """Another study's configuration as one of this study, or None where this one cannot run it.
+
+        It may lie outside the ranges that are searched. A parameter that it lacks takes its default.
+        """
+        known = {**self.ranges.defaults, **parameters}
+        if self.ranges.without_value(self.space, known):
+            return None
+        config = self.space.active({name: known[name] for name in self.space.parameters if name in known})
+        if config in self.space:
+            return config
+        for name, knob in self.description.knobs.items():
+            if name in config and knob.allowed is not None and config[name] not in knob.allowed:
+                return None
+        if self.description.points is not None or self.space.violation(config) or self.ranks(config) > self.team_size:
+            return None
+        return config
 
     def ranks(self, config: Config) -> int:
         return self.description.ranks or (int(config.get("devices", 1)) if "devices" in self.description.knobs else 1)
@@ -82,10 +137,6 @@ def bind(definition: Definition, recipe: Recipe, workload: Workload, hardware: H
         ranges = Ranges(definition, description)
         with naming("[objective]"):
             goal = Goal(definition.objective, description, ranges.parameters)
-        if definition.search.confirm_shots and goal.count is None:
-            raise BadInput(
-                "[search] confirm_shots needs a count, such as failures, in [objective]; add one or remove it"
-            )
         space = ranges.space(goal.constraints)
         if definition.search.sampler == "grid" and space.size_bound == float("inf"):
             raise BadInput('[search] sampler = "grid" cannot walk a continuous range; give every range a step')
@@ -93,7 +144,13 @@ def bind(definition: Definition, recipe: Recipe, workload: Workload, hardware: H
             raise BadInput(f"[defaults] lacks {', '.join(lacking)}; a baseline names every searched parameter")
         default = ranges.default(space)
         usable = default if default is not None and not space.violation(default) else None
-    return Study(definition, recipe, workload, hardware, description, ranges, space, usable, goal)
+        study = Study(definition, recipe, workload, hardware, description, ranges, space, usable, goal)
+        guards_count = study.guard is not None and goal.metric(study.guard.metric).kind == "count"
+        if definition.search.confirm_shots and goal.count is None and not guards_count:
+            raise BadInput(
+                "[search] confirm_shots needs a count, such as failures, in [objective]; add one or remove it"
+            )
+    return study
 
 
 def _as_typed(value: Any) -> Any:

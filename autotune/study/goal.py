@@ -34,7 +34,7 @@ class Goal:
         self.named = list(dict.fromkeys([*self.objectives, *required]))
         for name in self.named:
             self._check(name)
-        # The count that the study races and certifies, and the requirements that hang on it alone.
+        # The count that the study certifies, and the requirements that hang on it alone.
         self.count = next((self._counts[name] for name in self.named if name in self._counts), None)
         family = {name for name, count in self._counts.items() if count == self.count} | self._parameters
         self.count_requirements = [each for each in self.requirements if each.names <= family]
@@ -45,13 +45,25 @@ class Goal:
         return self.metrics.get(self._counts.get(name, name), _EXTRA)
 
     @property
-    def races_count(self) -> bool:
+    def minimizes_count(self) -> bool:
         """Whether the count is the one objective."""
         return len(self.objectives) == 1 and self.metric(next(iter(self.objectives))).kind == "count"
 
     @property
     def is_exact(self) -> bool:
         return all(self.metric(name).kind == "exact" for name in self.named)
+
+    @property
+    def noisy(self) -> list[str]:
+        """The objectives that are not exact, and the timings that requirements name."""
+        objectives = [name for name in self.objectives if self.metric(name).kind != "exact"]
+        return list(dict.fromkeys([*objectives, *self.noisy_bounds]))
+
+    @property
+    def noisy_bounds(self) -> list[str]:
+        """The timings that requirements name."""
+        required = {name for each in self.requirements for name in each.names}
+        return [name for name in self.named if name in required and self.metric(name).kind == "timing"]
 
     @property
     def is_timed(self) -> bool:

@@ -15,7 +15,7 @@ from autotune.study.definition import Definition
 from autotune.study.goal import Goal
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
-from search_spaces.parameters import to_table
+from search_spaces.parameters import from_table, to_table
 from workloads.contract import Workload, fingerprint
 from workloads.function.adapter import FunctionWorkload
 
@@ -64,7 +64,25 @@ def differences(stored: StudyRecord, study: "Study") -> list[str]:
     ]
     if any(metric.kind != "exact" for metric in study.description.metrics.values()):
         changed += _software_changes(stored, study.hardware)
+    if not changed and (unguarded := _unguarded_answer_parameters(stored, study)):
+        changed.append(f"the earlier one searched {', '.join(unguarded)} with no guard on the answer")
     return changed
+
+
+def _unguarded_answer_parameters(stored: StudyRecord, study: "Study") -> list[str]:
+    """Those that a study of format 1 searched freely, and that `study` guards or leaves alone."""
+    if stored.answer_parameters:
+        return []
+    searched = [name for name, table in stored.space.items() if from_table(table).size > 1]
+    knobs, names = study.description.knobs, []
+    for name in searched:
+        if (
+            name in knobs
+            and knobs[name].changes_answer
+            and (study.guard or name not in study.searched_answer_parameters)
+        ):
+            names.append(name)
+    return names
 
 
 def _software_changes(stored: StudyRecord, hardware: Hardware) -> Iterator[str]:

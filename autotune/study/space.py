@@ -44,7 +44,11 @@ class Ranges:
         self.defaults |= {name: parameter.values[0] for name, parameter in self.typed.items() if parameter.size == 1}
         self.parameters: dict[str, Parameter] = {}
         for name, knob in knobs.items():
-            if name in typed or name not in self.defaults or (definition.search_suggested and knob.searched):
+            if (
+                name in typed
+                or name not in self.defaults
+                or (definition.search_suggested and knob.is_searched_by_default)
+            ):
                 self.parameters[name] = self.typed.get(name) or self._within_budget(name, definition)
             else:
                 self.parameters[name] = Choice([self.defaults[name]])
@@ -69,8 +73,12 @@ class Ranges:
         raise BadInput(f"no configuration meets all of {[*own, *constraints]}; widen the parameters, or relax one")
 
     def without_default(self, space: Space) -> list[str]:
-        whole = {name: self.defaults.get(name, space.scales[name].value(0)) for name in self.parameters}
-        return [name for name in space.active(whole) if name not in self.defaults]
+        return self.without_value(space, self.defaults)
+
+    def without_value(self, space: Space, values: Config) -> list[str]:
+        """The active parameters that `values` lacks."""
+        whole = {name: values.get(name, space.scales[name].value(0)) for name in self.parameters}
+        return [name for name in space.active(whole) if name not in values]
 
     def default(self, space: Space) -> Config | None:
         """Pinned values count as defaults. It may lie outside the ranges that are searched."""

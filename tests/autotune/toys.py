@@ -6,7 +6,7 @@ import random
 import signal
 import time
 
-from autotune import Description, Infeasible, Integer, Knob, Metric, Sample, Workload, WrongAnswer
+from autotune import Answer, Description, Guard, Infeasible, Integer, Knob, Metric, Sample, Workload, WrongAnswer
 
 
 def cost(x, y):
@@ -98,3 +98,70 @@ class Coin(Workload):
         tie = problem["efforts"][k] if "efforts" in problem else 1 + 100 * problem["rates"][k]
         metrics = {"shots": shots, "failures": len(failed), "effort": tie, "seconds": 1 + k}
         return Sample(metrics, shots, {"failures": failed})
+
+
+class Clockwork(Workload):
+    """Candidate k truly takes `seconds[k]`. Each sample has `noise`, and with chance `stalls` takes three times that.
+
+    The sample of the search numbered `hiccup[1]` of candidate `hiccup[0]` takes twice as long.
+    """
+
+    example = {"seconds": [2, 1]}  # noqa: RUF012
+
+    def describe(self, hardware):
+        return Description(
+            knobs={"k": Knob(0, Integer(0, len(self.problem["seconds"]) - 1), searched=True)},
+            metrics={name: Metric("timing") for name in ("seconds", "latency", "peak_memory_bytes")},
+            objective="seconds",
+        )
+
+    def measure(self, rank, config, inputs, effort):
+        k, problem, rng = config["k"], self.problem, random.Random(f"{config}{inputs}")
+        seconds = problem["seconds"][k] * math.exp(rng.gauss(0, problem.get("noise", 0.01)))
+        if rng.random() < problem.get("stalls", 0):
+            seconds *= 3
+        if inputs.stream == "search" and problem.get("hiccup") == [k, inputs.part]:
+            seconds *= 2
+        latency = problem["latencies"][k] * rng.gauss(1, 0.05) if "latencies" in problem else 1
+        memory = problem["memory"][k] if "memory" in problem else 1
+        return Sample({"seconds": seconds, "latency": latency, "peak_memory_bytes": memory})
+
+
+class Shortcut(Workload):
+    """More `skip` is faster, and changes the answer: its `error` is `errors[skip]`, also a rate of failures.
+
+    A larger `batch` is faster too, and must not change the answer. That of `broken_batch` does, by `drift`.
+    """
+
+    example = {"errors": [0.01, 0.01, 0.5]}  # noqa: RUF012
+
+    def describe(self, hardware):
+        guarded = self.problem.get("guarded", "failures")
+        return Description(
+            knobs={
+                "batch": Knob(1, Integer(1, 4), searched=True),
+                "skip": Knob(0, Integer(0, len(self.problem["errors"]) - 1), searched=True, changes_answer=True),
+            },
+            metrics={
+                "shots": Metric("exact", pool="sum"),
+                "failures": Metric("count", out_of="shots", rate="failure_rate"),
+                "error": Metric("exact"),
+                "work": Metric("exact"),
+                "seconds": Metric("timing"),
+            },
+            objective="seconds",
+            guard=Guard(guarded, "the default's quality", self.problem.get("margin", 0), self.problem.get("enough")),
+        )
+
+    def measure(self, rank, config, inputs, effort):
+        import numpy as np
+
+        problem, shots = self.problem, effort.units or 1024
+        error = problem["errors"][config["skip"]]
+        draws = np.random.default_rng(inputs.entropy).random(shots)
+        failed, work = np.flatnonzero(draws < error), 1 / (config["batch"] * (1 + config["skip"]))
+        seconds = work * math.exp(random.Random(f"{config}{inputs}").gauss(0, 0.01))
+        drift = problem.get("drift", 1) if config["batch"] == problem.get("broken_batch") else 0
+        answer = Answer(values=[draws.sum() * (1 + error) * (1 + drift)], tolerance=1e-6)
+        metrics = {"shots": shots, "failures": len(failed), "error": error, "work": work, "seconds": seconds}
+        return Sample(metrics, shots, {"failures": failed}, answer=answer)

@@ -1,21 +1,20 @@
-"""A bound on the winner's rate, from a fixed number of new units."""
+"""A certificate: a bound on the winner's rate, from a fixed number of new units."""
 
 import logging
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from autotune.errors import StudyFailed
-from autotune.measuring.bench import Bench, Failure
+from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool, total_units
-from autotune.measuring.rates import paired_p_value, upper_bound
-from autotune.objectives.count.plan import Terms
-from autotune.objectives.count.table import Ledger
-from autotune.objectives.timing.rounds import retried
-from autotune.objectives.wording import certificate_verdict, duration
+from autotune.measuring.rates import ALPHA, paired_p_value, upper_bound
+from autotune.objectives.count.plan import CertificatePlan
+from autotune.objectives.count.table import CountTable, Totals
+from autotune.objectives.finals import Finals
+from autotune.objectives.wording import bound, duration, settings
 from autotune.records import Attempt, SampleRecord, now
-from autotune.store.writer import Store
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
 from workloads.contract import Effort
@@ -25,88 +24,147 @@ PART_SECONDS = 10.0  # the most that a kill loses
 log = logging.getLogger("autotune")
 
 
-def terms_of(attempt: Attempt, study: Study) -> Terms:
-    return Terms(study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha)
+def part_size(study: Study, seconds_per_unit: Sequence[float]) -> int:
+    """The units that the slowest measures in one part. A power of two, so that a rerun is likely to see the same."""
+    if not any(seconds_per_unit):
+        return 1
+    seconds = min(PART_SECONDS, study.definition.search.trial_timeout / 10)
+    return _power_of_two_below(max(1, int(seconds / max(seconds_per_unit))))
 
 
-def open_attempt(store: Store, study_id: str, bench: Bench, ledger: Ledger, config: Config) -> Attempt:
+def whole_part(
+    finals: Finals, plan: CertificatePlan, config: Config, stream: str, part: int, units: int
+) -> SampleRecord:
+    """Measures exactly `units`, with nothing remembered, and stores the sample. Raises Failure."""
+    sample = replace(finals.measurement(config), store=None).take_with_retry(stream, part, Effort(units=units))
+    if sample.units != units or sample.cut_short:
+        raise Failure("error", f"the workload measured {sample.units:,} {plan.noun} where {units:,} were asked for")
+    finals.store.add_samples(finals.record.id, [sample])
+    return sample
+
+
+def open_attempt(finals: Finals, plan: CertificatePlan, table: CountTable, config: Config) -> Attempt:
     """Puts the winner and the number of units on record, before the first is measured."""
-    terms, default = ledger.terms, bench.study.default
-    default = None if default == config else default
-    pace = [ledger.seconds_per_unit(each) or ledger.seconds_per_unit(config) for each in (config, default) if each]
-    seconds = min(PART_SECONDS, bench.study.definition.search.trial_timeout / 10)
-    part_units = max(ledger.units(0), int(seconds / max(pace)) if any(pace) else 0)
+    default = None if finals.study.default == config else finals.study.default
+    paces = [table.seconds_per_unit(each) or table.seconds_per_unit(config) for each in (config, default) if each]
     attempt = Attempt(
         id=uuid.uuid4().hex,
-        study_id=study_id,
-        number=terms.number,
+        study_id=finals.record.id,
+        number=plan.number,
         parameters=config,
         default=default,
-        count=terms.count,
-        seed=bench.seed,
-        units=terms.units,
-        # A power of two, so that a rerun on a machine of the same speed sees the same units.
-        part_units=min(terms.units, 1 << (part_units.bit_length() - 1)),
-        alpha=terms.alpha,
+        count=plan.count,
+        seed=finals.bench.seed,
+        units=plan.units,
+        part_units=min(plan.units, max(_power_of_two_below(table.units(0)), part_size(finals.study, paces))),
+        alpha=plan.alpha,
         state="running",
         created=now(),
     )
-    store.save_attempt(attempt)
+    finals.store.save_attempt(attempt)
     who = "the winner and the default" if default else "the winner"
-    log.info(f"Certificate: {terms.units:,} new {terms.noun} for {who}, {duration(sum(pace) * terms.units)}.")
+    log.info(f"Certificate: {plan.units:,} new {plan.noun} for {who}, {duration(sum(paces) * plan.units)}.")
     return attempt
 
 
-def complete_attempt(store: Store, bench: Bench, attempt: Attempt) -> tuple[Attempt, Sequence[SampleRecord]]:
-    """Measures the parts that are not stored yet. Gives the ended attempt, and the winner's samples."""
-    terms, stream = terms_of(attempt, bench.study), f"certificate-{attempt.number}"
-    stored = store.samples(attempt.study_id, stream)
+def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool) -> Attempt:
+    """Measures the parts that are not stored yet, and gives the ended attempt.
 
-    def measure(config: Config, part: int) -> SampleRecord:
-        units = min(attempt.part_units, attempt.units - part * attempt.part_units)
-        sample = bench.sample(config, stream, part, Effort(units=units))
-        if sample.units != units or sample.cut_short:
-            raise Failure(
-                "error", f"the workload measured {sample.units:,} {terms.noun} where {units:,} were asked for"
-            )
-        store.add_samples(attempt.study_id, [sample])
-        return sample
-
-    def measured(config: Config) -> list[SampleRecord]:
-        samples = [sample for sample in stored if sample.parameters == config]
-        for part in range(len(samples), math.ceil(attempt.units / attempt.part_units)):
-            samples.append(retried(measure, config, part))
-            log.debug(f"certificate: {total_units(samples):,} of {attempt.units:,} {terms.noun}")
-        return samples
-
+    With `default_may_win`, a default that the paired test shows to be better takes the winner's place. Its bound then
+    has half the attempt's error, since it was chosen on the same units.
+    """
+    plan = CertificatePlan(finals.study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha)
     try:
-        ours = measured(attempt.parameters)
+        ours = attempt_samples(finals, plan, attempt, attempt.parameters)
     except Failure as failure:
-        store.save_attempt(replace(attempt, state="failed", verdict=[f"It could not be finished: {failure.error}"]))
+        verdict = [f"It could not be finished: {failure.error}"]
+        finals.store.save_attempt(replace(attempt, state="failed", verdict=verdict))
         raise StudyFailed(f"the certificate could not be finished: {failure}") from None
-    metrics = pool(ours, terms.goal, attempt.alpha) | {"confidence": 1 - attempt.alpha}
-    notes = [] if attempt.default or not bench.study.default else ["The winner is the default."]
+
+    theirs, notes, alpha = None, [], attempt.alpha
     if attempt.default:
         try:
-            metrics |= _comparison(attempt.count, ours, measured(attempt.default))
+            theirs = attempt_samples(finals, plan, attempt, attempt.default)
         except Failure as failure:
             notes.append(f"The default could not be measured: {failure.error}")
-    count = metrics[attempt.count]
-    if missed := terms.unmet(attempt.parameters, count, attempt.units):
-        notes.append(f"That misses {' and '.join(missed)}.")
-    first, *rest = certificate_verdict(terms, metrics, upper_bound(count, attempt.units, attempt.alpha))
-    ended = replace(attempt, state="failed" if missed else "passed", metrics=metrics, verdict=[first, *notes, *rest])
-    store.save_attempt(ended)
-    return ended, ours
+    elif finals.study.default:
+        theirs = ours
+        notes.append("The winner is the default.")
+
+    if attempt.default and theirs and default_may_win:
+        winner, default = Totals.of(ours, plan.count), Totals.of(theirs, plan.count)
+        p_value, stricter = paired_p_value(*winner.discordant(default)), replace(plan, alpha=alpha / 2)
+        is_better = default.count < winner.count and p_value <= ALPHA
+        if is_better and not stricter.unmet(attempt.default, default.count, plan.units):
+            notes.append(
+                f"The default wins: {settings(finals.study.searched(attempt.parameters))} had {winner.count:,.0f} on "
+                f"the same {plan.noun} (exact sign test, p = {p_value:.2g})."
+            )
+            attempt, ours, alpha = replace(attempt, parameters=attempt.default, default=None), theirs, stricter.alpha
+
+    metrics = pool(ours, plan.goal, alpha) | {"confidence": 1 - attempt.alpha}
+    if theirs:
+        metrics |= _comparison(plan.count, ours, theirs)
+    if attempt.default and theirs:
+        notes.append(_comparison_sentence(plan, metrics))
+    missed = plan.unmet(attempt.parameters, metrics[plan.count], plan.units)
+    if missed:
+        notes.insert(0, f"That misses {' and '.join(missed)}.")
+    verdict = _verdict(plan, metrics, upper_bound(metrics[plan.count], plan.units, alpha), notes)
+    ended = replace(attempt, state="failed" if missed else "passed", metrics=metrics, verdict=verdict)
+    finals.store.save_attempt(ended)
+    return ended
+
+
+def attempt_samples(finals: Finals, plan: CertificatePlan, attempt: Attempt, config: Config) -> list[SampleRecord]:
+    """A configuration's samples on an attempt's units. Those that are not stored yet are measured."""
+    stream = f"certificate-{attempt.number}"
+    samples = [sample for sample in finals.store.samples(attempt.study_id, stream) if sample.parameters == config]
+    for part in range(len(samples), math.ceil(attempt.units / attempt.part_units)):
+        units = min(attempt.part_units, attempt.units - part * attempt.part_units)
+        samples.append(whole_part(finals, plan, config, stream, part, units))
+        log.debug(f"certificate: {total_units(samples):,} of {attempt.units:,} {plan.noun}")
+    return samples
 
 
 def _comparison(count: str, ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]) -> dict[str, float]:
-    metrics = {f"default_{count}": sum(sample.metrics[count] for sample in theirs)}
-    if all(len(sample.events.get(count, ())) == sample.metrics[count] for sample in [*ours, *theirs]):
-        winner, default = (
-            {(s.part, unit) for s in side for unit in s.events.get(count, ())} for side in (ours, theirs)
-        )
-        only = len(winner - default), len(default - winner)
-        metrics |= {f"only_winner_{count}": only[0], f"only_default_{count}": only[1]}
-        metrics["paired_p_value"] = paired_p_value(*only)
+    winner, default = Totals.of(ours, count), Totals.of(theirs, count)
+    metrics = {f"default_{count}": default.count}
+    if winner.events is not None and default.events is not None:
+        only_winner, only_default = winner.discordant(default)
+        metrics |= {f"only_winner_{count}": only_winner, f"only_default_{count}": only_default}
+        metrics["paired_p_value"] = paired_p_value(only_winner, only_default)
     return metrics
+
+
+def _comparison_sentence(plan: CertificatePlan, metrics: Mapping[str, float]) -> str:
+    count = plan.count
+    sentence = f"The default had {metrics[f'default_{count}']:,.0f} on the same {plan.noun}."
+    if "paired_p_value" not in metrics:
+        return sentence
+    only_winner, only_default = metrics[f"only_winner_{count}"], metrics[f"only_default_{count}"]
+    p_value = metrics["paired_p_value"]
+    if p_value > ALPHA:
+        outcome = "No difference is shown"
+    else:
+        outcome = "The winner has fewer" if only_winner < only_default else "The default has fewer"
+    return (
+        f"{sentence} Both: {metrics[count] - only_winner:,.0f}; only the default: {only_default:,}; "
+        f"only the winner: {only_winner:,}. {outcome} (exact sign test, p = {p_value:.2g})."
+    )
+
+
+def _verdict(plan: CertificatePlan, metrics: Mapping[str, float], upper: float, notes: Sequence[str]) -> list[str]:
+    metric = plan.goal.metric(plan.count)
+    seen = f"{metrics[plan.count]:,.0f} in {plan.units:,} {plan.noun}"
+    sentences = [f"{plan.count.capitalize()}: {seen}: below {bound(upper)} at {plan.confidence}."]
+    if (per_round := metrics.get(f"{metric.rate}_per_round_upper")) is not None:
+        sentences.append(f"Per round, over {metric.rounds}, that is below {bound(per_round)}.")
+    sentences += [*notes, *plan.floor_sentences(metrics)]
+    if plan.number > 1:
+        sentences.append(f"This was attempt {plan.number}, with new {plan.noun} and a smaller share of the 5%.")
+    return [*sentences, "The bound holds for exactly these parameters, and for no others."]
+
+
+def _power_of_two_below(number: int) -> int:
+    return 1 << (number.bit_length() - 1)

@@ -1,6 +1,7 @@
 """The size and confidence of a certificate, and what they let a search foresee."""
 
 import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +16,7 @@ _BENEFIT_OF_DOUBT = 0.1  # the chance that a candidate at the very limit is drop
 
 
 @dataclass(frozen=True)
-class Terms:
+class CertificatePlan:
     goal: Goal
     count: str
     number: int  # of the attempt
@@ -40,7 +41,7 @@ class Terms:
 
     @property
     def needed_units(self) -> int:
-        """The fewest with which a count of zero meets the requirements."""
+        """The fewest units with which a count of zero meets the requirements."""
         units = bisect.bisect(range(1, _MOST_UNITS), False, key=lambda units: not self.unmet({}, 0, units)) + 1
         return units if units < _MOST_UNITS else 1
 
@@ -52,6 +53,15 @@ class Terms:
                 f"at {self.confidence}{later} needs {self.needed_units:,} {self.noun} even with no {self.count}; "
                 f"set confirm_shots = {self.needed_units} or more, or relax the bound"
             )
+
+    def floor_sentences(self, metrics: Mapping[str, float]) -> list[str]:
+        """Says how many of the events in `metrics` no candidate could avoid, if any."""
+        name = self.goal.metric(self.count).floor
+        if name is None or not metrics.get(name):
+            return []
+        meaning = self.goal.metric(name).help.rstrip(".")
+        source = f"{name}: {meaning}" if meaning else name
+        return [f"{metrics[name]:,.0f} of its {self.count} are a floor ({source})."]
 
     def unmet(self, config: Config, count: float, units: int) -> dict[str, float]:
         metrics = {self.count: count, **rates(self.goal.metric(self.count), count, units, self.alpha)}

@@ -1,12 +1,12 @@
 """Every candidate's count on the same inputs, taken in parts that double."""
 
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import count as counting
+from dataclasses import dataclass, replace
+from typing import Self
 
-from autotune.objectives.count.plan import Terms
-from autotune.objectives.objective import Heat
+from autotune.measuring.measurement import Measurement
 from autotune.records import SampleRecord
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
@@ -18,24 +18,53 @@ MOST_DOUBLINGS = 5
 
 
 @dataclass(frozen=True)
-class Tally:
+class Totals:
+    """What one configuration's samples add up to."""
+
     units: int = 0
     count: float = 0
-    tie: float = 0.0  # the tie-breaker's sum over the units
+    tie_breaker: float = 0.0  # its sum over the units
+    events: frozenset[tuple[int, int]] | None = frozenset()  # (part, unit); None where the workload does not say
     cut_short: bool = False
 
+    @classmethod
+    def of(cls, samples: Iterable[SampleRecord], count: str) -> Self:
+        totals = cls()
+        for sample in samples:
+            totals = totals.plus(sample, count)
+        return totals
 
-class Ledger:
+    def plus(self, sample: SampleRecord, count: str, tie_breaker: str | None = None) -> Self:
+        listed, events = sample.events.get(count, ()), None
+        if self.events is not None and len(listed) == sample.metrics[count]:
+            events = self.events | {(sample.part, unit) for unit in listed}
+        return type(self)(
+            self.units + sample.units,
+            self.count + sample.metrics[count],
+            self.tie_breaker + sample.metrics.get(tie_breaker or "", 0.0) * sample.units,
+            events,
+            sample.cut_short,
+        )
+
+    def discordant(self, other: "Totals") -> tuple[int, int]:
+        """The events that only this one had, and that only the other had. Unlisted events count as unshared."""
+        if self.events is None or other.events is None:
+            return round(self.count), round(other.count)
+        shared = len(self.events & other.events)
+        return len(self.events) - shared, len(other.events) - shared
+
+
+class CountTable:
     """Rung r is the parts 0 to r. The top rung holds the workload's stated units, and each later part as many again."""
 
-    def __init__(self, study: Study, terms: Terms, stored: Iterable[SampleRecord]) -> None:
-        self.terms = terms
-        self.metric = study.goal.metric(terms.count)
+    def __init__(self, study: Study, count: str, stored: Iterable[SampleRecord], stream: str | None = None) -> None:
+        self.count, self.metric, self._goal = count, study.goal.metric(count), study.goal
         self._units = study.description.units
         self.top = min(MOST_DOUBLINGS, max(0, (self._units // LEAST_UNITS).bit_length() - 1))
-        self.stream = f"counts-{self._units}"
+        self.stream = stream or f"counts-{self._units}"
         self._samples: dict[Hashable, list[SampleRecord]] = {}
-        self._tallies: dict[Hashable, list[Tally]] = {}
+        self._totals: dict[Hashable, list[Totals]] = {}
+        self._abandoned: dict[tuple[Hashable, int], Totals] = {}  # by configuration and the part that was cut short
         for sample in stored:
             if sample.stream == self.stream:
                 self._enter(sample)
@@ -43,68 +72,66 @@ class Ledger:
     def units(self, rung: int) -> int:
         if rung < 0:
             return 0
-        return (
-            math.ceil(self._units / 2 ** (self.top - rung)) if rung <= self.top else self._units * (rung - self.top + 1)
-        )
+        if rung <= self.top:
+            return math.ceil(self._units / 2 ** (self.top - rung))
+        return self._units * (rung - self.top + 1)
 
     def rung_of(self, units: int) -> int:
-        return next(rung for rung in counting() if self.units(rung) >= units)
+        return next(rung for rung in itertools.count() if self.units(rung) >= units)
 
     def samples(self, config: Config) -> Sequence[SampleRecord]:
         return self._samples.get(config_key(config), [])
 
-    def known(self, config: Config, rung: int) -> Tally | None:
-        tallies = self._tallies.get(config_key(config), [])
-        return tallies[rung] if rung < len(tallies) else None
+    def known(self, config: Config, rung: int) -> Totals | None:
+        totals = self._totals.get(config_key(config), [])
+        return totals[rung] if rung < len(totals) else None
 
-    def widest(self, config: Config) -> Tally:
-        return self._tallies.get(config_key(config), [Tally()])[-1]
+    def widest(self, config: Config) -> Totals:
+        return self._totals.get(config_key(config), [Totals()])[-1]
 
-    def all_at(self, rung: int) -> list[tuple[Config, Tally]]:
-        held = list(self._tallies.items())
-        return [(self._samples[key][0].parameters, tallies[rung]) for key, tallies in held if rung < len(tallies)]
+    def all_at(self, rung: int) -> list[tuple[Config, Totals]]:
+        held = list(self._totals.items())
+        return [(self._samples[key][0].parameters, totals[rung]) for key, totals in held if rung < len(totals)]
 
-    def reach(self, heat: Heat, rung: int, limits: Mapping[str, float] | None = None) -> Tally:
+    def reach(self, measurement: Measurement, rung: int, limits: Mapping[str, float] | None = None) -> Totals:
         """Measures the missing parts. It ends early once the count or the tie-breaker's sum passes `limits`."""
-        tally = Tally()
+        totals, config = Totals(), measurement.config
         for part in range(rung + 1):
-            if (known := self.known(heat.config, part)) is not None:
-                tally = known
+            if (known := self.known(config, part)) is not None:
+                totals = known
                 continue
-            spent = {self.terms.count: tally.count, self.metric.tie_breaker: tally.tie}
-            left = {name: limit - spent[name] for name, limit in (limits or {}).items()}
-            if any(rest < 0 for rest in left.values()):
-                return Tally(tally.units, tally.count, tally.tie, cut_short=True)
-            effort = Effort(units=self.units(part) - self.units(part - 1), reuse=True, give_up=left)
-            tally = self._sum(tally, sample := heat.take(self.stream, part, effort))
+            abandoned = self._abandoned.get((config_key(config), part), totals)
+            if any(rest < 0 for rest in self._left(limits, abandoned).values()):
+                return replace(abandoned, cut_short=True)
+            effort = Effort(
+                units=self.units(part) - self.units(part - 1), reuse=True, give_up=self._left(limits, totals)
+            )
+            sample = measurement.take(self.stream, part, effort)
+            totals = totals.plus(sample, self.count, self.metric.tie_breaker)
+            self._enter(sample)
             if sample.cut_short:
                 break
-            self._enter(sample)
-        return tally
-
-    def violation(self, heat: Heat, rung: int, *, hopeful: bool) -> float:
-        """How far the certificate looks set to miss, after at most `rung`. It stops where there is no hope left."""
-        for each in range(rung + 1 if self.terms.goal.count_requirements else 0):
-            hopeless = self.terms.hopeless_count(heat.config, self.units(each))
-            tally = self.reach(heat, each, {self.terms.count: hopeless})
-            if tally.cut_short or tally.count >= hopeless or (each == rung and not hopeful):
-                return self.terms.foreseen(heat.config, tally.count, tally.units, hopeful=False)
-        return 0.0
+        return totals
 
     def seconds_per_unit(self, config: Config) -> float:
-        """Without reuse, where any sample was taken so."""
+        """The pace without remembered work, where any sample was taken so."""
         samples = self.samples(config)
-        timed = [s for s in samples if any(self.terms.goal.metric(name).kind == "timing" for name in s.metrics)]
-        return sum(s.wall_seconds for s in timed or samples) / max(1, sum(s.units for s in timed or samples))
+        timed = [each for each in samples if any(self._goal.metric(name).kind == "timing" for name in each.metrics)]
+        samples = timed or samples
+        return sum(each.wall_seconds for each in samples) / max(1, sum(each.units for each in samples))
+
+    def _left(self, limits: Mapping[str, float] | None, totals: Totals) -> dict[str, float]:
+        spent = {self.count: totals.count, self.metric.tie_breaker: totals.tie_breaker}
+        return {name: limit - spent[name] for name, limit in (limits or {}).items()}
 
     def _enter(self, sample: SampleRecord) -> None:
         key = config_key(sample.parameters)
-        tallies = self._tallies.get(key, [])
-        if not sample.cut_short and sample.part == len(tallies):
+        earlier = self._totals.get(key, [])
+        if sample.part != len(earlier):
+            return
+        totals = (earlier[-1] if earlier else Totals()).plus(sample, self.count, self.metric.tie_breaker)
+        if sample.cut_short:
+            self._abandoned[key, sample.part] = totals
+        else:
             self._samples.setdefault(key, []).append(sample)
-            self._tallies[key] = [*tallies, self._sum(tallies[-1] if tallies else Tally(), sample)]
-
-    def _sum(self, tally: Tally, sample: SampleRecord) -> Tally:
-        tie = sample.metrics.get(self.metric.tie_breaker or "", 0.0) * sample.units
-        count = tally.count + sample.metrics[self.terms.count]
-        return Tally(tally.units + sample.units, count, tally.tie + tie, sample.cut_short)
+            self._totals[key] = [*earlier, totals]

@@ -1,1 +1,1 @@
-"""Choosing the winner and proving it on inputs that the search never saw."""
+"""Noisy figures: repeated in the search, and compared in paired rounds on new inputs."""

@@ -1,57 +1,69 @@
 """Measuring the finalists side by side."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autotune.measuring.bench import Failure, OutOfTime
+from autotune.measuring.failure import Failure, OutOfTime
+from autotune.objectives.finals import Finals
 from autotune.records import SampleRecord
 from search_spaces.parameters import Config
+from workloads.contract import Effort
 
 FEWEST_ROUNDS = 6
+STEADY_ROUNDS = 12  # with these, a trimmed mean outlasts two stalls
 MOST_ROUNDS = 30
 WANTED_MARGIN = 0.03  # half the width of a speed-up's interval
 
 
-@dataclass
-class Entrant:
+@dataclass(eq=False)
+class Candidate:
+    """A configuration in the finals."""
+
     config: Config
     is_default: bool = False
-    eligible: bool = True  # a default outside the searched ranges is only the baseline
+    is_reigning: bool = False
+    eligible: bool = True  # an incumbent outside the searched ranges is compared, but cannot win
     samples: list[SampleRecord] = field(default_factory=list)  # one a round
     error: str | None = None
 
+    @property
+    def is_incumbent(self) -> bool:
+        return self.is_default or self.is_reigning
+
 
 def planned_rounds(spread: float, round_seconds: float, search_seconds: float, seconds_left: float) -> int:
-    """Fixed before the first round, from the search's noise: stopping on a good result would void the interval."""
+    """The number of rounds is fixed beforehand, since stopping on a good result would void the interval.
+
+    Args:
+        spread: The relative standard deviation of one sample, as the search saw it.
+        round_seconds: What one round is expected to take.
+        search_seconds: What the search took. Beyond the fewest rounds, the finals take at most half as long.
+        seconds_left: The time until the run's limit.
+    """
     round_seconds = max(round_seconds, 1e-6)
-    wanted = min(math.ceil(2 * (2.8 * spread / WANTED_MARGIN) ** 2), max(search_seconds / 2, 2.0) / round_seconds)
-    rounds = int(min(max(wanted, FEWEST_ROUNDS), MOST_ROUNDS, seconds_left / round_seconds))
-    return max(1, rounds if rounds < FEWEST_ROUNDS else rounds - rounds % 2)
+    for_the_margin = math.ceil(2 * (2.8 * spread / WANTED_MARGIN) ** 2)  # 2.8 is about the corrected t quantile
+    affordable = max(search_seconds / 2, 2.0) / round_seconds
+    wanted = max(min(max(for_the_margin, STEADY_ROUNDS), affordable), FEWEST_ROUNDS)
+    rounds = int(min(wanted, MOST_ROUNDS, seconds_left / round_seconds))
+    if rounds >= FEWEST_ROUNDS:
+        return rounds - rounds % 2  # as many in each order
+    return max(1, rounds)
 
 
-def hold_rounds(entrants: Sequence[Entrant], rounds: int, measure: Callable[[Config, int], SampleRecord]) -> None:
+def hold_rounds(finals: Finals, candidates: Sequence[Candidate], stream: str, rounds: int) -> None:
     """All see the same inputs in a round, and the order turns each round, so that a steady drift favours none."""
     for number in range(rounds):
         try:
-            for entrant in entrants[:: -1 if number % 2 else 1]:
-                if entrant.error is None:
+            for candidate in reversed(candidates) if number % 2 else candidates:
+                if candidate.error is None:
+                    measurement = finals.measurement(candidate.config, finals.deadline)
                     try:
-                        entrant.samples.append(retried(measure, entrant.config, number))
+                        candidate.samples.append(measurement.take_with_retry(stream, number, Effort()))
                     except Failure as failure:
-                        entrant.error = failure.error
+                        candidate.error = failure.error
         except OutOfTime:
             # Of the first round, what there is must do: a slow default must not cost the run its winner.
-            for entrant in entrants:
-                del entrant.samples[max(number, 1) :]
+            for candidate in candidates:
+                del candidate.samples[max(number, 1) :]
             return
-
-
-def retried(measure: Callable[[Config, int], SampleRecord], config: Config, part: int) -> SampleRecord:
-    """A configuration that ran in the search gets a second try after a worker's death, which may not be its fault."""
-    try:
-        return measure(config, part)
-    except Failure as failure:
-        if failure.cause not in ("crash", "out_of_memory"):
-            raise
-    return measure(config, part)

@@ -1,77 +1,66 @@
 """Who goes from the search into the finals."""
 
-import logging
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from itertools import islice
 
-from autotune.errors import StudyFailed, Unmet
-from autotune.measuring.bench import Bench, Failure
-from autotune.objectives.count.table import Ledger
-from autotune.objectives.objective import Heat
-from autotune.objectives.timing.racing import TimingRace
-from autotune.objectives.wording import floor_sentence, settings
-from autotune.records import SampleRecord, TrialRecord
+from autotune.objectives.finals import Finals, distinct
+from autotune.objectives.guard import QualityGuard
+from autotune.objectives.timing.rounds import Candidate
+from autotune.records import TrialRecord
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
-from search_spaces.space import config_key
 
 BEST_FEW = 4
 MOST_OF_A_FRONT = 12
-
-log = logging.getLogger("autotune")
-
-
-def distinct(configs: Iterable[Config]) -> list[Config]:
-    return list({config_key(config): config for config in configs}.values())
+MOST_REJECTED = 12  # candidates that may fail the guard on new inputs before the finals go on without the rest
 
 
-def timing_shortlist(study: Study, race: TimingRace, ranked: Sequence[TrialRecord], held: list[Config]) -> list[Config]:
-    """In the order in which they are kept when time is short."""
+def pareto_front(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """The trials that no other equals or betters in every objective, best in the first objective first."""
+    front: list[TrialRecord] = []
+    for trial in sorted(trials, key=lambda trial: tuple(trial.scores)):
+        if not any(is_no_worse(rival, trial) for rival in front):
+            front.append(trial)
+    return front
+
+
+def is_no_worse(first: TrialRecord, second: TrialRecord) -> bool:
+    return all(a <= b for a, b in zip(first.scores, second.scores, strict=True))
+
+
+def best_trials(study: Study, ranked: Sequence[TrialRecord]) -> list[Config]:
+    """The trials that deserve a place, in the order in which they are kept when time is short."""
+    if not ranked:
+        return []
     if len(study.goal.objectives) > 1:
-        front = sorted(race.front, key=lambda trial: tuple(trial.scores))
+        front = pareto_front(ranked)
         steps = min(len(front), MOST_OF_A_FRONT) - 1
-        best = [front[round(step * (len(front) - 1) / max(steps, 1))] for step in range(steps + 1)]
-    else:
-        best = list(ranked[:BEST_FEW])
-        # A tie goes to the fewest devices, so the best that needs fewer must get its chance to tie.
-        fewest = min(study.ranks(trial.parameters) for trial in best)
-        best += [t for t in ranked if t.state == "complete" and study.ranks(t.parameters) < fewest][:1]
-    first, *rest = (trial.parameters for trial in best)
-    return distinct([first, *held, *rest])
+        return [front[round(step * (len(front) - 1) / max(steps, 1))].parameters for step in range(steps + 1)]
+    best = [trial.parameters for trial in ranked[:BEST_FEW]]
+    # A tie goes to the fewest devices, so the best that needs fewer must get its chance to tie.
+    fewest = min(map(study.ranks, best))
+    leaner = [each.parameters for each in ranked if each.state == "complete" and study.ranks(each.parameters) < fewest]
+    return best + leaner[:1]
 
 
-def promising(
-    bench: Bench,
-    ledger: Ledger,
-    candidates: Sequence[Config],
-    wanted: int,
-    keep: Callable[[Sequence[SampleRecord]], None],
-) -> list[Config]:
-    """The first `wanted` that meet the requirements on as many search units as the certificate has."""
-    terms, found, measured = ledger.terms, [], []
-    rung = max(ledger.top, ledger.rung_of(terms.units))
-    if terms.goal.count_requirements and rung > ledger.top:
-        log.info(f"Trying the leader on {ledger.units(rung):,} search {terms.noun}, so that no certificate is wasted.")
-    for config in candidates:
-        heat = Heat(bench, config)
-        try:
-            with suppress(Failure):
-                if not ledger.violation(heat, rung, hopeful=False):
-                    found.append(config)
-                measured.append((config, [*ledger.samples(config), *(s for s in heat.samples if s.cut_short)]))
-        finally:
-            keep(heat.samples)
-        if len(found) == wanted:
-            break
-    if found:
-        return found
-    if not measured:
-        raise StudyFailed("every finalist failed when it was measured again")
-    config, samples = measured[0]
-    count, units = sum(sample.metrics[terms.count] for sample in samples), sum(sample.units for sample in samples)
-    floor = sum(sample.metrics.get(ledger.metric.floor or "", 0) for sample in samples)
-    raise Unmet(
-        f"no candidate is likely to meet {' and '.join(each.text for each in terms.goal.count_requirements)}, so no "
-        f"certificate was tried. The leader ({settings(bench.study.searched(config))}) had {count:,.0f} {terms.count} "
-        f"in {units:,} search {terms.noun}. {floor_sentence(terms, floor) if floor else ''}".strip()
-    )
+def qualified(finals: Finals, guard: QualityGuard | None, configs: Sequence[Config], wanted: int) -> list[Config]:
+    """The first `wanted` that the guard lets into the finals."""
+    tried = configs[: wanted + MOST_REJECTED]
+    return list(islice((each for each in tried if guard is None or guard.qualifies(finals, each)), wanted))
+
+
+def candidates_of(finals: Finals, shortlist: Sequence[Config], guard: QualityGuard | None) -> list[Candidate]:
+    """The shortlist with the incumbents. The reigning winner is measured first, and the default, often slow, last."""
+    default, reigning = finals.study.default, finals.reigning
+    others = [config for config in shortlist if config != default]
+    candidates = []
+    for config in distinct(each for each in (reigning, *others, default) if each is not None):
+        candidate = Candidate(config, config == default, config == reigning)
+        if config not in shortlist:
+            # The default is what the guard falls back on, so it may then win from outside the ranges.
+            is_last_resort = guard is not None and candidate.is_default and not shortlist
+            candidate.eligible = config in finals.study.space or is_last_resort
+            if guard and not guard.qualifies(finals, config):
+                candidate.error = f"misses the guard ({guard.rule.meaning})"
+        candidates.append(candidate)
+    return candidates

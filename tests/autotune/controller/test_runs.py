@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+import autotune
 from autotune.errors import Unmet
-from autotune.measuring.bench import Bench, OutOfTime
+from autotune.measuring.bench import Bench
+from autotune.measuring.failure import OutOfTime
 from autotune.store.reader import Reader
 from runners.errors import WorkerFailure
 from tests.autotune.studying import NO_WORKERS, calls, run_here
@@ -64,7 +66,7 @@ def test_another_model_guides_the_search_and_lends_no_timing(tmp_path, monkeypat
     assert (second.winner.metrics["cost"] <= first.winner.metrics["cost"] + 2) == warm
 
 
-def test_the_holder_joins_a_siblings_finals(tmp_path):
+def test_the_reigning_winner_joins_a_siblings_finals(tmp_path):
     run_here(tmp_path, "Bowl", objective=TIMED, search={"sampler": "grid"})
     later = run_here(tmp_path, "Bowl", objective=TIMED, search={"trials": 1}, fresh=True)
     assert points(later) == [(0, 0)] and later.winner.parameters == BOTTOM
@@ -75,7 +77,9 @@ def test_losers_are_cut_off_and_the_winner_is_reported_from_the_finals_alone(tmp
     with Reader(tmp_path / "autotune.db") as reader:
         samples = reader.samples(result.stored.study.id)
     pruned = [trial.number for trial in result.stored.trials if trial.state == "pruned"]
-    assert len(pruned) > 20 and sum(sample.trial in pruned for sample in samples) < 1.5 * len(pruned)
+    assert len(pruned) > 20 and sum(sample.trial in pruned for sample in samples) < 2.1 * len(
+        pruned
+    )  # one sample loses nothing
     finals = [s.metrics["seconds"] for s in samples if s.trial is None and s.parameters == BOTTOM]
     assert result.winner.metrics["seconds"] == pytest.approx(sum(finals) / len(finals))
     assert {s.stream for s in samples if s.trial is None}.isdisjoint(s.stream for s in samples if s.trial is not None)
@@ -120,12 +124,11 @@ def test_a_used_up_space_in_which_all_failed_is_tried_again(tmp_path, monkeypatc
     assert run_here(tmp_path, "Bowl", **tables).winner.parameters["x"] == 2
 
 
-def test_a_standing_winner_that_is_no_longer_the_newest_says_so(tmp_path, caplog):
-    for xs in [0, 1], [0, 1], [0, 6]:
-        run_here(tmp_path, "Bowl", parameters={"x": xs})
-    assert "newer winner" not in caplog.text
-    assert run_here(tmp_path, "Bowl", parameters={"x": [0, 1]}).winner.parameters["x"] == 1
-    assert "newer winner" in caplog.text
+def test_a_study_whose_winner_a_sibling_superseded_is_confirmed_again(tmp_path):
+    first, _, again = (run_here(tmp_path, "Bowl", parameters={"x": xs}) for xs in ([0, 1], [0, 6], [0, 1]))
+    assert again.stored.trials == first.stored.trials and again.winner.id != first.winner.id
+    assert autotune.best("toy", db=tmp_path / "autotune.db")["x"] == again.winner.parameters["x"] == 1
+    assert any("outside this study's ranges" in sentence for sentence in again.winner.verdict)
 
 
 def test_a_default_too_slow_for_the_finals_does_not_cost_the_winner(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ def samples(folder):
 @pytest.mark.parametrize(("studies", "least"), [(80, 0.9), pytest.param(1000, 0.935, marks=pytest.mark.long)])
 def test_the_bound_covers_the_truth_after_selection(tmp_path, studies, least):
     """Of 10 equal coins the luckiest wins, so a bound from the search's own shots must fail this."""
-    problem = {"rates": [0.1] * 10, "independent": True, "shots": 400}
+    problem = {"rates": [0.5, *[0.1] * 10], "independent": True, "shots": 400}
     fresh = tuned_on = 0
     for seed in range(studies):
         result = run_here(tmp_path, "Coin", ":memory:", problem=problem, search={"seed": seed, "sampler": "grid"})
@@ -86,12 +86,12 @@ def test_a_finished_study_keeps_a_certificate_that_a_second_attempt_could_not_re
 
 
 def test_other_confirm_shots_give_up_an_unfinished_certificate(tmp_path, monkeypatch):
-    def stop(*_):
+    def stop(*_, **__):
         raise Stopped(2)
 
     problem = {"rates": [0.1, 0.0]}
     with monkeypatch.context() as stopping:
-        stopping.setattr("autotune.objectives.finals.complete_attempt", stop)
+        stopping.setattr("autotune.objectives.count.certifier.complete_attempt", stop)
         run_here(tmp_path, "Coin", problem=problem, search={"confirm_shots": 10**5})
     for search in {"confirm_shots": 1000}, {}:
         result = run_here(tmp_path, "Coin", problem=problem, search=search)

@@ -1,0 +1,20 @@
+"""The two ways in which a measurement ends without a sample."""
+
+from autotune.records import Cause
+
+
+class Failure(Exception):
+    """This configuration gave no usable sample."""
+
+    def __init__(self, cause: Cause, error: str, output: str | None = None) -> None:
+        super().__init__(error)
+        self.cause, self.error, self.output = cause, error, output or None
+
+    def __str__(self) -> str:
+        if self.output:
+            return f"{self.error}\nThe end of its output:\n{self.output.rstrip()}"
+        return self.error
+
+
+class OutOfTime(Exception):
+    """The run's `minutes` are over."""

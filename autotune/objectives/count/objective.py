@@ -1,0 +1,151 @@
+"""Tuning for the fewest events, such as logical failures."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from autotune.errors import StudyFailed
+from autotune.measuring.bench import Bench
+from autotune.measuring.failure import Failure, OutOfTime
+from autotune.measuring.measurement import SEARCH_STREAM, Measurement, StoreSamples
+from autotune.measuring.pooling import pool, standard_errors, timings
+from autotune.objectives.count.certifier import Certifier
+from autotune.objectives.count.comparison import PairedComparison
+from autotune.objectives.count.halving import SuccessiveHalving
+from autotune.objectives.finals import Decision, Finals, distinct
+from autotune.objectives.objective import Objective, TrialResult
+from autotune.records import Attempt, SampleRecord, TrialRecord
+from autotune.study.binding import Study
+from autotune.study.goal import unmet
+from search_spaces.parameters import Config
+from workloads.contract import Effort
+
+# While a candidate may still end this many events ahead of the leader, its tie-breaker cannot drop it. The search
+# asks for a lead of two standard errors, to save work. The last choice reopens those trials, and asks for one.
+TELLING_IN_SEARCH = 4
+TELLING_AT_THE_END = 2
+
+log = logging.getLogger("autotune")
+
+
+class CountObjective(Objective):
+    """A trial's score is the leader's plus its gap to the leader, so that scores from all rungs compare."""
+
+    spacing = 0.05
+    certifier: Certifier
+
+    def __init__(self, study: Study, certifier: Certifier, store: StoreSamples) -> None:
+        self._goal, self.certifier, self._table, self._store = study.goal, certifier, certifier.table, store
+        self._halving = SuccessiveHalving(certifier.table)
+        self._prunes = study.definition.search.sampler != "grid"  # a grid is asked for to see the whole curve
+        self._leaders: list[TrialRecord] = []  # each better than the one before
+        self._finished = 0
+
+    def catch_up(self, bench: Bench, deadline: float) -> None:
+        while self._leaders:
+            try:
+                leader = Measurement(bench, self._leaders[-1].parameters, deadline, store=self._store)
+                self._table.reach(leader, self._highest_rung())
+                return
+            except Failure as failure:
+                if failure.cause == "interrupted":
+                    raise
+                self._leaders.pop()
+
+    def measure(self, measurement: Measurement) -> TrialResult:
+        if not self._leaders:
+            self._table.reach(measurement, self._highest_rung())
+            return self._result(measurement, 0.0, pruned=False)
+        leader = self._leaders[-1]
+        gap, pruned = self._halving.climb(
+            measurement, leader.parameters, self._highest_rung(), prunes=self._prunes, telling=TELLING_IN_SEARCH
+        )
+        return self._result(measurement, leader.scores[0] + gap, pruned=pruned)
+
+    def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
+        self._finished += 1
+        leads = not self._leaders or trial.scores[0] < self._leaders[-1].scores[0]
+        if leads and trial.state == "complete" and not trial.violation:
+            self._leaders.append(trial)
+
+    def closing_seconds(self) -> tuple[float, float]:
+        """About four configurations are brought up to the stated size, and three then meet in the finals."""
+        if not self._leaders:
+            return 0.0, 0.0
+        pace, stated = self._table.seconds_per_unit(self._leaders[-1].parameters), self._table.units(self._table.top)
+        return 0.0, pace * (4 * stated + 3 * max(stated, self.certifier.plan.units))
+
+    def confirm(self, finals: Finals, ranked: Sequence[TrialRecord]) -> Decision:
+        if self._goal.other_requirements:  # they were checked on whole trials only
+            ranked = [trial for trial in ranked if trial.state == "complete"] or ranked
+        ranking = self._ranking(finals, [trial.parameters for trial in ranked])
+        incumbents = [config for config in finals.incumbents if self._meets_other_requirements(finals, config)]
+        # An incumbent that leads the search has been tuned on those inputs too, but it needs no evidence.
+        comparison = PairedComparison(finals, self.certifier.plan, ranking[0], incumbents)
+        comparison.run(self._table)
+        preference = comparison.preference()
+        if not preference:
+            raise StudyFailed(f"every finalist failed when it was measured again. {comparison.verdict({})[0]}")
+        (chosen,) = self.certifier.screen(finals, distinct([*preference, *ranking]), 1)
+        decision = self.certifier.certify(finals, chosen, default_may_win=finals.study.default in incumbents)
+        *facts, scope = decision.verdict
+        verdict = [*facts, *comparison.verdict(chosen), scope]
+        return replace(decision, verdict=verdict, finalists=comparison.finalists(decision.parameters))
+
+    def resume(self, finals: Finals, attempt: Attempt) -> Decision:
+        may_win = attempt.default is not None and self._meets_other_requirements(finals, attempt.default)
+        return self.certifier.certify(finals, attempt.parameters, attempt, default_may_win=may_win)
+
+    def _ranking(self, finals: Finals, configs: list[Config]) -> list[Config]:
+        """Every trial meets the last leader, up to the stated size, since it may have lost to an earlier one by luck.
+
+        Where the certificate is larger than that size, the best two get as many inputs again.
+        """
+        table, leader = self._table, None
+        log.info(f"Choosing the challenger on {table.units(table.top):,} search {self.certifier.plan.noun}.")
+        with suppress(OutOfTime):
+            for config in configs:
+                measurement = finals.measurement(config, finals.deadline)
+                with suppress(Failure):
+                    if leader is None:
+                        table.reach(measurement, table.top)
+                        leader = config
+                    else:
+                        self._halving.climb(measurement, leader, table.top, prunes=True, telling=TELLING_AT_THE_END)
+                        leader = self._halving.best_first([leader, config], table.top)[0]
+        ranking = distinct([*self._halving.best_first(configs, table.top), *configs])
+        if self.certifier.plan.units > table.units(table.top) and len(ranking) > 1:
+            with suppress(OutOfTime, Failure):
+                for config in ranking[:2]:
+                    table.reach(finals.measurement(config, finals.deadline), table.top + 1)
+                ranking[:2] = self._halving.best_first(ranking[:2], table.top + 1)
+        return ranking
+
+    def _result(self, measurement: Measurement, score: float, *, pruned: bool) -> TrialResult:
+        abandoned = [sample for sample in measurement.samples if sample.cut_short]
+        metrics = pool([*self._table.samples(measurement.config), *abandoned], self._goal)
+        timed = []
+        if self._goal.is_timed:  # a requirement on speed, for which only whole timings count
+            if not pruned:
+                timed = [measurement.take(SEARCH_STREAM, part, Effort()) for part in range(3)]
+            metrics = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}
+            metrics |= timings(pool(timed, self._goal), self._goal)
+        violation = sum(unmet(self._goal.other_requirements, measurement.config, metrics).values())
+        return TrialResult([score], metrics, pruned, violation, standard_errors(timed, self._goal))
+
+    def _meets_other_requirements(self, finals: Finals, config: Config) -> bool:
+        if not self._goal.other_requirements:
+            return True
+        measurement = finals.measurement(config)
+        try:
+            self._table.reach(measurement, self._table.top)
+            return not self._result(measurement, 0.0, pruned=False).violation
+        except Failure:
+            return False
+
+    def _highest_rung(self) -> int:
+        """It rises with the number of trials, since the early ones are mostly poor, and poor ones are slow."""
+        if not self._prunes:
+            return self._table.top
+        return min(self._table.top, (self._finished + 1).bit_length() - 1)

@@ -1,0 +1,61 @@
+"""Exact figures: each is measured once, and the best wins."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from autotune.measuring.measurement import SEARCH_STREAM, Measurement
+from autotune.measuring.pooling import pool
+from autotune.objectives.finals import Decision, Finals
+from autotune.objectives.guard import QualityGuard
+from autotune.objectives.objective import Objective, TrialResult
+from autotune.objectives.timing.judging import judge
+from autotune.objectives.timing.rounds import hold_rounds
+from autotune.objectives.timing.shortlist import candidates_of, pareto_front, qualified
+from autotune.objectives.timing.verdict import decision_of
+from autotune.records import SampleRecord, TrialRecord
+from autotune.study.binding import Study
+from autotune.study.goal import unmet
+from search_spaces.space import config_key
+from workloads.contract import Effort
+
+
+class ExactObjective(Objective):
+    def __init__(self, study: Study, guard: QualityGuard | None) -> None:
+        self._goal, self.guard = study.goal, guard
+        self._samples: dict[Hashable, SampleRecord] = {}
+
+    def measure(self, measurement: Measurement) -> TrialResult:
+        sample = measurement.take(SEARCH_STREAM, 0, Effort())
+        metrics = pool([sample], self._goal)
+        violation = sum(unmet(self._goal.requirements, measurement.config, metrics).values())
+        if self.guard and not violation:
+            violation = self.guard.violation(measurement, metrics)
+        return TrialResult(self._goal.scores(metrics, sample.units), metrics, False, violation)
+
+    def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
+        for sample in samples:
+            if sample.stream == SEARCH_STREAM:
+                self._samples.setdefault(config_key(trial.parameters), sample)
+
+    def closing_seconds(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def confirm(self, finals: Finals, ranked: Sequence[TrialRecord]) -> Decision:
+        """An exact figure needs no second look, so only an incumbent that was no trial is measured."""
+        is_pareto = len(self._goal.objectives) > 1
+        if is_pareto:
+            best = pareto_front(ranked)
+            shortlist = qualified(finals, self.guard, [trial.parameters for trial in best], len(best))
+        else:
+            ties = sum(trial.scores == ranked[0].scores for trial in ranked)
+            shortlist = qualified(finals, self.guard, [trial.parameters for trial in ranked], ties)
+        candidates = candidates_of(finals, shortlist, self.guard)
+        tried = [trial.parameters for trial in finals.store.trials(finals.record.id) if trial.cause != "interrupted"]
+        for candidate in candidates:
+            if sample := self._samples.get(config_key(candidate.config)):
+                candidate.samples = [sample]
+            elif candidate.config in tried:
+                candidate.error = "its trial failed"
+        hold_rounds(finals, [each for each in candidates if not each.samples], SEARCH_STREAM, 1)
+        decision = decision_of(finals, judge(self._goal, candidates, self.guard, alpha=None))
+        return decision if is_pareto else replace(decision, finalists=[])

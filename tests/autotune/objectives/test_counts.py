@@ -1,0 +1,71 @@
+"""Which coin wins a study on a count, where the failure rates are known."""
+
+import random
+
+import pytest
+
+from autotune.objectives.count.comparison import PairedComparison
+from tests.autotune.studying import run_here
+
+
+def winner_of(folder, seed, db=":memory:", fresh=False, parameters=None, search=(), **problem):
+    tables = {"problem": problem, "search": {"seed": seed, "sampler": "random", **dict(search)}}
+    return run_here(folder, "Coin", db, fresh, **tables, **({"parameters": parameters} if parameters else {})).winner
+
+
+@pytest.mark.parametrize("default", [0.002, 0.05])
+def test_no_failures_beat_a_few_with_fewer_iterations(tmp_path, default):
+    problem = {"rates": [default, 0.002, 0.002, 0.0], "efforts": [1.1, 1, 1.05, 1.8], "shots": 8192}
+    assert [winner_of(tmp_path, seed, **problem).parameters["k"] for seed in range(12)] == [3] * 12
+
+
+def test_the_tie_breaker_orders_challengers_that_the_count_cannot_separate(tmp_path):
+    winner = winner_of(tmp_path, 0, rates=[0.05, 0, 0, 0], efforts=[1, 3, 2, 2.5])
+    assert winner.parameters == {"k": 2}
+    assert [(each.parameters["k"], each.role) for each in winner.finalists] == [(2, "winner"), (0, "beaten")]
+
+
+def test_without_evidence_the_default_stays_and_the_run_says_what_would_give_some(tmp_path):
+    winner = winner_of(tmp_path, 0, rates=[0, 0], efforts=[2, 1])
+    assert winner.parameters == {"k": 0} and winner.metrics["default_failures"] == 0
+    assert "so the default stays. Evidence needs failures to compare: raise confirm_shots" in " ".join(winner.verdict)
+
+
+def test_a_misleading_tie_breaker_does_not_displace_the_default(tmp_path):
+    problem = {"rates": [3e-5, 6e-5, 6e-5], "efforts": [2, 1, 1.2], "independent": True, "shots": 4096}
+    winners = [winner_of(tmp_path, seed, search={"confirm_shots": 600_000}, **problem) for seed in range(6)]
+    assert [winner.parameters["k"] for winner in winners] == [0] * 6
+
+
+def test_a_default_that_the_certificate_shows_better_wins_with_a_stricter_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr(PairedComparison, "preference", lambda _: [{"k": 1}])  # as by a stroke of bad luck
+    winner = winner_of(tmp_path, 0, search={"confirm_shots": 10_000}, rates=[0.0, 0.01])
+    assert (winner.parameters, winner.metrics["failures"], winner.metrics["confidence"]) == ({"k": 0}, 0, 0.95)
+    assert winner.metrics["failure_rate_upper"] == pytest.approx(1 - 0.025 ** (1 / 10_000))
+    assert "The default wins: k=1 had" in " ".join(winner.verdict)
+
+
+def test_the_reigning_winner_stays_against_a_challenger_that_only_beats_the_default(tmp_path):
+    problem, db = {"rates": [0.2, 0.1, 0.01]}, tmp_path / "autotune.db"
+    assert winner_of(tmp_path, 0, db, **problem).parameters == {"k": 2}
+    later = winner_of(tmp_path, 0, db, parameters={"k": [0, 1]}, **problem)
+    assert later.parameters == {"k": 2} and {each.parameters["k"] for each in later.finalists} == {0, 1, 2}
+
+
+@pytest.mark.parametrize("studies", [15, pytest.param(300, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rate", [3e-4, 0.05], ids=["rare", "common"])
+def test_a_stored_winner_is_hardly_ever_worse_than_what_the_user_had(tmp_path, studies, rate):
+    """The worse a coin, the better its tie-breaker. Each study is run twice, so the second meets a reigning winner."""
+    worse = uncovered = 0
+    for seed in range(studies):
+        rng, db = random.Random(seed), tmp_path / f"{seed}.db"
+        rates = [rate, *(rate * rng.choice([0.5, 1.06, 1.1, 1.3, 2]) for _ in range(5))]
+        problem = {"rates": rates, "efforts": [rate / each for each in rates], "independent": True}
+        had = rate
+        for again in (0, 1):
+            winner = winner_of(tmp_path, 2 * seed + again, db, True, search={"trials": 6 - 2 * again}, **problem)
+            truth = rates[winner.parameters["k"]]
+            worse += truth > 1.05 * had
+            uncovered += truth > winner.metrics["failure_rate_upper"]
+            had = min(had, truth)
+    assert worse <= 2 * studies / 100 and uncovered <= 2 * studies * 0.05 + 2
