@@ -26,7 +26,7 @@ def test_numbers_that_agree_to_rounding_are_a_result_and_time_decides(tmp_path):
 
 
 def test_a_cost_that_is_level_at_first_still_decides():
-    assert best(plateau, sampler="grid")["parameters"] == {"chunk": 5}
+    assert best(plateau)["parameters"] == {"chunk": 5}
 
 
 def test_a_study_that_names_the_number_gets_it():
