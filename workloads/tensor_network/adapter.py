@@ -1,6 +1,7 @@
 """The tensor_network workload."""
 
 import math
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,8 +15,8 @@ from workloads.contract import Description, Effort, Inputs, Sample, Workload
 from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.description import describe
-from workloads.tensor_network.network import Scaled
 from workloads.tensor_network.problem import read_problem
+from workloads.tensor_network.scaling import Scaled
 from workloads.tensor_network.settings import SMALLEST_TILE_BYTES, Settings
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class TensorNetworkWorkload(Workload):
         on_first_rank(rank, check_that_anything_fits)
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        from workloads.tensor_network.execution.fallback import trusted_value
         from workloads.tensor_network.execution.timing import sample_of, time_plan
         from workloads.tensor_network.job import on_first_rank
 
@@ -88,26 +90,38 @@ class TensorNetworkWorkload(Workload):
         )
         slices = sample_of(plan, limit, inputs.seed)
         timing = time_plan(rank, plan, self._job.network, slices)
-        outcome, seconds = timing.outcome, timing.metrics["seconds"]
+        outcome, value = timing.outcome, timing.outcome.value
+        if outcome.may_have_underflowed and slices is None:
+            # The library would contract again too, so that is part of the time.
+            start = time.perf_counter()
+            value = trusted_value(rank, self._job, plan, outcome, self._memory_bytes).scaled
+            timing.metrics["seconds"] += time.perf_counter() - start
+            timing.metrics["device_seconds"] = timing.metrics["seconds"] * rank.size
+        seconds = timing.metrics["seconds"]
         done = {"flops": plan.flops, "communicated_bytes": plan.communicated_bytes}
         if slices is None:
             flops = outcome.multiply_adds * (8 if plan.is_complex else 2)
             done = {"flops": flops, "communicated_bytes": outcome.communicated_bytes}
-            values, warnings = _values(outcome.value)
+            values, warnings = _values(value)
         else:
             values = {}
             warnings = [
                 f"A plan that is predicted to take over {limit:g} s is timed on a sample of its slices: its times are "
                 "extrapolated, and it reports no value. To run it whole, raise sample_above_seconds in [problem]."
             ]
+        if outcome.may_have_underflowed:
+            warnings.append(
+                f"The entries of a tensor lie too far apart for {settings.precision} precision, so the value takes a "
+                "second contraction in a wider range. The time of a whole run includes it; that of a sample does not."
+            )
         self._audit.check_engine(rank, plan)
         answer = None
         # A long job that is measured once, in double precision, is not run again to be its own reference.
         is_long = effort.stated and plan.seconds > _SEARCHED_WHOLE_SECONDS
         if settings.precision == "single" or not is_long:
-            values["relative_error"] = self._audit.relative_error(rank, plan, slices, outcome.value)
+            values["relative_error"] = self._audit.relative_error(rank, plan, slices, value)
         if slices is None and not is_long:
-            answer = self._audit.answer(rank, plan, outcome.value)
+            answer = self._audit.answer(rank, plan, value)
         metrics = {
             **values,
             **done,

@@ -2,21 +2,21 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from runners.rank import Rank
 from workloads.contract import Answer
-from workloads.errors import Infeasible, WrongAnswer
-from workloads.tensor_network.engines.interface import Kernels
-from workloads.tensor_network.execution.executor import Executor, cpu_kernels, device_kernels
+from workloads.errors import WrongAnswer
+from workloads.tensor_network.execution.executor import cpu_kernels, device_kernels, execute
+from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.job import Job, on_first_rank
-from workloads.tensor_network.network import Scaled, times_power_of_two
 from workloads.tensor_network.paths.slicing import Ladder
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.plan import Plan
+from workloads.tensor_network.scaling import Scaled, times_power_of_two
 from workloads.tensor_network.settings import Settings
 
 _PERTURBATION = 2.0**-50  # a few roundings of a double
@@ -88,17 +88,17 @@ class Audit:
         """
         if rank.device.kind != "gpu" or self._engine_checked:
             return
-        small = on_first_rank(rank, lambda: self._plan_for_a_core(plan))
+        small = on_first_rank(rank, lambda: self._job.narrow_plan(plan.tree, _CPU_CHECK_BYTES, self._memory_bytes))
         affordable = max(int(_CPU_CHECK_FLOPS * small.tree.slices / small.flops), 1)
         slices = random.Random(0).sample(
             range(small.tree.slices), min(affordable, _CPU_CHECK_SLICES, small.tree.slices)
         )
         alone, network = rank.split(1), self._job.network
-        right = _value(alone, small, network, slices, cpu_kernels)
-        miss = (_value(alone, small, network, slices, device_kernels) - right).log10_magnitude
+        right = execute(alone, small, network, slices, cpu_kernels).value
+        miss = (execute(alone, small, network, slices, device_kernels).value - right).log10_magnitude
         agrees = miss <= right.log10_magnitude + math.log10(_DOUBLE_TOLERANCE)
         if not agrees:
-            noise = _value(alone, small, _perturbed(network), slices, cpu_kernels) - right
+            noise = execute(alone, small, _perturbed(network), slices, cpu_kernels).value - right
             agrees = miss <= noise.log10_magnitude + _LOG10_MARGIN + 1
         if not all(rank.gather(agrees)):
             raise WrongAnswer(
@@ -106,16 +106,6 @@ class Audit:
                 "check the GPU and its driver, or choose the device cpu"
             )
         self._engine_checked = True
-
-    def _plan_for_a_core(self, plan: Plan) -> Plan:
-        job = replace(self._job, ladder=Ladder([plan.tree], keep_order=True))
-        inputs_bytes = sum(leaf.mantissa.size for leaf in job.network.leaves) * Settings().element_bytes(
-            plan.is_complex
-        )
-        try:
-            return job.plan(Settings(), min(2 * inputs_bytes + _CPU_CHECK_BYTES, self._memory_bytes))
-        except Infeasible:  # so narrow a plan would have too many slices
-            return job.plan(Settings(), self._memory_bytes)
 
     def _log10_noise(self, rank: Rank, plan: Plan, slices: Sequence[int] | None) -> float:
         """Bounds, with a margin, what rounding in double precision does to the value."""
@@ -134,22 +124,25 @@ class Audit:
             # Doubles may need more sliced modes. These come last, so each slice becomes a run of finer ones.
             finer = double.tree.slices // plan.tree.slices
             slices = [number * finer + part for number in slices for part in range(finer)]
-        value = _value(rank, double, _perturbed(job.network) if perturbed else job.network, slices, device_kernels)
+        if perturbed:
+            job = replace(job, network=_perturbed(job.network))
+        contracted = execute(rank, double, job.network, slices)
+        value = contracted.value
+        if slices is None:
+            value = trusted_value(rank, job, double, contracted, self._memory_bytes).scaled
         if rank.index == 0:
             self._references[key] = value
         return value
 
 
-def _value(
-    rank: Rank, plan: Plan, network: Factored, slices: Sequence[int] | None, kernels: Callable[[Rank, Plan], Kernels]
-) -> Scaled:
-    executor = Executor(rank, plan, network, kernels)
-    return executor.collect(executor.run(slices)).value
-
-
 def _perturbed(network: Factored) -> Factored:
     rng = np.random.default_rng(0)
-    leaves = (Scaled(leaf.mantissa * (1 - _PERTURBATION * rng.random(leaf.mantissa.shape))) for leaf in network.leaves)
+    leaves = []
+    for leaf in network.leaves:
+        factors, exact = 1 - _PERTURBATION * rng.random(leaf.mantissa.shape), leaf.exact_mantissa
+        if exact is not None:
+            exact = replace(exact, mantissa=exact.mantissa * factors)
+        leaves.append(replace(leaf, mantissa=leaf.mantissa * factors, exact_mantissa=exact))
     return replace(network, leaves=tuple(leaves))
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self, TypeVar
 
 from runners.meters import free_memory_bytes
@@ -12,7 +12,7 @@ from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths.cache import as_json, from_json
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import Ladder
-from workloads.tensor_network.paths.tree import Factored, factor
+from workloads.tensor_network.paths.tree import Factored, Tree, factor
 from workloads.tensor_network.paths.tree_file import GivenTree
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan
@@ -52,6 +52,18 @@ class Job:
 
     def plan(self, settings: Settings, memory_bytes: int) -> Plan:
         return make_plan(self.ladder, self.network.is_complex, settings, self.machine, memory_bytes)
+
+    def narrow_plan(self, tree: Tree, slice_bytes: int, memory_bytes: int) -> Plan:
+        """Plans `tree` for one device in double precision, sliced until it needs about `slice_bytes` beside its inputs.
+
+        Where that would take too many slices, it may use all `memory_bytes`. Raises Infeasible if those are too few.
+        """
+        job, settings = replace(self, ladder=Ladder([tree], keep_order=True)), Settings()
+        inputs_bytes = settings.element_bytes(self.network.is_complex) * sum(map(tree.graph.size, tree.graph.inputs))
+        try:
+            return job.plan(settings, min(2 * inputs_bytes + slice_bytes, memory_bytes))
+        except Infeasible:
+            return job.plan(settings, memory_bytes)
 
 
 def _factored(network: Network, given: GivenTree | None) -> Factored:

@@ -2,11 +2,13 @@
 
 import functools
 import math
-import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
@@ -14,20 +16,34 @@ from runners.launch.launcher import Launcher
 from runners.rank import Rank, single_rank
 from workloads.errors import BadInput, Infeasible
 from workloads.support.sizes import parse_bytes
-from workloads.tensor_network.equation import from_equation
-from workloads.tensor_network.execution.executor import Executor
+from workloads.tensor_network.execution.executor import execute
+from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
-from workloads.tensor_network.network import Network, Scaled, checked
+from workloads.tensor_network.network import Network, checked
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
 from workloads.tensor_network.planning.calibration import calibrate
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.problem import CONTRACT_KEYS, PATH_SECONDS, RUN_KEYS, read_problem
+from workloads.tensor_network.result_types import as_floats, as_integers, as_mantissa_and_exponent
+from workloads.tensor_network.scaling import Extended, Scaled
 from workloads.tensor_network.settings import Settings
+from workloads.tensor_network.sources.equation import Einsum, read_einsum
 
 
 def network(file: str | PathLike[str] | None = None, **problem: Any) -> Network:
-    """The network of a file or a generator, from the keys of a study's [problem] table."""
+    """Builds the network of a file or a generator.
+
+    Args:
+        file: A circuit, an error model, a CNF formula or a JSON network. Leave it out for a `generator`.
+        **problem: The other keys of a study's [problem] table, such as `generator`, `rows` or `bitstring`.
+
+    Returns:
+        The network, simplified unless it comes from a JSON file.
+
+    Raises:
+        ValueError: The file cannot be read, or a key is unknown, out of range or has no effect on this source.
+    """
     if misplaced := [key for key in RUN_KEYS if key in problem]:
         raise BadInput(f"{misplaced[0]} is no part of a network; contract and plan take {', '.join(CONTRACT_KEYS)}")
     table = {key: fspath(v) if isinstance(v, PathLike) else v for key, v in {"file": file, **problem}.items()}
@@ -35,9 +51,9 @@ def network(file: str | PathLike[str] | None = None, **problem: Any) -> Network:
 
 
 def contract(
-    source: str | Network,
+    source: str | Network | ArrayLike,
     /,
-    *arrays: ArrayLike,
+    *arrays: Any,
     tree: Any = None,
     device: str = "auto",
     launcher: str = "local",
@@ -46,25 +62,45 @@ def contract(
     with_exponent: bool = False,
     **parameters: Any,
 ) -> Any:
-    """The einsum of an equation and its arrays, or the value of a network. It takes a winner's parameters as they are.
+    """Contracts a network, or evaluates the arguments of `numpy.einsum`.
 
-    `with_exponent` gives (mantissa, exponent), for a value of mantissa × 2^exponent that no float could hold.
+    Args:
+        source: A `Network`, an equation such as "ab,bc->ac", or the first array of NumPy's interleaved form.
+        *arrays: The rest of einsum's arguments, or arrays that replace those of the network. They may be torch
+            tensors, whose gradients are not followed.
+        tree: A cotengra tree or the path of a saved one, to use in place of a searched path.
+        device: "cpu", "gpu" or "auto".
+        launcher: How the workers for several `devices` are started, as in a study.
+        device_memory: The most that each device may use: bytes, or a text such as "40GB".
+        path_seconds: The most CPU time for the path search.
+        with_exponent: Whether to return (mantissa, exponent), for a value that no float could hold.
+        **parameters: Those of the workload, such as `devices` and `precision`. A winner can be passed as it is.
+
+    Returns:
+        A NumPy array or scalar: of the type that `numpy.einsum` gives, or in double precision for a network. With
+        `with_exponent`, a mantissa in double precision and an integer, for the value mantissa × 2^exponent.
+
+    Raises:
+        ValueError: The arguments do not fit together or in memory, or the result cannot be represented.
+
+    Warns:
+        RuntimeWarning: The result is beyond the range of its floating-point type.
     """
-    request = _Request(source, arrays, tree, device_memory, path_seconds, parameters)
-    value: Scaled = request.on_devices(request.contract, device, launcher)
-    if with_exponent:
-        unit = value.normalized()
-        return unit.mantissa[()], unit.exponent
-    if math.isfinite(magnitude := value.log10_magnitude) and abs(magnitude) > 307:
-        message = f"the result is about 10^{magnitude:.0f}, beyond a float's range; pass with_exponent=True"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return value.array[()]
+    call = _read_call(source, arrays)
+    request = _Request.checked(call.network, tree, device_memory, path_seconds, parameters)
+    if not all(operand.size for operand in call.operands):
+        return (np.zeros(call.shape)[()], 0) if with_exponent else np.zeros(call.shape, call.dtype)[()]
+    if call.dtype.kind in "biu" and not with_exponent:
+        exact = replace(request, settings=replace(request.settings, precision="double"))
+        return as_integers(call, lambda each: replace(exact, network=each).run(_Request.value, device, launcher))[()]
+    value = request.run(_Request.value, device, launcher)
+    return as_mantissa_and_exponent(value) if with_exponent else as_floats(value, call.dtype)[()]
 
 
 def plan(
-    source: str | Network,
+    source: str | Network | ArrayLike,
     /,
-    *arrays: ArrayLike,
+    *arrays: Any,
     tree: Any = None,
     device: str = "auto",
     launcher: str = "local",
@@ -73,59 +109,72 @@ def plan(
     machine: Machine | None = None,
     **parameters: Any,
 ) -> Plan:
-    """What `contract` would do. Given a `machine`, it is a projection for that one, and no device is touched."""
-    request = _Request(source, arrays, tree, device_memory, path_seconds, parameters)
+    """Plans a contraction without running it.
+
+    Args:
+        source, *arrays, tree, device, launcher, device_memory, path_seconds, **parameters: As for `contract`.
+        machine: The rates of another machine, such as `H100`, to project the plan for. No device is then touched,
+            and `device_memory` is needed.
+
+    Returns:
+        The plan that `contract` would run, with its predicted time, operations, traffic and memory.
+
+    Raises:
+        ValueError: The arguments do not fit together, or no plan fits in memory.
+    """
+    request = _Request.checked(_read_call(source, arrays).network, tree, device_memory, path_seconds, parameters)
     if machine is None:
-        return request.on_devices(request.plan, device, launcher)
+        return request.run(_Request.plan, device, launcher)
     if request.memory_bytes is None:
         raise BadInput('a plan for another machine needs its memory; add, for example, device_memory="80GB"')
     return request.plan_for(machine, request.memory_bytes)[1]
 
 
-def content_hash(source: str | Network, /, *arrays: ArrayLike) -> str:
-    """The hash by which a study of this contraction is known: the `content_hash` of its workload.
+def content_hash(source: str | Network | ArrayLike, /, *arrays: Any) -> str:
+    """Returns the hash by which a study of this contraction is known: the `content_hash` of its workload.
 
     `source` and `arrays` are those of `contract`. Raises BadInput where `contract` would refuse them.
     """
-    return _network_of(source, arrays).content_hash
+    return _read_call(source, arrays).network.content_hash
 
 
-def _network_of(source: str | Network, arrays: tuple[ArrayLike, ...]) -> Network:
-    if isinstance(source, str):
-        return from_equation(source, arrays)
-    if isinstance(source, Network):
-        valid = checked(source.inputs, source.output, arrays or source.arrays)
-        return Network(valid.inputs, valid.output, valid.arrays, 0 if arrays else source.exponent)
-    raise BadInput(f"give an equation such as 'ab,bc->ac' or a network(...), not a {type(source).__name__}")
+def _read_call(source: str | Network | ArrayLike, arrays: tuple[Any, ...]) -> Einsum:
+    if not isinstance(source, Network):
+        return read_einsum((source, *arrays))
+    valid = checked(source.inputs, source.output, arrays or source.arrays)
+    sizes = valid.size_dict
+    shape, dtype = tuple(sizes[index] for index in valid.output), np.dtype(complex if valid.is_complex else float)
+    return Einsum(replace(valid, exponent=0 if arrays else source.exponent), valid.arrays, shape, dtype)
 
 
+@dataclass(frozen=True, eq=False)
 class _Request:
     """The checked arguments of a call, which travel to the workers."""
 
-    def __init__(
-        self,
-        source: str | Network,
-        arrays: tuple[ArrayLike, ...],
-        tree: Any,
-        device_memory: int | str | None,
-        path_seconds: float,
-        parameters: dict[str, Any],
-    ) -> None:
-        self.settings = Settings.of(parameters)
-        self.network = _network_of(source, arrays)
-        self.tree: GivenTree | None = None if tree is None else read_tree(tree, self.network)
-        self.memory_bytes = None if device_memory is None else parse_bytes(device_memory)
+    network: Network
+    settings: Settings
+    tree: GivenTree | None
+    memory_bytes: int | None
+    path_seconds: float
+
+    @classmethod
+    def checked(
+        cls, network: Network, tree: Any, memory: int | str | None, path_seconds: float, parameters: dict[str, Any]
+    ) -> "_Request":
         if not isinstance(path_seconds, int | float) or not 0 <= path_seconds < math.inf:
             raise BadInput(f"path_seconds must be a finite number of seconds, 0 or more, not {path_seconds!r}")
-        self.path_seconds: float = float(path_seconds)
+        given_tree = None if tree is None else read_tree(tree, network)
+        memory_bytes = None if memory is None else parse_bytes(memory)
+        return cls(network, Settings.of(parameters), given_tree, memory_bytes, float(path_seconds))
 
-    def on_devices(self, function: Any, device: str, launcher: str) -> Any:
+    def run(self, method: Callable[["_Request", Rank], Any], device: str, launcher: str) -> Any:
+        """Calls one of this class's methods on every device, and returns the result of the first."""
         if self.settings.devices == 1 and launcher == "local":
             with threadpool_limits(1, "blas"):  # a device is one core, and tiles are too small to share
-                return function(single_rank(device))
+                return method(self, single_rank(device))
         allocation = Launcher(launcher, device)
         with allocation.team(allocation.take(self.settings.devices)) as team:
-            return team.run(function, expected=(BadInput, MemoryError))[0]
+            return team.run(functools.partial(method, self), expected=(BadInput, MemoryError))[0]
 
     def plan_for(self, machine: Machine, memory_bytes: int) -> tuple[Job, Plan]:
         job = Job.search(self.network, self.tree, self.path_seconds, machine)
@@ -137,16 +186,15 @@ class _Request:
     def plan(self, rank: Rank) -> Plan:
         return self._planned(rank)[1]
 
-    def contract(self, rank: Rank) -> Scaled | None:
-        job, chosen = self._planned(rank)
-        executor = Executor(rank, chosen, job.network)
-        value = executor.collect(executor.run()).value
+    def value(self, rank: Rank) -> Scaled | Extended | None:
+        job, chosen, memory_bytes = self._planned(rank)
+        value = trusted_value(rank, job, chosen, execute(rank, chosen, job.network), memory_bytes)
         return None if rank.index else value
 
-    def _planned(self, rank: Rank) -> tuple[Job, Plan]:
+    def _planned(self, rank: Rank) -> tuple[Job, Plan, int]:
         machine = calibrate(rank) if rank.size > 1 else _calibrated_alone(rank.device.kind)
-        memory_bytes = min(usable_memory_bytes(rank), self.memory_bytes or math.inf)
-        return on_first_rank(rank, lambda: self.plan_for(machine, int(memory_bytes)))
+        memory_bytes = int(min(usable_memory_bytes(rank), self.memory_bytes or math.inf))
+        return *on_first_rank(rank, lambda: self.plan_for(machine, memory_bytes)), memory_bytes
 
 
 @functools.cache

@@ -1,10 +1,12 @@
-"""A tensor network, and numbers that carry their own exponent."""
+"""A tensor network, and the checks on one that a user gives."""
 
 import hashlib
 import math
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,48 +17,6 @@ Term = tuple[Hashable, ...]
 
 MAX_TENSORS = 500_000
 MAX_ELEMENTS = 2**29  # of all inputs together, and of the result: both live on the host
-
-
-def times_power_of_two(array: np.ndarray, exponent: int) -> np.ndarray:
-    """`array` × 2^exponent: exact, or zero or infinite past a float's range."""
-    flat = np.ascontiguousarray(array).reshape(-1)
-    with np.errstate(over="ignore"):
-        scaled = np.ldexp(flat.view(flat.real.dtype), min(max(exponent, -5000), 5000))
-    return scaled.view(flat.dtype).reshape(np.shape(array))
-
-
-@dataclass(frozen=True, eq=False)
-class Scaled:
-    """`mantissa` × 2^`exponent`."""
-
-    mantissa: np.ndarray
-    exponent: int = 0
-
-    def normalized(self) -> "Scaled":
-        """The same value, with the largest modulus in the mantissa below 1 and at least 1/2."""
-        shift = math.frexp(np.abs(self.mantissa).max())[1]
-        return Scaled(times_power_of_two(self.mantissa, -shift), self.exponent + shift) if shift else self
-
-    def __add__(self, other: "Scaled") -> "Scaled":
-        if not (self.mantissa.any() and other.mantissa.any()):  # a zero's exponent means nothing
-            return self if self.mantissa.any() else other
-        top = max(self.exponent, other.exponent)
-        ours, theirs = (times_power_of_two(term.mantissa, term.exponent - top) for term in (self, other))
-        return Scaled(np.asarray(ours + theirs), top).normalized()
-
-    def __sub__(self, other: "Scaled") -> "Scaled":
-        return self + Scaled(np.asarray(-other.mantissa), other.exponent)
-
-    @property
-    def array(self) -> np.ndarray:
-        return times_power_of_two(self.mantissa, self.exponent)
-
-    @property
-    def log10_magnitude(self) -> float:
-        """Of the Euclidean norm."""
-        unit = self.normalized()
-        norm = float(np.linalg.norm(unit.mantissa.reshape(-1)))
-        return math.log10(norm) + unit.exponent * math.log10(2) if norm else -math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,23 +56,45 @@ def from_tensors(tensors: Iterable[tuple[Sequence[Hashable], ArrayLike]], expone
     return Network(tuple(map(tuple, terms)), (), tuple(map(np.asarray, arrays)), exponent)
 
 
-def checked(inputs: Sequence[Term], output: Term, arrays: Sequence[ArrayLike]) -> Network:
-    """The network of a user's terms and arrays, or BadInput."""
-    if len(inputs) != len(arrays) or not arrays:
-        raise BadInput(f"the network has {len(inputs)} tensors, and {len(arrays)} arrays were given")
+def as_array(operand: Any, position: int) -> np.ndarray:
+    """Returns a user's operand, which may be a torch tensor on any device, as a NumPy array of its own type.
+
+    Raises BadInput, naming the array by its `position`, unless it holds finite numbers of at most double precision.
+    """
+    torch = sys.modules.get("torch")  # an operand can be a torch tensor only if the caller has loaded torch
+    try:
+        array = operand.numpy(force=True) if torch and isinstance(operand, torch.Tensor) else np.asarray(operand)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BadInput(f"array {position} cannot be converted to a NumPy array: {error}") from None
+    if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
+        raise BadInput(f"array {position}, of type {array.dtype}, holds something other than finite numbers")
+    if not np.can_cast(array.dtype, np.complex128):
+        raise BadInput(f"array {position} has type {array.dtype}, which is wider than double precision; convert it")
+    return array
+
+
+def checked(inputs: Sequence[Term], output: Term, operands: Sequence[ArrayLike]) -> Network:
+    """Returns the network of a user's terms and arrays, in double precision. Raises BadInput if they do not fit."""
+    if len(inputs) != len(operands) or not inputs:
+        raise BadInput(f"the network has {len(inputs)} tensors, and {len(operands)} arrays were given")
+    arrays = [as_array(operand, position) for position, operand in enumerate(operands)]
+    if empty := [index for index, size in checked_sizes(inputs, output, arrays).items() if not size]:
+        raise BadInput(f"index {empty[0]!r} has size 0, and a network cannot have an empty axis")
+    doubles = (array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False) for array in arrays)
+    return Network(tuple(inputs), output, tuple(doubles))
+
+
+def checked_sizes(inputs: Sequence[Term], output: Term, arrays: Sequence[np.ndarray]) -> dict[Hashable, int]:
+    """Returns the size of each index. Raises BadInput where the arrays disagree with their terms or each other."""
     sizes: dict[Hashable, int] = {}
-    numeric = []
-    for position, (term, array) in enumerate(zip(inputs, map(np.asarray, arrays), strict=True)):
-        if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
-            raise BadInput(f"array {position} holds something other than finite numbers")
-        if array.ndim != len(term) or not array.size:
-            raise BadInput(f"array {position} has shape {array.shape}, and its term needs {len(term)} non-empty axes")
+    for position, (term, array) in enumerate(zip(inputs, arrays, strict=True)):
+        if array.ndim != len(term):
+            raise BadInput(f"array {position} has shape {array.shape}, and its term needs {len(term)} axes")
         for index, size in zip(term, array.shape, strict=True):
             if sizes.setdefault(index, size) != size:
                 raise BadInput(f"index {index!r} has size {size} in array {position}, and {sizes[index]} before it")
-        numeric.append(array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False))
     check_output(output, sizes)
-    return Network(tuple(inputs), output, tuple(numeric))
+    return sizes
 
 
 def check_output(output: Term, sizes: dict[Hashable, int]) -> None:

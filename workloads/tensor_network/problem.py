@@ -23,7 +23,7 @@ CONTRACT_KEYS = ("tree", "device_memory", "path_seconds")  # the keys of [proble
 RUN_KEYS = (*CONTRACT_KEYS, "tolerance", "sample_above_seconds")  # those that are no part of the network
 
 _FORMATS = {".qasm": "qasm", ".qsim": "qsim", ".stim": "stim", ".dem": "stim", ".cnf": "cnf", ".dimacs": "cnf"}
-_FORMATS |= {".json": "json", ".txt": "qsim", "": "qsim"}
+_FORMATS |= {".wcnf": "cnf", ".pcnf": "cnf", ".json": "json", ".txt": "qsim", "": "qsim"}
 _ALWAYS = {"file", "generator", *RUN_KEYS}
 _KEYS = {
     "qasm": ("bitstring",),
@@ -94,7 +94,7 @@ def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
     network = written if kind == "json" else simplify(written)
     tree = None if table.tree is None else read_tree(folder / Path(table.tree).expanduser(), network)
     # Computed arrays differ between machines in their last bits, so they are rounded; a file's arrays are not.
-    content = [(array if kind == "json" else array.round(10) + 0.0).tobytes() for array in written.arrays]
+    content = [(array if kind in ("json", "cnf") else array.round(10) + 0.0).tobytes() for array in written.arrays]
     stated = table.model_dump(include={"noise", "tolerance", "path_seconds", "sample_above_seconds"})
     identity = fingerprint(written.inputs, written.output, written.exponent, b"".join(content), tree, memory, stated)
     keywords = {key: value for key, value in problem.items() if value is not None}

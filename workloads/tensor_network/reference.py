@@ -1,12 +1,15 @@
 """The plain NumPy specification: of one kernel call, and of a whole sliced contraction."""
 
-import itertools
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from workloads.tensor_network.engines.interface import Product, offsets
-from workloads.tensor_network.network import einsum
 from workloads.tensor_network.paths.tree import Tree
+from workloads.tensor_network.scaling import Extended
+
+Array = TypeVar("Array", np.ndarray, Extended)
 
 
 def multiply(product: Product, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -17,19 +20,42 @@ def multiply(product: Product, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (left @ right).reshape(-1)
 
 
-def contract(tree: Tree, leaves: list[np.ndarray]) -> np.ndarray:
-    """The flat sum of all slices."""
+def contract(tree: Tree, leaves: Sequence[Array], total: Array, slices: Iterable[int]) -> Array:
+    """Adds `slices` to `total`, and returns that flat. Each step is a transposition and a batched matrix product."""
     graph = tree.graph
-    result = np.zeros([graph.sizes[mode] for mode in graph.output], np.result_type(*leaves))
-    for values in itertools.product(*(range(graph.sizes[mode]) for mode in tree.sliced)):
-        fixed = dict(zip(tree.sliced, values, strict=True))
-        tensors = []
-        for term, leaf in zip(graph.inputs, leaves, strict=True):
-            part = leaf.reshape([graph.sizes[mode] for mode in term])[tuple(fixed.get(m, slice(None)) for m in term)]
-            tensors.append(([mode for mode in term if mode not in fixed], part))
-        for left, right in tree.pairs:
-            kept = list(tree.legs[len(tensors)])
-            tensors.append((kept, einsum(kept, tensors[left], tensors[right])))
-        place = tuple(fixed.get(mode, slice(None)) for mode in graph.output)
-        result[place] += einsum([mode for mode in graph.output if mode not in fixed], tensors[-1])
-    return result.reshape(-1)
+
+    def unfolded(array: Array, modes: Iterable[int]) -> Array:
+        return array.reshape([graph.sizes[mode] for mode in modes])
+
+    def folded(array: Array, modes: list[int], *groups: list[int]) -> Array:
+        order = [modes.index(mode) for group in groups for mode in group]
+        return array.transpose(order).reshape([graph.size(group) for group in groups])
+
+    total = unfolded(total, graph.output)
+    for number in slices:
+        fixed = dict(zip(tree.sliced, slice_values(tree, number), strict=True))
+        tensors = {}
+        for position, (term, leaf) in enumerate(zip(graph.inputs, leaves, strict=True)):
+            part = unfolded(leaf, term)[(*(fixed.get(mode, slice(None)) for mode in term), ...)]
+            tensors[position] = part, [mode for mode in term if mode not in fixed]
+        for result, (left, right) in enumerate(tree.pairs, len(leaves)):
+            (a, a_modes), (b, b_modes), kept = tensors.pop(left), tensors.pop(right), tree.legs[result]
+            batch = [mode for mode in a_modes if mode in b_modes and mode in kept]
+            m = [mode for mode in a_modes if mode not in b_modes]
+            n = [mode for mode in b_modes if mode not in a_modes]
+            k = [mode for mode in a_modes if mode not in kept]
+            product = folded(a, a_modes, batch, m, k) @ folded(b, b_modes, batch, k, n)
+            tensors[result] = unfolded(product, batch + m + n), batch + m + n
+        [(root, modes)] = tensors.values()
+        place = (*(fixed.get(mode, slice(None)) for mode in graph.output), ...)
+        total[place] += root.transpose([modes.index(mode) for mode in graph.output if mode not in fixed])
+    return total.reshape([-1])
+
+
+def slice_values(tree: Tree, number: int) -> list[int]:
+    """Returns the values of the sliced modes in slice `number`. The last mode runs fastest."""
+    values = []
+    for mode in tree.sliced[::-1]:
+        number, value = divmod(number, tree.graph.sizes[mode])
+        values.append(value)
+    return values[::-1]

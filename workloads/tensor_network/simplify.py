@@ -7,7 +7,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from workloads.tensor_network.network import Network, Scaled, Term, einsum
+from workloads.tensor_network.network import Network, Term, einsum
+from workloads.tensor_network.scaling import SAFE_SPREAD_BITS, Scaled, exponent_range, times_power_of_two
 
 _SMALL = 4096  # elements; larger tensors are work for the devices
 _NEIGHBOURS = 64  # looked at per index
@@ -16,7 +17,7 @@ _NEIGHBOURS = 64  # looked at per index
 def simplify(network: Network) -> Network:
     """Absorbs tensors that do not enlarge a neighbour, and drops indices that zeros pin or tie to another.
 
-    Tensors keep their order, which is often a good sweep.
+    Tensors keep their order, which is often a good sweep. No product is made in which an entry could underflow.
     """
     return _Simplifier(network).run()
 
@@ -27,6 +28,7 @@ class _Simplifier:
         self.sizes = network.size_dict
         self.exponent = network.exponent
         self.tensors: dict[int, tuple[Term, np.ndarray]] = {}
+        self.spreads: dict[int, int] = {}  # of each small tensor: the bits between its largest and smallest entries
         # Dictionaries, not sets: the order of strings in a set differs between processes.
         self.holders: dict[Hashable, dict[int, None]] = defaultdict(dict)
         self.queue: deque[int] = deque()
@@ -36,21 +38,29 @@ class _Simplifier:
 
     def run(self) -> Network:
         while self.queue:
-            if (position := self.queue.popleft()) in self.tensors and self.tensors[position][1].size <= _SMALL:
+            position = self.queue.popleft()
+            if self.spreads.get(position, math.inf) <= SAFE_SPREAD_BITS:
                 _ = self._sum_alone(position) or self._use_zeros(position) or self._absorb(position)
         kept = [self.tensors[position] for position in sorted(self.tensors)] or [((), np.ones(()))]
-        kept[0] = (kept[0][0], np.asarray(kept[0][1] * self.scalar))
+        first_term, first_array = kept[0]
+        if max(map(abs, exponent_range(first_array))) <= SAFE_SPREAD_BITS:
+            kept[0] = (first_term, np.asarray(first_array * self.scalar))
+        else:
+            kept.append(((), self.scalar))
         return Network(tuple(term for term, _ in kept), self.output, tuple(array for _, array in kept), self.exponent)
 
     def _put(self, position: int, term: Term, array: np.ndarray) -> None:
         if len(distinct := tuple(dict.fromkeys(term))) < len(term):
             term, array = distinct, einsum(distinct, (term, array))
         if array.size <= _SMALL:
-            unit = Scaled(array if term else np.asarray(array * self.scalar)).normalized()
-            array, self.exponent = unit.mantissa, self.exponent + unit.exponent
-        if not term:
-            self.scalar = array
-            return
+            low, high = exponent_range(array)
+            if high and high - low <= SAFE_SPREAD_BITS:
+                array, self.exponent = times_power_of_two(array, -high), self.exponent + high
+            if not term:
+                unit = Scaled(np.asarray(array * self.scalar)).normalized()
+                self.scalar, self.exponent = unit.mantissa, self.exponent + unit.exponent
+                return
+            self.spreads[position] = high - low
         self.tensors[position] = (term, array)
         for index in term:
             self.holders[index][position] = None
@@ -59,6 +69,7 @@ class _Simplifier:
     def _take(self, position: int) -> tuple[Term, np.ndarray]:
         for index in self.tensors[position][0]:
             del self.holders[index][position]
+        self.spreads.pop(position, None)
         return self.tensors.pop(position)
 
     def _sum_alone(self, position: int) -> bool:
@@ -95,7 +106,7 @@ class _Simplifier:
         options = []
         for other in nearby:
             other_term, other_array = self.tensors[other]
-            if other != position and other_array.size <= _SMALL:
+            if other != position and self.spreads[position] + self.spreads.get(other, math.inf) <= SAFE_SPREAD_BITS:
                 kept = tuple(
                     index
                     for index in dict.fromkeys(term + other_term)

@@ -7,7 +7,7 @@ import random
 import numpy as np
 
 from runners.rank import single_rank
-from workloads.tensor_network.engines.interface import Call
+from workloads.tensor_network.engines.interface import LARGEST, UNBOUNDED, Call
 from workloads.tensor_network.execution.executor import Executor, device_kernels
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.tree import Graph, Tree, factor
@@ -56,11 +56,13 @@ def assert_product_as_specified(make_kernels, shape, dtype, seed=0):
     b_at, c_at = 2 * a_size + 3, 2 * a_size + 3 + b_size
     before = random_array(rng, c_at + 2 * c_size + 1, dtype.kind == "c").astype(dtype)
     before[b_at:c_at] /= 2**10
+    if seed % 2:  # the first product is zero
+        before[3 : 3 + a_size] = 0
     kernels = make_kernels(len(before), 3, dtype)
     kernels.write(0, before)
     kernels.shifts[0] = 3
-    kernels.view_tops()[1] = -7
-    kernels.forget_tops([2])()
+    kernels.view_bounds()[3 + LARGEST] = -7
+    kernels.reset_bounds([2])()
     rows = np.array([[0, b_at, c_at, 0], [a_size, b_at, c_at + c_size, 1]])
     kernels.compile([Call(product, (0, 1, 2), rows)])()
     after, exponent = kernels.read(0, len(before), 2)
@@ -71,7 +73,9 @@ def assert_product_as_specified(make_kernels, shape, dtype, seed=0):
     np.testing.assert_allclose(after[c_at:-1], wanted, rtol=0, atol=300 * np.finfo(dtype).eps * abs(wanted).max())
     assert (after[:c_at] == before[:c_at]).all() and after[-1] == before[-1]
     stored = after[c_at:-1]
-    assert kernels.view_tops()[2] == math.frexp(max(abs(stored.real).max(), abs(stored.imag).max()))[1] - 7
+    parts = abs(stored.view(stored.real.dtype))
+    low, high = math.frexp(parts[parts > 0].min())[1] - 1 - 7, math.frexp(parts.max())[1] - 7
+    assert kernels.read_bounds()[2].tolist() == [high, -low, -low if parts.all() else UNBOUNDED]
 
 
 def random_network(seed, tensors=6, indices=9, sizes=(1, 2, 2, 3, 4, 5), rank=5):

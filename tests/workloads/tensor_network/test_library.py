@@ -36,7 +36,7 @@ def test_an_equation_means_what_it_does_to_numpy(equation, shapes):
     [
         ("ab,bc", [np.eye(2)], {}, "2 terms, and 1 arrays"),
         ("ab,bc", [np.eye(2), np.eye(3)], {}, "'b' has size 3 in array 1, and 2"),
-        ("abc", [np.eye(2)], {}, "needs 3 non-empty axes"),
+        ("abc", [np.eye(2)], {}, "needs 3 axes"),
         ("ab->c", [np.eye(2)], {}, "'c' is in no tensor"),
         ("ab-a", [np.eye(2)], {}, "stray '-'"),
         ("a", [[1.0, np.nan]], {}, "finite numbers"),

@@ -2,8 +2,16 @@
 
 All tensors lie in one arena, and strides and offsets count its elements. C is contiguous.
 
-A tensor's true values are its stored ones × 2^exponent, and its `top` bounds the true ones by 2^top. A kernel scales
-its operands by their tops, so that no stored value strays far from 1, and raises the top of its result.
+Tensors are in block floating point: the true values are the stored ones × 2^exponent. Each also has three `bounds` on
+the real and imaginary parts x of its true values:
+
+    |x| < 2^bounds[LARGEST]
+    |x| ≥ 2^-bounds[SMALLEST_NONZERO], unless x is zero
+    |x| ≥ 2^-bounds[SMALLEST], which is UNBOUNDED where some x is zero
+
+The signs are such that the bounds of parts of a tensor combine by their maximum. A kernel scales its operands by their
+LARGEST, so that the largest stored value stays near 1, and widens the bounds of its result. The other two serve to
+detect underflow.
 """
 
 import math
@@ -17,7 +25,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 LONGEST_LOOP = 64  # a longer sum goes to the GEMM
-NO_TOP = -(2**30)
+LARGEST, SMALLEST_NONZERO, SMALLEST = range(3)
+UNBOUNDED = 2**30  # and its negative is the bound of a tensor that has no entries yet
 # One step takes a tensor's scale down by at most this, so that the product of two scales is a float.
 LOWEST_SHIFT = {4: -60, 8: -500}  # by the bytes of a real number
 
@@ -52,12 +61,12 @@ class Product:
 @dataclass(frozen=True, eq=False)
 class Call:
     product: Product
-    tensors: tuple[int, int, int]  # the numbers of A, B and C, under which their exponents, tops and shifts are kept
+    tensors: tuple[int, int, int]  # the numbers of A, B and C, under which their exponents, bounds and shifts are kept
     rows: np.ndarray  # (count, 4), one product each: the offsets of A, B and C, and 1 to add to C
 
 
 class Kernels(Protocol):
-    """An arena on one device. Exponents and tops start at 0."""
+    """An arena on one device. Exponents and bounds start at 0."""
 
     shifts: np.ndarray  # on the host: added to every offset into a tensor, to select a slice of an input
 
@@ -68,9 +77,13 @@ class Kernels(Protocol):
 
     def view(self, offset: int, count: int) -> "Tensor": ...
 
-    def view_tops(self) -> "Tensor": ...
+    def view_bounds(self) -> "Tensor":
+        """Returns the bounds of all tensors, flat, for a collective to combine."""
 
-    def forget_tops(self, tensors: Sequence[int]) -> Callable[[], None]:
+    def read_bounds(self) -> np.ndarray:
+        """Returns the bounds on the host, with a row for each tensor."""
+
+    def reset_bounds(self, tensors: Sequence[int]) -> Callable[[], None]:
         """A function that makes these tensors ready to be written anew."""
 
     def compile(self, calls: Sequence[Call]) -> Callable[[], None]: ...

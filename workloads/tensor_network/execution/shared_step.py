@@ -55,7 +55,7 @@ class SharedStep:
     def __init__(self, group: Rank, kernels: Kernels, plan: Plan, step: Step) -> None:
         self._collectives, self._me, self._size = group.collectives, group.index, group.size
         self._kernels, self._plan, self._step, self._graph = kernels, plan, step, plan.tree.graph
-        self._tops = kernels.view_tops()
+        self._bounds = kernels.view_bounds()
         fetches = zip(step.operands, step.choice.operands, step.choice.fetches, strict=True)
         self._gathers = [self._shard(t, source, "gathered") for t, source, fetch in fetches if fetch == "all-gather"]
         if step.choice.finish:
@@ -65,8 +65,8 @@ class SharedStep:
     def __call__(self, tally: Tally) -> None:
         collectives, me, pieces = self._collectives, self._me, self._pieces
         with self._communicating(tally):
-            # Agreeing on the operands' tops gives the result one exponent on all ranks.
-            collectives.all_reduce(self._tops, "max")
+            # Agreeing on the operands' bounds gives the result one exponent on all ranks.
+            collectives.all_reduce(self._bounds, "max")
             for shard, counts, whole in self._gathers:
                 collectives.all_gather(shard, counts, out=whole)
                 tally.sent_elements += counts[me] * (self._size - 1)
@@ -88,7 +88,7 @@ class SharedStep:
                     tally.sent_elements += len(partial) - counts[me]
                 else:
                     collectives.all_reduce(partial)
-                    collectives.all_reduce(self._tops, "max")
+                    collectives.all_reduce(self._bounds, "max")
                     # As on a ring: each element is passed on until it is summed, and again until all have it.
                     tally.sent_elements += 2 * (self._size - 1) * len(range(me, len(partial), self._size))
 

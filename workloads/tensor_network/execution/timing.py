@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from runners.meters import Meter, team_metrics
 from runners.rank import Rank
-from workloads.tensor_network.execution.executor import Executor, Outcome
+from workloads.tensor_network.execution.executor import Contracted, Executor
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.plan import Plan
 
@@ -20,7 +20,7 @@ _MOST_REPEATS = 200
 class Timing:
     """The times are those of the whole job, also where only a sample ran. The outcome is of what ran."""
 
-    outcome: Outcome
+    outcome: Contracted
     metrics: dict[str, float]
 
 

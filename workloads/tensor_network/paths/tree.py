@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workloads.contract import fingerprint
-from workloads.tensor_network.network import Network, Scaled, einsum
+from workloads.tensor_network.leaves import Leaf, make_leaf
+from workloads.tensor_network.network import Network
 
 Modes = tuple[int, ...]
 Pairs = tuple[tuple[int, int], ...]
@@ -76,7 +77,7 @@ class Factored:
     """A network over modes."""
 
     graph: Graph
-    leaves: tuple[Scaled, ...]  # normalized and flat
+    leaves: tuple[Leaf, ...]
     exponent: int
     modes: dict[Hashable, Modes]  # of each index, the most significant first
     shape: tuple[int, ...]  # of the result
@@ -97,10 +98,10 @@ def factor(network: Network) -> Factored:
                 modes[index] = tuple(range(len(sizes), len(sizes) + len(primes)))
                 sizes += primes
         inputs.append(tuple(mode for index in kept for mode in modes[index]))
-        leaves.append(Scaled((array if kept == term else einsum(kept, (term, array))).reshape(-1)).normalized())
+        leaves.append(make_leaf(array, term, kept))
     if len(inputs) == 1:
         inputs.append(())
-        leaves.append(Scaled(leaves[0].mantissa[:1] * 0 + 1))
+        leaves.append(make_leaf(leaves[0].mantissa[:1] * 0 + 1))
     graph = Graph(tuple(inputs), tuple(mode for index in network.output for mode in modes[index]), tuple(sizes))
     exponent = network.exponent + sum(leaf.exponent for leaf in leaves)
     shape = tuple(index_sizes[index] for index in network.output)

@@ -16,6 +16,7 @@ from tests.workloads.tensor_network.cases import (
     random_plan,
     scrambled_product,
 )
+from tests.workloads.tensor_network.execution.test_underflow import check_uneven_networks
 from workloads.errors import BadInput
 from workloads.tensor_network.engines.choice import kernels_on
 from workloads.tensor_network.engines.interface import Call
@@ -50,8 +51,8 @@ def test_a_gpu_that_torch_cannot_use_is_refused(monkeypatch):
 
 
 def interpret_products(dtypes):
-    for name, dtype in itertools.product(SHAPES, dtypes):
-        assert_product_as_specified(kernels_for("cpu", gpu_tile_m=32, gpu_tile_n=16), SHAPES[name], dtype)
+    for seed, (dtype, name) in enumerate(itertools.product(dtypes, SHAPES)):
+        assert_product_as_specified(kernels_for("cpu", gpu_tile_m=32, gpu_tile_n=16), SHAPES[name], dtype, seed)
     # As a step with more than 2³¹ elements would run.
     from workloads.tensor_network.engines.gpu import engine as gpu
 
@@ -70,6 +71,7 @@ def interpret_networks(rank, seeds):
 def interpret_everything(dtypes, seeds):
     interpret_products(dtypes)
     interpret_networks(single_rank("cpu"), seeds)
+    assert (True, False) in check_uneven_networks(single_rank("cpu"), range(2 * len(seeds)), interpreted)
 
 
 def compile_for(targets, cases):
@@ -141,6 +143,7 @@ def test_a_gpu_contracts_random_networks():
     for seed in range(8):
         network = random_network(seed)
         assert_plan_gives(numpy_value(network), *random_plan(network, seed, Settings()), single_rank("gpu"))
+    assert (True, False) in check_uneven_networks(single_rank("gpu"), range(20))
 
 
 @pytest.mark.gpu

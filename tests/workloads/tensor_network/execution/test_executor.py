@@ -46,7 +46,8 @@ def test_any_network_on_any_tree(seed, precision, layout):
 def test_the_specification_is_einsum(seed):
     network = random_network(seed)
     factored, plan = random_plan(network, seed, Settings())
-    value = reference.contract(plan.tree, [leaf.mantissa for leaf in factored.leaves]) * 2.0**factored.exponent
+    leaves, zeros = [leaf.mantissa for leaf in factored.leaves], np.zeros(factored.shape, complex)
+    value = reference.contract(plan.tree, leaves, zeros, range(plan.tree.slices)) * 2.0**factored.exponent
     np.testing.assert_allclose(value, numpy_value(network).reshape(-1), atol=1e-9)
 
 

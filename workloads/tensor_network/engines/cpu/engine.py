@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from workloads.tensor_network.engines.cpu.kernel import run_steps
-from workloads.tensor_network.engines.interface import LOWEST_SHIFT, NO_TOP, Call, Product
+from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Call, Product
 from workloads.tensor_network.engines.tiling import tile
 from workloads.tensor_network.settings import Settings
 
@@ -25,13 +25,12 @@ class CpuKernels:
         self._arena = _mapped(elements, dtype)
         self._arena[:: mmap.PAGESIZE // dtype.itemsize] = 0  # so that no run pays for the first touch of a page
         self._reals = self._arena.view(self._arena.real.dtype)
-        self._bits = self._reals.view(f"i{self._reals.itemsize}")
         self._width = dtype.itemsize // self._reals.itemsize
         self._tile_bytes = settings.cpu_tile_bytes
         self._gemm = get_cython_function_address("scipy.linalg.cython_blas", f"{'sd'[self._reals.itemsize // 8]}gemm")
         self._scratch, self._tables = _mapped(1, self._reals.dtype), np.empty((8, 1), np.int64)
         self._factors = np.ones(3, self._reals.dtype)
-        self._exponents, self._tops = np.zeros((2, tensors), np.int32)
+        self._exponents, self._bounds = np.zeros(tensors, np.int32), np.zeros((tensors, 3), np.int32)
         self.shifts = np.zeros(tensors, np.int64)
 
     def write(self, offset: int, values: np.ndarray) -> None:
@@ -45,13 +44,16 @@ class CpuKernels:
 
         return torch.from_numpy(self._arena[offset : offset + count])
 
-    def view_tops(self) -> "Tensor":
+    def view_bounds(self) -> "Tensor":
         import torch
 
-        return torch.from_numpy(self._tops)
+        return torch.from_numpy(self._bounds).view(-1)
 
-    def forget_tops(self, tensors: Sequence[int]) -> Callable[[], None]:
-        return functools.partial(self._tops.put, np.array(tensors, np.int64), NO_TOP)
+    def read_bounds(self) -> np.ndarray:
+        return self._bounds
+
+    def reset_bounds(self, tensors: Sequence[int]) -> Callable[[], None]:
+        return functools.partial(self._bounds.__setitem__, np.array(tensors, np.int64), -UNBOUNDED)
 
     def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
         width, real = self._width, self._reals.dtype
@@ -69,9 +71,8 @@ class CpuKernels:
             if tiled.table_length > self._tables.shape[1]:
                 self._tables = np.empty((8, tiled.table_length), np.int64)
         program: Any = np.array(steps, np.int64), np.concatenate(axes), np.concatenate([call.rows for call in calls])
-        state: Any = self.shifts, self._exponents, self._tops, self._reals, self._bits
-        no_sign = self._bits.dtype.type(np.iinfo(self._bits.dtype).max)
-        constants: Any = self._factors, no_sign, self._gemm, width, LOWEST_SHIFT[real.itemsize]
+        state: Any = self.shifts, self._exponents, self._bounds, self._reals
+        constants: Any = self._factors, self._gemm, width, LOWEST_SHIFT[real.itemsize]
         return lambda: run_steps(*program, *state, self._scratch, self._tables, *constants)  # type: ignore[call-arg]
 
     def now(self) -> float:

@@ -16,6 +16,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from workloads.support.jit import cached_njit
+from workloads.tensor_network.engines.interface import LARGEST, SMALLEST, SMALLEST_NONZERO, UNBOUNDED
 
 A, B, C, FIRST_ROW, LAST_ROW, M, N, K, A_ROW, C_ROW, A_RUN, B_RUN, RUN_A, RUN_B, GROUPS = range(15)
 
@@ -65,6 +66,18 @@ def _call_gemm(_: Any, address: Any, letter: Any, sizes: Any, factors: Any, a: A
         return context.get_dummy_value()
 
     return types.void(address, letter, sizes, factors, a, b, c), generate
+
+
+@_intrinsic
+def _magnitude(_: Any, value: Any) -> Any:
+    """Returns the upper 32 bits of a float without its sign. They order as the floats do, and vectorize better."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        integer, word = ir.IntType(value.bitwidth), ir.IntType(32)
+        upper = builder.lshr(builder.bitcast(arguments[0], integer), integer(value.bitwidth - 32))
+        return builder.and_(builder.trunc(upper, word), word(2**31 - 1))
+
+    return types.uint32(value), generate
 
 
 @_jit
@@ -142,15 +155,32 @@ def _add_products(c: Any, a: Any, b: Any, a_at: Any, b_at: Any, count: int, step
 
 
 @_jit
-def _largest(bits: Any, rows: int, columns: int, stride: int, no_sign: Any, largest: Any) -> Any:
-    """Floats without their sign order as integers do, and an integer maximum vectorizes."""
+def _widen(extremes: Any, matrix: Any, rows: int, columns: int, stride: int) -> None:
+    """Widens `extremes`, which holds magnitudes in the order of a tensor's bounds, to cover a matrix.
+
+    The smallest nonzero one is kept less 1, at which a zero wraps round to the largest unsigned number.
+    """
     if stride == columns:
         rows, columns = 1, rows * columns
+    largest, smallest_nonzero, smallest = extremes[LARGEST], extremes[SMALLEST_NONZERO], extremes[SMALLEST]
     for row in range(rows):
-        held = _pointer(bits, row * stride)
+        values = _pointer(matrix, row * stride)
         for at in range(columns):
-            largest = max(largest, type(no_sign)(held[at] & no_sign))
-    return largest
+            magnitude = _magnitude(values[at])
+            largest, smallest = max(largest, magnitude), min(smallest, magnitude)
+            smallest_nonzero = min(smallest_nonzero, np.uint32(magnitude - 1))
+    extremes[LARGEST], extremes[SMALLEST_NONZERO], extremes[SMALLEST] = largest, smallest_nonzero, smallest
+
+
+@_jit
+def _record_bounds(bounds: Any, extremes: Any, exponent: int, real_bytes: int, lowest_shift: int) -> None:
+    """Widens one tensor's `bounds` to cover the `extremes` of its stored values."""
+    fraction_bits, bias = (23, 127) if real_bytes == 4 else (20, 1023)
+    largest, smallest_nonzero, smallest = extremes[LARGEST], extremes[SMALLEST_NONZERO] + 1, extremes[SMALLEST]
+    bounds[LARGEST] = max(bounds[LARGEST], exponent + max((largest >> fraction_bits) - bias + 1, lowest_shift))
+    if largest:
+        bounds[SMALLEST_NONZERO] = max(bounds[SMALLEST_NONZERO], bias - (smallest_nonzero >> fraction_bits) - exponent)
+    bounds[SMALLEST] = max(bounds[SMALLEST], bounds[SMALLEST_NONZERO]) if smallest >> fraction_bits else UNBOUNDED
 
 
 @_jit
@@ -160,13 +190,11 @@ def run_steps(
     rows: Any,
     shifts: Any,
     exponents: Any,
-    tops: Any,
+    bounds: Any,
     arena: Any,
-    bits: Any,
     scratch: Any,
     tables: Any,
     factors: Any,
-    no_sign: Any,
     gemm: int,
     width: int,
     lowest_shift: int,
@@ -175,13 +203,14 @@ def run_steps(
     a_tables, b_tables = _pointer(tables, 0), _pointer(tables, 4 * length)
     sizes, counts, digits = np.empty(7, np.int32), np.empty(4, np.int64), np.empty(64, np.int64)
     sizes[6] = 0x4E4E4E4E  # the letter N, in any byte order
-    fraction_bits, bias = (23, 126) if arena.itemsize == 4 else (52, 1022)
+    extremes = np.empty(3, np.uint32)
     for number in range(len(steps)):
         step = _pointer(steps, number * steps.shape[1])
         left, right, result = step[A], step[B], step[C]
-        exponent = tops[left] + tops[right]
+        exponent = bounds[left, LARGEST] + bounds[right, LARGEST]
         factors[2] = math.ldexp(1.0, np.int32(exponents[left] + exponents[right] - exponent))  # type: ignore[arg-type]
-        scale, largest = factors[2], type(no_sign)(0)
+        scale = factors[2]
+        extremes[LARGEST], extremes[SMALLEST_NONZERO], extremes[SMALLEST] = 0, 2**32 - 1, 2**32 - 1
         for table in range(4):
             to = _pointer(tables, 2 * table * length)
             counts[table] = _fill(axes, step[GROUPS + 1 + table], step[GROUPS + 2 + table], to, _pointer(to, length))
@@ -208,7 +237,7 @@ def run_steps(
                     for at in range(counts[1]):
                         x, y = _pointer(arena, a + tables[2, at]), _pointer(arena, b + tables[3, at])
                         _add_products(out, x, y, a_tables, _pointer(tables, length), counts[0], step, width, scale)
-                    largest = _largest(_pointer(bits, c), np.int64(1), count, count, no_sign, largest)  # type: ignore[arg-type]
+                    _widen(_pointer(extremes, 0), out, np.int64(1), count, count)  # type: ignore[arg-type]
                 else:
                     if b != held_b:
                         _gather(b_tile, _pointer(arena, b), b_tables, length, counts[2], counts[3], step[B_RUN])
@@ -222,7 +251,7 @@ def run_steps(
                         gemm, _pointer(sizes, 6), _pointer(sizes, 0), _pointer(factors, 0), b_matrix, matrix, out
                     )
                     if term == terms - 1:
-                        largest = _largest(_pointer(bits, c), m, n, step[C_ROW], no_sign, largest)
+                        _widen(_pointer(extremes, 0), out, m, n, step[C_ROW])
                 axis = last - 1
                 while axis >= first:
                     move = 1 if digits[axis - first] + 1 < axes[axis, 0] else 1 - axes[axis, 0]
@@ -235,4 +264,4 @@ def run_steps(
                 if axis < first:
                     break
         exponents[result] = exponent
-        tops[result] = max(tops[result], exponent + max((largest >> fraction_bits) - bias, lowest_shift))
+        _record_bounds(_pointer(bounds, 3 * result), _pointer(extremes, 0), exponent, arena.itemsize, lowest_shift)

@@ -1,4 +1,4 @@
-"""An arena on a GPU, and the launches that make its products. Nothing waits for the device but `read`."""
+"""An arena on a GPU, and the launches that make its products. Nothing waits for the device but reading."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from triton.runtime.errors import OutOfResources
 
 from workloads.errors import Infeasible
 from workloads.tensor_network.engines.gpu.kernel import gemm, loop, settle
-from workloads.tensor_network.engines.interface import LOWEST_SHIFT, NO_TOP, Axes, Call, extent, offsets
+from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Axes, Call, extent, offsets
 from workloads.tensor_network.engines.tiling import gpu_groups, halves
 from workloads.tensor_network.settings import Settings
 
@@ -46,7 +46,7 @@ class GpuKernels:
         except torch.OutOfMemoryError as error:
             raise MemoryError(f"{elements * dtype.itemsize:,} bytes are not free; set device_memory lower") from error
         self._exponents = torch.zeros(tensors, dtype=torch.int32, device=self._device)
-        self._tops = torch.zeros_like(self._exponents)
+        self._bounds = torch.zeros((tensors, 3), dtype=torch.int32, device=self._device)
         self._tables: dict[Axes, tuple[torch.Tensor, int]] = {}
         self.shifts = np.zeros(tensors, np.int64)
 
@@ -59,12 +59,15 @@ class GpuKernels:
     def view(self, offset: int, count: int) -> torch.Tensor:
         return self._arena[offset : offset + count]
 
-    def view_tops(self) -> torch.Tensor:
-        return self._tops
+    def view_bounds(self) -> torch.Tensor:
+        return self._bounds.view(-1)
 
-    def forget_tops(self, tensors: Sequence[int]) -> Callable[[], Any]:
+    def read_bounds(self) -> np.ndarray:
+        return self._bounds.cpu().numpy()
+
+    def reset_bounds(self, tensors: Sequence[int]) -> Callable[[], Any]:
         places = torch.tensor(tensors, dtype=torch.int64, device=self._device)
-        return lambda: self._tops.index_fill_(0, places, NO_TOP)
+        return lambda: self._bounds.index_fill_(0, places, -UNBOUNDED)
 
     def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
         launches = [(call.tensors, launch) for call in calls for launch in self.launches(call)]
@@ -89,7 +92,7 @@ class GpuKernels:
         common = {
             "arena": torch.view_as_real(self._arena) if width == 2 else self._arena,
             "exponents": self._exponents,
-            "tops": self._tops,
+            "bounds": self._bounds,
             "rows": torch.tensor(call.rows, dtype=torch.int64, device=self._device),
             **dict(zip(("a_tensor", "b_tensor", "c_tensor"), call.tensors, strict=True)),
             "first": 0,

@@ -11,6 +11,11 @@ elements, then of the rest. `rows` has four int64 per product: the offsets of A,
 import triton
 import triton.language as tl
 
+from workloads.tensor_network.engines import interface
+
+LARGEST, SMALLEST = tl.constexpr(interface.LARGEST), tl.constexpr(interface.SMALLEST)
+SMALLEST_NONZERO, UNBOUNDED = tl.constexpr(interface.SMALLEST_NONZERO), tl.constexpr(interface.UNBOUNDED)
+
 # Triton would compile again for each of these that is 1 or a multiple of 16.
 _VARYING = ["a_tensor", "b_tensor", "c_tensor", "a_shift", "b_shift", "first", "count", "parts", "part_depth"]
 _VARYING += [f"{group}_{name}" for group in ("batch", "m", "n", "k") for name in ("inner", "count")]
@@ -23,9 +28,9 @@ def _offsets(table, inner, index, valid, SIDE: tl.constexpr):
 
 
 @triton.jit
-def _scale(exponents, tops, a_tensor, b_tensor, DOUBLE: tl.constexpr):
+def _scale(exponents, bounds, a_tensor, b_tensor, DOUBLE: tl.constexpr):
     """The result's exponent, and the power of two that brings the operands' product to it."""
-    exponent = tl.load(tops + a_tensor) + tl.load(tops + b_tensor)
+    exponent = tl.load(bounds + 3 * a_tensor + LARGEST) + tl.load(bounds + 3 * b_tensor + LARGEST)
     shift = tl.load(exponents + a_tensor) + tl.load(exponents + b_tensor) - exponent
     if DOUBLE:
         scale = (tl.maximum(shift + 1023, 0).to(tl.int64) << 52).to(tl.float64, bitcast=True)
@@ -35,21 +40,34 @@ def _scale(exponents, tops, a_tensor, b_tensor, DOUBLE: tl.constexpr):
 
 
 @triton.jit
-def _raise_top(exponents, tops, c_tensor, exponent, values, DOUBLE: tl.constexpr, LOWEST_SHIFT: tl.constexpr):
-    largest = tl.max(tl.abs(values))
+def _record_bounds(
+    exponents, bounds, c_tensor, exponent, values, inside, DOUBLE: tl.constexpr, LOWEST_SHIFT: tl.constexpr
+):
+    """Stores C's exponent, and widens its bounds to cover those `values` that are `inside` it."""
+    FRACTION_BITS: tl.constexpr = 20 if DOUBLE else 23
+    BIAS: tl.constexpr = 1023 if DOUBLE else 127
+    # The upper 32 bits of floats without their sign order as the floats do.
     if DOUBLE:
-        shift = (largest.to(tl.int64, bitcast=True) >> 52).to(tl.int32) - 1022
+        magnitudes = (values.to(tl.int64, bitcast=True) >> 32).to(tl.int32) & 0x7FFFFFFF
     else:
-        shift = (largest.to(tl.int32, bitcast=True) >> 23) - 126
+        magnitudes = values.to(tl.int32, bitcast=True) & 0x7FFFFFFF
+    largest = tl.max(tl.where(inside, magnitudes, 0))
+    smallest_nonzero = tl.min(tl.where(inside & (magnitudes != 0), magnitudes, 0x7FFFFFFF))
+    smallest = tl.min(tl.where(inside, magnitudes, 0x7FFFFFFF))
+    high = exponent + tl.maximum((largest >> FRACTION_BITS) - BIAS + 1, LOWEST_SHIFT)
+    low = tl.where(largest != 0, BIAS - (smallest_nonzero >> FRACTION_BITS) - exponent, -UNBOUNDED)
     tl.store(exponents + c_tensor, exponent)
-    tl.atomic_max(tops + c_tensor, exponent + tl.maximum(shift, LOWEST_SHIFT), sem="relaxed")
+    own = bounds + 3 * c_tensor
+    tl.atomic_max(own + LARGEST, high, sem="relaxed")
+    tl.atomic_max(own + SMALLEST_NONZERO, low, sem="relaxed")
+    tl.atomic_max(own + SMALLEST, tl.where((smallest >> FRACTION_BITS) != 0, low, UNBOUNDED), sem="relaxed")
 
 
 @triton.jit(do_not_specialize=_VARYING)
 def gemm(
     arena,
     exponents,
-    tops,
+    bounds,
     rows,
     a_tensor,
     b_tensor,
@@ -102,7 +120,7 @@ def gemm(
     b_start = tl.load(row + 1) + b_shift + _offsets(batch_table, batch_inner, batch, batch >= 0, 1)
     a_rows = arena + (a_start + _offsets(m_table, m_inner, m, in_m, 0)) * WIDTH
     b_columns = arena + (b_start + _offsets(n_table, n_inner, n // WIDTH, in_n, 1)) * WIDTH
-    exponent, scale = _scale(exponents, tops, a_tensor, b_tensor, DOUBLE)
+    exponent, scale = _scale(exponents, bounds, a_tensor, b_tensor, DOUBLE)
     # A tile starts at an even number, so which entries are imaginary parts is the same in all of them.
     k_part, n_part = tl.arange(0, TILE_K) % WIDTH, tl.arange(0, TILE_N) % WIDTH
     b_columns = b_columns[None, :] + (k_part[:, None] ^ n_part[None, :])
@@ -126,14 +144,14 @@ def gemm(
         if tl.load(row + 3) != 0:
             total += tl.load(c, mask=inside, other=0.0)
         tl.store(c, total, mask=inside)
-        _raise_top(exponents, tops, c_tensor, exponent, total, DOUBLE, LOWEST_SHIFT)
+        _record_bounds(exponents, bounds, c_tensor, exponent, total, inside, DOUBLE, LOWEST_SHIFT)
 
 
 @triton.jit(do_not_specialize=_VARYING)
 def settle(
     arena,
     exponents,
-    tops,
+    bounds,
     rows,
     a_tensor,
     b_tensor,
@@ -146,7 +164,7 @@ def settle(
     BLOCK: tl.constexpr,
     CLEAR: tl.constexpr,
 ):
-    """Before a GEMM in parts, clears the `count` elements of each C that is not added to. After it, raises C's top."""
+    """Before a GEMM in parts, clears the `count` elements of each C that is not added to. After it, sets C's bounds."""
     program, blocks = first + tl.program_id(0), tl.cdiv(count * WIDTH, BLOCK)
     row, at = rows + 4 * (program // blocks), program % blocks * BLOCK + tl.arange(0, BLOCK)
     c, inside = arena + tl.load(row + 2) * WIDTH + at, at < count * WIDTH
@@ -154,15 +172,16 @@ def settle(
         if tl.load(row + 3) == 0:
             tl.store(c, 0.0, mask=inside)
     else:
-        exponent, _ = _scale(exponents, tops, a_tensor, b_tensor, DOUBLE)
-        _raise_top(exponents, tops, c_tensor, exponent, tl.load(c, mask=inside, other=0.0), DOUBLE, LOWEST_SHIFT)
+        exponent, _ = _scale(exponents, bounds, a_tensor, b_tensor, DOUBLE)
+        values = tl.load(c, mask=inside, other=0.0)
+        _record_bounds(exponents, bounds, c_tensor, exponent, values, inside, DOUBLE, LOWEST_SHIFT)
 
 
 @triton.jit(do_not_specialize=_VARYING)
 def loop(
     arena,
     exponents,
-    tops,
+    bounds,
     rows,
     a_tensor,
     b_tensor,
@@ -191,7 +210,7 @@ def loop(
     a = arena + (tl.load(row) + a_shift + _offsets(batch_table, batch_inner, at // WIDTH, inside, 0)) * WIDTH
     b = arena + (tl.load(row + 1) + b_shift + _offsets(batch_table, batch_inner, at // WIDTH, inside, 1)) * WIDTH
     c = arena + tl.load(row + 2) * WIDTH + at
-    exponent, scale = _scale(exponents, tops, a_tensor, b_tensor, DOUBLE)
+    exponent, scale = _scale(exponents, bounds, a_tensor, b_tensor, DOUBLE)
     total = tl.zeros((BLOCK,), arena.dtype.element_ty)
     if tl.load(row + 3) != 0:
         total += tl.load(c, mask=inside, other=0.0)
@@ -203,4 +222,4 @@ def loop(
             imaginary = tl.load(y + 1, mask=inside, other=0.0) * tl.where(part == 0, -scale, scale)
             total += tl.load(x + (1 - part), mask=inside, other=0.0) * imaginary
     tl.store(c, total, mask=inside)
-    _raise_top(exponents, tops, c_tensor, exponent, total, DOUBLE, LOWEST_SHIFT)
+    _record_bounds(exponents, bounds, c_tensor, exponent, total, inside, DOUBLE, LOWEST_SHIFT)
