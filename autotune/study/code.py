@@ -15,9 +15,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import resolve_name
+from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
@@ -96,21 +97,24 @@ class _StablePickler(cloudpickle.Pickler):
             return None
         if isinstance(value, ModuleType):
             return self._by_name(value)
+        if kind is TypeVar:  # its pickle holds a random id
+            return repr(value)
         if kind is CodeType:
             return value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable
         if kind.__module__ == "torch.storage":  # its pickle holds its address
             with warnings.catch_warnings(action="ignore"):  # that the storage class which it pickles is deprecated
                 return sys.modules["torch"].ByteTensor(value.untyped().cpu()).numpy()
-        if callable(value) and (module := _importable_from(value)):
-            return self._by_name(module), value.__qualname__
-        is_compiled = kind.__module__.startswith("numba.") and hasattr(value, "py_func")
+        if callable(value) and (public := _public_name(value)):
+            module, name = public
+            return self._by_name(module), name
+        is_compiled = str(kind.__module__).startswith("numba.") and hasattr(value, "py_func")
         if not (is_compiled or isinstance(value, FunctionType | type | set | frozenset)):
             return None
         if id(value) in self._seen:  # a function may call itself, and a method may name its class
             return self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
         if isinstance(value, set | frozenset):
-            return sorted(_digest(each, self._modules, self._seen.copy()) for each in value)
+            return kind.__name__, sorted(map(self._member_of_set, value))
         if is_compiled:
             return value.py_func, value.targetoptions
         if isinstance(value, FunctionType):
@@ -123,6 +127,11 @@ class _StablePickler(cloudpickle.Pickler):
             self._named.add(module.__name__)
             self._modules.update(_modules_behind(module))
         return module.__name__
+
+    def _member_of_set(self, member: Any) -> str:
+        if type(member) in (str, int):
+            return repr(member)
+        return _digest(member, self._modules, self._seen.copy())  # so that the order of the members leaves no trace
 
     def _function(self, function: FunctionType) -> Any:
         instructions = list(_instructions(function.__code__))
@@ -147,13 +156,16 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _importable_from(value: Any) -> ModuleType | None:
-    """Returns the module in which a worker finds a function or class by its name, if there is one."""
-    name = getattr(value, "__qualname__", None)
-    module = sys.modules.get(getattr(value, "__module__", None) or "__main__")
-    if module is None or module.__name__ == "__main__" or not isinstance(name, str):
+def _public_name(value: Any) -> tuple[ModuleType, str] | None:
+    """Returns the module and the name by which a function or class can be imported, or None.
+
+    That includes methods such as `random.random`, whose object has another state in every process.
+    """
+    home = getattr(value, "__module__", None) or type(getattr(value, "__self__", None)).__module__
+    if home == "__main__" or (module := sys.modules.get(str(home))) is None:
         return None
-    found: Any = module
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return module if found is value else None
+    for name in (str(getattr(value, "__qualname__", "")), str(getattr(value, "__name__", ""))):
+        with suppress(AttributeError):
+            if attrgetter(name)(module) is value:
+                return module, name
+    return None

@@ -20,6 +20,8 @@ DEFAULT_TRIALS = 40
 
 
 class SearchTable(Table):
+    """The [search] table: the budget and the sampler."""
+
     trials: int | None = Field(None, ge=1)
     minutes: float | None = Field(None, gt=0, le=1e6)
     trial_timeout: float = Field(600.0, gt=0, le=1e6)
@@ -31,6 +33,8 @@ class SearchTable(Table):
 
 
 class ObjectiveTable(Table):
+    """The [objective] table: what to optimise, and what a winner must meet."""
+
     maximize: str | list[str] = Field(default_factory=list)
     minimize: str | list[str] = Field(default_factory=list)
     require: str | list[str] = Field(default_factory=list)
@@ -50,6 +54,8 @@ TABLES = ("problem", "parameters", "defaults", "objective", "search")
 
 @dataclass(frozen=True)
 class Definition:
+    """A study whose form has been checked, before it meets its workload and the hardware."""
+
     name: str
     origin: str  # what messages call it
     folder: Path
@@ -60,7 +66,7 @@ class Definition:
 
     @property
     def trials(self) -> int | None:
-        """None where only the time or the space's end stops the search."""
+        """The trial budget, or None where only the time or the space's end stops the search."""
         search = self.search
         return search.trials or (None if search.minutes or search.sampler == "grid" else DEFAULT_TRIALS)
 
@@ -75,6 +81,10 @@ def naming(origin: str) -> Iterator[None]:
 
 
 def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) -> Definition:
+    """Reads a study file and applies `changes`, as `define` does. The name is the file's stem unless it is given.
+
+    Raises BadInput for a file that is missing, too large, not TOML or not a study.
+    """
     text = read_text(path, MAX_STUDY_BYTES)
     try:
         tables = tomllib.loads(text)
@@ -88,7 +98,15 @@ def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) 
 
 
 def define(tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, origin: str, folder: Path) -> Definition:
-    """`changes` has keys such as "problem.noise"; one with no table is a parameter."""
+    """Checks a study's tables and returns its definition. Raises BadInput for a faulty key or value.
+
+    Args:
+        tables: The study, as a TOML file would give it. It is not modified.
+        changes: Values that replace the study's, under keys such as "problem.noise". A bare key is a parameter.
+        name: The name under which the study is stored.
+        origin: What messages call the study, such as its path.
+        folder: Where its relative paths start.
+    """
     with naming(origin):
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_CHARACTERS:
             raise BadInput(f"{name!r} cannot be a study's name; use 1 to {MAX_NAME_CHARACTERS} printable characters")
@@ -105,13 +123,13 @@ def define(tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, ori
 
 
 def parse_changes(texts: Sequence[str] | None, **search: Any) -> dict[str, Any]:
-    """From a command line's `--set` options, and its flags for [search]."""
+    """Returns the changes in a command line's `--set` options and its flags for [search]. Raises BadInput."""
     flags = {f"search.{key}": value for key, value in search.items() if value is not None}
     return dict(map(_parse_change, texts or ())) | flags
 
 
 def _parse_change(text: str) -> tuple[str, Any]:
-    """One `--set key=value`. The value is TOML where it can be, and otherwise text."""
+    """Parses one `--set key=value`. The value is TOML where it can be, and otherwise text."""
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise BadInput(f"--set {text} should read key=value, as in legs=20 or problem.noise=0.002")

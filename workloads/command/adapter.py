@@ -88,12 +88,12 @@ class CommandWorkload(Workload):
         env = {name: text for name, template in self._env.items() if (text := template.fill(values)) is not None}
         unused = [name for name in config if name not in self._names]
         _refuse_unfilled(unused, [*words, *env.values()])
-        before = self._stamps()
+        before = self._modification_times()
         if self._warms_up and fingerprint(config) not in self._warmed_up:
             self._run(words, env, affinity)  # it fills the program's compile cache, and the system's file cache
             self._warmed_up.add(fingerprint(config))
         finished = self._run(words, env, affinity)
-        ours = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes}
+        measured = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes}
         printed = _printed_metrics(finished.stdout, _end_of_output(finished))
         warnings = [f"the command never sees {name}; put {{{name}}} into a word or into env" for name in unused]
         warnings += [
@@ -103,13 +103,13 @@ class CommandWorkload(Workload):
         warnings += [
             f"the command writes {file.name}, whose content is part of the study's identity, so a rerun may not "
             "resume; name it after -o or --output, or inside the program"
-            for file, _ in self._stamps() - before
+            for file, _ in self._modification_times() - before
         ]
         if not printed and re.search(r'^\s*\{".*\}\s*$', finished.stdout[-_SHOWN_CHARACTERS:], re.MULTILINE):
             warnings.append(
                 "the command's JSON object is not its last line of output, so it is not read; print it last"
             )
-        return Sample(ours | printed, warnings=warnings)
+        return Sample(measured | printed, warnings=warnings)
 
     def _run(self, words: Sequence[str], env: Mapping[str, str], affinity: Affinity | None) -> ProgramResult:
         try:
@@ -134,7 +134,7 @@ class CommandWorkload(Workload):
             raise BadInput(f"[problem] command: there is no program {program!r}; {cure}")
 
     def _named_files(self) -> Iterator[Path]:
-        """Less those that it names as its output, which every run changes."""
+        """Yields the files that the command names, except its output, which every run changes."""
         words = [template.fill({}) or "" for template in (*self._words, *self._env.values())]
         for previous, word in itertools.pairwise(["", *words]):
             option, _, value = word.rpartition("=")  # also --input=FILE
@@ -159,12 +159,12 @@ class CommandWorkload(Workload):
                 modules = imported_modules([("__main__", script)], [str(script.resolve().parent)])
                 yield from (file for _, file in modules if file != script)
 
-    def _stamps(self) -> set[tuple[Path, int]]:
+    def _modification_times(self) -> set[tuple[Path, int]]:
         return {(file, file.stat().st_mtime_ns) for file in self._named_files()}
 
 
 def _refuse_unfilled(names: Sequence[str], texts: Sequence[str]) -> None:
-    """Such as {rate:.2f}, { rate } and {block-size}, which the program would get as they are."""
+    """Raises BadInput for {rate:.2f}, { rate } or {block-size}, which the program would get as they are."""
     for name, text in itertools.product(names, texts):
         if found := re.search(rf"\{{\s*{re.escape(name)}\s*([:!][^{{}}]*)?\}}", text):
             if found[0] != f"{{{name}}}":
@@ -180,7 +180,10 @@ def _end_of_output(finished: ProgramResult) -> str:
 
 
 def _printed_metrics(stdout: str, output: str) -> dict[str, Any]:
-    """What is no number counts as NaN, so that it never lets our figure of that name stand in for it."""
+    """Returns the JSON object on the last line, or none. Raises ProgramFailed for a broken one.
+
+    Entries that are no numbers stay in, and count as NaN, so that our figure of that name never stands in for them.
+    """
     line = stdout.strip().rpartition("\n")[2].strip().removeprefix("\ufeff")
     if not line.startswith("{"):
         if line.endswith("}") and '"' in stdout:

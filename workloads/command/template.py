@@ -17,7 +17,7 @@ class Template:
         self.names = [name for _, name in self._pieces if name]
 
     def fill(self, values: Config) -> str | None:
-        """None where it needs a parameter that is inactive."""
+        """Returns the text with `values` in its placeholders, or None where it needs a parameter that is inactive."""
         if not values.keys() >= set(self.names):
             return None
         return "".join(text + (_written(values[name]) if name else "") for text, name in self._pieces)
@@ -28,6 +28,7 @@ def _written(value: object) -> str:
 
 
 def _format_pieces(text: str) -> list[tuple[str, str | None]] | None:
+    """Splits `text` as `str.format` would. Returns None where it is not written for that, as JSON is not."""
     try:
         parsed = list(string.Formatter().parse(text))
     except ValueError:
@@ -37,6 +38,7 @@ def _format_pieces(text: str) -> list[tuple[str, str | None]] | None:
 
 
 def _loose_pieces(text: str) -> list[tuple[str, str | None]]:
+    """Splits `text` at {name} and {{name}}, and leaves all other braces alone."""
     parts = [*_PLACEHOLDER.split(text), None, None]
     triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
     return [(f"{literal}{{{escaped}}}" if escaped else literal or "", name) for literal, escaped, name in triples]

@@ -8,7 +8,10 @@ _SIZE = re.compile(r"\s*(\d{1,20}\.?\d*(?:e\+?\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s
 
 
 def parse_bytes(size: int | float | str, key: str = "device_memory") -> int:
-    """Bytes from a number, or from a text such as "40GB" (10⁹ each) or "512 MiB" (2²⁰ each)."""
+    """Returns the bytes in a number, or in a text such as "40GB" (10⁹ each) or "512 MiB" (2²⁰ each).
+
+    Raises BadInput, naming `key`, for anything else and for zero.
+    """
     if match := _SIZE.fullmatch(str(size)):
         number, prefix, binary = match.groups()
         unit = (1024 if binary else 1000) ** ("kmgt".index(prefix.lower()) + 1) if prefix else 1

@@ -31,7 +31,7 @@ T = TypeVar("T", bound=Table)
 
 
 def parse_table(model: type[T], table: Mapping[str, Any], where: str) -> T:
-    """Validates `table`, or raises BadInput about its first fault. `where` is its heading, such as "[problem]"."""
+    """Returns `table` as a `model`, or raises BadInput about the first fault. `where` is a heading, as "[problem]"."""
     try:
         return model.model_validate(dict(table))
     except ValidationError as invalid:
@@ -54,7 +54,7 @@ def parse_table(model: type[T], table: Mapping[str, Any], where: str) -> T:
 
 
 def whole(value: Any) -> Any:
-    """`value` as an int if it is a whole number of any type, such as 1e6 or NumPy's; anything else as it is."""
+    """Returns a whole number of any type, such as 1e6 or NumPy's, as an int, and anything else as it is."""
     if isinstance(value, bool) or not isinstance(value, Real):
         return value
     if isinstance(value, Integral) or float(value).is_integer():
@@ -63,7 +63,7 @@ def whole(value: Any) -> Any:
 
 
 def _as_annotated(value: Any, annotation: Any) -> Any:
-    """`value` with its whole numbers as ints wherever `annotation` takes an int and no float."""
+    """Returns `value` with its whole numbers as ints wherever `annotation` takes an int and no float."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if annotation is int:
         return whole(value)
@@ -99,7 +99,7 @@ def reading(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> Iterator[None]:
 
 
 def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
-    """The file's text, with no byte-order mark and with "\\n" for every line end."""
+    """Returns the file's text, with no byte-order mark and with "\\n" for every line end. Raises BadInput."""
     with reading(path, limit_bytes):
         return path.read_text(encoding="utf-8-sig")
 

@@ -38,8 +38,10 @@ FILES = {
     "unrelated.py": "BEST = 1\n",
 }
 SCRIPT = """
-import dataclasses, enum, functools, pathlib
+import dataclasses, enum, functools, pathlib, typing
 import numba, numpy as np
+from random import random, shuffle
+from numpy.random import rand
 from autotune.measuring.recipe import Recipe
 from autotune.study.code import code_of
 
@@ -50,7 +52,7 @@ class Kind(enum.Enum):
     FAST = 1
 
 @dataclasses.dataclass
-class Options:
+class Options(typing.Generic[typing.TypeVar("T")]):
     tags: set
     def scaled(self): return Options(self.tags)
 
@@ -58,6 +60,7 @@ class Options:
 def compiled(x): return x if x < 2 else compiled(x - 1)
 
 def f(x, options=Options({"p", "q", "r"})):
+    shuffle([random(), rand()])
     return compiled(x) + DATA[x] + len(NAMES) + Kind.FAST.value + (x in {"u", "v", "w"})
 
 recipe = Recipe.of(f, {"labels": {"k", "l", "m"}}, pathlib.Path())
