@@ -11,8 +11,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from workloads.support.jit import cached_njit
 from workloads.tensor_network.engines.interface import LARGEST, SMALLEST, SMALLEST_NONZERO
 from workloads.tensor_network.leaves import Leaf
 from workloads.tensor_network.planning.plan import Plan
@@ -39,7 +39,7 @@ class UnderflowBound:
         return _propagate(self._steps, self._log2_terms, self._leaf_lows, bounds, self._normal_exponent, self.digits)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _propagate(
     steps: np.ndarray,
     log2_terms: np.ndarray,
