@@ -13,12 +13,13 @@ from runners.rank import Rank
 from search_spaces.parameters import Config
 from workloads.contract import Answer, Description, Effort, Inputs, Sample, Workload, fingerprint
 from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
-from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu
+from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu, with_extra_errors
+from workloads.relay.bits import ceil_div
 from workloads.relay.description import FILLS, describe, fits, snippet, timing_shots
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Engine, Shard
-from workloads.relay.experiment.first_pass import FirstPassMemory
-from workloads.relay.experiment.memory_experiment import Experiment, Limits, Tally, digest
+from workloads.relay.experiment.first_pass import FirstPassCache
+from workloads.relay.experiment.memory_experiment import Experiment, RankCounts, StopLimits, digest
 from workloads.relay.experiment.shards import claim_shards, shard_shots
 from workloads.relay.interop.other_decoders import OutsideEngine
 from workloads.relay.problem import ProblemTable, load_problem
@@ -40,11 +41,11 @@ class RelayWorkload(Workload):
         table = parse_table(ProblemTable, problem, "[problem]")
         self._problem, self._shots = load_problem(table, folder), table.shots
         self._snippet = snippet(table, folder)
-        self.fingerprint = fingerprint(self._problem.text, table.detectors, self._problem.rounds, table.shots)
+        self.fingerprint = fingerprint(str(self._problem.source), table.detectors, self._problem.rounds, table.shots)
         self.content_hash = self._problem.model.content_hash()
         if table.detectors == "basis" and not self._problem.exact:  # which heralds are kept is no part of the text
             self.fingerprint = fingerprint(self.fingerprint, self._problem.model.num_detectors)
-        self._first_pass = FirstPassMemory()
+        self._first_passes = FirstPassCache()
         self._audited_precisions: set[str] = set()
         self._ready: tuple[EngineChoice, Engine] | None = None
 
@@ -70,21 +71,20 @@ class RelayWorkload(Workload):
         engine = self._engine(rank, choice)
 
         seed = int(fingerprint(inputs.seed, inputs.stream, inputs.part)[:16], 16)
-        record = None
+        first_pass = None
         if effort.reuse and choice.is_ours and settings.solutions == 1:
             key = inputs, choice.name, settings.gamma0, settings.pre_iterations, settings.precision
-            record = self._first_pass.record(key, shots)
-        give_up = effort.give_up
-        limits = Limits(give_up.get("failures", np.inf), give_up.get("mean_iterations", np.inf))
+            first_pass = self._first_passes.record(key, shots)
+        limits = StopLimits(effort.give_up.get("failures", np.inf), effort.give_up.get("mean_iterations", np.inf))
         # A timing takes more shots for a larger batch, so its answer covers only those that every timing has.
-        experiment = Experiment(rank, engine, self._source, seed, record, limits, effort.units or self._shots)
+        experiment = Experiment(rank, engine, self._source, seed, first_pass, limits, effort.units or self._shots)
         with Meter(rank) as meter:
-            tallies = experiment.run(claim_shards(rank, shots, size))
+            team = experiment.run(claim_shards(rank, shots, size))
         timings = team_metrics(rank, meter)
 
-        sample = self._sample(tallies, shots, engine, timings)
+        sample = self._sample(team, shots, engine, timings)
         if choice.is_ours and not sample.cut_short:  # other decoders draw γ from a running generator
-            sample = replace(sample, answer=Answer(digest(tallies)))
+            sample = replace(sample, answer=Answer(digest(team)))
         if effort.stated and shots < filling:
             warning = (
                 f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
@@ -118,37 +118,36 @@ class RelayWorkload(Workload):
                 self._audit(rank, choice)
             model = self._problem.model
             engine = choice.make(model, rank.torch_device)
-            list(engine.decode([Shard(0, np.zeros((1, -(-model.num_detectors // 8)), np.uint8))]))
+            list(engine.decode([Shard(0, np.zeros((1, ceil_div(model.num_detectors, 8)), np.uint8))]))
             self._ready = choice, engine
         return self._ready[1]
 
     def _audit(self, rank: Rank, choice: EngineChoice) -> None:
         """Checks one of our engines before it is timed, which also compiles it."""
         model, settings = self._problem.model, choice.settings
-        syndromes = self._source.sample(0, np.arange(AUDIT_SHOTS)).syndromes
+        syndromes = with_extra_errors(model, self._source.sample(0, np.arange(AUDIT_SHOTS)).syndromes)
         if settings.precision not in self._audited_precisions:
             audit_cpu(model, settings.precision, syndromes)
             self._audited_precisions.add(settings.precision)
         if rank.device.kind == "gpu" or choice.name == "triton":
             audit_gpu(model, settings, rank.torch_device, syndromes)
 
-    def _sample(self, tallies: list[Tally], wanted: int, engine: Engine, timings: Mapping[str, float]) -> Sample:
+    def _sample(self, team: list[RankCounts], wanted: int, engine: Engine, timings: Mapping[str, float]) -> Sample:
         def total(name: str) -> int:
-            return sum(getattr(tally, name) for tally in tallies)
+            return sum(getattr(counts, name) for counts in team)
 
         shots, cut_short = max(total("shots"), 1), total("answered") < wanted
-        failed, unconverged = (
-            sorted(n for t in tallies for n in getattr(t, name)) for name in ("failed", "unconverged")
-        )
+        failed = sorted(shot for counts in team for shot in counts.failed)
+        unconverged = sorted(shot for counts in team for shot in counts.unconverged)
         reported = engine.reported if isinstance(engine, OutsideEngine) else {"iterations", "legs"}
         metrics: dict[str, float] = {"shots": shots, "failures": len(failed), "unconverged": len(unconverged)}
         if "iterations" in reported:
-            metrics["mean_iterations"] = (total("iterations") + total("remembered_iterations")) / shots
+            metrics["mean_iterations"] = (total("iterations") + total("cached_iterations")) / shots
             metrics["edge_updates"] = total("iterations") * engine.model.num_edges
         if "legs" in reported:
             metrics |= {"mean_legs": total("legs") / shots, "first_pass_failures": total("first_pass_failures")}
-        if not cut_short and not total("remembered_iterations"):
-            decoding = max(tally.decode_seconds for tally in tallies)
+        if not cut_short and not total("cached_iterations"):
+            decoding = max(counts.decode_seconds for counts in team)
             metrics |= {**timings, "shots_per_second": shots / timings["seconds"]}
             metrics["decode_shots_per_second"] = shots / decoding
             if "edge_updates" in metrics:

@@ -17,13 +17,15 @@ GAMMA_BITS = 14  # a memory strength is a whole number of 2⁻¹⁴ths
 
 
 @dataclass(frozen=True)
-class Limits:
-    message: int  # a check's messages are capped here
+class Saturation:
+    """Where one precision's numbers are clipped, in steps."""
+
+    message: int  # the largest magnitude of a check-to-variable message
     evidence: int  # and a posterior stays this close to its prior
     impossible: int  # the prior of a mechanism that never happens: no evidence outweighs it
 
 
-LIMITS = {"int16": Limits(2**11 - 1, 2**13 - 1, 2**14 - 1), "float32": Limits(2**19, 2**21, 2**22)}
+SATURATION = {"int16": Saturation(2**11 - 1, 2**13 - 1, 2**14 - 1), "float32": Saturation(2**19, 2**21, 2**22)}
 
 
 def likely(model: Model) -> NDArray[np.bool_]:
@@ -32,13 +34,18 @@ def likely(model: Model) -> NDArray[np.bool_]:
 
 
 def log_ratios(model: Model) -> NDArray[np.float64]:
+    """Each mechanism's log-likelihood ratio |log((1 − p) / p)|, which is infinite where p is 0 or 1."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.abs(np.log1p(-model.priors) - np.log(model.priors)))
 
 
 def priors(model: Model, precision: str) -> NDArray[Any]:
-    """In steps. At least one, since a message of zero silences its check, and less than a degree-one check says."""
-    ratios, limits = log_ratios(model), LIMITS[precision]
+    """The log-likelihood ratios in steps.
+
+    Each is at least one step, since an incoming zero makes all of a check's other messages zero. Each is below the
+    largest message, so that a check of degree one can overrule it.
+    """
+    ratios, limits = log_ratios(model), SATURATION[precision]
     possible = np.isfinite(ratios)
     steps = ratios * (256 / np.clip(ratios[possible].max(initial=0), 1e-6, 8))
     steps = np.clip(np.rint(steps) if precision == "int16" else steps, 1, limits.message - 1)
@@ -46,17 +53,18 @@ def priors(model: Model, precision: str) -> NDArray[Any]:
 
 
 def weights(model: Model) -> NDArray[np.int64]:
-    """What a correction pays for each mechanism. Whole numbers add up alike in any order."""
+    """Each mechanism's part in a correction's weight: its log-likelihood ratio, in integers so that sums are exact."""
     return np.rint(np.minimum(log_ratios(model), 1024) * 2**20).astype(np.int64)
 
 
 def mechanism_keys(count: int) -> NDArray[np.int64]:
-    return (_scramble(np.arange(count, dtype=np.uint64)) >> np.uint64(48)).astype(np.int64)
+    """A fixed, pseudo-random 16-bit key for each mechanism, from which `memory_strengths` draws."""
+    return (_splitmix64(np.arange(count, dtype=np.uint64)) >> np.uint64(48)).astype(np.int64)
 
 
 def leg_keys(settings: Settings) -> NDArray[np.int64]:
     """A row per pass: two 16-bit keys, the lowest strength and the width of the interval. Row 0 is the first pass."""
-    bits = _scramble(np.arange(settings.legs + 1, dtype=np.uint64) + np.uint64(settings.gamma_seed << 32 | 1 << 31))
+    bits = _splitmix64(np.arange(settings.legs + 1, dtype=np.uint64) + np.uint64(settings.gamma_seed << 32 | 1 << 31))
     first, low, high = (round(g * 2**GAMMA_BITS) for g in (settings.gamma0, settings.gamma_low, settings.gamma_high))
     keys = np.empty((settings.legs + 1, 4), np.int64)
     keys[:, 0], keys[:, 1] = bits >> np.uint64(48), bits & np.uint64(0xFFFF) | np.uint64(1)
@@ -65,14 +73,17 @@ def leg_keys(settings: Settings) -> NDArray[np.int64]:
     return keys
 
 
-def strengths(mechanisms: NDArray[np.int64], leg: NDArray[np.int64]) -> NDArray[np.int64]:
-    """γ · 2¹⁴ from the keys of some mechanisms and of one pass: four 16-bit operations, cheaper than a load."""
+def memory_strengths(mechanisms: NDArray[np.int64], leg: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Relay-BP's disordered memory strengths, as γ · 2¹⁴, from the keys of some mechanisms and of one pass.
+
+    A multiplicative hash makes them uniform on the pass's interval. Its four 16-bit operations cost less than a load.
+    """
     mask, odd, low, width = leg
     uniform = (mechanisms ^ mask) * odd & 0xFFFF
     return np.asarray(low + (uniform * width >> 16))
 
 
-def _scramble(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _splitmix64(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 generator's output at positions `x`."""
     x = (x + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)

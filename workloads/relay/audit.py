@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.errors import WrongAnswer
+from workloads.relay.bits import ceil_div, flipped
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.inputs.model import Model
@@ -26,6 +27,16 @@ _FAULTS = {
     "iterations": "takes other numbers of iterations",
     "legs": "takes other numbers of legs",
 }
+
+
+def with_extra_errors(model: Model, syndromes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The packed `syndromes`, with three more mechanisms in every other shot.
+
+    At low noise, all the sampled syndromes may be empty, and an engine that decodes nothing gets those right.
+    """
+    errors = np.zeros((len(syndromes), model.num_mechanisms), bool)
+    errors[::2, :3] = True
+    return syndromes ^ flipped(model.checks, np.random.default_rng(0).permuted(errors, axis=1))
 
 
 def audit_cpu(model: Model, precision: str, syndromes: NDArray[np.uint8]) -> None:
@@ -53,7 +64,7 @@ def audit_gpu(model: Model, settings: Settings, torch_device: str, syndromes: ND
     """
     settings = replace(settings, legs=min(settings.legs, _GPU_LEGS))
     expected = _decode(make_engine("numba", model, settings), syndromes, corrections=True)
-    copies = np.tile(syndromes, (1 + -(-settings.batch_size // len(syndromes)), 1))
+    copies = np.tile(syndromes, (1 + ceil_div(settings.batch_size, len(syndromes)), 1))
     small = replace(settings, batch_size=min(settings.batch_size, len(syndromes)))
     for tried, shots, corrections in ((settings, copies, False), (small, syndromes, True)):
         found = _decode(make_engine("triton", model, tried, torch_device), shots, corrections)

@@ -7,11 +7,18 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 
+def ceil_div(count: int, per_group: int) -> int:
+    """How many groups hold `count` things: bytes or words for bits, and tiles for shots."""
+    return -(-count // per_group)
+
+
 def pack(bits: NDArray[Any]) -> NDArray[np.uint8]:
+    """Bit `i` of a row becomes bit `i % 8` of its byte `i // 8`."""
     return np.packbits(bits, axis=1, bitorder="little")
 
 
 def unpack(rows: NDArray[np.uint8], count: int) -> NDArray[np.bool_]:
+    """The first `count` bits of each packed row."""
     return np.unpackbits(rows, axis=1, count=count, bitorder="little").view(np.bool_)
 
 

@@ -1,9 +1,8 @@
 """The adapter's account of what can be tuned, and of what comes back."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Config, Integer, Parameter, PowerOfTwo, Real
@@ -47,10 +46,13 @@ def snippet(table: ProblemTable, folder: Path) -> str:
 
 
 def timing_shots(shots: int, config: Config) -> int:
+    """The stated `shots`, or as many more as fill every device's batch `FILLS` times."""
     return max(shots, FILLS * int(config["batch_size"]) * int(config["devices"]))
 
 
 def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
+    """The parameters, metrics and charts of a study of `problem` with this many stated shots."""
+
     def estimate_seconds(config: Config) -> float:
         updates = timing_shots(shots, config) * problem.model.num_edges * _ITERATIONS
         return updates / _RATES[hardware.device.kind] / int(config["devices"])
@@ -69,6 +71,7 @@ def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
 
 
 def fits(model: Model, settings: Settings, memory_bytes: int) -> bool:
+    """Whether a batch fits a GPU with this much memory in all."""
     return device_bytes(model, settings) <= _USABLE * memory_bytes
 
 
@@ -89,19 +92,16 @@ def _speed_knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob
         "gpu_block_nodes": "checks or mechanisms in one program's tile",
         "gpu_warps": "warps that run one program",
     }
+    batch_size = _knob("batch_size", batches, "shots in flight on a GPU; the shots of a shard on a CPU", searched=True)
     return {
-        "batch_size": replace(
-            _knob("batch_size", batches, "shots in flight on a GPU; the shots of a shard on a CPU", searched=True),
-            default=default,
-        ),
+        "batch_size": replace(batch_size, default=default),
         "devices": Knob(1, Integer(1, count), Integer(1, 2**16), searched=True, help="GPUs, or CPU cores"),
         **{name: _knob(name, None, text, searched=on_gpu, when=triton) for name, text in launch.items()},
     }
 
 
 def _answer_knobs(hardware: Hardware) -> dict[str, Knob]:
-    on_gpu = hardware.device.kind == "gpu"
-    check: Callable[[Any], None] = lambda name: check_engine(name, on_gpu)  # noqa: E731
+    check = partial(check_engine, on_gpu=hardware.device.kind == "gpu")
     knobs: dict[str, tuple[Parameter, str]] = {
         "gamma0": (Real(0, 0.7, 0.025), "the first pass's memory strength"),
         "gamma_low": (Real(-0.6, 0.3), "the least memory strength of a leg"),

@@ -19,7 +19,7 @@ from runners.rank import Rank, single_rank
 from runners.shared_memory import unshared
 from runners.team import Team
 from workloads.errors import BadInput, Infeasible
-from workloads.relay.bits import pack, unpack
+from workloads.relay.bits import ceil_div, pack, unpack
 from workloads.relay.engines.choice import EngineChoice, check_engine
 from workloads.relay.engines.interface import Shard
 from workloads.relay.experiment.shards import claim_shards, shard_shots
@@ -33,20 +33,56 @@ _EXPECTED = (BadInput, Infeasible, MemoryError)
 
 @dataclass(frozen=True)
 class Result:
-    """A row per shot. A shot that did not converge has the decoder's last guess."""
+    """What `Decoder.decode` found, with a row per shot. A shot that did not converge has the decoder's last guess.
 
-    observables: NDArray[Any]  # shots × observables: the predicted flips
-    corrections: NDArray[Any] | None  # shots × mechanisms, if asked for: the columns of `Decoder.checks`
-    converged: NDArray[np.bool_]  # the correction explains the syndrome
-    iterations: NDArray[np.int32]  # over all passes
-    legs: NDArray[np.int32]  # after the first pass
+    Attributes:
+        observables: The predicted flips, shots × observables.
+        corrections: Shots × mechanisms, in the order of the columns of `Decoder.checks`. None unless asked for.
+        converged: Whether the correction explains the syndrome.
+        iterations: The iterations of all passes together.
+        legs: The legs begun after the first pass.
+    """
+
+    observables: NDArray[Any]
+    corrections: NDArray[Any] | None
+    converged: NDArray[np.bool_]
+    iterations: NDArray[np.int32]
+    legs: NDArray[np.int32]
 
 
 class Decoder:
-    """Relay-BP for one detector error model, circuit, or file of either. It takes a winner's parameters as they are.
+    """A Relay-BP decoder for one detector error model or circuit. It takes a winner's parameters as they are.
 
-    No answer depends on `batch_size` or `devices`. With several devices it keeps a process on each until `close`.
-    `detectors="basis"` decodes a circuit's syndromes from the detectors of its memory basis alone.
+    Args:
+        problem: A `stim.DetectorErrorModel`, a `stim.Circuit`, the path of either (a model's ends in .dem), or a
+            study's [problem] table as a dict, such as `{"code": "gross", "noise": 0.003}`.
+        detectors: "all" (the default), or "basis" to decode from the detectors of a circuit's memory basis alone.
+            `decode` takes whole syndromes either way.
+        device: "cpu", "gpu", or "auto" for a GPU where there is one.
+        devices: How many GPUs or CPU cores. With more than one, a process stays on each until `close`.
+        **parameters: Those of the decoding are `gamma0` (the first pass's memory strength), `gamma_low` and
+            `gamma_high` (the legs' interval of strengths), `gamma_seed`, `pre_iterations`, `leg_iterations`, `legs`,
+            `solutions`, `precision` and `engine`. No answer depends on `batch_size`, `gpu_block_shots`,
+            `gpu_block_nodes`, `gpu_warps` or `devices`.
+
+    Attributes:
+        source: The circuit or model, to sample from.
+        num_detectors: The length of a syndrome.
+        checks: The sparse matrix that is decoded: the kept detectors × error mechanisms.
+        observables: The sparse matrix of observables × error mechanisms.
+        priors: Each mechanism's probability.
+
+    Raises:
+        BadInput: The problem cannot be read, a parameter is unknown or out of range, or a device is missing.
+
+    Warns:
+        UserWarning: The circuit has gauge detectors, or "basis" finds no single memory basis in it.
+
+    Example:
+        >>> with Decoder({"code": "bb72", "noise": 0.001}, detectors="basis", legs=20) as decoder:
+        ...     syndromes = decoder.source.compile_detector_sampler().sample(100)
+        ...     decoder.decode(syndromes).observables.shape
+        (100, 12)
     """
 
     def __init__(
@@ -74,23 +110,39 @@ class Decoder:
         self.observables: csc_array = read.model.observables
         self.priors: NDArray[np.float64] = read.model.priors.view()
         self.priors.flags.writeable = False  # the engine would not notice a change
-        self._share: _Share = _Share(choice, read.model, read.kept, self.num_detectors)
+        self._decoder = _DeviceDecoder(choice, read.model, read.kept, self.num_detectors)
         self._team: Team | None = None
         if devices == 1:
             self._rank: Rank = single_rank(device)
-            self._share.load(self._rank)
+            self._decoder.load(self._rank)
         else:
             launcher = Launcher("local", device)
             self._team = launcher.team(launcher.take(int(devices)))
             weakref.finalize(self, self._team.close)
 
     def decode(self, syndromes: ArrayLike, *, corrections: bool = False, bit_packed: bool = False) -> Result:
-        """`syndromes` has a row per shot: booleans, or with `bit_packed` Stim's packed bytes. So has the result."""
+        """Decodes a batch of shots.
+
+        Args:
+            syndromes: Shots × detectors, as booleans or the integers 0 and 1.
+            corrections: Whether to return the corrections too, and not only the observables that they flip.
+            bit_packed: Whether the syndromes are packed into bytes as Stim packs them. The result's observables and
+                corrections then are too.
+
+        Returns:
+            A `Result` with a row for each shot, in the order given.
+
+        Raises:
+            BadInput: The syndromes have the wrong shape, type or values.
+            MemoryError: `batch_size` shots do not fit the device.
+            WrongAnswer: An outside engine claims convergence for a correction that does not explain its syndrome.
+        """
         rows = self._packed(syndromes, bit_packed)
         empty: Callable[..., NDArray[Any]] = np.empty if self._team is None else self._team.shared_array
 
         def bits(count: int) -> NDArray[Any]:
-            return empty((len(rows), -(-count // 8)), np.uint8) if bit_packed else empty((len(rows), count), np.bool_)
+            width, dtype = (ceil_div(count, 8), np.uint8) if bit_packed else (count, np.bool_)
+            return empty((len(rows), width), dtype)
 
         result = Result(
             bits(self.observables.shape[0]),
@@ -98,7 +150,7 @@ class Decoder:
             *(empty(len(rows), kind) for kind in (np.bool_, np.int32, np.int32)),
         )
         if self._team is None:
-            self._share.decode(self._rank, rows, result)
+            self._decoder.decode(self._rank, rows, result)
         else:
             shared = empty(rows.shape, np.uint8)
             shared[:] = rows
@@ -122,7 +174,7 @@ class Decoder:
     def _start(self) -> None:
         assert self._team is not None
         try:
-            self._team.run(_load, self._share, expected=_EXPECTED)
+            self._team.run(_load, self._decoder, expected=_EXPECTED)
         except BaseException:
             self._team.close()  # or the next call would take them for loaded
             raise
@@ -136,7 +188,7 @@ class Decoder:
             raise BadInput(
                 "syndromes must be one array with a row per shot; of Stim's (detectors, observables), pass the first"
             ) from None
-        packed_width = -(-count // 8)
+        packed_width = ceil_div(count, 8)
         width = packed_width if bit_packed else count
         if rows.ndim != 2 or rows.shape[1] != width:
             cure = ""
@@ -198,7 +250,7 @@ def _problem(given: object, detectors: str | None) -> Problem:
 
 
 @dataclass
-class _Share:
+class _DeviceDecoder:
     """One device's part in a call. All that can be done per shard is done here, and not by the caller alone."""
 
     choice: EngineChoice
@@ -211,7 +263,7 @@ class _Share:
 
     def decode(self, rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
         parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, rank.device.kind == "gpu"))
-        shards = (Shard(part.start, self._seen(syndromes[part])) for part in parts)
+        shards = (Shard(part.start, self._kept_detectors(syndromes[part])) for part in parts)
         for decoded in self._engine.decode(shards, corrections=result.corrections is not None):
             assert isinstance(decoded.tag, int)
             for name, out in vars(result).items():
@@ -220,19 +272,19 @@ class _Share:
                     rows = rows if rows.dtype == out.dtype else unpack(rows, out.shape[1])
                     out[decoded.tag : decoded.tag + len(rows)] = rows
 
-    def _seen(self, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def _kept_detectors(self, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return rows if self.kept is None else pack(unpack(rows, self.num_detectors).take(self.kept, axis=1))
 
 
-_worker_share: _Share | None = None  # a worker serves one Decoder
+_worker_decoder: _DeviceDecoder | None = None  # a worker serves one Decoder
 
 
-def _load(rank: Rank, share: _Share) -> None:
-    global _worker_share
-    share.load(rank)
-    _worker_share = share
+def _load(rank: Rank, decoder: _DeviceDecoder) -> None:
+    global _worker_decoder
+    decoder.load(rank)
+    _worker_decoder = decoder
 
 
 def _decode(rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
-    assert _worker_share is not None
-    _worker_share.decode(rank, syndromes, result)
+    assert _worker_decoder is not None
+    _worker_decoder.decode(rank, syndromes, result)

@@ -16,21 +16,15 @@ from workloads.relay.inputs.codes import BICYCLES, SURFACES, bicycle_circuit
 from workloads.relay.inputs.dem import keep_detectors, model_from_dem
 from workloads.relay.inputs.model import Model
 from workloads.support.stim_circuits import count_gauges, surface_circuit
-from workloads.support.stim_formats import (
-    MAX_CIRCUIT_WORDS,
-    MAX_DEM_WORDS,
-    check_length,
-    check_width,
-    read_circuit,
-    read_dem,
-    read_stim,
-)
+from workloads.support.stim_formats import check_limits, read_circuit, read_dem, read_stim
 from workloads.support.user_input import Table
 
 Source: TypeAlias = stim.Circuit | stim.DetectorErrorModel
 
 
 class ProblemTable(Table):
+    """A study's [problem], as docs/relay.md describes it."""
+
     circuit: str | None = None
     dem: str | None = None
     code: str | None = None
@@ -43,7 +37,10 @@ class ProblemTable(Table):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Making one checks it quickly. The matrices are worked out when they are first asked for."""
+    """A circuit or a detector error model, and which of its detectors are decoded.
+
+    Making one checks it quickly, and raises BadInput. The matrices are worked out when they are first asked for.
+    """
 
     source: Source
     detectors: str = "all"
@@ -53,8 +50,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         check_detectors(self.detectors)
-        check_length(self.text, MAX_CIRCUIT_WORDS if self.is_circuit else MAX_DEM_WORDS, self.name)
-        check_width(self.source, self.name)
+        check_limits(self.source, self.name)
         if self.detectors == "basis" and not self.is_circuit:
             raise BadInput(
                 f'detectors = "basis" needs a circuit, and {self.name} is an error model, which does not say '
@@ -69,11 +65,6 @@ class Problem:
     def is_circuit(self) -> bool:
         return isinstance(self.source, stim.Circuit)
 
-    @cached_property
-    def text(self) -> str:
-        """The content, free of comments, spacing and letter case."""
-        return str(self.source)
-
     @property
     def kept(self) -> NDArray[np.intp] | None:
         """The source's detectors that the model has; None for all of them."""
@@ -85,9 +76,8 @@ class Problem:
         warnings = []
         if self.gauges:
             warnings.append(
-                f"{self.name} has non-deterministic detectors, which are decoded as gauge detectors ({self.gauges:,} "
-                "of its error mechanisms get the probability 1/2); if it should have none, `stim analyze_errors` "
-                "shows them"
+                f"{self.name} has non-deterministic detectors (random bits: {self.gauges:,}), which are decoded as "
+                "gauge detectors; if it should have none, `stim analyze_errors` shows them"
             )
         if self.detectors == "basis" and not self._basis[1]:
             warnings.append(
@@ -99,6 +89,7 @@ class Problem:
 
     @property
     def model(self) -> Model:
+        """The matrices that are decoded."""
         return self._analysis[0]
 
     @property
@@ -119,6 +110,7 @@ class Problem:
 
 
 def check_detectors(detectors: str) -> None:
+    """Raises BadInput unless `detectors` is "all" or "basis"."""
     if detectors not in ("all", "basis"):
         raise BadInput(f"detectors = {detectors!r} is not known; {suggest(str(detectors), ('all', 'basis'))}")
 
@@ -129,6 +121,11 @@ def read_problem(path: Path, detectors: str = "all") -> Problem:
 
 
 def load_problem(table: ProblemTable, folder: Path) -> Problem:
+    """The problem that `table` names, with files relative to `folder`.
+
+    Raises:
+        BadInput: The keys do not go together, or the file cannot be read.
+    """
     given = [key for key in ("circuit", "dem", "code") if getattr(table, key) is not None]
     if len(given) != 1:
         raise BadInput(f"[problem] needs exactly one of circuit, dem and code, and has {' and '.join(given) or 'none'}")
@@ -138,9 +135,8 @@ def load_problem(table: ProblemTable, folder: Path) -> Problem:
         if getattr(table, key) is not None:
             raise BadInput(f"[problem] {key} applies to a generated code, and a {given[0]} has its own; remove it")
     path = folder / Path(getattr(table, given[0])).expanduser()
-    return Problem(
-        read_dem(path) if table.dem is not None else read_circuit(path), table.detectors, str(path), table.rounds
-    )
+    source = read_dem(path) if table.dem is not None else read_circuit(path)
+    return Problem(source, table.detectors, str(path), table.rounds)
 
 
 def _generate(table: ProblemTable, code: str) -> Problem:

@@ -1,4 +1,17 @@
-"""Relay-BP in plain NumPy, a shot at a time and a message per edge: the specification of the fast engines."""
+"""Relay-BP in plain NumPy, a shot at a time and a message per edge: the specification of the fast engines.
+
+Relay-BP (Müller et al., arXiv:2506.01779) chains passes of min-sum belief propagation with memory on the Tanner
+graph, whose check nodes are the detectors and whose variable nodes are the error mechanisms. An iteration uses the
+flooding schedule:
+
+    check to variable   μ(i→j) = (−1)^syndrome(i) · Π sign ν(k→i) · min |ν(k→i)|, over check i's other variables k
+    posterior           M(j) = (1 − γ(j)) · prior(j) + γ(j) · previous M(j) + Σ μ(i→j)
+    variable to check   ν(j→i) = M(j) − μ(i→j)
+
+The first pass has one memory strength γ (Mem-BP). Each further leg draws a γ for each variable (DMem-BP), resets the
+messages to the priors and keeps the posteriors. A pass ends when its hard decision, M < 0, explains the syndrome. The
+answer is the solution of least weight.
+"""
 
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -8,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
+from workloads.relay.bits import flipped, pack, unpack
 from workloads.relay.engines.interface import Decoded, Engine, Shard, check_shard
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
@@ -16,11 +30,13 @@ Bits = NDArray[np.bool_]
 
 
 class ReferenceEngine(Engine):
+    """The engine "numpy". Every other engine must give its answers, bit for bit."""
+
     def __init__(self, model: Model, settings: Settings) -> None:
         super().__init__(model, settings)
         edges = model.checks.tocsr().tocoo()  # ordered by check, which is the order in which a mechanism adds up
         self._check, self._mechanism = edges.row, edges.col
-        self._limits = arithmetic.LIMITS[settings.precision]
+        self._saturation = arithmetic.SATURATION[settings.precision]
         self._type = np.int64 if settings.precision == "int16" else np.float32
         self._priors = arithmetic.priors(model, settings.precision).astype(self._type)
         self._weights = arithmetic.weights(model)
@@ -33,11 +49,11 @@ class ReferenceEngine(Engine):
     ) -> Generator[Decoded, None, None]:
         for shard in shards:
             check_shard(shard, self.model)
-            syndromes = np.unpackbits(shard.syndromes, axis=1, count=self.model.num_detectors, bitorder="little")
+            syndromes = unpack(shard.syndromes, self.model.num_detectors)
             found = np.zeros((len(syndromes), self.model.num_mechanisms), bool)
             converged = np.zeros(len(syndromes), bool)
             iterations, legs = np.zeros((2, len(syndromes)), np.int32)
-            for shot, syndrome in enumerate(syndromes.astype(bool)):
+            for shot, syndrome in enumerate(syndromes):
                 began = time.perf_counter()
                 for answer in self._relay(syndrome ^ self._detectors(self._likely)):
                     found[shot], converged[shot], legs[shot] = answer
@@ -48,25 +64,24 @@ class ReferenceEngine(Engine):
                         return
                     began = time.perf_counter()
             found ^= self._likely
-            flipped = (self.model.observables @ found.T.astype(np.int64)).T % 2
-            observables, packed = (np.packbits(bits, axis=1, bitorder="little") for bits in (flipped, found))
-            yield Decoded(shard.tag, observables, packed if corrections else None, converged, iterations, legs)
+            observables = flipped(self.model.observables, found)
+            yield Decoded(shard.tag, observables, pack(found) if corrections else None, converged, iterations, legs)
 
     def _relay(self, syndrome: Bits) -> Iterator[tuple[Bits, bool, int]]:
         """After each iteration: the answer so far, whether it explains the syndrome, and the leg."""
-        settings = self.settings
+        settings, cap = self.settings, self._saturation.evidence
         evidence = np.zeros_like(self._priors)  # posterior − prior, so that the bias is prior + γ · evidence
         solutions: list[Bits] = []
         for leg, keys in enumerate(self._leg_keys):
-            gamma = arithmetic.strengths(self._mechanism_keys, keys)
-            to_checks = self._priors[self._mechanism]
+            gamma = arithmetic.memory_strengths(self._mechanism_keys, keys)
+            variable_to_check = self._priors[self._mechanism]
             for _ in range(settings.leg_iterations if leg else settings.pre_iterations):
-                to_mechanisms = self._min_sum(to_checks, syndrome)
-                heard = np.zeros_like(evidence)
-                np.add.at(heard, self._mechanism, to_mechanisms)
-                evidence = np.clip(heard + self._scale(evidence, gamma), -self._limits.evidence, self._limits.evidence)
+                check_to_variable = self._update_check_nodes(variable_to_check, syndrome)
+                message_sums = np.zeros_like(evidence)
+                np.add.at(message_sums, self._mechanism, check_to_variable)
+                evidence = np.clip(message_sums + self._times_gamma(evidence, gamma), -cap, cap)
                 posteriors = self._priors + evidence
-                to_checks = posteriors[self._mechanism] - to_mechanisms
+                variable_to_check = posteriors[self._mechanism] - check_to_variable
                 decision = posteriors < 0
                 if solved := np.array_equal(self._detectors(decision), syndrome):
                     solutions.append(decision)
@@ -76,18 +91,18 @@ class ReferenceEngine(Engine):
             if len(solutions) == settings.solutions:
                 break
 
-    def _min_sum(self, incoming: NDArray[Any], syndrome: Bits) -> NDArray[Any]:
-        """Each edge gets the least size among its check's other edges, and the sign that would satisfy the check."""
-        check, sizes, negative = self._check, np.abs(incoming), incoming < 0
-        least, second = np.full((2, len(syndrome)), self._limits.message, self._type)
-        np.minimum.at(least, check, sizes)
-        is_least = sizes == least[check]
-        np.minimum.at(second, check[~is_least], sizes[~is_least])
-        alone = np.bincount(check[is_least], minlength=len(syndrome)) == 1
-        outgoing = np.where(is_least & alone[check], second[check], least[check])
+    def _update_check_nodes(self, incoming: NDArray[Any], syndrome: Bits) -> NDArray[Any]:
+        """Min-sum: each edge gets the smallest magnitude of its check's other edges, and the satisfying sign."""
+        check, magnitudes, negative = self._check, np.abs(incoming), incoming < 0
+        min1, min2 = np.full((2, len(syndrome)), self._saturation.message, self._type)
+        np.minimum.at(min1, check, magnitudes)
+        is_min1 = magnitudes == min1[check]
+        np.minimum.at(min2, check[~is_min1], magnitudes[~is_min1])
+        unique_min1 = np.bincount(check[is_min1], minlength=len(syndrome)) == 1
+        outgoing = np.where(is_min1 & unique_min1[check], min2[check], min1[check])
         return np.where((syndrome ^ self._parity(negative))[check] ^ negative, -outgoing, outgoing)
 
-    def _scale(self, evidence: NDArray[Any], gamma: NDArray[np.int64]) -> NDArray[Any]:
+    def _times_gamma(self, evidence: NDArray[Any], gamma: NDArray[np.int64]) -> NDArray[Any]:
         if self.settings.precision == "int16":
             return np.asarray(evidence * gamma >> arithmetic.GAMMA_BITS)
         return np.asarray(evidence * (gamma / 2**arithmetic.GAMMA_BITS).astype(np.float32))

@@ -33,7 +33,10 @@ MOVE_SHARE = 16  # compaction moves at most one in this many of a batch's shots 
 
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
-    """Answers depend on the fields up to `precision`, and on none after it."""
+    """The decoder's parameters. Answers depend on the fields up to `precision`, and on none after it.
+
+    Making one raises BadInput for a value outside `ALLOWED`, or for a reversed interval of memory strengths.
+    """
 
     allowed = ALLOWED
 
@@ -64,7 +67,7 @@ def device_bytes(model: "Model", settings: Settings, corrections: bool = False) 
     width = 2 if settings.precision == "int16" else 4
     mechanisms, detectors, observable_words = model.num_mechanisms, model.num_detectors, model.num_observables // 64 + 1
     sign_bytes = model.num_edges // 8 + detectors
-    record = 8 * (4 + observable_words + corrections * (mechanisms // 64 + 1))
+    record = 8 * (4 + observable_words + (mechanisms // 64 + 1 if corrections else 0))
     slot = 64 + record + width * mechanisms + (2 * width + 3) * detectors + sign_bytes
     shot = slot + slot // MOVE_SHARE + RING_BATCHES * (record + detectors // 8 + 1)
     tables = (24 + 8 * observable_words) * mechanisms + 8 * model.num_edges + 64 * sign_bytes + 16 * detectors

@@ -42,6 +42,12 @@ def read_dem(path: Path) -> stim.DetectorErrorModel:
     return _read(path, stim.DetectorErrorModel, MAX_DEM_WORDS)
 
 
+def check_limits(source: stim.Circuit | stim.DetectorErrorModel, name: str) -> None:
+    """Raises BadInput if an object that was not read from a file is too large to be written out."""
+    check_length(str(source), MAX_CIRCUIT_WORDS if isinstance(source, stim.Circuit) else MAX_DEM_WORDS, name)
+    check_width(source, name)
+
+
 def check_length(text: str, limit: int, name: str) -> None:
     """Refuses a text that has more than `limit` words once its `repeat` blocks are written out."""
     text = _REMARKS.sub("", text)

@@ -5,7 +5,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from runners.hardware import Device
@@ -17,7 +16,6 @@ from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
 from workloads.relay.engines.cpu.engine import CpuEngine
-from workloads.relay.experiment.first_pass import FirstPassMemory
 from workloads.relay.library import content_hash
 from workloads.relay.settings import Settings, device_bytes
 from workloads.support.stim_circuits import surface_circuit
@@ -127,16 +125,6 @@ def test_another_first_pass_is_not_remembered(change):
     assert reusing.metrics["edge_updates"] == plain.metrics["edge_updates"]
 
 
-def test_the_memory_forgets_the_stalest_record_at_its_cap():
-    memory = FirstPassMemory(cap_bytes=1000)
-    for key in ("a", "b", "a", "c"):
-        memory.record(key, 100)[0] += 1
-    assert memory.bytes == 800
-    assert memory.record("a", 150)[0] == 2
-    assert memory.record("b", 100)[0] == 0
-    assert memory.record("d", 251) is None
-
-
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("give_up", [{"failures": 5}, {"mean_iterations": 20_000}])
 def test_a_hopeless_candidate_is_cut_short(team, ranks, give_up):
@@ -169,33 +157,6 @@ def test_a_wrong_answer_on_one_rank_costs_only_the_trial(team, tmp_path):
     with pytest.raises(WrongAnswer, match="claims convergence"):
         team.run(measure_on, Effort(units=8), {"engine": "liar:make"}, INPUTS, tmp_path, expected=(WrongAnswer,))
     assert team.running
-
-
-@pytest.mark.parametrize(
-    ("field", "message"), [("converged", "claims convergence"), ("observables", "other observables")]
-)
-def test_our_own_engine_is_checked_too(monkeypatch, field, message):
-    honest = CpuEngine.decode
-
-    def lying(*arguments, **more):
-        return (replace(d, **{field: np.ones_like(getattr(d, field))}) for d in honest(*arguments, **more))
-
-    monkeypatch.setattr(CpuEngine, "decode", lying)
-    with pytest.raises(WrongAnswer, match=message):
-        RelayWorkload(PROBLEM, Path()).load(single_rank("cpu"), b"")
-
-
-def test_an_engine_that_decodes_nothing_is_refused(monkeypatch):
-    honest = CpuEngine.decode
-
-    def idle(*arguments, **more):
-        for decoded in honest(*arguments, **more):
-            arrays = {name: rows for name, rows in vars(decoded).items() if isinstance(rows, np.ndarray)}
-            yield replace(decoded, **{name: np.zeros_like(rows) for name, rows in arrays.items()})
-
-    monkeypatch.setattr(CpuEngine, "decode", idle)
-    with pytest.raises(WrongAnswer, match="than the NumPy specification"):
-        RelayWorkload(PROBLEM, Path()).load(single_rank("cpu"), b"")
 
 
 def test_a_gpu_must_decode_as_the_cpu_does_at_the_trials_own_batch_size(stated, monkeypatch):

@@ -7,7 +7,7 @@ from scipy import stats
 
 from tests.workloads.relay.engines.cases import CASES, PRECISIONS, SHORT, answers, model_of, random_model, syndromes_of
 from workloads.relay import arithmetic
-from workloads.relay.engines.interface import make_engine
+from workloads.relay.engines.choice import make_engine
 from workloads.relay.settings import Settings
 
 
@@ -22,7 +22,7 @@ def unpack(rows, count):
 
 def gammas(settings, mechanisms):
     keys = arithmetic.mechanism_keys(mechanisms)
-    return np.array([arithmetic.strengths(keys, leg) for leg in arithmetic.leg_keys(settings)]) / 2**14
+    return np.array([arithmetic.memory_strengths(keys, leg) for leg in arithmetic.leg_keys(settings)]) / 2**14
 
 
 def textbook(model, settings, syndrome):

@@ -16,13 +16,14 @@ from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
 
 ENGINES = ("auto", "numba", "triton", "numpy")
-SETTINGS = tuple(ALLOWED)
-_SHARED = tuple(key for key in SETTINGS if not key.startswith(("gpu_", "precision")))  # with outside engines
+_FOR_OUTSIDE_ENGINES = tuple(key for key in ALLOWED if not key.startswith(("gpu_", "precision")))
 _HOST_ONLY = ("numba", "numpy", "relay-bp")
 
 
 @dataclass(frozen=True)
 class EngineChoice:
+    """Which engine decodes, and with what parameters."""
+
     name: str
     settings: Settings
     extra: Mapping[str, Any]  # for a factory
@@ -30,17 +31,22 @@ class EngineChoice:
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any], folder: Path) -> Self:
-        """`devices` is the caller's business, and is passed over."""
+        """Checks and sorts a configuration. `devices` is the caller's business, and is passed over.
+
+        Raises:
+            BadInput: The engine or a parameter is not known, or a value is not allowed.
+        """
         name = parameters.get("engine", "auto")
         check_engine(name)
-        known = (*SETTINGS, "engine", "devices")
+        known = (*ALLOWED, "engine", "devices")
         extra = {key: value for key, value in parameters.items() if key not in known}
         if not is_factory(name):
             refuse_unknown(extra, known)
-        return cls(name, Settings(**{key: parameters[key] for key in SETTINGS if key in parameters}), extra, folder)
+        return cls(name, Settings(**{key: parameters[key] for key in ALLOWED if key in parameters}), extra, folder)
 
     @property
     def is_ours(self) -> bool:
+        """Whether it is one of this package's engines, which all give the same answers."""
         return self.name in ENGINES
 
     @property
@@ -48,12 +54,13 @@ class EngineChoice:
         return self.name in _HOST_ONLY
 
     def make(self, model: Model, torch_device: str) -> Engine:
+        """The engine for `model`. A factory gets the Relay-BP parameters that its signature takes, and the extras."""
         if self.is_ours:
             return make_engine(self.name, model, self.settings, torch_device)
         factory = self._factory()
         asked = inspect.signature(factory).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in asked.values())
-        shared = {key: getattr(self.settings, key) for key in _SHARED if takes_all or key in asked}
+        shared = {key: getattr(self.settings, key) for key in _FOR_OUTSIDE_ENGINES if takes_all or key in asked}
         return OutsideEngine(model, self.settings, factory, {**shared, **self.extra})
 
     def _factory(self) -> Factory:
@@ -64,7 +71,7 @@ class EngineChoice:
 
 
 def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:
-    """`auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
+    """One of `ENGINES`. `auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
     if name == "auto":
         name = "numba" if torch_device == "cpu" else "triton"
     if name == "numba":
@@ -79,18 +86,18 @@ def make_engine(name: str, model: Model, settings: Settings, torch_device: str =
         from workloads.relay.engines.gpu.engine import GpuEngine
 
         return GpuEngine(model, settings, torch_device)
-    if name == "numpy":
-        from workloads.relay.reference import ReferenceEngine
+    from workloads.relay.reference import ReferenceEngine
 
-        return ReferenceEngine(model, settings)
-    raise BadInput(f"there is no engine {name!r}; {suggest(name, ENGINES)}")
+    return ReferenceEngine(model, settings)
 
 
 def is_factory(name: Any) -> bool:
+    """Whether an engine's name has the form "module:factory"."""
     return isinstance(name, str) and ":" in name
 
 
 def check_engine(name: Any, on_gpu: bool = False) -> None:
+    """Raises BadInput for an engine that is unknown, is not installed, or cannot run on this kind of device."""
     known = (*ENGINES, "relay-bp")
     if name not in known and not is_factory(name):
         raise BadInput(f"there is no engine {name!r}; {suggest(str(name), (*known, 'module:factory'))}")

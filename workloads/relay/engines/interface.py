@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.errors import BadInput
+from workloads.relay.bits import ceil_div
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
@@ -34,7 +35,7 @@ class Decoded:
 
 def check_shard(shard: Shard, model: Model) -> None:
     """The kernels check no bounds, so nothing reaches them without this."""
-    rows, width = shard.syndromes, -(-model.num_detectors // 8)
+    rows, width = shard.syndromes, ceil_div(model.num_detectors, 8)
     if rows.dtype != np.uint8 or rows.shape[1:] != (width,):
         raise BadInput(
             f"{model.num_detectors} detectors pack into rows of {width} uint8, not {rows.dtype} of shape {rows.shape}"
@@ -62,4 +63,7 @@ class Engine(ABC):
         Shards are pulled only as there is room for their shots. `stop` is called many times a second; when it gives
         True, the stream ends and the unfinished shards are dropped, as they are when the generator is closed.
         The first shot decoded in a process compiles the kernels or loads them from the cache.
+
+        Raises:
+            BadInput: A shard's rows are not this model's packed syndromes.
         """

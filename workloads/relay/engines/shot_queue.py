@@ -9,30 +9,37 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from workloads.relay.bits import ceil_div
 from workloads.relay.engines.interface import Decoded, Shard, check_shard
-from workloads.relay.engines.tanner_graph import Graph, words
+from workloads.relay.engines.tanner_graph import graph_of
 from workloads.relay.inputs.model import Model
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = range(5)
 
 
 @dataclass
-class _Open:
+class _OpenShard:
+    """A shard with `missing` shots still to be answered."""
+
     tag: Hashable
     first: int  # its first shot's ticket
     records: NDArray[np.int64]
     missing: int
 
 
-class Ledger:
-    """Tickets count from 0, in the order in which `take` hands shots out."""
+class ShotQueue:
+    """Feeds a kernel from a stream of shards, and puts its records back together into each shard's answers.
 
-    def __init__(self, model: Model, graph: Graph, shards: Iterable[Shard], corrections: bool) -> None:
-        self._model, self._graph, self._shards, self._corrections = model, graph, iter(shards), corrections
-        self._correction_at = BITS + words(model.num_observables)
-        self._open: list[_Open] = []
-        self._waiting = np.empty((0, len(graph.likely_detectors)), np.uint8)
-        self.record_words = self._correction_at + corrections * words(model.num_mechanisms)
+    A shot's ticket is its number, from 0, in the order in which `take` hands shots out. `taken` and `settled` count
+    the shots handed out and answered, and `exhausted` says that the stream has no more shards.
+    """
+
+    def __init__(self, model: Model, shards: Iterable[Shard], corrections: bool) -> None:
+        self._model, self._graph, self._shards, self._corrections = model, graph_of(model), iter(shards), corrections
+        self._correction_at = BITS + ceil_div(model.num_observables, 64)
+        self._open: list[_OpenShard] = []
+        self._waiting = np.empty((0, ceil_div(model.num_detectors, 8)), np.uint8)
+        self.record_words = self._correction_at + (ceil_div(model.num_mechanisms, 64) if corrections else 0)
         self.taken = 0
         self.settled = 0
         self.exhausted = False
@@ -40,12 +47,14 @@ class Ledger:
     def take(self, most: int) -> NDArray[np.uint8]:
         """The next syndromes, all from one shard. None at all for an empty shard, and once `exhausted`."""
         if not len(self._waiting):
-            if (shard := next(self._shards, None)) is None:
+            shard = next(self._shards, None)
+            if shard is None:
                 self.exhausted = True
             else:
                 check_shard(shard, self._model)
                 self._waiting, shots = shard.syndromes, len(shard.syndromes)
-                self._open.append(_Open(shard.tag, self.taken, np.empty((shots, self.record_words), np.int64), shots))
+                records = np.empty((shots, self.record_words), np.int64)
+                self._open.append(_OpenShard(shard.tag, self.taken, records, shots))
         rows, self._waiting = self._waiting[:most], self._waiting[most:]
         self.taken += len(rows)
         return np.bitwise_xor(rows, self._graph.likely_detectors, order="C")
@@ -63,7 +72,7 @@ class Ledger:
         self._open = [shard for shard in self._open if shard.missing]
         return map(self._answers, whole)
 
-    def _answers(self, shard: _Open) -> Decoded:
+    def _answers(self, shard: _OpenShard) -> Decoded:
         def bits(start: int, likely: NDArray[np.uint8]) -> NDArray[np.uint8]:
             return np.asarray(shard.records.view(np.uint8)[:, 8 * start : 8 * start + len(likely)] ^ likely)
 

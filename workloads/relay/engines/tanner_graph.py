@@ -1,4 +1,8 @@
-"""A model's tables as the fast engines read them, with the mechanisms put in the order of a sweep."""
+"""The Tanner graph as the fast engines read it: a check node for each detector, a variable node for each mechanism.
+
+In the engines, a `check` is a check node and a `node` is a variable node. Nodes are numbered in the order of a sweep,
+which is not the order of the model's mechanisms.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from workloads.relay import arithmetic
+from workloads.relay.bits import ceil_div
 from workloads.relay.inputs.model import Model
 
 # Mechanisms are sorted by degree within blocks of this many: long runs of one degree, and few checks in play at once.
@@ -33,13 +38,9 @@ def per_model(build: Callable[..., T]) -> Callable[..., T]:
     return cached
 
 
-def words(bits: int) -> int:
-    return -(-bits // 64)
-
-
 @dataclass(frozen=True)
-class Graph:
-    """A node is a mechanism at its place in the sweep."""
+class TannerGraph:
+    """A model's tables, with a row or column for each variable node."""
 
     mechanisms: NDArray[np.int64]  # of each node
     checks: csc_array  # detectors × nodes, each node's checks ascending
@@ -53,37 +54,40 @@ class Graph:
 
 
 @per_model
-def graph_of(model: Model) -> Graph:
+def graph_of(model: Model) -> TannerGraph:
+    """The model's graph, which is built once and shared by all its engines."""
     order = _sweep_order(model.checks.sorted_indices())
     flips = model.observables[:, order].tocoo()
-    observables = np.zeros((model.num_mechanisms, words(model.num_observables)), np.int64)
+    observables = np.zeros((model.num_mechanisms, ceil_div(model.num_observables, 64)), np.int64)
     np.bitwise_or.at(observables, (flips.col, flips.row // 64), 1 << (flips.row % 64).astype(np.int64))
     likely = arithmetic.likely(model).astype(np.int64)
-    return Graph(
+    likely_counts = likely, model.checks @ likely, model.observables @ likely
+    return TannerGraph(
         order,
         model.checks[:, order].sorted_indices(),
         arithmetic.mechanism_keys(model.num_mechanisms)[order],
         arithmetic.weights(model)[order],
         observables,
-        *(
-            np.packbits(counts % 2 == 1, bitorder="little")
-            for counts in (likely, model.checks @ likely, model.observables @ likely)
-        ),
+        *(np.packbits(counts % 2 == 1, bitorder="little") for counts in likely_counts),
     )
 
 
 def _sweep_order(checks: csc_array) -> NDArray[np.int64]:
+    """The mechanisms by their first check, and then by degree within each block."""
     degrees = np.diff(checks.indptr)
     first = np.append(checks.indices, 0)[checks.indptr[:-1]]
     nearby = np.argsort(first, kind="stable")
     return nearby[np.lexsort((degrees[nearby], np.arange(len(nearby)) // BLOCK))]
 
 
-def openings(checks: csc_array, priors: NDArray[Any], cap: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.int64]]:
-    """What each check has heard when a pass begins: the least prior, the second least, and the node of the least."""
+def initial_minima(checks: csc_array, priors: NDArray[Any], cap: int) -> tuple[NDArray[Any], ...]:
+    """Each check's min1, min2 and argmin when a pass begins, where every variable-to-check message is a prior.
+
+    A check with fewer than two edges has `cap` for the minima that it lacks.
+    """
     rows = checks.tocsr()
     degrees, starts = np.diff(rows.indptr), rows.indptr[:-1]
     ascending = rows.indices[np.lexsort((priors[rows.indices], np.repeat(np.arange(len(degrees)), degrees)))]
-    nodes, sizes = np.pad(ascending, (0, 2)), np.pad(np.minimum(priors[ascending], cap), (0, 2))
-    least, second = (np.where(degrees > place, sizes[starts + place], cap).astype(priors.dtype) for place in (0, 1))
-    return least, second, nodes[starts].astype(np.int64)
+    nodes, magnitudes = np.pad(ascending, (0, 2)), np.pad(np.minimum(priors[ascending], cap), (0, 2))
+    min1, min2 = (np.where(degrees > rank, magnitudes[starts + rank], cap).astype(priors.dtype) for rank in (0, 1))
+    return min1, min2, nodes[starts].astype(np.int64)

@@ -1,4 +1,4 @@
-"""Remembering the shots that the first pass settles, which no choice of legs can change when one solution is enough."""
+"""A cache of the shots that the first pass settles. No choice of legs can change them when one solution is enough."""
 
 from collections import OrderedDict
 from collections.abc import Hashable
@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 CAP_BYTES = 2**28
 
 
-class FirstPassMemory:
-    """Per key, a record with an entry per shot: its iterations where the first pass got it right, and 0 elsewhere."""
+class FirstPassCache:
+    """A least-recently-used cache of records, which together take at most `cap_bytes`.
+
+    A record has an entry per shot: its iterations where the first pass got it right, and 0 elsewhere.
+    """
 
     def __init__(self, cap_bytes: int = CAP_BYTES) -> None:
         self._cap_bytes = cap_bytes
@@ -18,7 +21,7 @@ class FirstPassMemory:
         self.bytes = 0
 
     def record(self, key: Hashable, shots: int) -> NDArray[np.int32] | None:
-        """The record of at least `shots` shots, to read and fill in; None if it would not fit. The stalest go first."""
+        """The record of at least `shots` shots, to read and fill in; None if it would not fit."""
         if 4 * shots > self._cap_bytes:
             return None
         record = self._records.pop(key, np.zeros(0, np.int32))

@@ -8,6 +8,7 @@ import stim
 from numpy.typing import NDArray
 from scipy.sparse import vstack
 
+from workloads.relay.bits import ceil_div, pack, unpack
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem
 from workloads.support.jit import cached_njit
@@ -25,11 +26,14 @@ class Shots:
 
 
 class ShotSource(Protocol):
+    """Where a memory experiment's shots come from."""
+
     def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
         """The shots with these increasing numbers, from the stream of a 64-bit `seed`."""
 
 
 def shot_source(problem: Problem) -> ShotSource:
+    """The model's own sampler where the model is exact, and Stim's simulation of the circuit elsewhere."""
     return ModelShots(problem.model) if problem.exact else CircuitShots(problem.source, problem.kept)
 
 
@@ -37,12 +41,13 @@ class ModelShots:
     """Jumps from one mechanism that fires to the next, so a shot costs its few errors and not the model's size.
 
     Mechanism `j` owns a stretch of length -log(1 - p_j) on a line. An exponential step from the end of the last
-    stretch that fired lands in the next one that fires.
+    stretch that fired lands in the next one that fires, as in a Poisson process. A guide table (Chen and Asau's
+    indexed search) finds that stretch in constant expected time.
     """
 
     def __init__(self, model: Model) -> None:
-        self._syndrome_bytes = -(-model.num_detectors // 8)
-        self._row_bytes = self._syndrome_bytes + -(-model.num_observables // 8)
+        self._syndrome_bytes = ceil_div(model.num_detectors, 8)
+        self._row_bytes = self._syndrome_bytes + ceil_div(model.num_observables, 8)
         flips = vstack([model.checks, model.observables], format="csc")
         padding = 8 * self._syndrome_bytes - model.num_detectors
         self._bits = (flips.indices + padding * (flips.indices >= model.num_detectors)).astype(np.uint32)
@@ -57,7 +62,7 @@ class ModelShots:
 
     def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
         rows = np.zeros((len(shots), self._row_bytes), np.uint8)
-        _fire(np.uint64(seed), shots, self._ends, self._guide, self._scale, self._starts, self._bits, rows)
+        _sample_mechanisms(np.uint64(seed), shots, self._ends, self._guide, self._scale, self._starts, self._bits, rows)
         return Shots(np.ascontiguousarray(rows[:, : self._syndrome_bytes]), rows[:, self._syndrome_bytes :].copy())
 
 
@@ -84,12 +89,12 @@ class CircuitShots:
         sampler = self._circuit.compile_detector_sampler(seed=mixed)
         syndromes, observables = sampler.sample(CHUNK_SHOTS, separate_observables=True, bit_packed=True)
         if self._kept is not None:
-            syndromes = np.packbits(np.unpackbits(syndromes, 1, bitorder="little")[:, self._kept], 1, bitorder="little")
+            syndromes = pack(unpack(syndromes, self._circuit.num_detectors)[:, self._kept])
         return Shots(syndromes, observables)
 
 
 @cached_njit(inline="always")
-def _mix(state: np.uint64) -> np.uint64:
+def _splitmix64(state: np.uint64) -> np.uint64:
     """SplitMix64's output function."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -97,7 +102,7 @@ def _mix(state: np.uint64) -> np.uint64:
 
 
 @cached_njit(nogil=True)
-def _fire(
+def _sample_mechanisms(
     seed: np.uint64,
     shots: NDArray[np.int64],
     ends: NDArray[np.float64],
@@ -109,16 +114,16 @@ def _fire(
 ) -> None:
     """Mechanism `j` owns [ends[j], ends[j + 1]) and flips bits[starts[j] : starts[j + 1]] of a shot's row."""
     for row in range(len(shots)):
-        state = _mix(_mix(seed) + np.uint64(shots[row]) * _GOLDEN)
-        place = 0.0
+        state = _splitmix64(_splitmix64(seed) + np.uint64(shots[row]) * _GOLDEN)
+        position = 0.0
         while True:
             state += _GOLDEN
-            place -= np.log(((_mix(state) >> np.uint64(12)) + 0.5) * 2.0**-52)
-            if place >= ends[-1]:
+            position -= np.log(((_splitmix64(state) >> np.uint64(12)) + 0.5) * 2.0**-52)
+            if position >= ends[-1]:
                 break
-            end = np.int64(guide[int(place * scale)])
-            while ends[end] <= place:
+            end = np.int64(guide[int(position * scale)])
+            while ends[end] <= position:
                 end += 1
             for edge in range(starts[end - 1], starts[end]):
                 rows[row, bits[edge] >> 3] ^= 1 << (bits[edge] & 7)
-            place = ends[end]
+            position = ends[end]

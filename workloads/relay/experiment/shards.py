@@ -7,17 +7,22 @@ from runners.rank import Rank
 from workloads.relay.engines.choice import EngineChoice
 
 _SMALLEST = 16
-_GPU_SHARD = (64, 4096)
+_GPU_SMALLEST, _GPU_LARGEST = 64, 4096
 
 
 def shard_shots(choice: EngineChoice, on_gpu: bool) -> int:
-    """Our GPU engine fills its batch from several shards, so that sampling one overlaps with decoding the others."""
+    """The shots of a shard: a whole batch, except for our GPU engine.
+
+    That fills its batch from several shards, so that sampling one overlaps with decoding the others.
+    """
     batch = choice.settings.batch_size
-    return min(batch, max(_GPU_SHARD[0], min(batch // 4, _GPU_SHARD[1]))) if on_gpu and choice.is_ours else batch
+    if on_gpu and choice.is_ours:
+        return min(batch, max(_GPU_SMALLEST, batch // 4), _GPU_LARGEST)
+    return batch
 
 
 def claim_shards(rank: Rank, shots: int, size: int) -> Iterator[slice]:
-    """This rank's part of `shots`. The last shards shrink, so that the ranks finish together."""
+    """This rank's part of `shots`. The last shards shrink (guided self-scheduling), so ranks finish together."""
     whole = max(0, shots // size - (2 * rank.size if rank.size > 1 else 0))
     bounds = [whole * size]
     while left := shots - bounds[-1]:

@@ -12,7 +12,7 @@ Monomial = tuple[int, int]  # the powers of x and y
 
 @dataclass(frozen=True)
 class Bicycle:
-    """The code with checks [A | B] and [Bᵀ | Aᵀ] on a torus. The order of the terms sets the order of the gates."""
+    """The bivariate bicycle code with checks [A | B] and [Bᵀ | Aᵀ] on a torus. The terms' order is the gates'."""
 
     torus: tuple[int, int]
     a: tuple[Monomial, Monomial, Monomial]

@@ -20,6 +20,9 @@ def model_from_dem(dem: stim.DetectorErrorModel, name: str = "the detector error
 
     A target named twice in an error cancels, across `^` too. Errors with the same detectors and observables merge.
     Those that flip nothing, or never happen, are left out.
+
+    Raises:
+        BadInput: The model, which messages call `name`, is too large once its loops are written out.
     """
     text = str(dem)
     if "repeat" in text or "shift_detectors" in text:

@@ -34,6 +34,7 @@ class Model:
 
     @property
     def num_edges(self) -> int:
+        """The edges of the Tanner graph: the ones in `checks`."""
         return int(self.checks.nnz)
 
     def content_hash(self) -> str:

@@ -65,7 +65,18 @@ DIALECTS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
 
 
 def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A winner's parameters as the keyword arguments of "relay-bp", "pelagos" or "cudaq"."""
+    """Translates a winner's parameters for another Relay-BP decoder.
+
+    Args:
+        decoder: "relay-bp", "pelagos" or "cudaq".
+        parameters: As `autotune.best` gives them. Those that are left out take this package's defaults.
+
+    Returns:
+        The keyword arguments of that decoder's constructor, apart from its matrix and priors.
+
+    Raises:
+        BadInput: The decoder or a parameter is not known, or a value is out of range.
+    """
     if decoder not in DIALECTS:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
     if ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own

@@ -46,14 +46,14 @@ class OutsideEngine(Engine):
             answers = self._checked(answer, len(syndromes))
             found = answers["corrections"].astype(bool)
             explained = (flipped(self.model.checks, found) == shard.syndromes).all(axis=1)
-            if false_claims := np.count_nonzero(answers.get("converged", explained).astype(bool) & ~explained):
+            false_claims = np.count_nonzero(answers.get("converged", explained).astype(bool) & ~explained)
+            if false_claims:
                 raise WrongAnswer(
                     f"the engine claims convergence on {false_claims:,} of {len(found):,} shots "
                     "whose correction does not explain the syndrome"
                 )
-            iterations, legs = (
-                answers.get(key, np.zeros(len(found))).astype(np.int32) for key in ("iterations", "legs")
-            )
+            iterations = answers.get("iterations", np.zeros(len(found))).astype(np.int32)
+            legs = answers.get("legs", np.zeros(len(found))).astype(np.int32)
             self.iterations += int(iterations.sum())
             observables = flipped(self.model.observables, found)
             yield Decoded(shard.tag, observables, pack(found) if corrections else None, explained, iterations, legs)

@@ -36,22 +36,38 @@ _LEAST_SHARD = 64
 
 
 class SinterDecoder(sinter.Decoder):
-    """`settings` are a winner's parameters, or the file that `autotune best NAME --format toml` wrote.
+    """Relay-BP as one of sinter's `custom_decoders`, for any task.
 
     Sinter gives a decoder at most 1,024 shots a call and no device of its own, so this one runs on a CPU core.
+
+    Args:
+        settings: A winner's parameters, or the file that `autotune best NAME --format toml` wrote. None takes the
+            defaults.
+
+    Raises:
+        BadInput: The file cannot be read, or a parameter is unknown or out of range.
     """
 
     def __init__(self, settings: SettingsSource = None) -> None:
         self._parameters: dict[str, Any] = _read(settings)[0] | {"devices": 1}
 
     def compile_decoder_for_dem(self, *, dem: stim.DetectorErrorModel) -> sinter.CompiledDecoder:
+        """Sinter calls this once in each worker for each task, and gets a decoder of `dem`'s packed syndromes."""
         return _CompiledDecoder(Decoder(dem, device="cpu", **self._parameters))
 
 
 class SinterSampler(sinter.Sampler):
-    """Samples and decodes whole tuned batches, on one device per sinter worker. `settings` are as for the decoder.
+    """One of sinter's `custom_decoders` that samples and decodes whole tuned batches, on one device per worker.
 
     As in a study, a shot that does not converge is an error; the custom count "unconverged" tells how many were.
+
+    Args:
+        settings: As for `SinterDecoder`.
+        detectors: "all", or "basis" to decode from the detectors of the circuit's memory basis alone.
+        device: "cpu", "gpu", or "auto" for a GPU where there is one.
+
+    Raises:
+        BadInput: The file cannot be read, or an argument or parameter is unknown or out of range.
     """
 
     def __init__(self, settings: SettingsSource = None, *, detectors: str = "all", device: str = "auto") -> None:
@@ -61,6 +77,7 @@ class SinterSampler(sinter.Sampler):
         self._device = "cpu" if self._choice.needs_cpu else device
 
     def compiled_sampler_for_task(self, task: sinter.Task) -> sinter.CompiledSampler:
+        """Sinter calls this once in each worker for each task. It raises BadInput for a task that postselects."""
         if task.postselection_mask is not None or task.postselected_observables_mask is not None:
             raise BadInput("SinterSampler does not postselect; use SinterDecoder for this task")
         problem = Problem(task.circuit, self._detectors, "the task's circuit")
@@ -70,7 +87,8 @@ class SinterSampler(sinter.Sampler):
         if task.detector_error_model is not None:  # it may differ from the circuit's on purpose
             model = model_from_dem(task.detector_error_model)
             model = model if problem.kept is None else keep_detectors(model, problem.kept)
-        if on_gpu := local_devices(self._device)[0].kind == "gpu":
+        on_gpu = local_devices(self._device)[0].kind == "gpu"
+        if on_gpu:
             _take_one_gpu()
         engine = self._choice.make(model, "cuda:0" if on_gpu else "cpu")
         return _CompiledSampler(engine, shot_source(problem), shard_shots(self._choice, on_gpu))
@@ -103,7 +121,7 @@ class _CompiledSampler(sinter.CompiledSampler):
         if not self._ready.size:
             self._ready = next(self._stream)
         (failed, unconverged), self._ready = self._ready[:, : self._wanted], self._ready[:, self._wanted :]
-        counts = +collections.Counter(unconverged=int(unconverged.sum()))
+        counts = collections.Counter({"unconverged": int(unconverged.sum())} if unconverged.any() else {})
         seconds = time.monotonic() - began
         return sinter.AnonTaskStats(shots=len(failed), errors=int(failed.sum()), seconds=seconds, custom_counts=counts)
 
@@ -132,7 +150,8 @@ def _take_one_gpu() -> None:
 
     Sinter tells a worker nothing of its place, but multiprocessing numbers the workers as it names them.
     """
-    if (number := multiprocessing.current_process().name.rpartition("-")[2]).isdigit():
+    number = multiprocessing.current_process().name.rpartition("-")[2]
+    if number.isdigit():
         gpus = visible_gpus()
         os.environ.update(gpus[int(number) % len(gpus)].mask)
 

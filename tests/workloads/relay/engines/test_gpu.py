@@ -137,14 +137,13 @@ def test_device_bytes_covers_what_a_batch_allocates():
     import torch
 
     from workloads.relay.engines.gpu.batch import Batch
-    from workloads.relay.engines.shot_queue import Ledger
-    from workloads.relay.engines.tanner_graph import graph_of
+    from workloads.relay.engines.shot_queue import ShotQueue
 
     large = random_model(0, 100, 6000, 65)
     models = [large, *(model for model, _ in CASES.values())]
     for model, precision, size, corrections in itertools.product(models, PRECISIONS, (1, 1025), (False, True)):
         settings = Settings(precision=precision, batch_size=size)
-        record_words = Ledger(model, graph_of(model), [], corrections).record_words
+        record_words = ShotQueue(model, [], corrections).record_words
         tensors = Batch(model, settings, torch.device("cpu"), record_words).arguments.values()
         used = sum(tensor.nbytes for tensor in tensors if isinstance(tensor, torch.Tensor))
         assert used <= device_bytes(model, settings, corrections)

@@ -19,7 +19,7 @@ from workloads.support.stim_circuits import surface_circuit
 
 sinter = pytest.importorskip("sinter")
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "relay_sinter.py"
+EXAMPLE = Path(__file__).parents[4] / "examples" / "relay_sinter.py"
 # A majority vote of three, which fails when two or three flip.
 VOTE = stim.Circuit(
     "X_ERROR(0.2) 0 1 2\nM 0 1 2\nDETECTOR rec[-1] rec[-2]\nDETECTOR rec[-2] rec[-3]\nOBSERVABLE_INCLUDE(0) rec[-1]"

@@ -9,7 +9,7 @@ from scipy.sparse import csc_array
 from workloads.errors import BadInput
 from workloads.relay import arithmetic
 from workloads.relay.engines.cpu.min_sum import Tables
-from workloads.relay.engines.tanner_graph import graph_of, openings, per_model
+from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 
 TAGS = 2**16
@@ -17,25 +17,27 @@ TAGS = 2**16
 
 @per_model
 def tables_of(model: Model, precision: str) -> Tables:
+    """The kernel's tables, which are built once for each model and precision."""
     graph = graph_of(model)
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
     tags = _tags(graph.checks)
-    least, second, node = openings(graph.checks, priors, arithmetic.LIMITS[precision].message)
+    min1, min2, argmin = initial_minima(graph.checks, priors, arithmetic.SATURATION[precision].message)
     degrees = np.diff(graph.checks.indptr)
     starts = np.flatnonzero(np.diff(degrees, prepend=-1))
     ends = np.append(starts, len(degrees))[1:]
     return Tables(
         runs=np.column_stack([degrees[starts], starts, ends, graph.checks.indptr[starts]]).astype(np.int64),
-        nodes=_spread(priors, graph.keys, tags),
+        nodes=_for_broadcast(priors, graph.keys, tags),
         edges=graph.checks.indices.astype(np.uint32),
-        openings=_spread(least, second, np.append(tags, 0)[node]),
+        initial_minima=_for_broadcast(min1, min2, np.append(tags, 0)[argmin]),
         mechanisms=graph.mechanisms,
         weights=graph.weights,
         observables=graph.observables,
     )
 
 
-def _spread(*columns: NDArray[Any]) -> NDArray[np.uint32]:
+def _for_broadcast(*columns: NDArray[Any]) -> NDArray[np.uint32]:
+    """The columns side by side, as the 32-bit entries that `Vectors.broadcast` reads."""
     return np.column_stack(
         [c.view(np.uint32) if c.dtype == np.float32 else c.astype(np.uint32) * np.uint32(0x10001) for c in columns]
     )

@@ -25,6 +25,7 @@ class Vectors:
         self.subtract = builder.fsub if floating else builder.sub
 
     def of(self, element: ir.Type) -> ir.VectorType:
+        """The type with one `element` in each lane."""
         return ir.VectorType(element, self.lanes)
 
     def constant(self, value: float, element: ir.Type | None = None) -> ir.Constant:
@@ -50,16 +51,18 @@ class Vectors:
             self.store(self.builder.select(where, value, self.load(pointer, value.type, index)), pointer, index)
 
     def splat(self, scalar: Any, count: int | None = None) -> Any:
+        """A vector of `count` copies of `scalar`; by default, one for each lane."""
         count = count or self.lanes
         one = self.builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, I32(0))
         return self.builder.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
 
-    def spread(self, pointer: Any, index: int, element: ir.Type) -> Any:
+    def broadcast(self, pointer: Any, index: int, element: ir.Type) -> Any:
         """A 32-bit table entry in every lane. A 16-bit one is stored twice, which spares x86 a shuffle."""
         count = self.lanes // 2 if element == I16 else self.lanes
         return self.builder.bitcast(self.splat(self.load(pointer, I32, index), count), self.of(element))
 
     def pack(self, where: Any) -> Any:
+        """A vector of booleans as a mask."""
         return self.builder.bitcast(where, self.mask)
 
     def unpack(self, mask: Any, among: Any = None) -> Any:
@@ -76,7 +79,7 @@ class Vectors:
         return (self.builder.fcmp_ordered if self.floating else self.builder.icmp_signed)("<", x, y)
 
     def negative(self, x: Any) -> Any:
-        """By the sign bit. No posterior or message to a check is ever −0."""
+        """The lanes whose sign bit is set. No posterior or variable-to-check message is ever −0."""
         return self.builder.icmp_signed("<", self.builder.bitcast(x, self.integers), self.integers(None))
 
     def minimum(self, x: Any, y: Any) -> Any:
@@ -89,7 +92,7 @@ class Vectors:
         element = x.type.element
         return self.maximum(self.minimum(x, self.constant(limit, element)), self.constant(-limit, element))
 
-    def size(self, x: Any) -> Any:
+    def magnitude(self, x: Any) -> Any:
         return self.elementwise("fabs", x) if self.floating else self.elementwise("abs", x, I1(0))
 
     def negate_where(self, where: Any, x: Any) -> Any:
@@ -101,6 +104,9 @@ class Vectors:
         widen = b.sext if signed else b.zext
         product = b.mul(widen(x, self.of(I32)), widen(y, self.of(I32)))
         return b.trunc(b.lshr(product, self.constant(16, I32)), self.of(I16))
+
+    def prefetch(self, pointer: Any, bytes_ahead: int) -> None:
+        self.call("llvm.prefetch.p0", ir.VoidType(), self.at(pointer, I8, bytes_ahead), I32(0), I32(3), I32(1))
 
     def elementwise(self, name: str, x: Any, *more: Any) -> Any:
         return self.call(f"llvm.{name}.{self._suffix(x.type)}", x.type, x, *more)

@@ -9,9 +9,10 @@ from scipy.sparse import csc_array
 
 from workloads.errors import BadInput, Infeasible
 from workloads.relay import arithmetic
-from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS, update_checks, update_nodes
+from workloads.relay.bits import ceil_div
+from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS, update_check_nodes, update_variable_nodes
 from workloads.relay.engines.gpu.schedule import advance
-from workloads.relay.engines.tanner_graph import graph_of, openings, per_model, words
+from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import MOVE_SHARE, RING_BATCHES, Settings
 
@@ -23,24 +24,23 @@ WARP_ELEMENTS = 1024  # of a tile, at most: more spill out of the registers, and
 
 @per_model
 def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, torch.Tensor]:
-    graph, limits = graph_of(model), arithmetic.LIMITS[precision]
+    """The graph on the device, with its edges both node by node and, at their places, check by check."""
+    graph, saturation = graph_of(model), arithmetic.SATURATION[precision]
     checks = graph.checks
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
     degrees = np.bincount(checks.indices, minlength=model.num_detectors)
     if degrees.max(initial=0) > MAX_CHECK_DEGREE:
         raise BadInput(f"detector {degrees.argmax()} has over {MAX_CHECK_DEGREE:,} error mechanisms; split it")
-    starts = np.cumsum(np.append(0, -(-degrees // 8)))
+    starts = np.cumsum(np.append(0, (degrees + 7) // 8))
     places = np.empty(model.num_edges, np.int64)
     padding_before = 8 * starts[:-1] - (np.cumsum(degrees) - degrees)
     places[np.argsort(checks.indices, kind="stable")] = np.arange(model.num_edges) + np.repeat(padding_before, degrees)
-    place_nodes, place_priors = (
-        np.zeros(8 * starts[-1], np.int32),
-        np.full(8 * starts[-1], limits.impossible, precision),
-    )
+    place_nodes = np.zeros(8 * starts[-1], np.int32)
+    place_priors = np.full(8 * starts[-1], saturation.impossible, precision)
     place_nodes[places] = np.repeat(np.arange(model.num_mechanisms), np.diff(checks.indptr))
     place_priors[places] = priors[place_nodes[places]]
     by_place = csc_array((checks.data, (checks.indices, places)), shape=(model.num_detectors, len(place_nodes)))
-    least, second, place = openings(by_place, place_priors, limits.message)
+    min1, min2, argmin = initial_minima(by_place, place_priors, saturation.message)
     arrays: dict[str, NDArray[Any]] = {
         "node_starts": checks.indptr.astype(np.int32),
         "node_keys": graph.keys.astype(np.int32),
@@ -53,23 +53,23 @@ def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, t
         "check_starts": starts.astype(np.int32),
         "place_nodes": place_nodes,
         "place_priors": place_priors,
-        "opening_least": least,
-        "opening_second": second,
-        "opening_place": place.astype(np.int16),
+        "initial_min1": min1,
+        "initial_min2": min2,
+        "initial_argmin": argmin.astype(np.int16),
     }
     return {name: torch.tensor(array.ravel(), device=device) for name, array in arrays.items()}
 
 
 class Batch:
-    """`settings.device_bytes` counts what is allocated here."""
+    """A slot for each of `batch_size` shots, and two rings. `settings.device_bytes` counts what is allocated here."""
 
     def __init__(self, model: Model, settings: Settings, device: torch.device, record_words: int) -> None:
         self._settings = settings
         self.width = settings.batch_size  # the slots in use
         self.ring_rows = RING_BATCHES * settings.batch_size
-        tables, limits = tables_of(model, settings.precision, device), arithmetic.LIMITS[settings.precision]
+        tables, saturation = tables_of(model, settings.precision, device), arithmetic.SATURATION[settings.precision]
         shots, number = settings.gpu_block_shots, getattr(torch, settings.precision)
-        tiles, sign_bytes = -(-self.width // shots), len(tables["place_nodes"]) // 8
+        tiles, sign_bytes = ceil_div(self.width, shots), len(tables["place_nodes"]) // 8
         if tiles > MAX_TILES:
             raise Infeasible(
                 f"a GPU takes at most {MAX_TILES:,} tiles of gpu_block_shots = {shots}; "
@@ -82,9 +82,9 @@ class Batch:
         self._tiled = {
             "slots": zeros(torch.int32, tiles, SLOT_ROWS.value, shots),
             "evidence": zeros(number, tiles, model.num_mechanisms, shots),
-            "least": zeros(number, tiles, model.num_detectors, shots),
-            "second": zeros(number, tiles, model.num_detectors, shots),
-            "least_place": zeros(torch.int16, tiles, model.num_detectors, shots),
+            "min1": zeros(number, tiles, model.num_detectors, shots),
+            "min2": zeros(number, tiles, model.num_detectors, shots),
+            "argmin": zeros(torch.int16, tiles, model.num_detectors, shots),
             "syndromes": zeros(torch.uint8, tiles, model.num_detectors, shots),
             "signs": zeros(torch.uint8, tiles, sign_bytes, shots),
         }
@@ -94,35 +94,35 @@ class Batch:
             "records": zeros(torch.int64, self.width, record_words),
             "best_weights": zeros(torch.int64, self.width),
             "counters": zeros(torch.int64, 3),
-            "queue": zeros(torch.uint8, self.ring_rows, -(-model.num_detectors // 8)),
+            "queue": zeros(torch.uint8, self.ring_rows, ceil_div(model.num_detectors, 8)),
             "log": zeros(torch.int64, self.ring_rows, record_words),
             "leg_keys": torch.tensor(arithmetic.leg_keys(settings).astype(np.int32), device=device),
             "num_nodes": model.num_mechanisms,
             "num_checks": model.num_detectors,
             "num_bytes": sign_bytes,
-            "observable_words": words(model.num_observables),
+            "observable_words": ceil_div(model.num_observables, 64),
             "record_words": record_words,
             "ring_rows": self.ring_rows,
             "available": 0,
             **{name: getattr(settings, name) for name in ("pre_iterations", "leg_iterations", "legs", "solutions")},
             "SHOTS": shots,
             "NODES": settings.gpu_block_nodes,
-            "MAX_MESSAGE": limits.message,
-            "MAX_EVIDENCE": limits.evidence,
-            "IMPOSSIBLE": limits.impossible,
+            "MAX_MESSAGE": saturation.message,
+            "MAX_EVIDENCE": saturation.evidence,
+            "IMPOSSIBLE": saturation.impossible,
         }
 
     def launches(self) -> list[tuple[Any, tuple[int, ...], dict[str, Any]]]:
         """An iteration: each kernel, its grid and its options. A fused multiply-add would round differently."""
         settings, sizes = self._settings, self.arguments
-        tiles = -(-self.width // settings.gpu_block_shots)
+        tiles = ceil_div(self.width, settings.gpu_block_shots)
         # A warp with no elements of its own would copy another's work, and read the state that the other rewrites.
         elements = settings.gpu_block_shots * settings.gpu_block_nodes
-        warps = min(max(settings.gpu_warps, elements // WARP_ELEMENTS), -(-elements // WIDEST_WARP))
+        warps = min(max(settings.gpu_warps, elements // WARP_ELEMENTS), ceil_div(elements, WIDEST_WARP))
         options = {"num_warps": warps, "enable_fp_fusion": False}
         return [
-            (update_nodes, (-(-sizes["num_nodes"] // settings.gpu_block_nodes), tiles), options),
-            (update_checks, (-(-sizes["num_checks"] // settings.gpu_block_nodes), tiles), options),
+            (update_variable_nodes, (ceil_div(sizes["num_nodes"], settings.gpu_block_nodes), tiles), options),
+            (update_check_nodes, (ceil_div(sizes["num_checks"], settings.gpu_block_nodes), tiles), options),
             (advance, (self.width,), options | {"num_warps": 4}),
         ]
 
@@ -143,7 +143,7 @@ class Batch:
         live = self._tiled["slots"][:, STATUS.value].flatten()[: self.width] == LIVE.value
         movers = live[width:].nonzero().flatten() + width
         holes = (~live[:width]).nonzero().flatten()[: len(movers)]
-        at_once = -(-self._settings.batch_size // MOVE_SHARE)
+        at_once = ceil_div(self._settings.batch_size, MOVE_SHARE)
         for source, target in zip(movers.split(at_once), holes.split(at_once), strict=True):
             for state in self._tiled.values():
                 state[target // shots, :, target % shots] = state[source // shots, :, source % shots]

@@ -1,41 +1,47 @@
-"""One iteration on a GPU, NVIDIA or AMD: `update_nodes`, then `update_checks`. `gpu_advance` ends it.
+"""One flooding iteration of min-sum with memory on a GPU, NVIDIA or AMD. `schedule.advance` follows it.
 
-A slot holds one shot. Every array of state is (tiles, rows, SHOTS): shots are the contiguous axis, and the rows that
-a tile's programs gather from lie together, so they stay in the L2 cache. All offsets into state have 64 bits.
-The grid is (blocks of rows, tiles): on one axis, a large batch would pass AMD's limit of 2³² threads.
+The check-node update of min-sum sends along each edge the smallest magnitude among the check's other incoming
+messages, with the sign that would satisfy the check. That magnitude is min1, the smallest of all, except on the edge
+that min1 came from, where it is min2, the second smallest. So no message is stored. `update_check_nodes` keeps, for
+each check, min1 and min2 (both with the check's sign), argmin (the low 16 bits of the place of min1's edge) and the
+sign of each edge's variable-to-check message. `check_to_variable` rebuilds a message from those, and
+`update_variable_nodes` adds the messages into the posteriors. reference.py has the same iteration in NumPy.
 
-No message is stored. A check keeps the least size that it heard and the second least, both with the check's sign; the
-low 16 bits of the `place` of the least; and a bit per edge, the sign that it heard there. Places number the edges check
-by check, each check padded to whole bytes of `signs`. int16 state is worked on as int32.
+A `node` is a variable node. A `place` numbers the edges check by check, with each check padded to whole bytes of
+`signs`. A slot holds one shot. Every array of state is (tiles, rows, SHOTS): shots are the contiguous axis, and the
+rows that a tile's programs gather from lie together, so they stay in the L2 cache. All offsets into state have 64
+bits. The grid is (blocks of rows, tiles): on one axis, a large batch would pass AMD's limit of 2³² threads.
 """
 
 import triton
 import triton.language as tl
 
-# The rows of `slots`. A slot that is neither free nor live holds the ticket of a shot that has not arrived.
-STATUS, AGE, UNSOLVED, KEYS, SLOT_ROWS = map(tl.constexpr, (0, 1, 2, 3, 7))
+# The rows of `slots`; PASS_AGE counts the iterations of the current pass.
+# A slot that is neither free nor live holds the ticket of a shot that has not arrived.
+STATUS, PASS_AGE, UNSOLVED, KEYS, SLOT_ROWS = map(tl.constexpr, (0, 1, 2, 3, 7))  # KEYS takes four rows
 FREE, WAITING, LIVE = map(tl.constexpr, range(3))
 
 
 @triton.jit
 def widen(x):  # type: ignore[no-untyped-def]
+    """int16 state is worked on as int32."""
     return x.to(tl.int32) if x.dtype == tl.int16 else x
 
 
 @triton.jit
-def said(least, second, least_place, signs, place):  # type: ignore[no-untyped-def]
-    """A check's message along the edge at `place`, given the byte of signs that holds that edge's."""
-    message = tl.where(least_place == place.to(tl.int16), second, least)
+def check_to_variable(min1, min2, argmin, signs, place):  # type: ignore[no-untyped-def]
+    """A check's message along the edge at `place`. Its sign leaves out that edge's own, a bit of the byte `signs`."""
+    message = tl.where(argmin == place.to(tl.int16), min2, min1)
     return tl.where(signs & (1 << (place & 7)) != 0, -message, message)
 
 
 @triton.jit(do_not_specialize=["num_nodes", "num_checks", "num_bytes"])
-def update_nodes(  # type: ignore[no-untyped-def]
+def update_variable_nodes(  # type: ignore[no-untyped-def]
     slots,
     evidence,
-    least,
-    second,
-    least_place,
+    min1,
+    min2,
+    argmin,
     signs,
     node_starts,
     node_keys,
@@ -48,45 +54,48 @@ def update_nodes(  # type: ignore[no-untyped-def]
     NODES: tl.constexpr,
     MAX_EVIDENCE: tl.constexpr,
 ):
-    """evidence ← what the checks say + γ · evidence."""
+    """The variable-node update: evidence ← Σ check-to-variable messages + γ · evidence.
+
+    The evidence is the posterior less the prior, and γ is drawn as in `arithmetic.memory_strengths`.
+    """
     tile = tl.program_id(1).to(tl.int64)
     shot = tl.arange(0, SHOTS)[None, :]
     slots += tile * SLOT_ROWS * SHOTS + shot
     if tl.max(tl.load(slots + STATUS * SHOTS)) == LIVE:
         node = tl.program_id(0) * NODES + tl.arange(0, NODES)[:, None]
-        real = node < num_nodes
-        start = tl.load(node_starts + node, mask=real, other=0)
-        degree = tl.load(node_starts + node + 1, mask=real, other=0) - start
-        continuing = tl.where(tl.load(slots + AGE * SHOTS) == 0, 0, 255)  # a pass opens with every sign positive
-        own = evidence + (tile * num_nodes + node) * SHOTS + shot
-        before = widen(tl.load(own, mask=real, other=0))
-        heard = tl.zeros_like(before)
+        in_range = node < num_nodes
+        start = tl.load(node_starts + node, mask=in_range, other=0)
+        degree = tl.load(node_starts + node + 1, mask=in_range, other=0) - start
+        continuing = tl.where(tl.load(slots + PASS_AGE * SHOTS) == 0, 0, 255)  # a pass starts with no sign set
+        address = evidence + (tile * num_nodes + node) * SHOTS + shot
+        before = widen(tl.load(address, mask=in_range, other=0))
+        message_sum = tl.zeros_like(before)
         for k in range(tl.max(degree)):
-            there = k < degree
-            place = tl.load(edge_places + start + k, mask=there, other=0)
-            at = (tile * num_checks + tl.load(edge_checks + start + k, mask=there, other=0)) * SHOTS + shot
-            heard += said(
-                widen(tl.load(least + at, mask=there, other=0)),
-                widen(tl.load(second + at, mask=there, other=0)),
-                tl.load(least_place + at),
+            present = k < degree
+            place = tl.load(edge_places + start + k, mask=present, other=0)
+            at = (tile * num_checks + tl.load(edge_checks + start + k, mask=present, other=0)) * SHOTS + shot
+            message_sum += check_to_variable(
+                widen(tl.load(min1 + at, mask=present, other=0)),
+                widen(tl.load(min2 + at, mask=present, other=0)),
+                tl.load(argmin + at),
                 tl.load(signs + (tile * num_bytes + (place >> 3)) * SHOTS + shot).to(tl.int32) & continuing,
                 place,
             )
-        key = tl.load(node_keys + node, mask=real, other=0)
+        key = tl.load(node_keys + node, mask=in_range, other=0)
         uniform = (key ^ tl.load(slots + KEYS * SHOTS)) * tl.load(slots + (KEYS + 1) * SHOTS) & 0xFFFF
         gamma = tl.load(slots + (KEYS + 2) * SHOTS) + (uniform * tl.load(slots + (KEYS + 3) * SHOTS) >> 16 & 0xFFFF)
-        kept = before * gamma >> 14 if before.dtype == tl.int32 else before * (gamma.to(tl.float32) * 2.0**-14)
-        after = tl.minimum(tl.maximum(heard + kept, -MAX_EVIDENCE), MAX_EVIDENCE)
-        tl.store(own, after.to(evidence.dtype.element_ty), mask=real)
+        memory = before * gamma >> 14 if before.dtype == tl.int32 else before * (gamma.to(tl.float32) * 2.0**-14)
+        after = tl.minimum(tl.maximum(message_sum + memory, -MAX_EVIDENCE), MAX_EVIDENCE)
+        tl.store(address, after.to(evidence.dtype.element_ty), mask=in_range)
 
 
 @triton.jit(do_not_specialize=["num_nodes", "num_checks", "num_bytes"])
-def update_checks(  # type: ignore[no-untyped-def]
+def update_check_nodes(  # type: ignore[no-untyped-def]
     slots,
     evidence,
-    least,
-    second,
-    least_place,
+    min1,
+    min2,
+    argmin,
     signs,
     syndromes,
     check_starts,
@@ -100,53 +109,55 @@ def update_checks(  # type: ignore[no-untyped-def]
     MAX_MESSAGE: tl.constexpr,
     IMPOSSIBLE: tl.constexpr,
 ):
-    """Each check hears its nodes' posteriors less its own last word, and marks the shots that do not satisfy it.
+    """The check-node update: new minima and signs from the variable-to-check messages.
 
-    Padding has the prior of an impossible mechanism, which changes nothing.
+    Each of those is the node's posterior less this check's last message to it. The kernel also marks as UNSOLVED the
+    shots whose hard decisions do not satisfy a check. Padding has the prior of an impossible mechanism, which changes
+    nothing.
     """
     tile = tl.program_id(1).to(tl.int64)
     shot = tl.arange(0, SHOTS)[None, :]
     slots += tile * SLOT_ROWS * SHOTS + shot
     if tl.max(tl.load(slots + STATUS * SHOTS)) == LIVE:
         check = tl.program_id(0) * NODES + tl.arange(0, NODES)[:, None]
-        real = check < num_checks
-        start = tl.load(check_starts + check, mask=real, other=0)
-        length = tl.load(check_starts + check + 1, mask=real, other=0) - start
-        continuing = tl.where(tl.load(slots + AGE * SHOTS) == 0, 0, 255)
+        in_range = check < num_checks
+        start = tl.load(check_starts + check, mask=in_range, other=0)
+        length = tl.load(check_starts + check + 1, mask=in_range, other=0) - start
+        continuing = tl.where(tl.load(slots + PASS_AGE * SHOTS) == 0, 0, 255)
         at = (tile * num_checks + check) * SHOTS + shot
-        old_least = widen(tl.load(least + at, mask=real, other=0))
-        old_second = widen(tl.load(second + at, mask=real, other=0))
-        old_place = tl.load(least_place + at, mask=real, other=0)
-        syndrome = tl.load(syndromes + at, mask=real, other=0).to(tl.int32)
-        new_least = tl.zeros_like(old_least) + MAX_MESSAGE
-        new_second = new_least
-        new_place = tl.zeros_like(syndrome)
-        odd = syndrome
-        unsatisfied = syndrome << 31  # in the sign bit
+        old_min1 = widen(tl.load(min1 + at, mask=in_range, other=0))
+        old_min2 = widen(tl.load(min2 + at, mask=in_range, other=0))
+        old_argmin = tl.load(argmin + at, mask=in_range, other=0)
+        syndrome = tl.load(syndromes + at, mask=in_range, other=0).to(tl.int32)
+        new_min1 = tl.zeros_like(old_min1) + MAX_MESSAGE
+        new_min2 = new_min1
+        new_argmin = tl.zeros_like(syndrome)
+        parity = syndrome
+        unsatisfied = syndrome << 31  # the parity of the hard decisions builds up in the sign bit
         columns = evidence + tile * num_nodes * SHOTS + shot
         for k in range(tl.max(length)):
-            there = k < length
+            present = k < length
             byte = signs + (tile * num_bytes + start + k) * SHOTS + shot
-            old_signs = tl.load(byte, mask=there, other=0).to(tl.int32) & continuing
+            old_signs = tl.load(byte, mask=present, other=0).to(tl.int32) & continuing
             new_signs = tl.zeros_like(old_signs)
             for bit in tl.static_range(8):
                 place = (start + k) * 8 + bit
-                node = tl.load(place_nodes + place, mask=there, other=0).to(tl.int64)
-                prior = widen(tl.load(place_priors + place, mask=there, other=IMPOSSIBLE))
+                node = tl.load(place_nodes + place, mask=present, other=0).to(tl.int64)
+                prior = widen(tl.load(place_priors + place, mask=present, other=IMPOSSIBLE))
                 posterior = prior + widen(tl.load(columns + node * SHOTS))
                 unsatisfied ^= posterior.to(tl.int32, bitcast=True)
-                message = posterior - said(old_least, old_second, old_place, old_signs, place)
+                message = posterior - check_to_variable(old_min1, old_min2, old_argmin, old_signs, place)
                 new_signs |= tl.where(message < 0, 1 << bit, 0)
-                size = tl.abs(message)
-                new_place = tl.where(size < new_least, place, new_place)
-                new_second = tl.minimum(new_second, tl.maximum(new_least, size))
-                new_least = tl.minimum(new_least, size)
-            tl.store(byte, new_signs.to(tl.uint8), mask=there)
-            odd ^= new_signs
-        for fold in tl.static_range(3):
-            odd ^= odd >> (4 >> fold)
-        number = least.dtype.element_ty
-        tl.store(least + at, tl.where(odd & 1 != 0, -new_least, new_least).to(number), mask=real)
-        tl.store(second + at, tl.where(odd & 1 != 0, -new_second, new_second).to(number), mask=real)
-        tl.store(least_place + at, new_place.to(tl.int16), mask=real)
+                magnitude = tl.abs(message)
+                new_argmin = tl.where(magnitude < new_min1, place, new_argmin)
+                new_min2 = tl.minimum(new_min2, tl.maximum(new_min1, magnitude))
+                new_min1 = tl.minimum(new_min1, magnitude)
+            tl.store(byte, new_signs.to(tl.uint8), mask=present)
+            parity ^= new_signs
+        for fold in tl.static_range(3):  # the parity of the byte ends up in its lowest bit
+            parity ^= parity >> (4 >> fold)
+        number = min1.dtype.element_ty
+        tl.store(min1 + at, tl.where(parity & 1 != 0, -new_min1, new_min1).to(number), mask=in_range)
+        tl.store(min2 + at, tl.where(parity & 1 != 0, -new_min2, new_min2).to(number), mask=in_range)
+        tl.store(argmin + at, new_argmin.to(tl.int16), mask=in_range)
         tl.store(slots + UNSOLVED * SHOTS, 1, mask=tl.min(unsatisfied, axis=0, keep_dims=True) < 0)

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from workloads.relay.engines import shot_queue
-from workloads.relay.engines.gpu.min_sum import AGE, FREE, KEYS, LIVE, SLOT_ROWS, STATUS, UNSOLVED, WAITING, widen
+from workloads.relay.engines.gpu.min_sum import FREE, KEYS, LIVE, PASS_AGE, SLOT_ROWS, STATUS, UNSOLVED, WAITING, widen
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = map(
     tl.constexpr, (shot_queue.TICKET, shot_queue.SOLUTIONS, shot_queue.ITERATIONS, shot_queue.LEGS, shot_queue.BITS)
@@ -18,9 +18,10 @@ SPAN = tl.constexpr(64 * 32)  # nodes or checks looked at a time
 
 
 @triton.jit
-def decided(column, priors, node, there, SHOTS: tl.constexpr):  # type: ignore[no-untyped-def]
-    evidence = widen(tl.load(column + node.to(tl.int64) * SHOTS, mask=there, other=0))
-    return widen(tl.load(priors + node, mask=there, other=0)) + evidence < 0
+def hard_decision(column, priors, node, present, SHOTS: tl.constexpr):  # type: ignore[no-untyped-def]
+    """Whether each node's posterior is negative, in the shot whose evidence starts at `column`."""
+    evidence = widen(tl.load(column + node.to(tl.int64) * SHOTS, mask=present, other=0))
+    return widen(tl.load(priors + node, mask=present, other=0)) + evidence < 0
 
 
 @triton.jit(
@@ -32,9 +33,9 @@ def decided(column, priors, node, there, SHOTS: tl.constexpr):  # type: ignore[n
 def advance(  # type: ignore[no-untyped-def]
     slots,
     evidence,
-    least,
-    second,
-    least_place,
+    min1,
+    min2,
+    argmin,
     syndromes,
     records,
     best_weights,
@@ -46,9 +47,9 @@ def advance(  # type: ignore[no-untyped-def]
     node_weights,
     node_observables,
     mechanism_nodes,
-    opening_least,
-    opening_second,
-    opening_place,
+    initial_min1,
+    initial_min2,
+    initial_argmin,
     num_nodes,
     num_checks,
     observable_words,
@@ -61,6 +62,7 @@ def advance(  # type: ignore[no-untyped-def]
     available: tl.int64,
     SHOTS: tl.constexpr,
 ):
+    """The relay for one slot: ends its pass if due, keeps its lightest solution, and starts the next leg or shot."""
     slot = tl.program_id(0).to(tl.int64)
     tile, shot = slot // SHOTS, slot % SHOTS
     slots += tile * SLOT_ROWS * SHOTS + shot
@@ -69,33 +71,33 @@ def advance(  # type: ignore[no-untyped-def]
     span = tl.arange(0, SPAN)
 
     status = tl.load(slots + STATUS * SHOTS)
-    age = tl.load(slots + AGE * SHOTS)
+    pass_age = tl.load(slots + PASS_AGE * SHOTS)
     solved = tl.load(slots + UNSOLVED * SHOTS) == 0
     ticket = tl.load(record + TICKET)
     found = tl.load(record + SOLUTIONS).to(tl.int32)
     iterations = tl.load(record + ITERATIONS).to(tl.int32)
     leg = tl.load(record + LEGS).to(tl.int32)
-    best = tl.load(best_weights + slot)
+    best_weight = tl.load(best_weights + slot)
     tl.debug_barrier()  # every warp has read these before one of them writes
 
     if status == LIVE:
         tl.atomic_add(counters + SPENT, 1, sem="relaxed")
         iterations += 1
-        age += 1
-        if solved | (age == tl.where(leg == 0, pre_iterations, leg_iterations)):
-            age = 0
+        pass_age += 1
+        if solved | (pass_age == tl.where(leg == 0, pre_iterations, leg_iterations)):
+            pass_age = 0
             if solved | ((leg == legs) & (found == 0)):
                 weights = tl.zeros([SPAN], tl.int64)
                 for first in range(0, tl.where(solutions > 1, num_nodes, 0), SPAN):
-                    chosen = decided(column, node_priors, first + span, first + span < num_nodes, SHOTS)
+                    chosen = hard_decision(column, node_priors, first + span, first + span < num_nodes, SHOTS)
                     weights += tl.load(node_weights + first + span, mask=chosen, other=0)
                 weight = tl.sum(weights)
-                if (found == 0) | (weight < best):
-                    best = weight
+                if (found == 0) | (weight < best_weight):
+                    best_weight = weight
                     for word in range(observable_words):
                         flips = tl.zeros([SPAN], tl.int64)
                         for first in range(0, num_nodes, SPAN):
-                            chosen = decided(column, node_priors, first + span, first + span < num_nodes, SHOTS)
+                            chosen = hard_decision(column, node_priors, first + span, first + span < num_nodes, SHOTS)
                             row = (first + span).to(tl.int64) * observable_words
                             flips ^= tl.load(node_observables + row + word, mask=chosen, other=0)
                         tl.store(record + BITS + word, tl.xor_sum(flips, axis=0))
@@ -104,7 +106,8 @@ def advance(  # type: ignore[no-untyped-def]
                         words, bit = first + tl.arange(0, WORDS), tl.arange(0, 64)[None, :]
                         mechanism = words[:, None] * 64 + bit
                         node = tl.load(mechanism_nodes + mechanism, mask=mechanism < num_nodes, other=0)
-                        bits = decided(column, node_priors, node, mechanism < num_nodes, SHOTS).to(tl.int64) << bit
+                        in_correction = hard_decision(column, node_priors, node, mechanism < num_nodes, SHOTS)
+                        bits = in_correction.to(tl.int64) << bit
                         tl.store(record + BITS + observable_words + words, tl.sum(bits, 1), words < correction_words)
                 found += solved.to(tl.int32)
             if (leg == legs) | (found == solutions):
@@ -131,29 +134,29 @@ def advance(  # type: ignore[no-untyped-def]
         iterations = 0
         leg = 0
 
-    if (status == LIVE) & (age == 0):
+    if (status == LIVE) & (pass_age == 0):  # a pass begins: the messages are reset to the priors
         packed = queue + ticket % ring_rows * tl.cdiv(num_checks, 8)
         for first in range(0, num_checks, SPAN):
             check = first + span
-            real = check < num_checks
+            in_range = check < num_checks
             at = (tile * num_checks + check) * SHOTS + shot
             if arrived:
-                syndrome = (tl.load(packed + (check >> 3), mask=real, other=0) >> (check & 7) & 1).to(tl.uint8)
-                tl.store(syndromes + at, syndrome, mask=real)
+                syndrome = (tl.load(packed + (check >> 3), mask=in_range, other=0) >> (check & 7) & 1).to(tl.uint8)
+                tl.store(syndromes + at, syndrome, mask=in_range)
             else:
-                syndrome = tl.load(syndromes + at, mask=real, other=0)
-            sign = 1 - 2 * syndrome.to(least.dtype.element_ty)
-            tl.store(least + at, sign * tl.load(opening_least + check, mask=real, other=0), mask=real)
-            tl.store(second + at, sign * tl.load(opening_second + check, mask=real, other=0), mask=real)
-            tl.store(least_place + at, tl.load(opening_place + check, mask=real, other=0), mask=real)
+                syndrome = tl.load(syndromes + at, mask=in_range, other=0)
+            sign = 1 - 2 * syndrome.to(min1.dtype.element_ty)
+            tl.store(min1 + at, sign * tl.load(initial_min1 + check, mask=in_range, other=0), mask=in_range)
+            tl.store(min2 + at, sign * tl.load(initial_min2 + check, mask=in_range, other=0), mask=in_range)
+            tl.store(argmin + at, tl.load(initial_argmin + check, mask=in_range, other=0), mask=in_range)
 
     for row in tl.static_range(4):  # γ = 0 in a shot's first iteration forgets the slot's last shot
         tl.store(slots + (KEYS + row) * SHOTS, tl.where(iterations == 0, 0, tl.load(leg_keys + leg * 4 + row)))
     tl.store(slots + STATUS * SHOTS, status)
-    tl.store(slots + AGE * SHOTS, age)
+    tl.store(slots + PASS_AGE * SHOTS, pass_age)
     tl.store(slots + UNSOLVED * SHOTS, 0)
     tl.store(record + TICKET, ticket)
     tl.store(record + SOLUTIONS, found)
     tl.store(record + ITERATIONS, iterations)
     tl.store(record + LEGS, leg)
-    tl.store(best_weights + slot, best)
+    tl.store(best_weights + slot, best_weight)

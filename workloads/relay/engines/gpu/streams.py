@@ -1,4 +1,4 @@
-"""The host's link to a GPU: kernels on one stream, and copies through pinned memory on another."""
+"""A GPU's two streams: kernels on one, and copies through pinned memory on another."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 STAGING_BYTES = 2**22
 
 
-class Link:
+class Streams:
     """On the device `cpu`, where Triton's interpreter runs the kernels, everything happens at once."""
 
     def __init__(self, device: torch.device) -> None:
@@ -21,6 +21,7 @@ class Link:
         self._copies = torch.cuda.Stream(device) if self._gpu else None
 
     def launching(self) -> AbstractContextManager[Any]:
+        """The context in which to launch kernels."""
         return torch.cuda.stream(self._kernels) if self._gpu else nullcontext()
 
     def mark(self) -> Any:
@@ -41,12 +42,13 @@ class Link:
         return self._pinned(tensor.shape, tensor.dtype).copy_(tensor, non_blocking=True)
 
     def push(self, ring: torch.Tensor, position: int, rows: NDArray[Any]) -> None:
-        """Waits for the copy alone, as `pull` does: kernels run on meanwhile."""
+        """Writes `rows` into the ring from `position` on. It waits for the copy alone: kernels run on meanwhile."""
         for done, part, staging in self._parts(ring, position, len(rows)):
             staging.numpy()[:] = rows[done : done + len(part)]
             self._copy(part, staging)
 
     def pull(self, ring: torch.Tensor, position: int, count: int) -> NDArray[np.int64]:
+        """Reads `count` rows of the ring from `position` on, waiting as `push` does."""
         rows = np.empty((count, ring.shape[1]), np.int64)
         for done, part, staging in self._parts(ring, position, count):
             self._copy(staging, part)
