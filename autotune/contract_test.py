@@ -71,7 +71,8 @@ def _check_description(study: Study) -> None:
     for name, metric in description.metrics.items():
         for other in filter(None, (metric.out_of, metric.tie_breaker, metric.floor)):
             _expect(other in description.metrics, f"the metric {name} names {other}, which is not declared")
-    for other in filter(None, (description.fallback_objective, description.guard and description.guard.metric)):
+    guarded = description.guard.metric if description.guard else None
+    for other in filter(None, (description.fallback_objective, guarded)):
         _expect(other in description.metrics, f"the description names the metric {other}, which is not declared")
     for chart in description.charts:
         json.dumps(asdict(chart))

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 from autotune.measuring.bench import Bench
 from autotune.measuring.measurement import Measurement
-from autotune.records import Attempt, Finalist, StudyRecord, Winner
+from autotune.records import Attempt, Finalist, SampleRecord, StudyRecord, Winner
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
@@ -55,7 +54,10 @@ class Finals:
         return f"finals-{len(self.store.winners(self.record.name))}"
 
     def measurement(self, config: Config, deadline: float = math.inf) -> Measurement:
-        return Measurement(self.bench, config, deadline, store=partial(self.store.add_samples, self.record.id))
+        return Measurement(self.bench, config, deadline, store=self.keep)
+
+    def keep(self, samples: Sequence[SampleRecord]) -> None:
+        self.store.add_samples(self.record.id, samples)
 
     def attempts(self) -> list[Attempt]:
         return [attempt for attempt in self.store.attempts(self.record.name) if attempt.study_id == self.record.id]

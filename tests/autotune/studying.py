@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import tomli_w
 
 from autotune.controller.run import run_study
+from autotune.store.writer import Store
 from autotune.study.definition import define
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
@@ -39,8 +41,14 @@ NO_WORKERS = _NoWorkers("local", "cpu")
 
 
 def run_here(folder, workload, db=None, fresh=False, launcher=NO_WORKERS, **tables):
-    """The whole controller, with the workload called in this process: for statistics that need many studies."""
+    """The whole controller, with the workload called in this process: for statistics that need many studies.
+
+    `db` may be an open Store, so that several runs can share a database in memory.
+    """
     definition = define({"workload": f"tests.autotune.toys:{workload}", **tables}, {}, "toy", "toy.toml", folder)
+    if isinstance(db, Store):
+        with mock.patch("autotune.controller.run.Store", contextlib.nullcontext):
+            return run_study(definition, db, launcher, fresh)
     return run_study(definition, db or folder / "autotune.db", launcher, fresh)
 
 

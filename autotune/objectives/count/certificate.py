@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from autotune.errors import StudyFailed
 from autotune.measuring.failure import Failure
+from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
 from autotune.measuring.rates import ALPHA, paired_p_value, upper_bound
 from autotune.objectives.count.plan import CertificatePlan
@@ -36,10 +37,10 @@ def whole_part(
     finals: Finals, plan: CertificatePlan, config: Config, stream: str, part: int, units: int
 ) -> SampleRecord:
     """Measures exactly `units`, with nothing remembered, and stores the sample. Raises Failure."""
-    sample = replace(finals.measurement(config), store=None).take_with_retry(stream, part, Effort(units=units))
+    sample = Measurement(finals.bench, config).take_with_retry(stream, part, Effort(units=units))
     if sample.units != units or sample.cut_short:
         raise Failure("error", f"the workload measured {sample.units:,} {plan.noun} where {units:,} were asked for")
-    finals.store.add_samples(finals.record.id, [sample])
+    finals.keep([sample])
     return sample
 
 

@@ -76,7 +76,8 @@ class Certifier:
             size = f"{self.table.units(self._rehearsal_rung):,} search {self.plan.noun}"
             log.info(f"Trying the leader on {size}, so that no certificate is wasted.")
         failed = [attempt.parameters for attempt in finals.attempts() if attempt.state == "failed"]
-        untried_first, found = sorted(candidates, key=lambda config: config in failed), []
+        untried_first = sorted(candidates, key=lambda config: config in failed)
+        found: list[Config] = []
         for config in untried_first:
             if len(found) < wanted and self.is_promising(finals, config):
                 found.append(config)

@@ -85,8 +85,8 @@ class PairedComparison:
             elif side is chosen:
                 finalists.append(Finalist(side.config, metrics, "winner", is_default))
             else:
-                role = "beaten" if _p_value(chosen, side) <= EVIDENCE else "tie"
-                finalists.append(Finalist(side.config, metrics, role, is_default))
+                is_beaten = _p_value(chosen, side) <= EVIDENCE
+                finalists.append(Finalist(side.config, metrics, "beaten" if is_beaten else "tie", is_default))
         return finalists
 
     def verdict(self, winner: Config) -> list[str]:

@@ -99,7 +99,7 @@ class SuccessiveHalving:
         ordered = []
         while left:
             fewest, rival = min(left, key=lambda each: each[1].count)
-            best = min(left, key=lambda each: self.gap(*each, fewest, rival))
+            best = min(left, key=lambda each: self.gap(each[0], each[1], fewest, rival))
             ordered.append(best[0])
             left.remove(best)
         return ordered

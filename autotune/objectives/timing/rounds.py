@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from autotune.measuring.failure import Failure, OutOfTime
+from autotune.measuring.measurement import Measurement
 from autotune.objectives.finals import Finals
 from autotune.records import SampleRecord
 from search_spaces.parameters import Config
@@ -53,17 +54,19 @@ def planned_rounds(spread: float, round_seconds: float, search_seconds: float, s
 
 def hold_rounds(finals: Finals, candidates: Sequence[Candidate], stream: str, rounds: int) -> None:
     """All see the same inputs in a round, and the order turns each round, so that a steady drift favours none."""
-    for number in range(rounds):
-        try:
+    measurements = {each: Measurement(finals.bench, each.config, finals.deadline) for each in candidates}
+    number = 0
+    try:
+        for number in range(rounds):
             for candidate in reversed(candidates) if number % 2 else candidates:
                 if candidate.error is None:
-                    measurement = finals.measurement(candidate.config, finals.deadline)
                     try:
-                        candidate.samples.append(measurement.take_with_retry(stream, number, Effort()))
+                        candidate.samples.append(measurements[candidate].take_with_retry(stream, number, Effort()))
                     except Failure as failure:
                         candidate.error = failure.error
-        except OutOfTime:
-            # Of the first round, what there is must do: a slow default must not cost the run its winner.
-            for candidate in candidates:
-                del candidate.samples[max(number, 1) :]
-            return
+    except OutOfTime:
+        # Of the first round, what there is must do: a slow default must not cost the run its winner.
+        for candidate in candidates:
+            del candidate.samples[max(number, 1) :]
+    finally:  # all at once, since a write to the database can take longer than a quick sample
+        finals.keep([sample for each in measurements.values() for sample in each.samples])

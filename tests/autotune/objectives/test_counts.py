@@ -5,6 +5,7 @@ import random
 import pytest
 
 from autotune.objectives.count.comparison import PairedComparison
+from autotune.store.writer import Store
 from tests.autotune.studying import run_here
 
 
@@ -58,7 +59,7 @@ def test_a_stored_winner_is_hardly_ever_worse_than_what_the_user_had(tmp_path, s
     """The worse a coin, the better its tie-breaker. Each study is run twice, so the second meets a reigning winner."""
     worse = uncovered = 0
     for seed in range(studies):
-        rng, db = random.Random(seed), tmp_path / f"{seed}.db"
+        rng, db = random.Random(seed), Store(":memory:")
         rates = [rate, *(rate * rng.choice([0.5, 1.06, 1.1, 1.3, 2]) for _ in range(5))]
         problem = {"rates": rates, "efforts": [rate / each for each in rates], "independent": True}
         had = rate

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from autotune.measuring.failure import Failure, OutOfTime
-from autotune.measuring.measurement import Measurement
 from autotune.objectives.timing.judging import judge
 from autotune.objectives.timing.rounds import Candidate, hold_rounds
 from autotune.records import SampleRecord
@@ -24,7 +23,7 @@ def sample(config, part, **metrics):
 
 def measure_rounds(candidates, rounds, measure):
     bench = SimpleNamespace(sample=lambda config, stream, part, *_: measure(config, part))
-    setting = SimpleNamespace(deadline=math.inf, measurement=lambda config, _: Measurement(bench, config))
+    setting = SimpleNamespace(deadline=math.inf, bench=bench, keep=lambda _: None)
     hold_rounds(setting, candidates, "finals", rounds)
 
 

@@ -8,6 +8,7 @@ import autotune
 from autotune.controller.clock import Clock
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import OutOfTime
+from autotune.store.writer import Store
 from tests.autotune.studying import run_here
 
 
@@ -69,7 +70,7 @@ def test_a_stored_winner_is_hardly_ever_worse_than_what_the_user_had(tmp_path, s
     """The slower a candidate, the less its memory. Each study is run twice, so the second meets a reigning winner."""
     worse = claims = uncovered = 0
     for seed in range(studies):
-        rng, db = random.Random(seed), tmp_path / f"{seed}.db"
+        rng, db = random.Random(seed), Store(":memory:")
         seconds = [1, *(rng.choice([0.6, 0.95, 1.06, 1.1, 1.3]) for _ in range(5))]
         latencies = [9, *(rng.uniform(9, 10.5) for _ in range(5))]
         problem = {"seconds": seconds, "memory": [1 / each for each in seconds], "latencies": latencies, **trouble}
