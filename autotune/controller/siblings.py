@@ -10,7 +10,7 @@ from autotune.search.session import Guide, TrialOutcome
 from autotune.store.scrubbing import Scrubber
 from autotune.store.writer import Store
 from autotune.study.binding import Study
-from autotune.study.identity import differences
+from autotune.study.resuming import differences
 from autotune.winners.question import asked_by
 from autotune.winners.where import as_python, choices
 from search_spaces.parameters import to_table

@@ -34,7 +34,9 @@ class Study:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        return identity(self.definition, self.recipe, self.workload, self.hardware, self.ranges, self.goal)
+        return identity(
+            self.definition, self.recipe, self.workload, self.hardware, self.description, self.ranges, self.goal
+        )
 
     @property
     def environment(self) -> dict[str, Any]:

@@ -1,33 +1,23 @@
-"""What makes a run resume a stored study, and not start a sibling."""
-
-import functools
-import inspect
-import pickle
-import sys
-from collections.abc import Callable, Iterator
-from datetime import datetime
-from typing import TYPE_CHECKING, Any
+"""The parts by which a study is known among the stored ones."""
 
 from autotune.measuring.recipe import Recipe
-from autotune.records import StudyRecord
 from autotune.study.code import code_of
 from autotune.study.definition import Definition
 from autotune.study.goal import Goal
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
-from search_spaces.parameters import from_table, to_table
-from workloads.contract import Workload, fingerprint
-from workloads.function.adapter import FunctionWorkload
-
-if TYPE_CHECKING:
-    from autotune.study.binding import Study
-
-KERNEL_LIBRARIES = ("numpy", "numba", "torch", "triton", "stim", "mpi4py")
-_READABLE_PARTS = ("workload", "device model", "device count", "kernel version")  # the others are hashes
+from search_spaces.parameters import to_table
+from workloads.contract import Description, Workload, fingerprint
 
 
 def identity(
-    definition: Definition, recipe: Recipe, workload: Workload, hardware: Hardware, ranges: Ranges, goal: Goal
+    definition: Definition,
+    recipe: Recipe,
+    workload: Workload,
+    hardware: Hardware,
+    description: Description,
+    ranges: Ranges,
+    goal: Goal,
 ) -> dict[str, str]:
     """Returns the parts by which a study is known, each as a short text or a hash.
 
@@ -40,8 +30,8 @@ def identity(
     require = sorted("".join(text.split()) for text in goal.require)
     parts = {
         "workload": recipe.name,
-        "device model": hardware.device.model,
-        "device count": str(len(hardware.devices)),
+        "device model": description.device or hardware.device.model,
+        "device count": str(1 if description.device else len(hardware.devices)),
         "problem": workload.fingerprint,
         "parameters": fingerprint(typed, conditions, tables["defaults"], definition.search_suggested),
         "objective": fingerprint(list(goal.objectives.items()), require),
@@ -50,71 +40,3 @@ def identity(
     if code := code_of(tables["workload"], recipe, workload):
         parts["code"] = code.digest
     return parts
-
-
-def differences(stored: StudyRecord, study: "Study") -> list[str]:
-    """Returns what keeps `study` from resuming `stored`, as phrases such as "the problem". With none, it resumes."""
-    earlier = dict(stored.identity)
-    if "code" in study.identity and "code" not in earlier:
-        earlier |= _parts_that_format_1_lacks(stored, study)
-    changed = [
-        f"the {part} (was {earlier.get(part)}, is {value})" if part in _READABLE_PARTS else f"the {part}"
-        for part, value in (dict.fromkeys(earlier) | study.identity).items()
-        if earlier.get(part) != value
-    ]
-    if any(metric.kind != "exact" for metric in study.description.metrics.values()):
-        changed += _software_changes(stored, study.hardware)
-    if not changed and (unguarded := _unguarded_answer_parameters(stored, study)):
-        changed.append(f"the earlier one searched {', '.join(unguarded)} with no guard on the answer")
-    return changed
-
-
-def _unguarded_answer_parameters(stored: StudyRecord, study: "Study") -> list[str]:
-    """Those that a study of format 1 searched freely, and that `study` guards or leaves alone."""
-    if stored.answer_parameters:
-        return []
-    searched = [name for name, table in stored.space.items() if from_table(table).size > 1]
-    knobs, names = study.description.knobs, []
-    for name in searched:
-        if (
-            name in knobs
-            and knobs[name].changes_answer
-            and (study.guard or name not in study.searched_answer_parameters)
-        ):
-            names.append(name)
-    return names
-
-
-def _software_changes(stored: StudyRecord, hardware: Hardware) -> Iterator[str]:
-    """A library that only one of the two runs had is no change, since the workload ran without it."""
-    versions = stored.environment.get("versions", {})
-    pairs = {"the driver": (stored.environment.get("driver"), hardware.device.driver)}
-    pairs |= {name: (versions.get(name), hardware.versions.get(name)) for name in KERNEL_LIBRARIES}
-    for name, (was, current) in pairs.items():
-        if was and current and was != current:
-            yield f"{name} (was {was}, is {current})"
-
-
-def _parts_that_format_1_lacks(stored: StudyRecord, study: "Study") -> dict[str, str]:
-    """A study of format 1 has no digest of its code. That counts as the same if no file is newer than the study."""
-    recipe, parts = study.recipe, {}
-    code = code_of(study.definition.tables["workload"], recipe, study.workload)
-    is_same = code is not None and code.last_edit < datetime.fromisoformat(stored.created).timestamp()
-    if isinstance(study.workload, FunctionWorkload) and isinstance(recipe.source, bytes):
-        # Its hash of the problem also covered the function's pickle and module.
-        source = _module_source(pickle.loads(recipe.source))
-        is_same = is_same and stored.identity.get("problem") == fingerprint(recipe.source, source, recipe.problem)
-        parts["problem"] = study.identity["problem"]
-    if is_same:
-        parts["code"] = study.identity["code"]
-    return parts
-
-
-def _module_source(function: Callable[..., Any]) -> str:
-    if isinstance(function, functools.partial):
-        return _module_source(function.func)
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    is_importable = getattr(module, getattr(function, "__name__", ""), None) is function
-    if module and is_importable and inspect.isfunction(inspect.unwrap(function)):
-        return inspect.getsource(module)
-    return ""

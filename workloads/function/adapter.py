@@ -50,4 +50,5 @@ class FunctionWorkload(Workload):
             result = next(iter(result.values())) if len(result) == 1 else None
         if getattr(result, "ndim", None) == 0:  # a scalar of NumPy or torch
             result = result.item()
-        return Sample({"value": result if isinstance(result, Real) else metrics["seconds"]} | metrics)
+        value: Any = result if isinstance(result, Real) else metrics["seconds"]
+        return Sample({"value": value} | metrics)

@@ -14,7 +14,7 @@ import pytest
 from autotune.controller.run import run_study
 from autotune.study.binding import bind_here
 from autotune.study.definition import define
-from autotune.study.identity import differences
+from autotune.study.resuming import differences
 from tests.autotune.studying import NO_WORKERS
 from workloads.contract import fingerprint
 

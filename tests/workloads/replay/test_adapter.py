@@ -1,11 +1,14 @@
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 
 import autotune
 from autotune.controller.run import run_study
+from autotune.study.binding import bind_here
 from autotune.study.definition import define
+from runners.hardware import Device
 from tests.autotune.studying import NO_WORKERS
 from workloads.replay.adapter import ReplayWorkload
 
@@ -100,3 +103,13 @@ def test_the_winner_belongs_to_the_recorded_device(tmp_path):
     write_cache(tmp_path, "cost", device_name="NVIDIA A100")
     assert replay(tmp_path, {"table": "cache.json"}).device == "NVIDIA A100"
     assert replay(tmp_path, write(tmp_path / "t.csv", TIMES) | {"device": "MI250X"}).device == "MI250X"
+
+
+def test_a_recording_resumes_on_any_machine_and_not_for_another_device(tmp_path):
+    def identity(device_name, **here):
+        write_cache(tmp_path, "cost", device_name=device_name)
+        definition = define({"workload": "replay", "problem": {"table": "cache.json"}}, {}, "t", "t", tmp_path)
+        study = bind_here(definition, NO_WORKERS)
+        return replace(study, hardware=replace(study.hardware, **here)).identity
+
+    assert identity("A100") == identity("A100", devices=(Device("cpu", "another", 2**30),) * 99) != identity("H100")
