@@ -7,7 +7,7 @@ import time
 from runners.worker.caches import cache_folder
 from workloads.errors import BadInput, require_extra
 from workloads.tensor_network import KERNEL_VERSION
-from workloads.tensor_network.paths.annealing import WorkingTree
+from workloads.tensor_network.paths.bitset_tree import WorkingTree
 from workloads.tensor_network.paths.cache import Cached, read_cached, write_cached
 from workloads.tensor_network.paths.tree import Graph, Tree
 

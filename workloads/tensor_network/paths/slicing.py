@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from runners.worker.caches import cache_folder
 from workloads.contract import fingerprint
 from workloads.tensor_network import KERNEL_VERSION
-from workloads.tensor_network.paths.annealing import WorkingTree
+from workloads.tensor_network.paths.bitset_tree import WorkingTree
 from workloads.tensor_network.paths.cache import read_cached, write_cached
 from workloads.tensor_network.paths.tree import Tree
 
