@@ -11,10 +11,9 @@ import cotengra
 import numpy as np
 
 from workloads.tensor_network.network import Network
-from workloads.tensor_network.paths.moves import WRITE_COST
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import Ladder
-from workloads.tensor_network.paths.tree import Tree, factor
+from workloads.tensor_network.paths.tree import WRITE_COST, Tree, factor
 from workloads.tensor_network.problem import PATH_SECONDS
 
 OUR_OBJECTIVE = f"combo-{WRITE_COST:g}"  # multiply-adds, and so many more for each element written
@@ -58,7 +57,7 @@ def slicings(
     if not importlib.util.find_spec("cotengrust"):
         raise SystemExit("cotengra's reconfiguration is too slow without its Rust kernels: pip install cotengrust")
     ladder, width = Ladder(find_trees(factor(network).graph, seconds)), int(math.log2(elements))
-    costs = [tree.log2_cost for tree in ladder.descents(min(width, ladder.whole.largest.bit_length()) - 1)]
+    costs = [tree.log2_cost for tree in ladder.sliced_starts(min(width, ladder.whole.largest.bit_length()) - 1)]
     best = costs.index(min(costs))
     random.seed(0)  # slice_and_reconfigure takes no seed, and draws from this generator
     for start, objective in itertools.product({best, 0} if with_cheapest else {best}, OBJECTIVES):

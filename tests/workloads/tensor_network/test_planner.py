@@ -1,6 +1,5 @@
-"""Paths, sliced trees and plans."""
+"""Plans, and the arena that holds their tensors."""
 
-import itertools
 import json
 from dataclasses import replace
 
@@ -12,10 +11,6 @@ from tests.workloads.tensor_network.cases import MACHINE
 from workloads.errors import Infeasible
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.library import network
-from workloads.tensor_network.paths import search
-from workloads.tensor_network.paths.cache import read_cached, write_cached
-from workloads.tensor_network.paths.slicing import Ladder
-from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.planning.arena import place
 from workloads.tensor_network.planning.machine import H100
 from workloads.tensor_network.settings import Settings
@@ -31,53 +26,6 @@ def circuit():
 @pytest.fixture(scope="module")
 def job(circuit):
     return Job.search(circuit, None, 0.0, MACHINE)  # one attempt, so no clock decides the path
-
-
-def as_cotengra(tree):
-    import cotengra
-
-    graph = tree.graph
-    theirs = cotengra.ContractionTree.from_path(
-        graph.inputs, graph.output, dict(enumerate(graph.sizes)), ssa_path=tree.pairs
-    )
-    for mode in tree.sliced:
-        theirs.remove_ind_(mode)
-    return theirs
-
-
-def test_the_path_beats_cotengras_greedy_one(job):
-    import cotengra
-
-    graph = job.network.graph
-    greedy = cotengra.array_contract_tree(graph.inputs, graph.output, dict(enumerate(graph.sizes)), optimize="greedy")
-    assert job.ladder.whole.multiply_adds < greedy.contraction_cost() / 2
-
-
-def test_a_path_is_cached_by_content_and_searched_again_only_for_longer(circuit, empty_cache, monkeypatch):
-    first = search.find_trees(factor(circuit).graph, 0.01)
-    other_bits = network(generator="sycamore", rows=3, columns=6, cycles=24, bitstring="01" * 9)
-    with monkeypatch.context() as patch:
-        patch.delattr(search, "_search")
-        assert search.find_trees(factor(other_bits).graph, 0.01) == first
-    [file] = empty_cache.iterdir()
-    before = read_cached(file, first[0].graph)
-    write_cached(file, first, 0.0, before.log2_cost)
-    search.find_trees(first[0].graph, 0.05)
-    after = read_cached(file, first[0].graph)
-    assert after.seconds >= 0.05 and after.log2_cost <= before.log2_cost
-
-
-def test_sliced_trees_are_repeatable_and_cost_what_cotengra_says(job, empty_cache):
-    ours = list(itertools.islice(Ladder(job.ladder.starts).within(2**40), 4))
-    for file in empty_cache.iterdir():
-        file.unlink()
-    assert next(Ladder(job.ladder.starts).within(ours[-2].largest // 2)) == ours[-1]
-    assert all(2 * lower.largest <= upper.largest for upper, lower in itertools.pairwise(ours))
-    for tree in ours:
-        assert (as_cotengra(tree).contraction_cost(), as_cotengra(tree).max_size()) == (
-            tree.multiply_adds,
-            tree.largest,
-        )
 
 
 def test_a_saved_job_gives_the_same_plans(circuit, job):

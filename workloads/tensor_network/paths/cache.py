@@ -1,5 +1,6 @@
-"""Trees kept on disk between runs."""
+"""Trees kept on disk between runs. A file that is missing or damaged is a miss, and is written again."""
 
+import contextlib
 import json
 import os
 from collections.abc import Sequence
@@ -7,33 +8,54 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workloads.tensor_network.paths.tree import Graph, Tree
+from workloads.tensor_network.paths.tree import Graph, Tree, checked_pairs
 
 
 @dataclass(frozen=True)
 class Cached:
+    """What earlier searches found.
+
+    Attributes:
+        trees: At least one, the cheapest first.
+        seconds: The CPU time spent on finding them.
+    """
+
     trees: list[Tree]
-    seconds: float  # spent on finding them
-    log2_cost: float  # of the first
+    seconds: float
 
 
 def as_json(trees: Sequence[Tree]) -> list[Any]:
+    """Returns each tree's pairs and sliced modes, as the cache and a stored study hold them."""
     return [[tree.pairs, tree.sliced] for tree in trees]
 
 
 def from_json(content: list[Any], graph: Graph) -> list[Tree]:
-    return [Tree(graph, tuple(map(tuple, pairs)), tuple(sliced)) for pairs, sliced in content]
+    """Returns the trees that `as_json` wrote.
+
+    Raises:
+        ValueError: They are not trees of `graph`.
+    """
+    trees = [Tree(graph, checked_pairs(pairs, len(graph.inputs)), tuple(sliced)) for pairs, sliced in content]
+    if not trees or not all(mode in graph.appearances for tree in trees for mode in tree.sliced):
+        raise ValueError("the saved trees are not those of this network")
+    return trees
 
 
 def read_cached(file: Path, graph: Graph) -> Cached | None:
+    """Returns the trees of `graph` in `file`, or None if it holds none."""
     try:
-        trees, seconds, log2_cost = json.loads(file.read_text())
-    except (OSError, ValueError):
+        trees, seconds = json.loads(file.read_text())
+        return Cached(from_json(trees, graph), float(seconds))
+    except (OSError, ValueError, TypeError):
         return None
-    return Cached(from_json(trees, graph), seconds, log2_cost)
 
 
-def write_cached(file: Path, trees: Sequence[Tree], seconds: float = 0.0, log2_cost: float = 0.0) -> None:
+def write_cached(file: Path, trees: Sequence[Tree], seconds: float = 0.0) -> None:
+    """Replaces `file` in one step, so that other processes never read half of it. A full disk only costs the entry."""
     draft = file.with_suffix(f".{os.uname().nodename}.{os.getpid()}")
-    draft.write_text(json.dumps([as_json(trees), seconds, log2_cost]))
-    draft.replace(file)
+    with contextlib.suppress(OSError):
+        try:
+            draft.write_text(json.dumps([as_json(trees), seconds]))
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,8 @@ from workloads.tensor_network.network import Network
 
 Modes = tuple[int, ...]
 Pairs = tuple[tuple[int, int], ...]
+
+WRITE_COST = 8  # multiply-adds that take as long as writing one element and reading it again
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,31 @@ class Graph:
     sizes: tuple[int, ...]
 
     def size(self, modes: Iterable[int]) -> int:
+        """Returns the elements of a tensor over `modes`."""
         return math.prod(map(self.sizes.__getitem__, modes))
 
     @cached_property
+    def appearances(self) -> Counter[int]:
+        """How many tensors hold each mode. The output counts as one, so that its modes are never summed over."""
+        return Counter(mode for term in (*self.inputs, self.output) for mode in term)
+
+    @cached_property
     def fingerprint(self) -> str:
+        """A hash of the shape, which names its cached trees."""
         return fingerprint(self.inputs, self.output, self.sizes)
 
 
 @dataclass(frozen=True)
 class Tree:
-    """Tensors are numbered: the graph's, then the result of each pair. A slice fixes the `sliced` modes."""
+    """A contraction tree in static single assignment form: tensors are numbered, the graph's and then each result.
+
+    Its costs take memory in proportion to the graph however wide it is. Only `legs` grows with the width.
+
+    Attributes:
+        graph: The network's shape.
+        pairs: The two operands of each step.
+        sliced: The modes that a slice fixes.
+    """
 
     graph: Graph
     pairs: Pairs
@@ -45,46 +62,124 @@ class Tree:
     @cached_property
     def legs(self) -> list[frozenset[int]]:
         """Each tensor's modes within one slice."""
-        graph = self.graph
-        total = Counter(mode for term in (*graph.inputs, graph.output) for mode in term)
-        seen = [{mode: 1 for mode in term if mode not in self.sliced} for term in graph.inputs]
-        for left, right in self.pairs:
-            merged = seen[left] | {mode: count + seen[left].get(mode, 0) for mode, count in seen[right].items()}
-            seen.append({mode: count for mode, count in merged.items() if count < total[mode]})
-        return [frozenset(modes) for modes in seen]
+        return [*map(frozenset, self._input_legs()), *(frozenset(modes) for modes, _, _ in self.walk())]
 
     @cached_property
     def elements(self) -> list[int]:
-        return [self.graph.size(modes) for modes in self.legs]
+        """Each tensor's elements within one slice."""
+        return [*map(self.graph.size, self._input_legs()), *(elements for elements, _ in self._step_sizes)]
 
     @property
     def slices(self) -> int:
+        """The number of slices."""
         return self.graph.size(self.sliced)
 
-    @property
+    @cached_property
     def largest(self) -> int:
         """The elements of the largest result within one slice."""
-        return max(self.elements[len(self.graph.inputs) :])
+        return max(elements for elements, _ in self._step_sizes)
 
     @cached_property
     def multiply_adds(self) -> int:
-        """Over all slices: what cotengra calls the contraction cost."""
-        return self.slices * sum(self.graph.size(self.legs[left] | self.legs[right]) for left, right in self.pairs)
+        """The multiply-adds of all slices, which cotengra calls the contraction cost."""
+        return self.slices * sum(multiply_adds for _, multiply_adds in self._step_sizes)
+
+    @cached_property
+    def log2_cost(self) -> float:
+        """The log₂ of what the path search minimises: multiply-adds, plus WRITE_COST for each element written."""
+        written = self.slices * sum(elements for elements, _ in self._step_sizes)
+        return math.log2(self.multiply_adds + WRITE_COST * written)
+
+    def walk(self) -> Iterator[tuple[Iterable[int], int, int]]:
+        """Yields each step's result modes, result elements and multiply-adds, within one slice.
+
+        The modes are valid only until the next step. Each step merges its operand with fewer modes into the other,
+        in place, so a step that absorbs a small tensor into a wide one is quick.
+        """
+        sizes, appearances = self.graph.sizes, self.graph.appearances
+        # For each tensor that is still to be contracted: how many inputs inside it hold each mode, and its elements.
+        waiting = {
+            tensor: (dict.fromkeys(modes, 1), self.graph.size(modes)) for tensor, modes in enumerate(self._input_legs())
+        }
+        for result, (left, right) in enumerate(self.pairs, len(self.graph.inputs)):
+            if len(waiting[left][0]) < len(waiting[right][0]):
+                left, right = right, left
+            (counts, multiply_adds), (absorbed, _) = waiting.pop(left), waiting.pop(right)
+            summed = 1
+            for mode, count in absorbed.items():
+                if mode not in counts:
+                    multiply_adds *= sizes[mode]
+                counts[mode] = counts.get(mode, 0) + count
+                if counts[mode] == appearances[mode]:
+                    summed *= sizes[mode]
+                    del counts[mode]
+            elements = multiply_adds // summed
+            waiting[result] = counts, elements
+            yield counts, elements, multiply_adds
+
+    @cached_property
+    def _step_sizes(self) -> list[tuple[int, int]]:
+        return [(elements, multiply_adds) for _, elements, multiply_adds in self.walk()]
+
+    def _input_legs(self) -> list[list[int]]:
+        sliced = set(self.sliced)
+        return [[mode for mode in term if mode not in sliced] for term in self.graph.inputs]
+
+
+def sweep_pairs(order: Iterable[int], first_result: int) -> Pairs:
+    """Returns the steps that absorb tensors one at a time in `order`, with results numbered from `first_result`."""
+    so_far, *others = order
+    pairs = []
+    for result, tensor in enumerate(others, first_result):
+        pairs.append((so_far, tensor))
+        so_far = result
+    return tuple(pairs)
+
+
+def checked_pairs(path: object, tensors: int) -> Pairs:
+    """Returns a path that was read from JSON as pairs.
+
+    Raises:
+        ValueError: It does not contract that many tensors into one, two at a time.
+    """
+    if not isinstance(path, list) or len(path) != tensors - 1:
+        raise ValueError(f"ssa_path should list {tensors - 1} pairs; write the file with save_tree")
+    waiting = set(range(tensors))
+    for result, pair in enumerate(path, tensors):
+        is_pair = isinstance(pair, list) and [type(tensor) for tensor in pair] == [int, int]
+        if not is_pair or len(waiting.intersection(pair)) != 2:
+            raise ValueError(f"{pair!r} in ssa_path is not a pair of tensors that are still to be contracted")
+        waiting.difference_update(pair)
+        waiting.add(result)
+    return tuple((left, right) for left, right in path)
 
 
 @dataclass(frozen=True, eq=False)
 class Factored:
-    """A network over modes."""
+    """A network whose indices are split into modes of prime size.
+
+    Attributes:
+        graph: Its shape.
+        leaves: Its tensors, in the graph's order.
+        exponent: The power of two by which the contraction of the leaves' mantissas is multiplied.
+        modes: The modes of each index, the most significant first.
+        shape: The result's shape, by index.
+        is_complex: Whether any tensor is complex.
+    """
 
     graph: Graph
     leaves: tuple[Leaf, ...]
     exponent: int
-    modes: dict[Hashable, Modes]  # of each index, the most significant first
-    shape: tuple[int, ...]  # of the result
+    modes: dict[Hashable, Modes]
+    shape: tuple[int, ...]
     is_complex: bool
 
 
 def factor(network: Network) -> Factored:
+    """Splits a network's indices into modes, after taking diagonals and summing over indices of one tensor alone.
+
+    A network of one tensor gets the scalar 1 as its second, so that every tree has a step.
+    """
     index_sizes = network.size_dict
     holders = Counter(index for term in (*network.inputs, network.output) for index in set(term))
     modes: dict[Hashable, Modes] = {}
@@ -109,7 +204,7 @@ def factor(network: Network) -> Factored:
 
 
 def _primes(number: int) -> list[int]:
-    """Largest first."""
+    """Returns the prime factors, largest first."""
     primes, divisor = [], 2
     while number > 1:
         if divisor * divisor > number:

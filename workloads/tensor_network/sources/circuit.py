@@ -14,18 +14,34 @@ MAX_QUBITS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    qubits: tuple[int, ...]  # the first is the most significant bit of the matrix's rows and columns
+    """A matrix on some qubits. The first is the most significant bit of its rows and columns; none makes it a phase."""
+
+    qubits: tuple[int, ...]
     matrix: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
+    """The number of qubits, and the gates in the order in which they act."""
+
     qubits: int
     gates: Sequence[Gate]
 
 
 def read_bits(bitstring: str | None, length: int, meaning: str) -> list[int]:
-    """All zeros where there is no `bitstring`. Spaces and underscores may group the bits."""
+    """Reads the `bitstring` key of a problem.
+
+    Args:
+        bitstring: Zeros and ones, which spaces and underscores may group. None means all zeros.
+        length: How many bits it must have.
+        meaning: What the bits stand for, for the message about a wrong length.
+
+    Returns:
+        The bits, from left to right.
+
+    Raises:
+        BadInput: It has other characters, or another length.
+    """
     bits = "0" * length if bitstring is None else "".join(bitstring.replace("_", " ").split())
     if stray := set(bits) - {"0", "1"}:
         raise BadInput(f"bitstring holds {min(stray)!r}; write only 0 and 1")
@@ -35,11 +51,21 @@ def read_bits(bitstring: str | None, length: int, meaning: str) -> list[int]:
 
 
 def amplitude_network(circuit: Circuit, bitstring: str | None = None) -> Network:
-    """⟨bitstring|U|0…0⟩, with qubit 0 leftmost."""
+    """Returns the closed network of the amplitude ⟨bitstring|U|0…0⟩.
+
+    A diagonal gate keeps its qubits' indices, which then join more than two tensors. Any other gate starts new ones.
+
+    Args:
+        circuit: The unitary U.
+        bitstring: One bit for each qubit, with qubit 0 leftmost. None means all zeros.
+
+    Raises:
+        BadInput: `bitstring` is not that.
+    """
     bits = read_bits(bitstring, circuit.qubits, "one for each qubit, with qubit 0 leftmost")
     basis = np.eye(2, dtype=complex)
-    wires = list(range(circuit.qubits))
-    fresh = itertools.count(circuit.qubits)
+    wires = list(range(circuit.qubits))  # each qubit's latest index
+    new_indices = itertools.count(circuit.qubits)
     tensors: list[tuple[tuple[int, ...], np.ndarray]] = [((wire,), basis[0]) for wire in wires]
     for gate in circuit.gates:
         # cos(π/2) is not 0 in floating point, and simplification looks for exact zeros.
@@ -49,14 +75,14 @@ def amplitude_network(circuit: Circuit, bitstring: str | None = None) -> Network
             tensors.append((before, matrix.diagonal().reshape((2,) * len(before))))
             continue
         for qubit in gate.qubits:
-            wires[qubit] = next(fresh)
+            wires[qubit] = next(new_indices)
         after = tuple(wires[qubit] for qubit in gate.qubits)
         tensors.append((after + before, matrix.reshape((2, 2) * len(before))))
     return from_tensors(tensors + [((wire,), basis[bit]) for wire, bit in zip(wires, bits, strict=True)])
 
 
 def lattice_bonds(rows: int, columns: int) -> list[list[tuple[int, int]]]:
-    """A square lattice's bonds in four sets of disjoint ones. Sites are numbered row by row."""
+    """Returns a square lattice's bonds in four sets of disjoint ones. Sites are numbered row by row."""
     sets: list[list[tuple[int, int]]] = [[], [], [], []]
     for row, column in itertools.product(range(rows), range(columns)):
         site, parity = row * columns + column, (row + column) % 2

@@ -1,0 +1,140 @@
+"""Trees for graphs of many thousands of tensors, in time and memory that grow about linearly.
+
+Such a graph can be contracted only if it is narrow, like a chain or a strip. A bit set of all modes for each tensor
+would take memory that grows with the square of its length, so its tree is annealed one small subtree at a time.
+"""
+
+import heapq
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+import scipy.sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from workloads.tensor_network.paths.bitset_tree import BitsetTree
+from workloads.tensor_network.paths.greedy_slicing import incidence
+from workloads.tensor_network.paths.tree import Graph, Pairs, Tree, sweep_pairs
+
+HOPELESS_ELEMENTS = 2**128  # No slicing makes such a result fit, so nothing is spent on improving its tree.
+
+_MOST_BITS = 2**25  # tensors × modes; a BitsetTree then takes 8 MB
+_MOST_CANDIDATE_VISITS = 2**26  # tensors × neighbouring pairs; cotengra's greedy search rescans a long queue each step
+_MOST_HOLDERS = 16  # A mode in more tensors makes none of them neighbours, as in cotengra.
+_SUBTREE_STEPS = (128, 181, 97, 149)  # Passes take them in turn, so that the subtrees' borders move.
+_SUBTREE_SWEEPS = 200
+_SUBTREE_TEMPERATURE = 0.3
+
+
+def is_large(graph: Graph) -> bool:
+    """Whether a graph is too large to be searched and annealed as a whole."""
+    tensors = len(graph.inputs)
+    neighbouring_pairs = sum(math.comb(count, 2) for count in graph.appearances.values() if count <= _MOST_HOLDERS)
+    return tensors * len(graph.sizes) > _MOST_BITS or tensors * neighbouring_pairs > _MOST_CANDIDATE_VISITS
+
+
+def banded_sweep(graph: Graph) -> Tree:
+    """Returns the sweep in reverse Cuthill–McKee order, which runs along a strip however its tensors are listed."""
+    tensors = len(graph.inputs)
+    local_modes = [[mode for mode in term if graph.appearances[mode] <= _MOST_HOLDERS] for term in graph.inputs]
+    holds = incidence(local_modes, len(graph.sizes))
+    order = reverse_cuthill_mckee(scipy.sparse.csr_matrix(holds @ holds.T), symmetric_mode=True)
+    return Tree(graph, sweep_pairs(order.tolist(), tensors))
+
+
+def greedy_tree(graph: Graph) -> Tree:
+    """Returns the greedy tree of opt_einsum: each step joins the neighbours whose result frees the most memory."""
+    sizes, appearances = graph.sizes, graph.appearances
+    # For each tensor that is still to be contracted, how many inputs inside it hold each of its modes.
+    counts = {tensor: Counter(term) for tensor, term in enumerate(graph.inputs)}
+    elements = [graph.size(term) for term in graph.inputs]
+    holders: dict[int, set[int]] = defaultdict(set)
+    queue: list[tuple[int, int, int, int]] = []
+
+    def offer(tensor: int) -> None:
+        """Queues a new tensor with each of its neighbours."""
+        ours = counts[tensor]
+        neighbours: set[int] = set()
+        for mode in ours:
+            if len(holders[mode]) < _MOST_HOLDERS:
+                neighbours |= holders[mode]
+            holders[mode].add(tensor)
+        for other in neighbours:
+            result = elements[tensor] * elements[other]
+            for mode, count in counts[other].items():
+                if mode in ours:
+                    result //= sizes[mode] ** (2 if count + ours[mode] == appearances[mode] else 1)
+            heapq.heappush(queue, (result - elements[tensor] - elements[other], other, tensor, result))
+
+    for tensor in range(len(graph.inputs)):
+        offer(tensor)
+    pairs: list[tuple[int, int]] = []
+    while queue:
+        _, left, right, result_elements = heapq.heappop(queue)
+        if left not in counts or right not in counts:
+            continue
+        if result_elements > HOPELESS_ELEMENTS:
+            break
+        joined = counts.pop(left) + counts.pop(right)
+        for mode in joined:
+            holders[mode] -= {left, right}
+        result = len(elements)
+        counts[result] = Counter({mode: count for mode, count in joined.items() if count < appearances[mode]})
+        elements.append(result_elements)
+        pairs.append((left, right))
+        offer(result)
+    unconnected = sorted(counts, key=elements.__getitem__)
+    return Tree(graph, (*pairs, *sweep_pairs(unconnected, len(elements))))
+
+
+def anneal_subtrees(tree: Tree, seed: int, is_out_of_time: Callable[[], bool]) -> Tree:
+    """Cuts a tree into small subtrees, and anneals each as a graph of its own.
+
+    Args:
+        tree: An unsliced tree.
+        seed: Of the random moves and of the cuts.
+        is_out_of_time: Asked before each subtree. Once it is true, the remaining ones stay as they are.
+
+    Returns:
+        A tree that costs no more.
+    """
+    leaves = len(tree.graph.inputs)
+    pairs: list[tuple[int, int]] = []
+    renumbered = {leaf: leaf for leaf in range(leaves)}
+    for top, operands, own_pairs in _subtrees(tree, _SUBTREE_STEPS[seed % len(_SUBTREE_STEPS)]):
+        if not is_out_of_time():
+            subtree = BitsetTree(Tree(_graph_of(tree, operands, top), own_pairs))
+            log2_cost_before = subtree.log2_cost
+            subtree.anneal(_SUBTREE_SWEEPS, _SUBTREE_TEMPERATURE, seed)
+            if subtree.log2_cost < log2_cost_before:
+                own_pairs = subtree.tree().pairs
+        numbers = [renumbered[operand] for operand in operands]
+        for left, right in own_pairs:
+            numbers.append(leaves + len(pairs))
+            pairs.append((numbers[left], numbers[right]))
+        renumbered[top] = numbers[-1]
+    return Tree(tree.graph, tuple(pairs))
+
+
+def _subtrees(tree: Tree, least_steps: int) -> Iterator[tuple[int, list[int], Pairs]]:
+    """Yields each subtree after those below it: its top, its operands, and its steps with the operands from 0."""
+    leaves = len(tree.graph.inputs)
+    uncut: dict[int, list[int]] = {}  # for each result, the steps up to it that no subtree has taken yet
+    for top, (left, right) in enumerate(tree.pairs, leaves):
+        steps = [*uncut.pop(left, ()), *uncut.pop(right, ()), top]
+        if len(steps) < least_steps and top < leaves + len(tree.pairs) - 1:
+            uncut[top] = steps
+            continue
+        pairs = [tree.pairs[step - leaves] for step in steps]
+        operands = sorted(set(itertools.chain.from_iterable(pairs)).difference(steps))
+        numbers = {tensor: number for number, tensor in enumerate(operands + steps)}
+        yield top, operands, tuple((numbers[first], numbers[second]) for first, second in pairs)
+
+
+def _graph_of(tree: Tree, operands: list[int], top: int) -> Graph:
+    """Returns the graph that contracts `operands` into `top`, with its modes numbered from 0."""
+    modes = sorted(frozenset().union(*(tree.legs[operand] for operand in operands)))
+    numbers = {mode: number for number, mode in enumerate(modes)}
+    *inputs, output = (tuple(numbers[mode] for mode in tree.legs[tensor]) for tensor in (*operands, top))
+    return Graph(tuple(inputs), output, tuple(tree.graph.sizes[mode] for mode in modes))
