@@ -110,7 +110,7 @@ class Decoder:
         self.observables: csc_array = read.model.observables
         self.priors: NDArray[np.float64] = read.model.priors.view()
         self.priors.flags.writeable = False  # the engine would not notice a change
-        self._decoder = _DeviceDecoder(choice, read.model, read.kept, self.num_detectors)
+        self._decoder: _DeviceDecoder = _DeviceDecoder(choice, read.model, read.kept, self.num_detectors)
         self._team: Team | None = None
         if devices == 1:
             self._rank: Rank = single_rank(device)

@@ -44,4 +44,5 @@ class Model:
         column_keys, priors = flips.T @ row_keys, self.priors.astype("<f4")
         order = np.lexsort((priors, column_keys))
         shape = np.array([self.num_detectors, self.num_observables], "<u8")
-        return hashlib.sha256(b"".join([shape, column_keys[order].astype("<u8"), priors[order]])).hexdigest()
+        parts = shape, column_keys[order].astype("<u8"), priors[order]
+        return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()

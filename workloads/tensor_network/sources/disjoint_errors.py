@@ -15,9 +15,9 @@ from workloads.errors import BadInput
 from workloads.tensor_network.network import MAX_TENSORS
 
 # The outcomes of each channel, in the order of its arguments. A heralded channel also sets its herald in each.
-_PAULIS = {
+_PAULIS: dict[str, list[str]] = {
     "PAULI_CHANNEL_1": list("XYZ"),
-    "PAULI_CHANNEL_2": list(itertools.product("IXYZ", repeat=2))[1:],
+    "PAULI_CHANNEL_2": [first + second for first in "IXYZ" for second in "IXYZ"][1:],
     "HERALDED_ERASE": list("IXYZ"),
     "HERALDED_PAULI_CHANNEL_1": list("IXYZ"),
 }
