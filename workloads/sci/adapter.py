@@ -21,7 +21,7 @@ from workloads.sci.engines.choice import make_engine, usable_bytes
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import ProblemTable, content, load_system, system_hash
 from workloads.sci.settings import Settings
-from workloads.sci.solver.convergence import Solution, conclude, converge, warm_up
+from workloads.sci.solver.convergence import Solution, conclude, converge, spin_warnings, warm_up
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
@@ -57,7 +57,7 @@ class SciWorkload(Workload):
         self._outcomes: dict[tuple[object, int], Outcome] = {}
 
     def describe(self, hardware: Hardware) -> Description:
-        return describe(self._table, self._system.filling, hardware, self.folder)
+        return describe(self._table, self._system.filling.with_spin(self._table.spin), hardware, self.folder)
 
     def prepare(self, rank: Rank) -> bytes:
         """A round's state, and a molecule's integrals, since Hartree-Fock runs may differ in their orbitals' signs."""
@@ -115,9 +115,10 @@ class SciWorkload(Workload):
 
     def _take(self, rank: Rank, integrals: bytes) -> None:
         if self._engine is None:
-            self._hamiltonian = (
-                self._system if isinstance(self._system, Hamiltonian) else Hamiltonian.from_bytes(integrals)
-            )
+            if isinstance(self._system, Hamiltonian):
+                self._hamiltonian = self._system.with_spin(self._table.spin)
+            else:
+                self._hamiltonian = Hamiltonian.from_bytes(integrals).with_spin(self._system.spin)
             self._engine = make_engine(self._hamiltonian, rank)
             alone = single_rank("cpu")
             cpu = self._engine if rank.device.kind == "cpu" else make_engine(self._hamiltonian, alone)
@@ -164,7 +165,7 @@ class SciWorkload(Workload):
         }
         if solution.second_order is not None:
             metrics["second_order"] = solution.second_order
-        warnings = []
+        warnings = spin_warnings(self._hamiltonian, solution)
         if target is not None and solution.energy > target:
             warnings.append(f"a solve ended above target_energy = {target}; raise max_determinants to reach it")
         found = {"sector": solution.sector, "energy": solution.energy, "spin_squared": solution.spin_squared}

@@ -175,6 +175,8 @@ def _snippet(table: ProblemTable, folder: Path) -> str:
     if table.scaling == "weak":
         size += ' * parameters.get("devices", 1)'
     goal = keywords("target_energy", "second_order", "start", "device_memory")
+    if table.atom is None:
+        goal += keywords("spin")
     return (
         f"import autotune\n\nhamiltonian = autotune.sci.{source}\nparameters = {{best}}\n"
         f"solution = autotune.sci.solve(hamiltonian, {size}{goal}, **parameters)"

@@ -1,6 +1,7 @@
 """The solver as a library."""
 
 import os
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +14,7 @@ from workloads.sci.engines.choice import make_engine, usable_bytes
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import Goal, system_hash
 from workloads.sci.settings import Settings
-from workloads.sci.solver.convergence import Solution, conclude, converge
+from workloads.sci.solver.convergence import Solution, conclude, converge, spin_warnings
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.support.user_input import parse_table
 
@@ -25,6 +26,7 @@ def solve(
     *,
     target_energy: float | None = None,
     second_order: bool = False,
+    spin: int | None = None,
     start: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     device_memory: int | str | None = None,
@@ -49,6 +51,7 @@ def solve(
         "max_determinants": max_determinants,
         "target_energy": target_energy,
         "second_order": second_order,
+        "spin": spin,
         "start": start,
         "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
         "device_memory": device_memory,
@@ -57,15 +60,20 @@ def solve(
         Goal, {key: one.item() if isinstance(one, np.generic) else one for key, one in asked.items()}, ""
     )
     goal.check(hamiltonian.filling)
+    hamiltonian = hamiltonian.with_spin(goal.spin)
     settings = Settings.of(parameters)
     if settings.selector == "network" or devices > 1:
         require_extra("sci", "torch")
     if devices == 1 and launcher == "local":
-        return _solve(single_rank(device), hamiltonian, settings, goal, int(seed))
-    starter = Launcher(launcher, device)
-    with starter.team(starter.take(int(devices))) as team:
-        expected = (BadInput, Infeasible, MemoryError)
-        return team.run(_solve, hamiltonian, settings, goal, int(seed), expected=expected)[0]
+        solution = _solve(single_rank(device), hamiltonian, settings, goal, int(seed))
+    else:
+        starter = Launcher(launcher, device)
+        with starter.team(starter.take(int(devices))) as team:
+            expected = (BadInput, Infeasible, MemoryError)
+            solution = team.run(_solve, hamiltonian, settings, goal, int(seed), expected=expected)[0]
+    for message in spin_warnings(hamiltonian, solution):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return solution
 
 
 def content_hash(hamiltonian: Hamiltonian) -> str:

@@ -25,6 +25,7 @@ class Goal(Table):
     max_determinants: int = Field(4096, ge=1, le=MAX_DETERMINANTS)
     target_energy: float | None = None
     second_order: bool = False
+    spin: int | None = Field(None, ge=0, le=1000)
     start: str | None = None
     checkpoint: str | None = None
     device_memory: Any = None
@@ -35,6 +36,7 @@ class Goal(Table):
 
     def check(self, filling: Filling) -> None:
         _ = self.cap_bytes
+        filling = filling.with_spin(self.spin)
         if self.start is not None:
             parse(self.start, filling)
         if self.checkpoint is not None and not Path(self.checkpoint).parent.is_dir():
@@ -59,7 +61,7 @@ def load_system(table: ProblemTable, folder: Path) -> Hamiltonian | Molecule:
                 raise BadInput(f'[problem] {key} applies to a whole solve; remove it, or use scope = "solve"')
     if table.fcidump is not None and table.atom is None:
         for key in MoleculeTable.model_fields:
-            if key in table.model_fields_set:
+            if key in table.model_fields_set and key != "spin":
                 raise BadInput(f"[problem] {key} applies to a geometry, and an FCIDUMP has its own; remove it")
         return read_fcidump(folder / Path(table.fcidump).expanduser())
     if table.atom is None or table.fcidump is not None:
@@ -67,7 +69,7 @@ def load_system(table: ProblemTable, folder: Path) -> Hamiltonian | Molecule:
     if table.basis is None:
         raise BadInput('[problem] atom needs a basis; add, for example, basis = "6-31g"')
     return Molecule(
-        read_geometry(table.atom, folder), table.basis, table.charge, table.spin, table.frozen, table.orbitals
+        read_geometry(table.atom, folder), table.basis, table.charge, table.spin or 0, table.frozen, table.orbitals
     )
 
 
@@ -81,5 +83,7 @@ def system_hash(system: Hamiltonian | Molecule) -> str:
 def content(table: ProblemTable, system: Hamiltonian | Molecule) -> Mapping[str, Any]:
     """What makes two problems the same, wherever their files lie and however sizes are spelt."""
     stated = table.model_dump(exclude={"fcidump", "atom", "checkpoint", *MoleculeTable.model_fields})
+    if isinstance(system, Hamiltonian) and table.spin is not None:
+        stated["spin"] = table.spin
     described = system.fingerprint if isinstance(system, Hamiltonian) else repr(system)
     return stated | {"device_memory": table.cap_bytes, "system": described}

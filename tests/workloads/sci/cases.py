@@ -1,6 +1,8 @@
 """Small systems, their exact answers, and the checks that every engine must pass."""
 
 import json
+import warnings
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -87,7 +89,16 @@ def cpu_pipeline(hamiltonian, rank=None, cap_bytes=2**30, **settings):
 
 
 def solve_here(hamiltonian, *arguments, **more):
-    return solve(hamiltonian, *arguments, **{"device": "cpu", "selector": "perturbative", **more})
+    """Random integrals in a part of their space seldom have a pure spin, so that warning is left to its own test."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the solution has ⟨S²⟩")
+        return solve(hamiltonian, *arguments, **{"device": "cpu", "selector": "perturbative", **more})
+
+
+def with_exchange(hamiltonian, exchange):
+    """Adds exchange between all orbitals and a repulsion within each, which by Hund's rule favour high spins."""
+    p, q = np.tril_indices(hamiltonian.filling.orbitals)
+    return replace(hamiltonian, two_body=hamiltonian.two_body + np.diag(exchange * np.where(p == q, 4, 1)))
 
 
 def check_generation(engine, hamiltonian, sources, active=None):

@@ -10,7 +10,15 @@ import tomli_w
 import autotune
 from runners.hardware import Hardware
 from runners.rank import single_rank
-from tests.workloads.sci.cases import N2, WATER, cpu_pipeline, exact_energy, fcidump_text, random_hamiltonian
+from tests.workloads.sci.cases import (
+    N2,
+    WATER,
+    cpu_pipeline,
+    exact_energy,
+    fcidump_text,
+    random_hamiltonian,
+    with_exchange,
+)
 from workloads.contract import Effort, Inputs
 from workloads.errors import WrongAnswer
 from workloads.sci.adapter import SciWorkload
@@ -120,6 +128,17 @@ def test_speed_parameters_keep_the_answer_and_answer_parameters_are_guarded(stud
     assert abs(coarse.values[0] - default.values[0]) > default.absolute_tolerance
 
 
+@pytest.mark.parametrize("scope", ["solve", "round"])
+def test_spin_selects_the_state_of_a_file(tmp_path, scope):
+    (tmp_path / "FCIDUMP").write_text(fcidump_text(with_exchange(SYSTEM, 0.5)))
+    problems = [{**FILE, "scope": scope, "max_determinants": 50, **spin} for spin in ({}, {"spin": 1}, {"spin": 3})]
+    workloads = [loaded(problem, tmp_path) for problem in problems]
+    samples = [workload.measure(rank, PERTURBATIVE, *STATED) for workload, rank in workloads]
+    assert [sample.metrics["spin_squared"] for sample in samples] == pytest.approx([3.75, 0.75, 3.75], abs=0.05)
+    assert ["give spin" in "".join(sample.warnings) for sample in samples] == [True, False, False]
+    assert len({workload.fingerprint for workload, _ in workloads}) == 3
+
+
 def test_a_solve_whose_matrix_is_wrong_fails(study, tmp_path, monkeypatch):
     study(FILE)
     workload, rank = loaded({**FILE, "max_determinants": 40}, tmp_path)
@@ -138,7 +157,7 @@ def test_a_device_whose_round_is_not_that_of_the_cpu_engine_fails():
         check_round(device, on_cpu)
 
 
-@pytest.mark.parametrize("system", [FILE, {"atom": "h4.xyz", "basis": "sto-3g", "spin": 2}])
+@pytest.mark.parametrize("system", [{**FILE, "spin": 3}, {"atom": "h4.xyz", "basis": "sto-3g", "spin": 2}])
 def test_the_snippet_solves_the_study_from_any_folder(study, tmp_path, monkeypatch, system):
     study(FILE)
     (tmp_path / "h4.xyz").write_text("H 0 0 0\nH 0 0 0.8\nH 0 0 1.7\nH 0 0 2.7\n")
@@ -169,6 +188,7 @@ def test_a_problem_is_known_by_its_content(study, tmp_path):
         ({**N2, "atom": "N 0 0 0; N 0 0 0"}, "overlap"),
         ({"atom": WATER}, "needs a basis"),
         ({}, "exactly one"),
+        ({**FILE, "spin": 2}, "3 electrons cannot have a spin"),
         ({**FILE, "charge": 1}, "an FCIDUMP has its own"),
         ({**FILE, "scope": "rounds"}, "did you mean 'round'"),
         ({**FILE, "scope": "round", "checkpoint": "state"}, "whole solve"),

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,16 @@ class Filling:
         return self.alpha + self.beta
 
     @property
+    def least_spin_squared(self) -> float:
+        """S(S + 1) of the lowest total spin that these electrons can have, which is their projection's."""
+        spin = abs(self.alpha - self.beta) / 2
+        return spin * (spin + 1)
+
+    def with_spin(self, spin: int | None) -> "Filling":
+        """The same electrons, with `spin` more α than β ones. None changes nothing."""
+        return self if spin is None else Filling.of(self.orbitals, self.electrons, spin, "check spin")
+
+    @property
     def determinants(self) -> int:
         return math.comb(self.orbitals, self.alpha) * math.comb(self.orbitals, self.beta)
 
@@ -74,6 +84,14 @@ class Hamiltonian:
     two_body: np.ndarray  # (pairs, pairs): (pq|rs) in chemists' order, at [pair_index[p, q], pair_index[r, s]]
     irreps: tuple[int, ...] = ()  # an FCIDUMP's ORBSYM; it only names the sector
     origin: str = ""  # describes the molecule, where the integrals were computed from one
+    spin: int | None = None  # 2S of the state that is solved for; None: the lowest state, whatever its spin
+
+    def with_spin(self, spin: int | None) -> "Hamiltonian":
+        """The same integrals, to be solved for total spin `spin` (2S) in its highest projection.
+
+        None changes nothing. Raises BadInput if the electrons cannot have that spin in these orbitals.
+        """
+        return self if spin is None else replace(self, filling=self.filling.with_spin(spin), spin=spin)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 import warnings
+import zipfile
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,7 @@ _LEAST_1S = 0.8  # STO-3G has 0.93 or more, and the largest valence sets 0.76
 class MoleculeTable(Table):
     basis: str | None = None
     charge: int = Field(0, ge=-1000, le=1000)
-    spin: int = Field(0, ge=0, le=1000)
+    spin: int | None = Field(None, ge=0, le=1000)
     frozen: int = Field(0, ge=0)
     orbitals: int | None = Field(None, ge=1)
 
@@ -47,7 +48,7 @@ def molecule(
     """
     asked = {"basis": basis, "charge": charge, "spin": spin, "frozen": frozen, "orbitals": orbitals}
     parse_table(MoleculeTable, {key: np.array(value).tolist() for key, value in asked.items()}, "")
-    counts = int(charge), int(spin), int(frozen), orbitals and int(orbitals)
+    counts = int(charge), int(spin or 0), int(frozen), orbitals and int(orbitals)
     return Molecule(read_geometry(atom, Path()), basis, *counts).hamiltonian()
 
 
@@ -155,12 +156,15 @@ class Molecule:
 
         name = hashlib.sha256(f"{self!r} {pyscf.__version__}".encode()).hexdigest()
         path = cache_folder("integrals") / f"{name}.npz"
-        if not path.exists():
+        try:
+            integrals = Hamiltonian.from_bytes(path.read_bytes())
+        except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile):  # it is missing or damaged
             data = self._computed().to_bytes()
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
                 partial.write(data)
             os.replace(partial.name, path)
-        return replace(Hamiltonian.from_bytes(path.read_bytes()), origin=self.origin)
+            integrals = Hamiltonian.from_bytes(data)
+        return replace(integrals, origin=self.origin, spin=self.spin)
 
     def _computed(self) -> Hamiltonian:
         from pyscf import ao2mo, mcscf, scf
@@ -177,9 +181,9 @@ class Molecule:
             )
         active = mcscf.casci.CASCI(field, filling.orbitals, (filling.alpha, filling.beta), ncore=self.frozen)
         one_body, core = active.get_h1eff()
-        two_body = ao2mo.restore(4, active.get_h2eff(), filling.orbitals)
         pairs = math.comb(filling.orbitals + 1, 2)
-        return Hamiltonian(filling, float(core), (one_body + one_body.T) / 2, np.reshape(two_body, (pairs, pairs)))
+        two_body = np.reshape(ao2mo.restore(4, active.get_h2eff(), filling.orbitals), (pairs, pairs))
+        return Hamiltonian(filling, float(core), (one_body + one_body.T) / 2, (two_body + two_body.T) / 2)
 
 
 def _share_of_1s(element: str, shells: Any) -> float:

@@ -54,7 +54,7 @@ def coupled_set(
     for start, end in couplings.bounds(batches.generate_batch, padded_to=-(-len(source) // rank.size)):
         keys, values = _sorted_batch(engine, couplings, start, end)
         if rank.size > 1:
-            keys, values = collectives.dealt(rank, (keys, values), np.diff(_cuts(engine, keys, edges)).tolist())
+            keys, values = collectives.all_to_all(rank, (keys, values), np.diff(_cuts(engine, keys, edges)).tolist())
         runs.add(keys, values)
 
     items, unique = [], 0

@@ -1,6 +1,4 @@
-"""Stage 3: the Hamiltonian within the selected space. Each rank has a slice of its rows."""
-
-from typing import Any
+"""Stage 3: operators within the selected space, as sparse matrices of which each rank has a slice of the rows."""
 
 import numpy as np
 
@@ -13,50 +11,65 @@ from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.solver import collectives
 
 
-class Matrix:
-    """Blocks of `batch` sparse rows, on the shelf. Vectors are this rank's slice, and energies lack the core's.
+class Space:
+    """The selected determinants on a device, and this rank's rows among them. A vector is this rank's slice."""
 
-    A block's columns are found as it is made, by looking its couplings up in the space; no index of all couplings
-    ever exists.
-    """
-
-    def __init__(
-        self, rank: Rank, engine: Engine, space: np.ndarray, shelf: Shelf, *, costs: Costs, batch: int, budget: Budget
-    ) -> None:
-        self.rank, self.engine, self.size, self._shelf = rank, engine, len(space), shelf
-        self.rows = collectives.own_slice(rank, len(space))
-        self._shares = collectives.shares(rank, len(space))
-        couplings = Couplings(engine, space[self.rows], np.ones(self._shares[rank.index]), 0.0)
-        totals, largest = zip(*rank.gather((couplings.total, couplings.largest(batch))), strict=True)
-        budget.admit("energy_batch", batch, max(largest), costs.located_coupling)
-        self.generated = sum(totals)
-
-        on_device = engine.upload(space)
-        self.determinants = on_device[self.rows]
+    def __init__(self, rank: Rank, engine: Engine, determinants: np.ndarray) -> None:
+        self.rank, self.engine, self.on_host = rank, engine, determinants
+        self.rows = collectives.own_slice(rank, len(determinants))
+        on_device = engine.upload(determinants)
+        self.own_determinants = on_device[self.rows]
         self.index = engine.index(on_device)
-        self.diagonal = engine.zeros(len(couplings))
-        self._bounds = list(couplings.bounds(batch))
-        self._blocks = [self._block(couplings, self.index, start, end) for start, end in self._bounds]
-
-    def _block(self, couplings: Couplings, index: Any, start: int, end: int) -> Item:
-        engine = self.engine
-        self.diagonal[start:end] = engine.diagonal(self.determinants[start:end])
-        targets, values = couplings.generate(start, end)
-        found, columns = engine.locate(index, targets)
-        row_starts = engine.upload(couplings.offsets[start : end + 1] - couplings.offsets[start])
-        return self._shelf.put(engine.xp.searchsorted(found, row_starts), columns, values[found])
-
-    def __matmul__(self, vector: Array) -> Array:
-        whole, product = self.whole(vector), self.diagonal * vector
-        for (start, end), (offsets, columns, values) in zip(
-            self._bounds, self._shelf.stream(self._blocks), strict=True
-        ):
-            product[start:end] += self.engine.multiply(offsets, columns, values, whole)
-        return product
 
     def whole(self, vector: Array) -> Array:
-        return collectives.joined(self.rank, vector, self._shares)
+        """The slices of all ranks, joined."""
+        return collectives.all_gather(self.rank, vector, collectives.slice_lengths(self.rank, len(self.on_host)))
 
     def dots(self, vectors: Array, vector: Array) -> np.ndarray:
         """The inner products of each row of `vectors` with `vector`, over the team."""
-        return self.engine.download(collectives.summed(self.rank, vectors @ vector))
+        return self.engine.download(collectives.all_reduce(self.rank, vectors @ vector))
+
+    def norm(self, vector: Array) -> float:
+        return float(self.dots(vector[None], vector)[0]) ** 0.5
+
+
+class SparseMatrix:
+    """A diagonal, and the rest in blocks of compressed sparse rows (CSR) that wait in a spill buffer."""
+
+    def __init__(self, space: Space, shelf: Shelf) -> None:
+        self.space, self._shelf = space, shelf
+        self.diagonal = space.engine.zeros(len(space.own_determinants))
+        self._rows: list[slice] = []
+        self._blocks: list[Item] = []
+
+    def add_block(self, rows: slice, row_starts: Array, targets: Array, elements: Array) -> None:
+        """Row k couples to the determinants `targets` from row_starts[k] on. Those outside the space are dropped.
+
+        The columns are looked up as each block is made, so that no index of all couplings ever exists.
+        """
+        engine = self.space.engine
+        inside, columns = engine.locate(self.space.index, targets)
+        self._rows.append(rows)
+        self._blocks.append(self._shelf.put(engine.xp.searchsorted(inside, row_starts), columns, elements[inside]))
+
+    def __matmul__(self, vector: Array) -> Array:
+        whole, product = self.space.whole(vector), self.diagonal * vector
+        for rows, (offsets, columns, values) in zip(self._rows, self._shelf.stream(self._blocks), strict=True):
+            product[rows] += self.space.engine.multiply(offsets, columns, values, whole)
+        return product
+
+
+class HamiltonianMatrix(SparseMatrix):
+    """H without the core energy, built `batch` rows at a time. `generated` counts the team's couplings."""
+
+    def __init__(self, space: Space, shelf: Shelf, *, costs: Costs, batch: int, budget: Budget) -> None:
+        super().__init__(space, shelf)
+        engine = space.engine
+        couplings = Couplings(engine, space.on_host[space.rows], np.ones(len(self.diagonal)), 0.0)
+        totals, largest = zip(*space.rank.gather((couplings.total, couplings.largest(batch))), strict=True)
+        budget.admit("energy_batch", batch, max(largest), costs.located_coupling)
+        self.generated = sum(totals)
+        for start, end in couplings.bounds(batch):
+            self.diagonal[start:end] = engine.diagonal(space.own_determinants[start:end])
+            row_starts = engine.upload(couplings.offsets[start : end + 1] - couplings.offsets[start])
+            self.add_block(slice(start, end), row_starts, *couplings.generate(start, end))

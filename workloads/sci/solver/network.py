@@ -1,6 +1,7 @@
 """The neural state: a backflow network, and its training on the variational energy of the selected space."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from workloads.errors import Infeasible
 from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.solver import collectives
-from workloads.sci.solver.matrix import Matrix
+from workloads.sci.solver.matrix import Space
 from workloads.sci.solver.slater import slater
 
 _MOMENTUM, _MEMORY = 0.9, 0.95  # Adam's β₁ and β₂
@@ -72,30 +73,32 @@ class Backflow:
             parts = [self._amplitudes(self._weights, part) for part in torch.as_tensor(determinants).split(batch)]
         return _like(determinants, torch.cat(parts))
 
-    def train(self, matrix: Matrix, steps: int, learning_rate: float, batch: int) -> None:
-        """Adam on ⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩ within the matrix's space. Each rank differentiates its own rows.
+    def train(
+        self, space: Space, operator: Callable[[Array], Array], steps: int, learning_rate: float, batch: int
+    ) -> None:
+        """Adam on ⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩ within the space, where `operator` applies H. Each rank differentiates its own rows.
 
         The rate rises at first, since the space is new, and falls to nothing over the second half of the steps: what is
         left of Adam's jitter would hide the small amplitudes.
         """
         mean, square = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
-        batches = torch.as_tensor(matrix.determinants).split(batch)
+        batches = torch.as_tensor(space.own_determinants).split(batch)
         for step in range(steps):
             weights = self._weights.detach().requires_grad_()
             # Only the first batch keeps its graph; the others are run again when their turn comes.
             with torch.no_grad():
                 later = [self._amplitudes(weights, part) for part in batches[1:]]
             first = self._amplitudes(weights, batches[0])
-            psi = _like(matrix.determinants, torch.cat([first.detach(), *later]))
-            image = matrix @ psi
-            norm, energy = matrix.dots(matrix.engine.xp.stack([psi, image]), psi).tolist()
+            psi = _like(space.own_determinants, torch.cat([first.detach(), *later]))
+            image = operator(psi)
+            norm, energy = space.dots(space.engine.xp.stack([psi, image]), psi).tolist()
             if not (0 < norm < math.inf and math.isfinite(energy)):
                 raise Infeasible(f"the network's training diverged at learning_rate = {learning_rate:g}; lower it")
             slopes = torch.as_tensor(2 / norm * (image - energy / norm * psi)).split(batch)
             (gradient,) = torch.autograd.grad(first, weights, slopes[0])
             for part, slope in zip(batches[1:], slopes[1:], strict=True):
                 gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, slope)[0]
-            gradient = collectives.summed(matrix.rank, gradient)
+            gradient = collectives.all_reduce(space.rank, gradient)
             mean.lerp_(gradient, 1 - _MOMENTUM)
             square.lerp_(gradient * gradient, 1 - _MEMORY)
             spread = (square / (1 - _MEMORY ** (step + 1))).sqrt_().add_(1e-8)

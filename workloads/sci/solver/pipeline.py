@@ -12,20 +12,24 @@ from runners.rank import Rank
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import Batches, Budget, Costs
 from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.hamiltonian.configurations import spin_complete
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
-from workloads.sci.solver import collectives, davidson
+from workloads.sci.solver import collectives
+from workloads.sci.solver.davidson import lowest_eigenpair
 from workloads.sci.solver.deduplication import Candidates, coupled_set
-from workloads.sci.solver.matrix import Matrix
-from workloads.sci.solver.selection import Amplitudes, Selection, first_order, outside, select
+from workloads.sci.solver.matrix import HamiltonianMatrix, Space
+from workloads.sci.solver.selection import Amplitudes, Selection, first_order, outside, select, whole_configurations
+from workloads.sci.solver.spin import SpinMatrix
 from workloads.sci.solver.state import Round, State
 
 if TYPE_CHECKING:
     from workloads.sci.solver.network import Backflow
 
 TIGHT, LOOSE = 1e-5, 2e-3  # of Davidson's residual; the energy is off by its square over the gap
+_SPIN_PENALTY = 0.1  # Hartree per unit of ⟨S²⟩, in the network's training
 _SPARE_CANDIDATES = 2  # per place in the space, below which the screening is too coarse
 
 
@@ -50,9 +54,15 @@ class Pipeline:
         costs = self.costs
         return Budget(self.cap_bytes, self.engine.resident_bytes + costs.network + determinants * costs.selected)
 
-    def begin(self, start: np.ndarray, seed: int = 0) -> State:
-        alone = Wavefunction(pack(start[None]), np.ones(1), float(self.hamiltonian.diagonal(start)))
-        return State(start, alone, alone, self.settings.screening, seed)
+    def begin(self, start: np.ndarray, seed: int = 0, *, spin_adapted: bool = False) -> State:
+        """The state before the first round: the determinant `start` alone or, if spin-adapted, its configuration."""
+        first = Wavefunction(pack(start[None]), np.ones(1), float(self.hamiltonian.diagonal(start)))
+        if spin_adapted:
+            determinants, _ = spin_complete(start[None], self.hamiltonian.filling)
+            budget = self.budget(len(determinants))
+            with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as shelf:
+                first = self._lowest_state(self._matrices(determinants, True, shelf, budget), first, TIGHT)
+        return State(start, first, first, self.settings.screening, seed, spin_adapted=spin_adapted)
 
     def round(
         self, state: State, size: int, tolerance: float = TIGHT, target_energy: float | None = None
@@ -77,17 +87,17 @@ class Pipeline:
                     batches = shelf.stream(candidates.items)
                     selection = select(self.rank, self.engine, state.current, batches, amplitudes, size)
                     candidates.items.clear()
+                    if state.spin_adapted:
+                        selection = whole_configurations(selection, self.hamiltonian.filling, size)
                 break
         with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as matrix_shelf:
             with clock.stage("energy"):
-                matrix = self._matrix(selection.determinants, matrix_shelf, budget)
-                energy, vector = davidson.lowest(matrix, self._guess(matrix, state.current), tolerance)
-                coefficients = self.engine.download(matrix.whole(vector))
-            current = Wavefunction(selection.determinants, coefficients, energy + self.hamiltonian.core)
+                matrices = self._matrices(selection.determinants, state.spin_adapted, matrix_shelf, budget)
+                current = self._lowest_state(matrices, state.current, tolerance)
             reached = target_energy is not None and current.energy <= target_energy
             done = reached or len(current) == self.hamiltonian.filling.determinants
             with clock.stage("train"):
-                saved = self._trained(network, matrix, budget) if network and not done else state.network
+                saved = self._trained(network, matrices, budget) if network and not done else state.network
 
         clock.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
         seconds, spills = zip(
@@ -101,12 +111,16 @@ class Pipeline:
             imbalance=max(candidates.unique) * self.rank.size / sum(candidates.unique)
             if any(candidates.unique)
             else 1.0,
-            couplings=couplings + matrix.generated,
+            couplings=couplings + matrices.hamiltonian.generated,
             spilled_bytes=sum(spills),
+            capacity=selection.capacity,
+            spin_adapted=state.spin_adapted,
             **{stage: max(own[stage] for own in seconds) for stage in clock.seconds},
         )
         best = current if current.energy <= state.best.energy + 1e-12 else state.best
-        return State(state.start, current, best, screening, saved, (*state.rounds, record)), selection
+        return State(
+            state.start, current, best, screening, saved, (*state.rounds, record), state.spin_adapted
+        ), selection
 
     def candidates(self, source: Wavefunction, screening: float, shelf: Shelf, budget: Budget) -> Candidates:
         costs, batches = self.costs, self.batches(budget)
@@ -123,8 +137,8 @@ class Pipeline:
         budget, network = trainer.budget(len(state.current)), trainer._network(state)
         assert network
         with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as shelf:
-            matrix = trainer._matrix(state.current.determinants, shelf, budget)
-            return replace(state, network=trainer._trained(network, matrix, budget))
+            matrices = trainer._matrices(state.current.determinants, state.spin_adapted, shelf, budget)
+            return replace(state, network=trainer._trained(network, matrices, budget))
 
     def second_order(self, source: Wavefunction, screening: float, *, damped: bool = False) -> float:
         """The Epstein-Nesbet correction. `damped` treats each term as a two-level system, which cannot diverge."""
@@ -138,7 +152,7 @@ class Pipeline:
                 else:
                     gaps = engine.diagonal(determinants) - energy
                     total -= sums @ (sums / (gaps + 1e-12 * (abs(gaps) < 1e-13)))
-        return float(collectives.summed(self.rank, total)[0])
+        return float(collectives.all_reduce(self.rank, total)[0])
 
     def _network(self, state: State) -> "Backflow | None":
         if self.settings.selector != "network":
@@ -155,22 +169,44 @@ class Pipeline:
             source.determinants[collectives.own_slice(self.rank, len(source))],
         )
         psi = network.amplitudes(self.engine.upload(mine), batch)
-        norm = float(collectives.summed(self.rank, psi[None] @ psi)[0]) ** 0.5
+        norm = float(collectives.all_reduce(self.rank, psi[None] @ psi)[0]) ** 0.5
         return lambda determinants, sums: abs(network.amplitudes(determinants, batch)) / norm
 
-    def _matrix(self, space: np.ndarray, shelf: Shelf, budget: Budget) -> Matrix:
-        batch = self.batches(budget).energy_batch
-        return Matrix(self.rank, self.engine, space, shelf, costs=self.costs, batch=batch, budget=budget)
+    def _matrices(self, determinants: np.ndarray, spin_adapted: bool, shelf: Shelf, budget: Budget) -> "_Matrices":
+        space, batch = Space(self.rank, self.engine, determinants), self.batches(budget).energy_batch
+        hamiltonian = HamiltonianMatrix(space, shelf, costs=self.costs, batch=batch, budget=budget)
+        spin = SpinMatrix(space, shelf, costs=self.costs, batch=batch, budget=budget) if spin_adapted else None
+        return _Matrices(hamiltonian, spin)
 
-    def _guess(self, matrix: Matrix, previous: Wavefunction) -> Array:
-        rows, positions = self.engine.locate(matrix.index, self.engine.upload(previous.determinants))
-        guess = self.engine.zeros(matrix.size)
-        guess[positions] = self.engine.upload(previous.coefficients)[rows]
-        return guess[matrix.rows]
+    def _lowest_state(self, matrices: "_Matrices", previous: Wavefunction, tolerance: float) -> Wavefunction:
+        """The lowest eigenvector, from the part of `previous` that lies in the matrices' space."""
+        engine, space = self.engine, matrices.hamiltonian.space
+        rows, positions = engine.locate(space.index, engine.upload(previous.determinants))
+        guess = engine.zeros(len(space.on_host))
+        guess[positions] = engine.upload(previous.coefficients)[rows]
+        energy, vector = lowest_eigenpair(matrices.hamiltonian, guess[space.rows], tolerance, matrices.project)
+        return Wavefunction(space.on_host, engine.download(space.whole(vector)), energy + self.hamiltonian.core)
 
-    def _trained(self, network: "Backflow", matrix: Matrix, budget: Budget) -> np.ndarray:
-        network.train(matrix, self.settings.train_steps, self.settings.learning_rate, self.batches(budget).infer_batch)
+    def _trained(self, network: "Backflow", matrices: "_Matrices", budget: Budget) -> np.ndarray:
+        steps, rate, batch = self.settings.train_steps, self.settings.learning_rate, self.batches(budget).infer_batch
+        network.train(matrices.hamiltonian.space, matrices.penalised, steps, rate, batch)
         return network.save()
+
+
+@dataclass(frozen=True)
+class _Matrices:
+    """H within a selected space and, if the round is spin-adapted, S₋S₊."""
+
+    hamiltonian: HamiltonianMatrix
+    spin: SpinMatrix | None
+
+    def project(self, vector: Array) -> Array:
+        return self.spin.project(vector) if self.spin else vector
+
+    def penalised(self, vector: Array) -> Array:
+        """H times `vector`, with a penalty that keeps the network from learning a lower state of a higher spin."""
+        product = self.hamiltonian @ vector
+        return product + _SPIN_PENALTY * (self.spin @ vector) if self.spin else product
 
 
 class _Clock:

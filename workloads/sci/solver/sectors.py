@@ -8,6 +8,7 @@ from operator import xor
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from workloads.sci.hamiltonian.configurations import configuration_sizes
 from workloads.sci.hamiltonian.determinants import spell
 from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
@@ -19,18 +20,23 @@ _RACE_EXCITATIONS = 2**24  # of one space, which bounds the race's cost on large
 _RACE_SCREENING = 1e-4
 
 
-def choose_start(pipeline: Pipeline, max_determinants: int) -> np.ndarray:
+def choose_start(pipeline: Pipeline, max_determinants: int, *, spin_adapted: bool = False) -> np.ndarray:
     """The occupations of the start whose sector has the lowest energy, by small solves with second-order corrections.
 
     A sector drops out once it trails by more than half of the corrections, which are the measure of what is unknown.
     """
     starts = low_determinants(pipeline.hamiltonian)
+    if spin_adapted:
+        largest_configuration = min(max_determinants, _RACE_SIZES[-1])
+        paired = {_paired(pipeline.hamiltonian, start, largest_configuration).tobytes(): None for start in starts}
+        starts = [np.frombuffer(start, np.uint8) for start in paired]
+        starts.sort(key=lambda start: pipeline.hamiltonian.diagonal(start).round(9))
     if max_determinants == 1:
         return starts[0]
     settings = replace(pipeline.settings, selector="perturbative", screening=_RACE_SCREENING)
     racer = replace(pipeline, settings=settings)
     largest = min(max_determinants, _RACE_EXCITATIONS // max(1, pipeline.hamiltonian.filling.excitations))
-    states = [racer.begin(start) for start in starts]
+    states = [racer.begin(start, spin_adapted=spin_adapted) for start in starts]
     for size in _RACE_SIZES:
         if len(states) == 1 or size > max(largest, _RACE_SIZES[1]):
             break
@@ -96,6 +102,15 @@ def sector_name(hamiltonian: Hamiltonian, start: np.ndarray) -> str:
     if not hamiltonian.irreps:
         return f"that of the determinant {spell(start)}"
     return f"irrep {irrep(hamiltonian, start)}, that of the determinant {spell(start)}"
+
+
+def _paired(hamiltonian: Hamiltonian, start: np.ndarray, limit: int) -> np.ndarray:
+    """`start`, with open shells paired up at the least cost until its configuration has at most `limit` members."""
+    while (size := configuration_sizes(start)) > limit:
+        near = _neighbourhood(start)
+        smaller = near[configuration_sizes(near) < size]
+        start = smaller[hamiltonian.diagonal(smaller).round(9).argmin()].astype(np.uint8)
+    return start
 
 
 def _neighbourhood(occupation: np.ndarray) -> np.ndarray:

@@ -8,7 +8,9 @@ import numpy as np
 from runners.rank import Rank
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.spill_buffer import Arrays
+from workloads.sci.hamiltonian.configurations import configuration_sizes, group_by_configuration, spin_complete
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction
+from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.solver import collectives
 
 Amplitudes = Callable[[Array, Array], Array]  # |ψ| of determinants, given them and their Σ H c
@@ -20,6 +22,7 @@ class Selection:
 
     determinants: np.ndarray
     amplitudes: np.ndarray
+    capacity: int  # their number, and any room that was too small for another whole configuration
 
 
 class TopK:
@@ -91,7 +94,32 @@ def select(
         share = -(-size // rank.size)
         entering = found >= min(rank.gather(engine.kth_largest(found, share) if len(found) >= share else 0.0))
         counts = rank.gather(int(entering.sum()))
-        pooled = (collectives.joined(rank, rows[entering], counts) for rows in (determinants, found))
+        pooled = (collectives.all_gather(rank, rows[entering], counts) for rows in (determinants, found))
         determinants, found = TopK(engine, size, *pooled).best()
     order = engine.order(determinants)
-    return Selection(engine.download(determinants[order]), engine.download(found[order]))
+    return Selection(engine.download(determinants[order]), engine.download(found[order]), len(order))
+
+
+def whole_configurations(selection: Selection, filling: Filling, size: int) -> Selection:
+    """The best spin-complete space of at most `size` determinants, from the configurations that `selection` touches.
+
+    It is the greedy solution of a knapsack problem: configurations enter by falling weight per determinant, and one
+    that does not fit is passed over. The first always enters, since the next eigensolver starts from it.
+    """
+    occupations, groups = group_by_configuration(selection.determinants, filling)
+    sizes = configuration_sizes(occupations)
+    weights = np.bincount(groups, np.square(selection.amplitudes, dtype=float))
+    amplitudes = np.sqrt(weights / sizes).astype(np.float32)
+    waiting = np.argsort(-amplitudes, kind="stable")
+    room = size = max(size, int(sizes[waiting[0]]))
+    taken = []
+    while len(waiting):
+        fitting = np.searchsorted(sizes[waiting].cumsum(), room, side="right")
+        taken.append(waiting[:fitting])
+        room -= int(sizes[waiting[:fitting]].sum())
+        waiting = waiting[fitting:][sizes[waiting[fitting:]] <= room]
+    chosen = np.concatenate(taken)
+    determinants, origins = spin_complete(occupations[chosen], filling)
+    order = np.lexsort(determinants.T[::-1])
+    capacity = size if len(chosen) < len(sizes) else len(determinants)
+    return Selection(determinants[order], amplitudes[chosen][origins][order], capacity)

@@ -1,28 +1,77 @@
-"""⟨S²⟩ of a wavefunction."""
+"""Total spin: ⟨S²⟩ of a wavefunction, and the projector onto one spin.
+
+The determinants all have S_z = M. There S² = M(M + 1) + S₋S₊, and S₋S₊ is zero on exactly the states of spin S = M.
+"""
 
 import numpy as np
 
 from workloads.sci.engines.interface import Engine
-from workloads.sci.hamiltonian.determinants import Wavefunction, pack, scramble, unpack
+from workloads.sci.engines.memory import Budget, Costs
+from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack, scramble, unpack
 from workloads.sci.hamiltonian.integrals import Filling
+from workloads.sci.solver.matrix import Space, SparseMatrix
 
 _ROWS_PER_DETERMINANT = 2
 
 
 def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -> float:
-    """S_z (S_z + 1) + |S₊ψ|²."""
-    n, projection = filling.orbitals, (filling.alpha - filling.beta) / 2
+    """⟨S²⟩, as M(M + 1) + |S₊ψ|²."""
+    n = filling.orbitals
     occupations = unpack(wavefunction.determinants, filling.qubits)
     parities = np.bitwise_xor.accumulate(occupations, axis=1)
     rows, orbitals = np.nonzero(occupations[:, n:] > occupations[:, :n])
-    flips = pack(np.tile(np.eye(n), 2))
-    raised = scramble(wavefunction.determinants[rows] ^ flips[orbitals])
+    raised = scramble(wavefunction.determinants[rows] ^ _spin_flips(filling)[orbitals])
     signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
-    values, total = signs * wavefunction.coefficients[rows], projection * (projection + 1)
+    values, total = signs * wavefunction.coefficients[rows], filling.least_spin_squared
     # Equal keys fall in the same part, and a part fits the room that the selected space had.
     parts = 1 + len(rows) // (_ROWS_PER_DETERMINANT * len(wavefunction))
-    homes = (raised[:, 0] >> 32) % parts
+    part_of_key = (raised[:, 0] >> 32) % parts
     for part in range(parts):
-        _, sums = engine.compact(engine.upload(raised[homes == part]), engine.upload(values[homes == part]))
+        chosen = part_of_key == part
+        _, sums = engine.compact(engine.upload(raised[chosen]), engine.upload(values[chosen]))
         total += float(sums @ sums)
     return total
+
+
+class SpinMatrix(SparseMatrix):
+    """S₋S₊ within a spin-complete space, built `batch` rows at a time.
+
+    Its diagonal counts the open shells with a β electron. Elsewhere it exchanges the spins of the i-th and the j-th
+    open shell, with the sign (-1)^(i + j).
+    """
+
+    def __init__(self, space: Space, shelf: Shelf, *, costs: Costs, batch: int, budget: Budget) -> None:
+        super().__init__(space, shelf)
+        engine, xp, filling = space.engine, space.engine.xp, costs.filling
+        n, twice_spin = filling.orbitals, filling.alpha - filling.beta
+        alpha, beta = np.split(unpack(space.on_host[space.rows], filling.qubits), 2, axis=1)
+        beta_shells = (alpha < beta).sum(axis=1)
+        self.diagonal += engine.upload(beta_shells)
+        offsets = np.concatenate([[0], np.cumsum(beta_shells * (beta_shells + twice_spin))])
+        bounds = [(start, min(start + batch, len(alpha))) for start in range(0, len(alpha), batch)]
+        largest = max((int(offsets[end] - offsets[start]) for start, end in bounds), default=0)
+        budget.admit("energy_batch", batch, max(space.rank.gather(largest)), 2 * costs.located_coupling)
+        # With k open β shells, the spins up to M + k occur. These are their eigenvalues of S₋S₊, the highest first.
+        most = max(space.rank.gather(int(beta_shells.max(initial=0))))
+        self._unwanted = [k * (k + twice_spin + 1) for k in range(most, 0, -1)]
+
+        flips = engine.upload(_spin_flips(filling))
+        for start, end in bounds:
+            up, down = engine.upload(alpha[start:end]), engine.upload(beta[start:end])
+            odd = (up != down).cumsum(1) & 1
+            rows, p, q = xp.where((up > down).reshape(-1, n, 1) & (up < down).reshape(-1, 1, n))
+            targets = space.own_determinants[start:end][rows] ^ flips[p] ^ flips[q]
+            signs = xp.asarray(1 - 2 * (odd[rows, p] ^ odd[rows, q]), dtype=xp.float64)
+            self.add_block(slice(start, end), engine.upload(offsets[start : end + 1] - offsets[start]), targets, signs)
+
+    def project(self, vector: Array) -> Array:
+        """The part of `vector` with spin S = M, by Löwdin's projector: one factor removes each higher spin."""
+        for eigenvalue in self._unwanted:
+            vector = vector - (self @ vector) / eigenvalue
+        return vector
+
+
+def _spin_flips(filling: Filling) -> np.ndarray:
+    """Row p is the bit string that reverses the spin of an open shell p, under exclusive or."""
+    return pack(np.tile(np.eye(filling.orbitals), 2))

@@ -13,7 +13,7 @@ from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import Wavefunction
 from workloads.support.user_input import reading
 
-_FORMAT = 1
+_FORMAT = 2  # format 1 lacks what describes spin-adapted rounds
 _ROUNDING = 1e-7  # Hartree
 
 
@@ -33,6 +33,8 @@ class Round:
     infer_seconds: float
     energy_seconds: float  # the matrix, and Davidson
     train_seconds: float
+    capacity: int  # `determinants`, and any room that was too small for another whole configuration
+    spin_adapted: bool = False
 
     @property
     def redundancy(self) -> float:
@@ -48,11 +50,12 @@ class State:
     screening: float  # lowered whenever it leaves too few candidates
     network: np.ndarray | int  # as saved, or the seed of one that is yet to be made
     rounds: tuple[Round, ...] = ()
+    spin_adapted: bool = False  # rounds select whole configurations, and project onto the Hamiltonian's spin
 
     def to_bytes(self, identity: str = "", sketch: float = 0.0) -> bytes:
         file = io.BytesIO()
         plain = {"format": _FORMAT, "identity": identity, "sketch": sketch, "screening": self.screening}
-        plain["rounds"] = [asdict(one) for one in self.rounds]
+        plain |= {"rounds": [asdict(one) for one in self.rounds], "spin_adapted": self.spin_adapted}
         arrays = {
             f"{name}_{key}": value for name in ("current", "best") for key, value in vars(getattr(self, name)).items()
         }
@@ -63,15 +66,15 @@ class State:
     def from_bytes(cls, data: bytes, identity: str = "", sketch: float = 0.0) -> "State":
         saved = np.load(io.BytesIO(data))
         plain = json.loads(saved["plain"].item())
-        if (plain["format"], plain["identity"]) != (_FORMAT, identity) or abs(plain["sketch"] - sketch) > _ROUNDING:
-            raise BadInput("was written for other integrals, or another selector, width, start or release")
+        if plain["format"] > _FORMAT or plain["identity"] != identity or abs(plain["sketch"] - sketch) > _ROUNDING:
+            raise BadInput("was written for other integrals, or another spin, selector, width, start or release")
         current, best = (
             Wavefunction(saved[f"{name}_determinants"], saved[f"{name}_coefficients"], saved[f"{name}_energy"].item())
             for name in ("current", "best")
         )
         network = saved["network"] if saved["network"].ndim else saved["network"].item()
-        rounds = tuple(Round(**one) for one in plain["rounds"])
-        return cls(saved["start"], current, best, plain["screening"], network, rounds)
+        rounds = tuple(Round(**{"capacity": one["determinants"], **one}) for one in plain["rounds"])
+        return cls(saved["start"], current, best, plain["screening"], network, rounds, plain.get("spin_adapted", False))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tests.workloads.sci.cases import (
     cpu_pipeline,
     exact_energy,
     random_hamiltonian,
+    with_exchange,
 )
 from workloads.sci.audit import Outcome
 from workloads.sci.library import solve
@@ -25,6 +26,7 @@ from workloads.sci.problem import Goal
 from workloads.sci.settings import Settings
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import aufbau
+from workloads.sci.solver.spin import spin_squared
 
 pytest.importorskip("triton")
 
@@ -69,6 +71,18 @@ def interpret_a_round():
     assert found.current.energy == pytest.approx(expected.current.energy, abs=1e-10)
     np.testing.assert_allclose(found.network, expected.network, atol=1e-7)
     assert found.rounds[-1].spilled_bytes > 0
+
+
+def check_a_spin_adapted_round(device):
+    """Four open shells, whose triplets and quintet lie below the singlets."""
+    hamiltonian = with_exchange(random_hamiltonian(4, 2, 2), 0.6).with_spin(0)
+    cpu = cpu_pipeline(hamiltonian, selector="perturbative", energy_batch=5)
+    state = cpu.begin(np.array([1, 1, 0, 0, 0, 0, 1, 1], np.uint8), spin_adapted=True)
+    gpu = on_gpu_engine(cpu, device)
+    (expected, chosen), (found, selection) = (one.round(state, 8) for one in (cpu, gpu))
+    np.testing.assert_array_equal(selection.determinants, chosen.determinants)
+    assert found.current.energy == pytest.approx(expected.current.energy, abs=1e-10)
+    assert spin_squared(gpu.engine, hamiltonian.filling, found.current) == pytest.approx(0, abs=1e-12)
 
 
 def interpret_kernels(names, rows=300):
@@ -121,6 +135,16 @@ def test_interpreted_kernels_and_a_round_match_the_specification():
 @pytest.mark.long
 def test_interpreted_kernels_across_every_boundary():
     in_new_process(interpret_kernels, list(WIDE), TRITON_INTERPRET="1")
+
+
+@pytest.mark.long
+def test_an_interpreted_round_keeps_its_spin():
+    in_new_process(check_a_spin_adapted_round, "cpu", TRITON_INTERPRET="1")
+
+
+@pytest.mark.gpu
+def test_a_round_on_a_gpu_keeps_its_spin():
+    check_a_spin_adapted_round("cuda:0")
 
 
 def test_kernels_compile_for_nvidia_and_amd(monkeypatch):

@@ -16,21 +16,16 @@ from tests.workloads.sci.cases import (
     CHEMICAL_ACCURACY,
     WIDE,
     all_determinants,
-    cpu_pipeline,
     exact_energy,
     fcidump_text,
     random_hamiltonian,
     reference_entries,
     solve_here,
-    strings,
 )
 from workloads.errors import BadInput, Infeasible
-from workloads.sci.hamiltonian.determinants import Wavefunction
-from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.inputs.fcidump import read_fcidump
 from workloads.sci.inputs.molecules import molecule
 from workloads.sci.reference import SlaterCondon
-from workloads.sci.solver.spin import spin_squared
 from workloads.sci.solver.state import Checkpoint
 
 SMALL, LARGER = random_hamiltonian(5, 2, 2), random_hamiltonian(8, 2, 1)
@@ -79,32 +74,8 @@ def test_a_part_of_the_space_gives_its_own_eigenpair_and_correction(selector):
     assert solution.second_order == pytest.approx(sum(terms), abs=1e-7)
 
 
-def test_the_spin_of_a_mixed_state_is_that_of_pyscf():
-    from pyscf.fci import cistring, spin_op
-
-    solution, vector = solve_here(LARGER, 9), np.zeros((28, 8))
-    for spins, coefficient in zip(solution.occupations @ 2 ** np.arange(8), solution.coefficients, strict=True):
-        vector[cistring.str2addr(8, 2, spins[0]), cistring.str2addr(8, 1, spins[1])] = coefficient
-    assert solution.spin_squared == pytest.approx(spin_op.spin_square0(vector, 8, (2, 1))[0])
-    assert solution.spin_squared > 0.75 + 1e-5
-
-
-def test_the_spin_of_a_state_with_many_open_shells_is_that_of_pyscf():
-    from pyscf.fci import cistring, spin_op
-
-    filling, random = Filling(8, 4, 4), np.random.default_rng(0)
-    addresses = random.permutation(70)
-    occupied = cistring.gen_occslst(range(8), 4)  # a string's complement has the opposite address
-    space = [(*occupied[address], *(8 + occupied[69 - address])) for address in addresses]
-    vector = np.zeros((70, 70))
-    vector[addresses, 69 - addresses] = coefficients = random.choice([-1, 1], 70) / 70**0.5
-    state = Wavefunction(strings(filling, space), coefficients, 0.0)
-    engine = cpu_pipeline(random_hamiltonian(8, 4, 4)).engine
-    assert spin_squared(engine, filling, state) == pytest.approx(spin_op.spin_square0(vector, 8, (4, 4))[0])
-
-
 def test_a_start_fixes_the_sector_and_without_one_the_lowest_wins():
-    oxygen = molecule("O 0 0 0; O 0 0 1.2075", "sto-3g", frozen=2)
+    oxygen = replace(molecule("O 0 0 0; O 0 0 1.2075", "sto-3g", frozen=2), spin=None)  # as from an FCIDUMP
     closed, lowest = solve_here(oxygen, start="2222 2200"), solve_here(oxygen)
     assert "22222200" in closed.sector
     assert (closed.spin_squared, lowest.spin_squared) == pytest.approx((0, 2), abs=1e-6)
@@ -211,6 +182,10 @@ def test_a_checkpoint_grows_further_and_serves_no_other_problem(tmp_path):
         ({"growth": 1}, "from 1.1"),
         ({"tile": 3}, "power of two"),
         ({"devices": 0}, "devices"),
+        ({"spin": 1}, "4 electrons cannot have a spin"),
+        ({"spin": -2}, "spin"),
+        ({"spin": 2, "start": "22000"}, "3 α and 1 β"),
+        ({"spin": 0, "start": "aabb0", "max_determinants": 1}, "needs 6 determinants"),
         ({"start": "22200"}, "2 α and 2 β"),
         ({"device_memory": "lots"}, "not an amount of memory"),
         ({"checkpoint": "no/such/folder/state"}, "does not exist"),

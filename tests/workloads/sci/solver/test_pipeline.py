@@ -9,10 +9,12 @@ import pytest
 
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
-from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_here, tuples
+from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_here, tuples, with_exchange
 from workloads.errors import Infeasible
 from workloads.sci.audit import Outcome
+from workloads.sci.problem import Goal
 from workloads.sci.reference import SlaterCondon
+from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import aufbau
 
@@ -207,6 +209,21 @@ def first_rounds(rank, selector):
 def test_ranks_may_outnumber_the_determinants(team, selector):
     for energy in team.run(first_rounds, selector):
         assert energy == pytest.approx(first_rounds(single_rank("cpu"), selector))
+
+
+def singlet(rank, size, settings):
+    hamiltonian = with_exchange(random_hamiltonian(6, 2, 2), 0.4).with_spin(0)
+    state = converge(cpu_pipeline(hamiltonian, rank, train_steps=2, **settings), Goal(max_determinants=size))
+    assert state.spin_adapted
+    return state.best
+
+
+@pytest.mark.parametrize(("size", "selector"), [(1, "perturbative"), (60, "perturbative"), (60, "network")])
+def test_ranks_and_batches_find_the_same_spin_adapted_state(team, size, selector):
+    expected = singlet(single_rank("cpu"), size, {"selector": selector, "final_rounds": 1})
+    for found in team.run(singlet, size, {"selector": selector, "final_rounds": 1, "energy_batch": 7}):
+        np.testing.assert_array_equal(found.determinants, expected.determinants)
+        assert found.energy == pytest.approx(expected.energy, abs=1e-9)
 
 
 def test_a_batch_that_does_not_fit_costs_no_worker(team):
