@@ -19,7 +19,10 @@ from workloads.support.user_input import read_text
 MAX_BYTES = 2**32
 _MAX_HEADER = 2**16
 _HEADER = re.compile(r"^\s*[&$]FCI\b(.*?)(?:[&$]END\b|/|^\s*[&$]\s*$)", re.IGNORECASE | re.DOTALL | re.MULTILINE)
-_AGREEMENT = 1e-7  # Hartree, between two lines that give the same integral
+_AGREEMENT = 1e-7  # Hartree, within which two lines give the same value
+# Hartree, between lines whose indices are permuted. Programs compute those apart, and a diffuse basis magnifies their
+# rounding. H depends only on the mean of (pq|rs) and (rs|pq), so there a wide margin misreads nothing.
+_ROUNDING, _PAIR_ROUNDING = 1e-5, 1e-3
 _ROW = np.dtype([("value", float), ("orbitals", np.int32, 4)])
 _SPIN_KEYS = ("ms", "spin", "mult")  # passing over one of these would solve the singlet
 _UNSUPPORTED = {
@@ -100,8 +103,8 @@ class _Body:
 
         pair = pair_index(orbitals)
         p, q, r, s = (indices - 1).T
-        two_body = self._symmetric(pair[-1, -1] + 1, pair[p, q], pair[r, s], values, two)
-        one_body = self._symmetric(orbitals, p, q, values, one)
+        two_body = self._symmetric(pair[-1, -1] + 1, pair[p, q], pair[r, s], values, two, _PAIR_ROUNDING)
+        one_body = self._symmetric(orbitals, p, q, values, one, _ROUNDING)
         # Programs end with the one-electron integrals and the core energy. Lattice models leave the latter out, and
         # are known by having no exchange integrals and a hopping at every site.
         molecular = (two & (p != q) & (p == r) & (q == s)).any() or orbitals == 1
@@ -130,15 +133,28 @@ class _Body:
                 raise BadInput(f"line {number} ({line[:60]!r}) is not a value and four indices; {cure}")
         raise BadInput("the integrals cannot be read; each line must be a value and four indices")
 
-    def _symmetric(self, size: int, p: np.ndarray, q: np.ndarray, values: np.ndarray, mine: np.ndarray) -> np.ndarray:
-        """Equivalent lines are assigned, not added, and must agree."""
+    def _symmetric(
+        self, size: int, p: np.ndarray, q: np.ndarray, values: np.ndarray, lines: np.ndarray, asymmetry: float
+    ) -> np.ndarray:
+        """The symmetric matrix with the `values` of the chosen `lines` at (p, q).
+
+        Equivalent lines are not added. They must agree to rounding, and (p, q) with (q, p) to within `asymmetry`.
+        """
+        p, q, values = p[lines], q[lines], values[lines]
         high, low = np.maximum(p, q), np.minimum(p, q)
         matrix = np.zeros((size, size))
-        matrix[high[mine], low[mine]] = values[mine]
-        clash = np.zeros(len(values), dtype=bool)
-        clash[mine] = abs(matrix[high[mine], low[mine]] - values[mine]) > _AGREEMENT
+        matrix[high, low] = values
+        if (abs(matrix[high, low] - values) <= _AGREEMENT).all():
+            return matrix + np.tril(matrix, -1).T
+        last_given = matrix[high, low]
+        matrix[high, low] = 0
+        matrix[p, q] = values
+        clash = np.zeros_like(lines)
+        clash[lines] = (abs(matrix[p, q] - values) > _ROUNDING) | (abs(last_given - values) > asymmetry)
         self._refuse(clash, "a later line gives an equivalent integral another value; write real, restricted integrals")
-        return matrix + np.tril(matrix, -1).T
+        given = np.zeros((size, size), np.uint8)
+        given[p, q] = 1
+        return (matrix + matrix.T) / np.maximum(given + given.T, 1)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(io.StringIO(self._text), self._first_line):

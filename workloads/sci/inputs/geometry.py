@@ -14,6 +14,7 @@ Atom = tuple[str, tuple[float, ...]]  # the symbol or atomic number, and the pos
 MAX_ATOMS = 1000
 _CLOSEST = 0.1  # Ångström
 _BOHR = re.compile(r"(?<!/)\bbohrs?\b", re.IGNORECASE)  # after a slash it is a force's unit
+_EXPONENT = re.compile(r"[dD]|\*\^")  # Fortran's, and Mathematica's as in QM9
 _SYMBOL = re.compile(r"([a-z]{1,2})\d*|(\d{1,3})", re.IGNORECASE | re.ASCII)
 
 
@@ -23,31 +24,55 @@ def names_file(atom: str) -> bool:
 
 
 def read_geometry(atom: str | os.PathLike[str], folder: Path) -> tuple[Atom, ...]:
+    """The atoms of a geometry that is typed in, or of the .xyz file of that name in `folder`. Raises BadInput."""
     if isinstance(atom, str) and not names_file(atom):
         entries = [entry for line in atom.splitlines() for entry in line.split("#")[0].split(";") if entry.strip()]
-        return _atoms("atom", [(f"entry {number}", entry) for number, entry in enumerate(entries, 1)], False)
-    path = folder / Path(atom).expanduser()
-    lines = list(enumerate(read_text(path, 2**24).split("\n"), 1))
-    filled = [(number, line) for number, line in lines if line.strip()]
-    stated = None
-    if filled and re.fullmatch(r"\s*\d{1,9}\s*", filled[0][1]):  # the count, and then a comment
-        stated, comment = int(filled[0][1]), filled[0][0] + 1
-        if any(number == comment and _BOHR.search(line) for number, line in filled):
-            raise BadInput(f"{path}: line {comment} speaks of Bohr; give coordinates in Ångström, and drop that word")
-        filled = [(number, line) for number, line in filled if number > comment]
-    if stated is not None and stated != len(filled):
+        return _atoms("atom", [(f"entry {number}", entry) for number, entry in enumerate(entries, 1)], counted=False)
+    path = folder / Path(atom.strip() if isinstance(atom, str) else atom).expanduser()
+    lines = [(number, line) for number, line in enumerate(read_text(path, 2**24).split("\n"), 1) if line.strip()]
+    counted = bool(lines and re.fullmatch(r"\s*\d{1,9}\s*", lines[0][1]))
+    if counted:
+        lines = _atom_lines(path, lines)
+    return _atoms(str(path), [(f"line {number}", line) for number, line in lines], counted=counted)
+
+
+def _atom_lines(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Of the numbered lines of a file that starts with a count and a comment line, those that hold the atoms.
+
+    Programs write other things after them, such as QM9's frequencies and SMILES. These are passed over, unless one
+    is itself an atom: then the count is wrong, or there is another frame.
+    """
+    count, comment_number = int(lines[0][1]), lines[0][0] + 1
+    body = [(number, line) for number, line in lines if number > comment_number]
+    atoms, trailer = body[:count], body[count:]
+    if len(atoms) < count:
         raise BadInput(
-            f"{path} announces {stated} atoms, and has {len(filled)} lines after its comment line; "
-            "it is truncated, lacks the comment line, or holds more than one geometry"
+            f"{path} announces {count} atoms, and has {len(atoms)} lines after its comment line; "
+            "it is truncated, or lacks the comment line"
         )
-    return _atoms(str(path), [(f"line {number}", line) for number, line in filled], stated is not None)
+    for number, line in (*lines[1 : len(lines) - len(body)], *trailer):
+        if _BOHR.search(line):
+            raise BadInput(f"{path}: line {number} speaks of Bohr; give coordinates in Ångström, and drop that word")
+        if number > comment_number and _atom(line, more_columns=True):
+            raise BadInput(
+                f"{path} announces {count} atoms, and line {number} holds another; "
+                "the count is wrong, or the file holds more than one geometry"
+            )
+    return atoms
 
 
-def _atoms(where: str, entries: list[tuple[str, str]], counted: bool) -> tuple[Atom, ...]:
+def _atoms(where: str, entries: list[tuple[str, str]], *, counted: bool) -> tuple[Atom, ...]:
     """A `counted` .xyz file may have columns after the coordinates, such as charges or forces."""
     if not 1 <= len(entries) <= MAX_ATOMS:
         raise BadInput(f"{where} has {len(entries)} atoms; give from 1 to {MAX_ATOMS}")
-    atoms = tuple(_atom(f"{where}: {place}", text, counted) for place, text in entries)
+    atoms = []
+    for place, text in entries:
+        if (atom := _atom(text, more_columns=counted)) is None:
+            raise BadInput(
+                f"{where}: {place} ({text.strip()[:60]!r}) is not an element and three coordinates, "
+                "such as 'H 0 0 0.74'"
+            )
+        atoms.append(atom)
     # GAMESS and Gaussian put a nuclear charge or a flag before x.
     xs = [position[0] for _, position in atoms]
     if all(len(text.split()) > 4 for _, text in entries) and any(xs) and all(x.is_integer() for x in xs):
@@ -61,18 +86,20 @@ def _atoms(where: str, entries: list[tuple[str, str]], counted: bool) -> tuple[A
                 f"{where}: atoms {i} ({first}) and {j} ({second}) overlap, at {distance:.3g} Å apart; "
                 "check the coordinates, which are in Ångström"
             )
-    return atoms
+    return tuple(atoms)
 
 
-def _atom(where: str, text: str, more_columns: bool) -> Atom:
+def _atom(text: str, *, more_columns: bool) -> Atom | None:
+    """The atom that `text` describes, or None if it describes none."""
     # Commas may separate all four fields, but among fields that blanks separate they would be decimal commas.
     words = text.replace(",", " ").split()
     words = text.split() if len(words) > 4 else words
+    coordinates = words[1:4] if more_columns else words[1:]
     try:
-        position = tuple(float(word.lower().replace("d", "e")) + 0.0 for word in words[1 : 4 if more_columns else None])
+        position = tuple(float(_EXPONENT.sub("e", word)) + 0.0 for word in coordinates)  # adding zero turns -0 into 0
     except ValueError:
-        position = ()
+        return None
     symbol = _SYMBOL.fullmatch(words[0]) if words else None
     if not symbol or len(position) != 3 or not all(abs(value) < 1e6 for value in position):
-        raise BadInput(f"{where} ({text.strip()[:60]!r}) is not an element and three coordinates, such as 'H 0 0 0.74'")
+        return None
     return (symbol[1] or symbol[2]).capitalize(), position

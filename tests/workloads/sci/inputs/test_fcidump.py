@@ -67,6 +67,8 @@ FAULTS = {
     "a decimal comma": (CLEAN.replace("1.25", "1,25"), r"line 30 \('1,25"),
     "a sixth column": (CLEAN.replace("1.25", "1.25 0.5"), "line 30"),
     "lines that disagree": (CLEAN + "9.0 1 2 0 0\n", "another value"),
+    "complex orbitals without a flag": (CLEAN + f"{SYSTEM.two_body[1, 1] + 1e-3} 1 2 2 1\n", "another value"),
+    "pairs that disagree": (CLEAN + f"{SYSTEM.two_body[2, 0] + 0.1} 1 1 2 2\n", "another value"),
     "unrestricted": (CLEAN.replace("MS2=1", "MS2=1,UHF=.TRUE."), "unrestricted"),
     "spin blocks": (CLEAN + "0.0 0 0 0 0\n", "unrestricted"),
     "complex": (CLEAN.replace("1.25", "(1.25,0.0)"), "complex"),
@@ -78,6 +80,27 @@ def test_a_fault_is_named(read, name):
     text, cause = FAULTS[name]
     with pytest.raises(BadInput, match=f"FCIDUMP: .*{cause}"):
         read(text)
+
+
+def test_pyscfs_own_file_in_a_diffuse_basis_has_its_energy(tmp_path):
+    from pyscf import ao2mo, fci, gto, scf
+    from pyscf.tools import fcidump
+
+    field = scf.RHF(gto.M(atom="; ".join(f"H 0 0 {0.7 * k}" for k in range(8)), basis="6-311++g", verbose=0)).run()
+    orbitals = field.mo_coeff[:, [0, 1, *np.argsort(abs(field.mo_coeff).max(axis=0))[-3:]]]  # the worst conditioned
+    one_body, two_body = (
+        orbitals.T @ field.get_hcore() @ orbitals,
+        ao2mo.full(field.mol.intor("int2e", aosym="s8"), orbitals),
+    )
+    fcidump.from_integrals(tmp_path / "FCIDUMP", one_body, two_body, 5, 4)
+    exact, _ = fci.direct_spin1.kernel(one_body, (two_body + two_body.T) / 2, 5, 4)
+    assert solve_here(read_fcidump(tmp_path / "FCIDUMP")).energy == pytest.approx(exact, abs=1e-8)
+
+
+def test_the_two_orders_of_a_pair_of_pairs_are_averaged(read):
+    expected = SYSTEM.two_body.copy()
+    expected[[0, 2], [2, 0]] += 1e-4
+    np.testing.assert_allclose(read(CLEAN + f"{SYSTEM.two_body[2, 0] + 2e-4} 1 1 2 2\n").two_body, expected, atol=1e-15)
 
 
 def test_a_file_cut_anywhere_is_refused_as_truncated(read):

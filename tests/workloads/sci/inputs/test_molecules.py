@@ -4,6 +4,7 @@ import pytest
 
 from tests.workloads.sci.cases import WATER, solve_here
 from workloads.errors import BadInput
+from workloads.sci.inputs.fcidump import read_fcidump
 from workloads.sci.inputs.geometry import read_geometry
 from workloads.sci.inputs.molecules import Molecule, molecule
 
@@ -36,6 +37,24 @@ def test_a_basis_brings_its_core_potential(tmp_path, basis):
     assert Molecule(read_geometry("I 0 0 0", tmp_path), basis, 0, 1, 0, None).filling.electrons == 25
 
 
+@pytest.mark.parametrize("kept", [0, 3, 200, -1])
+def test_a_cut_cache_of_integrals_is_rebuilt(tmp_path, monkeypatch, kept):
+    monkeypatch.setattr("workloads.sci.inputs.molecules.cache_folder", lambda name: tmp_path)
+    energy = molecule("H 0 0 0; H 0 0 0.74", "sto-3g").first_orbitals_energy
+    (cached,) = tmp_path.iterdir()
+    whole = cached.read_bytes()
+    cached.write_bytes(whole[:kept])
+    assert molecule("H 0 0 0; H 0 0 0.74", "sto-3g").first_orbitals_energy == pytest.approx(energy, abs=1e-10)
+    assert len(cached.read_bytes()) == len(whole)
+
+
+def test_a_trailer_and_a_diffuse_basis_have_their_right_energies(reference_data):
+    hydrogen = molecule(reference_data / "faults/trailer.xyz", "sto-3g")
+    assert solve_here(hydrogen).energy == pytest.approx(-1.13728383, abs=1e-8)
+    diffuse = read_fcidump(reference_data / "faults/pyscf_diffuse.fcidump")
+    assert solve_here(diffuse).energy == pytest.approx(-3.16452166, abs=1e-8)
+
+
 def test_integrals_are_computed_once(monkeypatch):
     first = molecule(WATER, "sto-3g")
     monkeypatch.delattr(Molecule, "_computed")
@@ -50,6 +69,8 @@ def test_integrals_are_computed_once(monkeypatch):
         f"3\n3\n{LINES.replace(' ', ', ')}",
         "3\nwith charges\n" + "".join(f"{line}\t0.1\n" for line in LINES.lower().splitlines()),
         LINES,
+        f"3\ngdb 3\t799.5\n{LINES}\n1671.4\t3803.6\t3907.6\nO\tO\nInChI=1S/H2O/h1H2\n".replace("0.1173", "1.173*^-1"),
+        f"3\n\n{LINES}\n\n# optimised\n$end\n",
     ],
 )
 def test_every_form_of_an_xyz_file_gives_the_same_atoms(tmp_path, text):
@@ -61,6 +82,9 @@ def test_every_form_of_an_xyz_file_gives_the_same_atoms(tmp_path, text):
     ("text", "cause"),
     [
         (f"4\n\n{LINES}", "announces 4 atoms"),
+        (f"2\n\n{LINES}", "line 5 holds another"),
+        (f"4\n\n{LINES}\n1671.4 3803.6 3907.6", "line 6 .* is not an element"),
+        (f"3\n\n{LINES}\nunits bohr", "line 6 speaks of Bohr"),
         (f"3\n{LINES}", "lacks the comment line"),
         (f"3\n\n{LINES}\n" * 2, "more than one geometry"),
         (f"3\n\n{LINES.replace('.', ',')}", "line 3"),
