@@ -95,9 +95,9 @@ class SingleRank(Rank):
 
     @property
     def collectives(self) -> "Collectives":
-        from runners.collectives.flat import FlatCollectives
+        from runners.collectives.interface import Collectives
 
-        return FlatCollectives(0, 1)
+        return Collectives()
 
 
 def single_rank(device: str = "auto") -> Rank:

@@ -127,7 +127,7 @@ class Team:
     def interrupt(self) -> None:
         """Ends the call or the start under way, if any, with the cause "interrupted". Safe in a signal handler."""
         self._interrupted = True
-        if processes := self._processes:
+        if processes := self._processes:  # read once: the driving thread may clear it
             processes.events.put((None, _INTERRUPT))
 
     def close(self) -> None:

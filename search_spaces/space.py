@@ -36,6 +36,9 @@ class Space:
         constraints: Expressions that a valid configuration meets. One that needs an inactive parameter counts as met.
         points: If given, only these can be valid, and only those of them that the rest allows.
 
+    Attributes:
+        points: The valid ones among the points given, or None if none were given.
+
     Raises:
         ValueError: An expression is faulty or names no parameter, or the conditions go in a circle.
     """
@@ -58,7 +61,9 @@ class Space:
                 raise ValueError(f"{expression.text!r} names {min(unknown)}, which is not a parameter; {known}")
         self.order = self._order()  # each parameter after those that its condition names
         self.scales = {name: Scale(parameter) for name, parameter in self.parameters.items()}
-        self._given_points = points
+        distinct = {config_key(point): point for point in map(self.active, points or ())}
+        self._valid_points = {key: point for key, point in distinct.items() if self._allows(point)}
+        self.points = None if points is None else list(self._valid_points.values())
 
     def active(self, config: Config) -> dict[str, Value]:
         """Returns `config` without its inactive parameters."""
@@ -75,15 +80,7 @@ class Space:
     def __contains__(self, config: Config) -> bool:
         """Whether `config`, less its inactive parameters, is valid."""
         config = self.active(config)
-        return self._allows(config) if self.points is None else config_key(config) in self._point_keys
-
-    @cached_property
-    def points(self) -> Sequence[dict[str, Value]] | None:
-        """The valid ones among the points given, or None if none were given."""
-        if self._given_points is None:
-            return None
-        distinct = {config_key(point): point for point in map(self.active, self._given_points)}
-        return [point for point in distinct.values() if self._allows(point)]
+        return self._allows(config) if self.points is None else config_key(config) in self._valid_points
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -170,10 +167,6 @@ class Space:
             return next(self.walk(MAX_WALK_STEPS), None) is None
         except TooLarge:
             return all(self.draw(rng) is None for _ in range(_DRAWS_BEFORE_EMPTY))
-
-    @cached_property
-    def _point_keys(self) -> set[Hashable]:
-        return set(map(config_key, self.points or ()))
 
     def _is_active(self, name: str, config: Config) -> bool:
         try:

@@ -30,7 +30,7 @@ class Grid:
         return next(((point, "grid") for point in points if point in self._unexplored), None)
 
     def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
-        pass
+        """Does nothing: the order of a grid is fixed."""
 
 
 class OptunaBaseline:
@@ -77,11 +77,10 @@ class OptunaBaseline:
         import optuna
 
         sampler = (optuna.samplers.TPESampler if self._name == "tpe" else optuna.samplers.RandomSampler)(seed=seed)
-        storage = optuna.storages.InMemoryStorage()
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it announces the study on the terminal
         try:
-            return optuna.create_study(storage=storage, sampler=sampler, directions=["minimize"] * self._objectives)
+            return optuna.create_study(sampler=sampler, directions=["minimize"] * self._objectives)
         finally:
             optuna.logging.set_verbosity(verbosity)
 

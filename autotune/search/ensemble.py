@@ -17,6 +17,7 @@ from autotune.search.techniques.forest import Forest
 from autotune.search.techniques.genetic import Genetic
 from autotune.search.techniques.neighbourhood import Neighbourhood
 from autotune.search.techniques.pattern_search import PatternSearch
+from autotune.search.techniques.technique import Technique
 from autotune.search.techniques.warm_start import WarmStart
 from autotune.search.unexplored import Unexplored
 from search_spaces.coordinates import keys
@@ -39,7 +40,7 @@ class Ensemble:
         features = Features(unexplored.coordinates)
         self._process = GaussianProcess(features)
         self._warm_start = WarmStart(features, guides)
-        members = [kind(features) for kind in TECHNIQUES]
+        members: list[Technique] = [kind(features) for kind in TECHNIQUES]
         if self._warm_start.siblings:
             members.append(self._warm_start)
         self._techniques = {technique.name: technique for technique in members}
@@ -51,10 +52,12 @@ class Ensemble:
         # The matrices are small, and idle BLAS threads would spin on the cores that are being timed.
         with _thread_pools.limit(limits=1, user_api="blas"):
             proposed = self._choose(rng) if len(self._unexplored.coordinates.movable) else None
-        if proposed is None and (point := self._unexplored.any(rng)) is not None:
+        if proposed is None:
+            point = self._unexplored.any(rng)
+            if point is None:
+                return None
             proposed = point, "random"
-        if proposed is not None:
-            self._pending[keys(proposed[0][None])[0]] = proposed
+        self._pending[keys(proposed[0][None])[0]] = proposed
         return proposed
 
     def observe(self, point: np.ndarray, outcome: TrialOutcome, proposer: str) -> None:
@@ -74,7 +77,8 @@ class Ensemble:
         if len(self._observations) >= INITIAL_TRIALS and np.ptp(context.ranks):
             self._credit()
             for name in self._bandit.preference(name for _, name in pending):
-                if (point := self._techniques[name].propose(context)) is not None:
+                point = self._techniques[name].propose(context)
+                if point is not None:
                     return point, name
         elif self._unexplored.taken % 2 == 0:  # every other initial trial stays random, in case the siblings mislead
             point = self._warm_start.propose_initial(context)

@@ -94,6 +94,7 @@ class _UnexploredBranches(Unexplored):
         self._running: Branches = defaultdict(set)
 
     def finish(self, point: np.ndarray) -> None:
+        """Records the point of a finished trial."""
         _add(self._finished, point)
 
     def set_running(self, points: Sequence[np.ndarray]) -> None:

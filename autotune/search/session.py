@@ -98,14 +98,10 @@ class Search:
             outcome: How the trial went.
             proposer: The technique to credit, from its `Proposal`.
         """
-        if (point := self._point(config)) is not None:
+        point = self._point(config)
+        if point is not None:
             self._unexplored.take(point)
             self._sampler.observe(point, outcome, proposer)
-
-    def reserve(self, config: Config) -> None:
-        """Keeps `config` from being proposed, since it is being measured elsewhere."""
-        if (point := self._point(config)) is not None:
-            self._unexplored.take(point)
 
     @property
     def used_up(self) -> bool:

@@ -1,6 +1,5 @@
 """Which library carries which tensors."""
 
-from runners.collectives.flat import FlatCollectives
 from runners.collectives.interface import Collectives
 from runners.collectives.torch_backends import Gloo, Nccl, rendezvous
 from runners.collectives.transport import Group, Transport
@@ -19,7 +18,7 @@ def connect(rank: Group, gpu: bool, mpi: bool, address: str) -> Collectives:
         The collectives, for host and device tensors alike.
     """
     if rank.size == 1:
-        return FlatCollectives(0, 1)
+        return Collectives()
     transports: dict[str, Transport] = {}
     if mpi:
         from runners.collectives.mpi import Mpi
@@ -29,4 +28,4 @@ def connect(rank: Group, gpu: bool, mpi: bool, address: str) -> Collectives:
         transports["cpu"] = Gloo(rank, rendezvous(rank, address))
     if gpu:
         transports["cuda"] = Nccl(rank, rendezvous(rank, address), address)
-    return FlatCollectives(rank.index, rank.size, transports)
+    return Collectives(rank.index, rank.size, transports)

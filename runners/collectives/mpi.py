@@ -7,8 +7,7 @@ import torch
 from mpi4py import MPI
 from torch import Tensor
 
-from runners.collectives.interface import Reduction
-from runners.collectives.transport import POINT_TO_POINT, Group, Transport, Wait
+from runners.collectives.transport import POINT_TO_POINT, Group, Reduction, Transport, Wait
 
 PIECE_BYTES = 1 << 30  # before MPI 4 a count is a 32-bit integer
 EAGER_SECONDS = 0.005

@@ -14,8 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from runners.collectives.interface import Reduction
-from runners.collectives.transport import POINT_TO_POINT, Group, Transport, Wait
+from runners.collectives.transport import POINT_TO_POINT, Group, Reduction, Transport, Wait
 from runners.control.channel import LOOPBACK
 
 TIMEOUT = timedelta(days=7)  # it is the controller that ends a call which takes too long
@@ -31,7 +30,8 @@ def rendezvous(rank: Group, address: str) -> "dist.Store":
         )
         rank.gather((address, port))
         return store
-    return dist.TCPStore(*rank.gather((address, 0))[0], timeout=TIMEOUT)
+    host, port = rank.gather(None)[0]
+    return dist.TCPStore(host, port, timeout=TIMEOUT)
 
 
 class TorchTransport(Transport):

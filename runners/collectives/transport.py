@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
 
-from runners.collectives.interface import Reduction
-
+Reduction = Literal["sum", "max", "min"]
 Wait = Callable[[], object]  # finishes a transfer, and keeps its tensors alive until then
 
 # Message tags, so that a workload's own sends never meet those that make up a collective.
@@ -22,7 +21,8 @@ class Group(Protocol):
     index: int
     size: int
 
-    def gather(self, value: Any) -> list[Any]: ...
+    def gather(self, value: Any) -> list[Any]:
+        """Returns every rank's value, in rank order."""
 
 
 class Transport(ABC):
@@ -36,31 +36,39 @@ class Transport(ABC):
         self.size = size
 
     @abstractmethod
-    def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait: ...
+    def all_reduce(self, tensor: Tensor, op: Reduction) -> Wait:
+        """Reduces `tensor` over the ranks, in place."""
 
     @abstractmethod
-    def send(self, tensor: Tensor, to: int, tag: int = POINT_TO_POINT) -> Wait: ...
+    def send(self, tensor: Tensor, to: int, tag: int = POINT_TO_POINT) -> Wait:
+        """Sends `tensor` to one rank."""
 
     @abstractmethod
-    def receive(self, out: Tensor, source: int, tag: int = POINT_TO_POINT) -> Wait: ...
+    def receive(self, out: Tensor, source: int, tag: int = POINT_TO_POINT) -> Wait:
+        """Fills `out` from one rank."""
 
     def exchange(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Wait:
-        """One tensor, perhaps empty, to and from each other rank. This rank's own entries are left alone."""
+        """Sends one tensor, perhaps empty, to each other rank and receives one. This rank's entries are left alone."""
         peers = [(self.index + step) % self.size for step in range(1, self.size)]
         waits = [self.receive(received[peer], peer, COLLECTIVE) for peer in peers if received[peer].numel()]
         waits += [self.send(sent[peer], peer, COLLECTIVE) for peer in peers if sent[peer].numel()]
         return lambda: [wait() for wait in waits]
 
     def all_to_all(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Wait:
+        """Does `exchange`, and copies this rank's own entry."""
         wait = self.exchange(sent, received)
         received[self.index].copy_(sent[self.index])
         return wait
 
     def all_gather(self, tensor: Tensor, sizes: list[int], out: Tensor) -> Wait:
+        """Fills `out` with every rank's tensor. `sizes` holds their lengths."""
         return self.all_to_all([tensor] * self.size, out.split(sizes))
 
     def reduce_scatter(self, tensor: Tensor, sizes: list[int], out: Tensor) -> Wait:
-        """Needs room for `size - 2` more tensors like `out`, and one more if `out` is the rank's own part."""
+        """Fills `out` with this rank's part of the sum of all ranks' tensors. `sizes` holds the parts' lengths.
+
+        It needs room for `size - 2` more tensors like `out`, and one more if `out` is the rank's own part.
+        """
         parts = tensor.split(sizes)
         terms = list(parts)  # of this rank's sum: its own part, and a buffer for each peer's
         peers = [peer for peer in range(self.size) if peer != self.index]

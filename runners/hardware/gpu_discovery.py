@@ -24,19 +24,16 @@ from runners.hardware import Device
 from runners.hardware.gpu import Gpu
 
 VISIBILITY_MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-# Each vendor's management library, and our module that wraps it, in the order in which they are asked.
-VENDORS = {"pynvml": "runners.hardware.nvidia", "amdsmi": "runners.hardware.amd"}
+VENDOR_MODULES = ("runners.hardware.nvidia", "runners.hardware.amd")
 AMD_DRIVER = Path("/dev/kfd")
 
 
 def visible_gpus() -> list[Gpu]:
     """Returns the GPUs of the first vendor that has any, in the order that the masks give. The list may be empty."""
-    for library, wrapper in VENDORS.items():
-        if not importlib.util.find_spec(library):
-            continue
+    for module in VENDOR_MODULES:
         try:
-            vendor = importlib.import_module(wrapper)
-        except (ImportError, OSError, KeyError):  # how amdsmi's releases say that ROCm is not there
+            vendor = importlib.import_module(module)
+        except (ImportError, OSError, KeyError):  # its library is missing, or amdsmi says that ROCm is
             continue
         if gpus := vendor.visible_gpus():
             return gpus

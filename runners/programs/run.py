@@ -120,7 +120,8 @@ def _read_until_report(tails: Sequence[OutputTail], report: int, deadline: float
             poller.register(descriptor, select.POLLIN)
         ready = dict(poller.poll(None if deadline is None else max(0, deadline - time.monotonic()) * 1000))
         for tail in tails:
-            if (data := tail.read()) and echo:
+            data = tail.read()
+            if data and echo:
                 os.write(2, data)
         if report in ready:
             return True

@@ -11,6 +11,8 @@ import sys
 import traceback
 from pathlib import Path
 
+import cloudpickle
+
 from runners.control.channel import Channel
 from runners.control.messages import Assignment, Call, Raised, Ready, Returned
 from runners.hardware.affinity import affinity_of
@@ -58,7 +60,7 @@ def _run_call(call: Call, state: WorkerState) -> Returned | Raised:
     try:
         function, arguments, expected = pickle.loads(call.work)
         try:
-            return Returned(_pickled(function(TeamRank(state, tuple(range(call.ranks))), *arguments)))
+            return Returned(cloudpickle.dumps(function(TeamRank(state, tuple(range(call.ranks))), *arguments)))
         finally:
             _check_device()
     except BaseException as error:
@@ -81,7 +83,7 @@ def _describe_exception(error: BaseException, expected: tuple[type[BaseException
         error = MemoryError(str(error))  # torch's and NumPy's own classes mean the same
     summary = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     try:
-        data = _pickled(error)
+        data = cloudpickle.dumps(error)
     except Exception:
         data = None
     package = type(error).__module__.partition(".")[0]
@@ -94,9 +96,3 @@ def _is_out_of_memory(error: BaseException) -> bool:
     # torch's CPU allocator, CUDA, HIP and their BLAS libraries raise a plain RuntimeError.
     phrases = ("DefaultCPUAllocator", "error: out of memory", "_STATUS_ALLOC_FAILED", "std::bad_alloc")
     return isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
-
-
-def _pickled(value: object) -> bytes:
-    import cloudpickle
-
-    return cloudpickle.dumps(value, protocol=5)

@@ -13,6 +13,12 @@ FAKES = Path(__file__).with_name("fakes")
 H100 = "NVIDIA H100 80GB HBM3"
 
 
+def write_tree(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
 @pytest.fixture
 def fake_vendors(monkeypatch):
     """Replaces both vendors' libraries, here and in workers. They list no GPU until a test says otherwise."""

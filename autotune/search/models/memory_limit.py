@@ -3,7 +3,7 @@
 Nobody declares which parameters cost memory. A failure's *likely causes* are the ordered parameters that were larger
 in it than in any trial that ran. That may be chance, so a point that is as large is only held back with some
 probability, and one trial that runs clears the parameter up to its value. A parameter *relieves* memory, as more
-devices do, where raising it one_differs made a trial fit. A failure says nothing about a point with more of that.
+devices do, where raising it alone made a trial fit. A failure says nothing about a point with more of that.
 """
 
 import numpy as np

@@ -78,6 +78,7 @@ class _Sibling:
 
     @cached_property
     def model(self) -> GaussianProcess:
+        """A Gaussian process fitted to the sibling's ranking."""
         rows = training_rows(self._ranks, np.random.default_rng(0))
         model = GaussianProcess(self._features)
         model.fit(self._points[rows], normal_scores(self._ranks)[rows])

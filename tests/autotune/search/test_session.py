@@ -101,11 +101,10 @@ def test_continuous_proposals_are_new_and_valid(sampler):
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_a_resumed_search_skips_what_was_tried_or_is_measured_elsewhere(sampler):
+def test_a_resumed_search_skips_what_was_tried(sampler):
     search = Search(SPACE, sampler, 0, 1, default=VALID[0])
-    for score, config in enumerate([*VALID[:10], VALID[0] | {"block": 999}]):
+    for score, config in enumerate([*VALID[:11], VALID[0] | {"block": 999}]):
         search.tell(config, TrialOutcome([score]), "a technique that is gone")
-    search.reserve(VALID[10])
     assert_once_each(exhaust(search), VALID[11:])
 
 

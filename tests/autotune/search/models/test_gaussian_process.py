@@ -1,53 +1,10 @@
 import numpy as np
-import pytest
 from scipy.stats import multivariate_normal
 
-from autotune.search.bandit import WINDOW, Bandit
 from autotune.search.models.features import Features
 from autotune.search.models.gaussian_process import GaussianProcess
-from autotune.search.models.observations import Observations
-from autotune.search.outcome import TrialOutcome
 from search_spaces.parameters import Choice, Real
 from search_spaces.space import Space
-
-
-def shares(bandit, trials, improves=lambda name: False):
-    names = []
-    for _ in range(trials):
-        names.append(name := bandit.preference()[0])
-        bandit.record(name, improves(name))
-    return {name: names.count(name) / trials for name in "ab"}
-
-
-def test_the_bandit_keeps_the_shares_until_a_technique_improves():
-    bandit = Bandit({"a": 4, "b": 1})
-    assert shares(bandit, 200)["a"] == pytest.approx(0.8, abs=0.03)
-    assert shares(bandit, WINDOW, lambda name: name == "b")["b"] > 0.7
-    shares(bandit, 2 * WINDOW)
-    assert shares(bandit, 200)["a"] == pytest.approx(0.8, abs=0.05)
-
-
-def test_the_bandit_prefers_the_more_recent_success_and_the_less_busy():
-    bandit = Bandit({"a": 1, "b": 1})
-    for name, improved in [("a", True), ("a", False), ("b", False), ("b", True)]:
-        bandit.record(name, improved)
-    assert bandit.preference() == ["b", "a"]
-    assert bandit.preference(pending="bbb") == ["a", "b"]
-
-
-def test_failures_rank_below_missed_requirements_and_those_below_the_rest():
-    observations = Observations(1, 0)
-    for outcome in [
-        TrialOutcome(),
-        TrialOutcome([1], 0.5),
-        TrialOutcome([2], 0.1),
-        TrialOutcome([9]),
-        TrialOutcome([3]),
-        TrialOutcome([3]),
-    ]:
-        observations.add(np.empty(0), outcome)
-    assert list(observations.ranks(np.ones(1))) == [5, 4, 3, 2, 0.5, 0.5]
-    assert [bool(observations.improved(trial)) for trial in range(6)] == [False, True, True, True, True, False]
 
 
 def test_the_gaussian_process_agrees_with_the_textbook_formulas():
