@@ -18,7 +18,7 @@ class WrongAnswer(Exception):
 
 
 class ProgramFailed(Exception):
-    """A program that the worker started failed. The arguments are the reason and the end of its output."""
+    """A program that the worker ran failed. The arguments are the reason, its output's end, and any status."""
 
 
 def nearest_spelling(word: str, known: Iterable[str]) -> str | None:

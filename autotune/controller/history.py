@@ -61,13 +61,13 @@ class History:
         if not self.is_broken():
             return None
         last = [trial for trial in self.latest.values() if trial.cause != "infeasible"][-SAME_FAILURES:]
-        causes = {(trial.cause, _without_figures(trial)) for trial in last}
+        causes = {(trial.cause, trial.exit_status, _without_figures(trial)) for trial in last}
         return last[-1] if len(last) == SAME_FAILURES and len(causes) == 1 else None
 
     def killed(self) -> list[TrialRecord]:
         """Trials whose worker was killed from outside, which says nothing about their configuration."""
-        kills = Counter(config_key(trial.parameters) for trial in self.trials if _was_killed(trial))
-        return [trial for key, trial in self.latest.items() if _was_killed(trial) and kills[key] < MOST_KILLS]
+        kills = Counter(config_key(trial.parameters) for trial in self.trials if trial.killed)
+        return [trial for key, trial in self.latest.items() if trial.killed and kills[key] < MOST_KILLS]
 
     def _remember(self, trial: TrialRecord) -> None:
         self.trials.append(trial)
@@ -75,15 +75,10 @@ class History:
             self.latest[config_key(trial.parameters)] = trial
 
 
-def _was_killed(trial: TrialRecord) -> bool:
-    return trial.cause == "crash" and bool(re.search(r"killed by SIG(KILL|TERM)|was lost", trial.error or ""))
-
-
 def _without_figures(trial: TrialRecord) -> str:
-    """A message often repeats the trial's own values."""
+    """A trial's message less its values and figures, which differ between trials that failed alike."""
     text = trial.error or ""
     for value in trial.parameters.values():
         if isinstance(value, str) and value:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "", text)
-    figures, status = r"0x[0-9a-f]+|-?\d[\d.,]*(e[+-]?\d+)?", r"status \d+"
-    return re.sub(figures, "", text) + "".join(re.findall(status, text))
+    return re.sub(r"0x[0-9a-f]+|-?\d[\d.,]*(e[+-]?\d+)?", "", text)

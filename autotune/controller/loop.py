@@ -97,7 +97,8 @@ class TrialLoop:
         try:
             result = self._objective.measure(measurement)
         except Failure as failure:
-            self._close(replace(trial, cause=failure.cause, error=failure.error, output=failure.output), measurement)
+            failed = replace(trial, cause=failure.cause, error=failure.error, output=failure.output)
+            self._close(replace(failed, killed=failure.killed, exit_status=failure.exit_status), measurement)
         except Exception as error:
             reason = "the run's minutes were over" if isinstance(error, OutOfTime) else str(error)
             self._close(replace(trial, cause="interrupted", error=f"interrupted: {reason}"), measurement)

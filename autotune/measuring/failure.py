@@ -4,11 +4,14 @@ from autotune.records import Cause
 
 
 class Failure(Exception):
-    """This configuration gave no usable sample."""
+    """This configuration gave no usable sample. The fields are those of a failed `TrialRecord`."""
 
-    def __init__(self, cause: Cause, error: str, output: str | None = None) -> None:
+    def __init__(
+        self, cause: Cause, error: str, output: str | None = None, exit_status: int | None = None, killed: bool = False
+    ) -> None:
         super().__init__(error)
         self.cause, self.error, self.output = cause, error, output or None
+        self.exit_status, self.killed = exit_status, killed
 
     def __str__(self) -> str:
         if self.output:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
-from autotune.records import Finalist, StudyRecord
-from autotune.store.migration import upgraded_study
+from autotune.records import Finalist, StudyRecord, TrialRecord
+from autotune.store.migration import upgraded_study, upgraded_trial
 
 FORMAT = 2  # of the records and their tables; docs/database.md has the rule for raising it
 
@@ -20,7 +20,11 @@ def encode(value: Any) -> str:
 def decode(kind: type[R], text: str) -> R:
     """A field that is a sequence comes back as a tuple, and any sequence deeper down as a list."""
     fields = json.loads(text)
-    return _record(kind, upgraded_study(fields) if kind is StudyRecord else fields)
+    if kind is StudyRecord:
+        fields = upgraded_study(fields)
+    elif kind is TrialRecord:
+        fields = upgraded_trial(fields)
+    return _record(kind, fields)
 
 
 def column_text(text: str) -> str:

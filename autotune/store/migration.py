@@ -1,5 +1,6 @@
 """Reading records of format 1. They are completed as they are read, and their rows are never rewritten."""
 
+import re
 from typing import Any
 
 from workloads.registry import without_secrets
@@ -43,3 +44,13 @@ def _upgraded_snippet(snippet: str, workload: str) -> str:
         return snippet
     usage = snippet.removeprefix("import autotune").strip().replace("{best}", "parameters")
     return "\n".join(["parameters = {best}", *(f"# {line}" for line in usage.splitlines())])
+
+
+def upgraded_trial(fields: dict[str, Any]) -> dict[str, Any]:
+    """A trial of format 1 says only in its message that it was killed from outside, or how its program exited."""
+    if "killed" in fields:
+        return fields
+    error = fields.get("error") or ""
+    killed = fields.get("cause") == "crash" and re.search(r"killed by SIG(KILL|TERM)|was lost", error) is not None
+    exited = re.match(r"the command exited with status (\d+)", error)
+    return fields | {"killed": killed, "exit_status": int(exited[1]) if exited else None}

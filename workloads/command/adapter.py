@@ -118,7 +118,8 @@ class CommandWorkload(Workload):
             raise ProgramFailed(f"{words[0]} cannot be started: {error.strerror or error}", "") from None
         if finished.status:
             reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
-            raise ProgramFailed(f"the command {describe_exit(finished.status)}{reason}", _end_of_output(finished))
+            message = f"the command {describe_exit(finished.status)}{reason}"
+            raise ProgramFailed(message, _end_of_output(finished), finished.status)
         return finished
 
     def _check_program(self) -> None:

@@ -1,5 +1,6 @@
 """Searching, resuming and siblings, on a bowl whose bottom is known."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,8 @@ import autotune
 from autotune.errors import Unmet
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import OutOfTime
+from autotune.records import TrialRecord
+from autotune.store.encoding import decode
 from autotune.store.reader import Reader
 from runners.errors import WorkerFailure
 from tests.autotune.studying import NO_WORKERS, calls, run_here
@@ -149,3 +152,9 @@ def test_a_default_that_timed_out_is_not_waited_for_again(tmp_path, monkeypatch)
     result = run_here(tmp_path, "Bowl", problem={"faults": {"0": "hang"}}, parameters={"x": [0, 6]}, objective=TIMED)
     assert [call[0] for call in calls(tmp_path)].count("0") == 1
     assert "The default is out: no result after 600 s." in result.winner.verdict
+
+
+@pytest.mark.parametrize(("error", "killed"), [("rank 0 was killed by SIGKILL", True), ("killed by SIGSEGV", False)])
+def test_a_trial_of_format_1_still_says_whether_it_was_killed_from_outside(error, killed):
+    stored = {"number": 0, "state": "failed", "parameters": {}, "proposer": "", "started": "", "cause": "crash"}
+    assert decode(TrialRecord, json.dumps(stored | {"error": error})).killed == killed

@@ -9,7 +9,9 @@ SAID = "the workload's guard applies"
 
 
 def winner_of(folder, parameters=BOTH, objective=(), **problem):
-    return run_here(folder, "Shortcut", ":memory:", problem=problem, parameters=parameters, objective=dict(objective)).winner
+    return run_here(
+        folder, "Shortcut", ":memory:", problem=problem, parameters=parameters, objective=dict(objective)
+    ).winner
 
 
 def test_an_answer_parameter_is_not_searched_by_default(tmp_path):
