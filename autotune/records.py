@@ -42,6 +42,7 @@ class StudyRecord:
     answer_parameters: Sequence[str] = ()  # those whose Knob.changes_answer
     content_hash: str | None = None  # the workload's, by which `tuned=` knows the problem; format 1 has none
     default_objectives: Mapping[str, Direction] = field(default_factory=dict)  # of a study that names none
+    format: int = 2  # in which it was first stored; for format 1, the four fields above are inferred or empty
 
 
 @dataclass(frozen=True)

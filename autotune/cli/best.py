@@ -119,7 +119,7 @@ def best(
     elif form is Format.JSON:
         print_json([_json(row) for row in rows])
     elif form is Format.CSV:
-        print(csv_text(flat([_json(row) | {"where": row.options} for row in rows])), end="")
+        print(csv_text(flat([_json(row) | {"where": row.options.replace("--where ", "")} for row in rows])), end="")
     elif form is Format.TOML:
         print("\n".join(_toml(row, rows) for row in rows), end="")
     elif as_json:
@@ -144,7 +144,7 @@ def _chosen(
     from autotune.winners.hardware import Target
     from autotune.winners.promotion import for_count
 
-    groups = defaultdict(list)
+    groups: dict[tuple[str | None, object], list[Entry]] = defaultdict(list)
     for entry in candidates.entries:
         if for_a_program:
             groups[None if target else entry.winner.device, None].append(entry)
@@ -166,7 +166,7 @@ def _rows(entries: Sequence["Entry"], every: Sequence["Entry"], target: "Target 
     by_name = defaultdict(list)
     for entry in every:
         by_name[entry.winner.name].append(entry)
-    wheres = {}
+    wheres: dict[object, dict[str, Any]] = {}
     for group in by_name.values():
         wheres |= {entry.question: where for entry, where in zip(group, choices(group), strict=True)}
     rows = []

@@ -54,7 +54,8 @@ class ProgressBar(logging.Handler):
         if record.levelno == logging.DEBUG:
             self._update(record.getMessage(), 0, None)
         else:
-            note(f"{'warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}")
+            prefix = "warning: " if record.levelno >= logging.WARNING else ""
+            note(prefix + record.getMessage())
 
     def show(self, study: "Study", done: int, best: TrialRecord | None) -> None:
         total = min(study.definition.trials or float("inf"), study.space.size_bound)

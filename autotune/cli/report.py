@@ -24,11 +24,14 @@ def report(
     from autotune.report.page import is_report, write_report
     from autotune.report.snippet import Catalogue
     from autotune.store.reader import Reader
+    from autotune.winners.lookup import asking
 
     with Reader(db) as reader:
-        records = [record for study in studies for record in reader.named(study)] if studies else reader.studies()
+        named = {study: reader.named(study) for study in studies or ()}
+        records = [record for siblings in named.values() for record in siblings] or reader.studies()
         results = [reader.results(study_id) for study_id in dict.fromkeys(record.id for record in records)]
         catalogue = Catalogue.read(reader)
+    first = [record.id for study, siblings in named.items() for record in asking(siblings, study)]
     if output is None:
         output = Path("report.html")
         if os.path.lexists(output) and not is_report(output):
@@ -37,7 +40,7 @@ def report(
         # A slip such as `-o autotune.db` must not cost the results.
         if output.is_dir() or (output.exists() and output.suffix.lower() not in (".html", ".htm")):
             raise BadInput(f"{output} exists and is not an HTML file; give -o a name such as report.html")
-        write_report(results, output, catalogue)
+        write_report(results, output, catalogue, first)
     except OSError as error:
         raise BadInput(f"cannot write {output}: {error.strerror}; choose another place with -o") from error
     print(output)

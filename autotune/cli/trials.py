@@ -42,7 +42,7 @@ def trials(
 
     form = chosen_format(form, as_json, Format)
     with Reader(db) as reader:
-        record = _choose(reader.named(study), device_model, sibling)
+        record = _choose(reader.named(study), study, device_model, sibling)
         rows = [trial_json(trial) for trial in reader.trials(record.id)]
     if form is Format.JSON:
         print_json(rows)
@@ -54,9 +54,11 @@ def trials(
         print_table(flat(_abridged(rows, record)))
 
 
-def _choose(siblings: Sequence["StudyRecord"], device_model: str | None, sibling: int | None) -> "StudyRecord":
+def _choose(
+    siblings: Sequence["StudyRecord"], study: str, device_model: str | None, sibling: int | None
+) -> "StudyRecord":
     from autotune.winners.hardware import Target
-    from autotune.winners.lookup import listed
+    from autotune.winners.lookup import asking, listed
 
     name, numbered = siblings[0].name, dict(enumerate(siblings, 1))
     if device_model is not None:
@@ -68,9 +70,11 @@ def _choose(siblings: Sequence["StudyRecord"], device_model: str | None, sibling
         if sibling not in numbered:
             raise BadInput(f"{name!r} has no sibling {sibling} to show; use one of: {', '.join(map(str, numbered))}")
         return numbered[sibling]
-    newest = numbered[max(numbered)]
+    asked = {each.id for each in asking(siblings, study)}
+    newest = max(reversed(numbered.values()), key=lambda each: each.id in asked)
     if len(numbered) > 1:
-        note(f"Showing the newest of {len(numbered)} studies named {name!r}; choose with --device-model or --sibling:")
+        which = "the newest with this file's question" if newest.id in asked else "the newest"
+        note(f"Showing {which} of {len(numbered)} studies named {name!r}; choose with --device-model or --sibling:")
         for number, each in numbered.items():
             differing = ", ".join(part for part, value in each.identity.items() if value != newest.identity.get(part))
             remark = " (shown)" if each is newest else f" (differs in {differing})" if differing else ""

@@ -67,7 +67,8 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
             "name": key,
             "default": knob.default,
             "auto": describe_range(knob.suggested),
-            "searched": knob.searched,
+            "searched": knob.searched and not knob.changes_answer,
+            "changes_answer": knob.changes_answer,
             "help": knob.help,
         }
         for key, knob in description.knobs.items()

@@ -10,16 +10,18 @@ from autotune.report.charts.declared import across_devices
 from autotune.report.charts.sweep import sweeps
 from autotune.report.view import StudyView
 from autotune.report.wording import number, settings
+from autotune.winners.question import Question
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:
     """`views` has the newest of each name first."""
     if len(views) < 2:
         return []
-    problems: dict[tuple[str, str], dict[str, StudyView]] = defaultdict(dict)
-    # A study that was confirmed speaks for its device model before a newer one that was not.
-    for view in sorted(views, key=lambda view: (view.winner is None, not view.measured)):
-        problems[view.study.name, view.study.problem_hash].setdefault(view.study.device, view)
+    problems: dict[tuple[Question, str], dict[str, StudyView]] = defaultdict(dict)
+    # The newest winner speaks for its device model, before any study that was not confirmed.
+    confirmed = sorted(views, key=lambda view: view.winner.created if view.winner else "", reverse=True)
+    for view in sorted(confirmed, key=lambda view: (view.study.name, view.winner is None, not view.measured)):
+        problems[view.question, view.study.problem_hash].setdefault(view.study.device, view)
     models: list[Block] = []
     if len({view.study.device for view in views}) > 1:
         models.append(_device_table([view for group in problems.values() for view in group.values()]))
@@ -56,7 +58,7 @@ def _study_table(views: Sequence[StudyView]) -> Table:
 
 
 def _device_table(views: Sequence[StudyView]) -> Table:
-    """Problems down, device models across."""
+    """Questions down, device models across."""
     devices = sorted({view.study.device for view in views})
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for view in views:

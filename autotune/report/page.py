@@ -6,7 +6,7 @@ import importlib.util
 import json
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,18 +28,21 @@ ASSETS = Path(__file__).with_name("assets")
 _HEAD_BYTES = 2**14  # enough for the longest title
 
 
-def write_report(results: Sequence[StudyResults], path: Path, catalogue: Catalogue | None = None) -> None:
+def write_report(
+    results: Sequence[StudyResults], path: Path, catalogue: Catalogue | None = None, first: Collection[str] = ()
+) -> None:
     """Replaces `path` in one step, so that a reader or a kill never meets half a page.
 
     Args:
         results: The studies to show.
         path: The file to write.
         catalogue: The database's reigning winners. Without it, the code that applies a winner spells its settings out.
+        first: The ids of studies to open on, in preference to their siblings.
 
     Raises:
         OSError: The file cannot be written.
     """
-    text = render(results, catalogue)
+    text = render(results, catalogue, first)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -59,11 +62,12 @@ def is_report(path: Path) -> bool:
     return head.lstrip().startswith(b"<!doctype html>") and " · autotune report</title>\n<style>".encode() in head
 
 
-def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None) -> str:
+def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, first: Collection[str] = ()) -> str:
     """The whole page, with the arguments of `write_report`."""
     views = views_of(results)
-    # A page about one name opens on the study that ran last.
-    lead = views[0] if len({view.study.name for view in views}) == 1 else None
+    lead = None
+    if len({view.study.name for view in views}) == 1:  # the study that ran last comes first
+        lead = next((view for view in views if view.study.id in first), views[0])
     scripts = [_plotly(), (ASSETS / "page.js").read_text(encoding="utf-8")]
     data: list[Table | Figure] = []
 

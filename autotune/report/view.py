@@ -1,24 +1,34 @@
 """A study's records, read the way that every part of the page needs them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from autotune.records import Finalist, StudyRecord, StudyResults, TrialRecord
 from autotune.report.wording import amount, differing, finite, number, settings, shortened, words
+from autotune.winners.question import Asked, asked_by
 from search_spaces.parameters import from_table
 
 MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would be a third of its size.
 
 
 class StudyView:
-    def __init__(self, results: StudyResults, label: str, anchor: str, crowded: bool) -> None:
+    """One study on a page. `siblings` are the page's studies of its name, itself among them, by their ids."""
+
+    def __init__(self, results: StudyResults, siblings: Mapping[str, Asked], anchor: str, crowded: bool) -> None:
         self._crowded = crowded
         self.study = results.study
         self.trials = results.trials
         self.attempts = results.attempts
         self.winner = results.winners[-1] if results.winners else None
-        self.label = label
+        own = siblings[self.study.id]
+        self.question = own.question
+        demands = _demands(own, siblings.values())
+        # Both are its name, with what sets it apart from its siblings. `approach` leaves the problem out.
+        self.approach = _with_remarks(self.study.name, [demands])
+        self.label = _with_remarks(self.study.name, [*_problem_apart(own, siblings.values()), demands])
         self.anchor = anchor
         self.problem = _problem(self.study)
         self.objective = next(iter(self.study.objectives))
@@ -94,9 +104,11 @@ class StudyView:
 
 def views_of(results: Sequence[StudyResults]) -> list[StudyView]:
     """By name, and the newest of each name first."""
-    studies = [result.study for result in results]
+    by_name: dict[str, dict[str, Asked]] = defaultdict(dict)
+    for study_id, asked in asked_by([result.study for result in results]).items():
+        by_name[asked.study.name][study_id] = asked
     crowded = sum(len(result.trials) for result in results) > MAX_DESCRIBED_TRIALS
-    views = [StudyView(each, _label(each.study, studies), f"study-{n}", crowded) for n, each in enumerate(results)]
+    views = [StudyView(each, by_name[each.study.name], f"study-{n}", crowded) for n, each in enumerate(results)]
     views.sort(key=lambda view: view.updated, reverse=True)
     return sorted(views, key=lambda view: view.study.name)
 
@@ -105,13 +117,26 @@ def _problem(study: StudyRecord) -> Mapping[str, Any]:
     return study.definition.get("problem") or {}
 
 
-def _label(study: StudyRecord, studies: Sequence[StudyRecord]) -> str:
-    """Its name, with what sets its problem apart from others of that name."""
-    siblings = [other for other in studies if other.name == study.name]
-    if len({sibling.problem_hash for sibling in siblings}) == 1:
-        return study.name
-    keys = differing([_problem(sibling) for sibling in siblings])
-    apart = [shortened(settings(_problem(study), keys), 80)]
-    if any(_problem(other) == _problem(study) and other.problem_hash != study.problem_hash for other in siblings):
+def _with_remarks(name: str, remarks: Sequence[str]) -> str:
+    return f"{name} ({', '.join(filter(None, remarks))})" if any(remarks) else name
+
+
+def _problem_apart(own: Asked, siblings: Collection[Asked]) -> list[str]:
+    """What sets a study's problem apart from its siblings'."""
+    study, others = own.study, [sibling.study for sibling in siblings]
+    if len({other.problem_hash for other in others}) == 1:
+        return []
+    apart = [shortened(settings(_problem(study), differing([_problem(other) for other in others])), 80)]
+    if any(_problem(other) == _problem(study) and other.problem_hash != study.problem_hash for other in others):
         apart.append(f"problem {study.problem_hash[:8]}")  # a file that it names has changed
-    return f"{study.name} ({', '.join(filter(None, apart))})" if any(apart) else study.name
+    return apart
+
+
+def _demands(own: Asked, siblings: Collection[Asked]) -> str:
+    """The pins, objective and requirements in which a study differs from any of its siblings."""
+    keys = differing([sibling.question.stated for sibling in siblings])
+    if "objective" in keys:  # the metric implies its direction
+        keys = [key for key in keys if key != "objective.direction"]
+    terms = {key: value for key, value in own.question.terms if key in keys and not key.startswith("problem.")}
+    values = {key.removeprefix("parameters."): json.loads(value) for key, value in terms.items()}
+    return shortened(settings(values, values), 80)

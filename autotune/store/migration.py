@@ -29,6 +29,7 @@ def upgraded_study(fields: dict[str, Any]) -> dict[str, Any]:
     if "problem" in definition:
         definition["problem"] = without_secrets(workload, definition["problem"])
     return fields | {
+        "format": 1,
         "definition": definition,
         "snippet": _upgraded_snippet(
             fields["snippet"].replace(f"autotune.best({fields['name']!r})", "{best}"), workload

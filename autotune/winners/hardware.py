@@ -37,7 +37,8 @@ class Target:
         if count is not None and (isinstance(count, bool) or not isinstance(count, Integral) or count < 1):
             raise BadInput(f"devices must be a whole number from 1, not {count!r}")
         if device.lower() not in ("auto", "cpu", "gpu"):
-            models = [each.model for each in (*discovery.visible_gpus(), *discovery.local_devices("cpu"))]
+            models = [gpu.model for gpu in discovery.visible_gpus()]
+            models += [core.model for core in discovery.local_devices("cpu")]
             return cls(device, None, count or sum(map(cls(device).is_model, models)) or None)
         try:
             here = discovery.local_devices(device.lower())

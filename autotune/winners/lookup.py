@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
 from autotune.store.quick_reader import studies_and_winners
 from autotune.winners.hardware import Target
 from autotune.winners.promotion import Entry, current_entries, for_count
+from autotune.winners.question import asked_by
 from autotune.winners.where import Where, as_options, as_python, choices, differences, matching
 from runners.hardware import devices as discovery
 from workloads.registry import kernel_version
@@ -156,6 +158,12 @@ def study_file(study: str | os.PathLike[str], name: str) -> Path | None:
     The path of a file that is not on this machine stands for its stem.
     """
     return Path(study) if os.fspath(study) != name and os.path.isfile(study) else None
+
+
+def asking(studies: Sequence[StudyRecord], study: str | os.PathLike[str]) -> list[StudyRecord]:
+    """Of one name's studies, those that ask the question of `study`; none where it is a name, and no study file."""
+    file = study_file(study, studies[0].name)
+    return [asked.study for asked in matching(list(asked_by(studies).values()), {}, file)] if file else []
 
 
 def cautions(entry: Entry, target: Target | None) -> list[str]:

@@ -49,7 +49,7 @@ def asked_by(studies: Sequence[StudyRecord]) -> dict[str, Asked]:
 
     An effort key that a workload declares only later is left out of its earlier studies' questions too.
     """
-    effort_keys = defaultdict(set)
+    effort_keys: dict[tuple[str, str], set[str]] = defaultdict(set)
     for study in studies:
         effort_keys[study.name, study.workload].update(study.effort_keys)
     found = {}

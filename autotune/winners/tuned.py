@@ -202,7 +202,7 @@ def refuse_idle_db(tuned: Studies | None, db: Db) -> None:
 
 
 def _as_list(studies: object) -> list[str | os.PathLike[str]]:
-    found = list(studies) if isinstance(studies, list | tuple) else [studies]
+    found: list[Any] = list(studies) if isinstance(studies, list | tuple) else [studies]
     for study in found:
         if not isinstance(study, str | os.PathLike):
             cure = "; pass a winner's parameters as keywords, with **" if isinstance(study, Mapping) else ""

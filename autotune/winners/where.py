@@ -233,7 +233,7 @@ def _file_terms(definition: "Definition", entry: Asked) -> dict[str, str | None]
 
 
 def _objectives(table: Mapping[str, Any]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for direction in ("maximize", "minimize"):
         names = table.get(direction, [])
         found |= dict.fromkeys([names] if isinstance(names, str) else names, direction)

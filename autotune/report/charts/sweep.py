@@ -50,10 +50,10 @@ def _series(views: Sequence[StudyView], key: str) -> list[dict[Any, StudyView]]:
             alike[rest].append((literal(value) if finite(value) is None else value, view))
     series = []
     for members in alike.values():
-        # Names that meet at one value are rival ways to tune, and get a curve each.
-        if len({(x, view.study.name) for x, view in members}) > len(dict(members)):
-            names = sorted({view.study.name for _, view in members})
-            series += [{x: view for x, view in members if view.study.name == name} for name in names]
+        # Names, pins or objectives that meet at one value are rival ways to tune, and get a curve each.
+        if len({(x, view.approach) for x, view in members}) > len(dict(members)):
+            names = sorted({view.approach for _, view in members})
+            series += [{x: view for x, view in members if view.approach == name} for name in names]
         else:
             series.append(dict(members))
     return [members for members in series if len(members) > 1]
@@ -62,13 +62,13 @@ def _series(views: Sequence[StudyView], key: str) -> list[dict[Any, StudyView]]:
 def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) -> Figure:
     firsts = [next(iter(members.values())) for members in series]
     apart = [name for name in differing([view.problem for view in firsts]) if name != key]
-    names = [{view.study.name for view in members.values()} for members in series]
+    names = [{view.approach for view in members.values()} for members in series]
     several_names = all(len(each) == 1 for each in names) and len(set().union(*names)) > 1
     several_devices = len({view.study.device for view in firsts}) > 1
     traces = []
     rows: list[Row] = []
     for index, (first, members) in enumerate(zip(firsts, series, strict=True)):
-        labels = [settings(first.problem, apart) or (first.study.name if several_names else "")]
+        labels = [settings(first.problem, apart) or (first.approach if several_names else "")]
         labels += [first.study.device] if several_devices else []
         for setting in ("tuned", "default"):
             ordered = sorted(members, key=lambda x: (isinstance(x, str), x))

@@ -29,6 +29,7 @@ def drawn(figure, name):
 
 
 def renamed(results, **fields):
+    fields.setdefault("id", f"{results.study.id}/{fields}")
     return replace(results, study=replace(results.study, **fields))
 
 

@@ -1,5 +1,6 @@
-"""format-1.db was written by release 0.1.0. Every later release must open it whole; never write it again."""
+"""Each format-N.db was written when N was the format. Every later release must open them; never write them again."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +8,18 @@ from pathlib import Path
 import pytest
 
 import autotune
+from autotune.controller.run import run_study
 from autotune.store.reader import Reader
-from tests.autotune.studying import NO_WORKERS, calls, run_here
+from autotune.study.definition import read_study
+from tests.autotune.studying import NO_WORKERS, calls, write_study
 
 MODEL = "Intel(R) Xeon(R) Processor @ 2.00GHz"
+COSTS = "x,y,cost\n1,1,3\n1,2,4\n2,1,5\n2,2,1\n"
+REPLAY = """
+workload = "replay"
+problem = { table = "costs.csv", metrics = ["cost"] }
+objective = { minimize = "cost" }
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -37,12 +46,34 @@ def test_every_record_is_read_and_reported(cli, tmp_path, db):
     assert "14 in 1,000 shots" in (tmp_path / "report.html").read_text()
 
 
-def test_a_study_resumes(tmp_path, monkeypatch):
+def two_cores(monkeypatch, model):
     hardware = NO_WORKERS.hardware()
-    same = tuple(replace(hardware.device, model=MODEL, index=index) for index in range(2))
-    monkeypatch.setattr(NO_WORKERS, "_hardware", replace(hardware, devices=same))
+    same = tuple(replace(hardware.device, model=model, index=index) for index in range(2))
+    monkeypatch.setattr(NO_WORKERS, "_hardware", replace(hardware, devices=same, versions={}))
+
+
+def test_a_study_resumes(tmp_path, monkeypatch):
+    two_cores(monkeypatch, MODEL)
     tables = {"problem": {"faults": {"0": "wrong"}}, "parameters": {"x": [0, 3, 6], "y": [1, 2]}}
-    result = run_here(tmp_path, "Bowl", search={"sampler": "grid"}, **tables)
+    study = tmp_path / write_study(tmp_path, "Bowl", search={"sampler": "grid"}, **tables)
+    os.utime(tmp_path / "toys.py", (0, 0))  # not edited since the study began
+    result = run_study(read_study(study, {}), tmp_path / "autotune.db", NO_WORKERS)
     assert len(result.stored.trials) == 6 and result.winner.parameters == {"x": 6, "y": 2, "devices": 1}
     default = ["0", "0"]  # outside the space, so it is measured as the baseline only
     assert [call[:2] for call in calls(tmp_path)] == [["3", "2"], ["6", "1"], ["6", "2"], default]
+    assert result.stored.study.format == 1
+
+
+def test_a_database_of_format_2_is_read_reported_and_resumed(cli, tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).with_name("format-2.db"), "autotune.db")
+    Path("costs.csv").write_text(COSTS)
+    Path("costs.toml").write_text(REPLAY)
+    with Reader() as reader:
+        whole, pinned = reader.studies()
+    assert (whole.format, pinned.definition["parameters"]["y"]) == (2, 1)
+    assert autotune.best("costs.toml", device=whole.device) == {"x": 2, "y": 2}
+    assert autotune.best("costs", where={"y": 1}, device=whole.device) == {"x": 1, "y": 1}
+    cli("report")
+    assert "costs (y = 1)" in Path("report.html").read_text()
+    two_cores(monkeypatch, whole.environment["device"])
+    assert run_study(read_study(Path("costs.toml"), {}), None, NO_WORKERS).stored.study.id == whole.id

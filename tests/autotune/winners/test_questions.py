@@ -12,6 +12,8 @@ import tomli_w
 
 import autotune
 from autotune.controller.run import run_study
+from autotune.report.overview import overview
+from autotune.report.view import views_of
 from autotune.store.reader import Reader
 from autotune.study.definition import read_study
 from autotune.winners.promotion import reigning
@@ -182,3 +184,23 @@ def test_a_database_of_format_1_gets_its_questions_from_what_it_holds(cli, relea
         newest = [winner.parameters for winner in (fewer_shots, smoke, noisier)]
         assert list(map(applied, cards("report.html")))[:3] == newest
     assert Path("autotune.db").read_bytes() == before
+
+
+def test_a_study_file_shows_its_own_trials_and_opens_its_own_card(cli):
+    real, other = run(), run({"x": 1})
+    assert {trial["parameters"]["x"] for trial in cli("trials", "toy.toml", "--json")} == {0, 5}
+    cli("report", "toy.toml")
+    assert list(map(applied, cards("report.html"))) == [real, other]
+    assert "<b>toy (x = 1)</b>" in Path("report.html").read_text()
+
+
+def test_a_trial_run_stands_for_its_question_alone_in_an_overview():
+    for number, (noise, pins) in enumerate([(0.1, {}), (0.2, {}), (0.2, {"legs": 0})]):
+        tables = {"problem": {"noise": noise}, "parameters": pins}
+        fill(None, xs=[number], created=day(number + 1), definition=tables, problem_hash=str(noise))
+    fill(None, device="NVIDIA L4", definition={"problem": {"noise": 0.1}}, problem_hash="0.1")
+    with Reader() as reader:
+        studies, models = overview(views_of([reader.results(study.id) for study in reader.studies()]))
+    rates = {row[0]: row[1].split()[0] for row in models.blocks[0].rows}
+    assert rates == {"gross (noise = 0.1)": "100", "gross (noise = 0.2)": "101", "gross (noise = 0.2, legs = 0)": "102"}
+    assert [row[-2:] for row in studies.blocks[1].rows] == [[0.1, 100], [0.2, 101]]
