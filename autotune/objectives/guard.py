@@ -40,7 +40,7 @@ class QualityGuard(ABC):
         names, metric = ", ".join(self._study.searched_answer_parameters), self.rule.metric
         return (
             f"Searching {names} can change the answer, so the workload's guard applies: a winner must have "
-            f"{self.rule.meaning}. To set your own limit, require one of {metric} in [objective]."
+            f"{self.rule.meaning}. To set your own limit, write a `require` on {metric}."
         )
 
     @abstractmethod

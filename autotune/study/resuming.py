@@ -39,18 +39,11 @@ def differences(stored: StudyRecord, study: Study) -> list[str]:
 
 def _unguarded_answer_parameters(stored: StudyRecord, study: Study) -> list[str]:
     """Those that a study of format 1 searched freely, and that `study` guards or leaves alone."""
-    if stored.answer_parameters:
+    if stored.default_objectives:  # which only later formats have
         return []
     searched = [name for name, table in stored.space.items() if from_table(table).size > 1]
-    knobs, names = study.description.knobs, []
-    for name in searched:
-        if (
-            name in knobs
-            and knobs[name].changes_answer
-            and (study.guard or name not in study.searched_answer_parameters)
-        ):
-            names.append(name)
-    return names
+    still_free = [] if study.guard else study.searched_answer_parameters
+    return [name for name in searched if name in stored.answer_parameters and name not in still_free]
 
 
 def _software_changes(stored: StudyRecord, hardware: Hardware) -> Iterator[str]:
