@@ -10,10 +10,10 @@ import numpy as np
 
 from autotune.controller.run import run_study
 from autotune.errors import Unmet
-from autotune.measuring.recipe import callable_name
 from autotune.store.location import Db
 from autotune.study.allocation import checked_launcher
 from autotune.study.definition import define, parse_changes, read_study
+from autotune.study.recipe import callable_name
 
 log = logging.getLogger("autotune")
 

@@ -11,7 +11,7 @@ import optuna
 from decoding import measure, paired, problem_file
 
 import autotune
-from autotune.measuring.rates import paired_p_value
+from autotune.rates import paired_p_value
 from autotune.store.reader import Reader
 from runners.launch.launcher import Launcher
 from workloads.contract import Effort

@@ -12,7 +12,7 @@ import numpy as np
 from decoding import measure, paired, problem_file
 
 import autotune
-from autotune.measuring.rates import paired_p_value
+from autotune.rates import paired_p_value
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 from workloads.contract import Effort

@@ -6,7 +6,7 @@ from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
-from autotune.measuring.rates import ALPHA
+from autotune.rates import ALPHA
 from autotune.study.allocation import take
 from autotune.study.binding import bind_here
 from autotune.study.definition import Definition

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from autotune.measuring.rates import rates
+from autotune.rates import rates
 from autotune.records import SampleRecord
 from autotune.study.goal import Goal
 

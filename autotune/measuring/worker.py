@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autotune.measuring.recipe import Recipe
+from autotune.study.recipe import Recipe
 from runners.rank import Rank
 from search_spaces.parameters import Config
 from workloads.contract import Answer, Effort, Inputs, Sample, Workload

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from autotune.measuring.recipe import Recipe
 from autotune.study.allocation import environment
 from autotune.study.definition import Definition, naming
 from autotune.study.goal import Goal
 from autotune.study.identity import identity
+from autotune.study.recipe import Recipe
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
 from runners.launch.launcher import Launcher

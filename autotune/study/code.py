@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from autotune.measuring.recipe import Recipe
+from autotune.study.recipe import Recipe
 from workloads.contract import Workload, fingerprint
 from workloads.registry import BUILT_IN
 from workloads.support.imports import Module, find_modules, imported_modules, site_folder

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 
-from autotune.measuring.rates import ALPHA, rates
+from autotune.rates import ALPHA, rates
 from autotune.records import Direction
 from autotune.study.definition import ObjectiveTable
 from search_spaces.expression import Expression

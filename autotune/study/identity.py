@@ -1,9 +1,9 @@
 """The parts by which a study is known among the stored ones."""
 
-from autotune.measuring.recipe import Recipe
 from autotune.study.code import code_of
 from autotune.study.definition import Definition
 from autotune.study.goal import Goal
+from autotune.study.recipe import Recipe
 from autotune.study.space import Ranges
 from runners.hardware import Hardware
 from search_spaces.parameters import to_table

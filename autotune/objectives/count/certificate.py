@@ -10,11 +10,11 @@ from autotune.errors import StudyFailed
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
-from autotune.measuring.rates import ALPHA, paired_p_value, upper_bound
 from autotune.objectives.count.plan import CertificatePlan
 from autotune.objectives.count.table import CountTable, Totals
 from autotune.objectives.finals import Finals
 from autotune.objectives.wording import bound, duration, settings
+from autotune.rates import ALPHA, paired_p_value, upper_bound
 from autotune.records import Attempt, SampleRecord, now
 from autotune.study.binding import Study
 from search_spaces.parameters import Config

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
-from autotune.measuring.rates import sign_test
 from autotune.objectives.count.certificate import part_size, whole_part
 from autotune.objectives.count.plan import CertificatePlan
 from autotune.objectives.count.table import CountTable, Totals
 from autotune.objectives.finals import Finals, successor
 from autotune.objectives.wording import settings
+from autotune.rates import sign_test
 from autotune.records import Finalist, SampleRecord
 from search_spaces.parameters import Config
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from autotune.measuring.rates import ALPHA, lower_bound, rates
+from autotune.rates import ALPHA, lower_bound, rates
 from autotune.study.binding import Study
 from autotune.study.goal import Goal, unmet
 from search_spaces.parameters import Config

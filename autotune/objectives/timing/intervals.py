@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from autotune.measuring.rates import ALPHA
 from autotune.objectives.timing.racing import values
 from autotune.objectives.timing.rounds import Candidate
+from autotune.rates import ALPHA
 from autotune.study.goal import Goal
 
 TRIMMED = 0.2  # of a timing's rounds at each end

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from scipy.special import stdtrit
 
 from autotune.measuring.pooling import pool, standard_errors
-from autotune.measuring.rates import ALPHA
 from autotune.objectives.finals import successor
 from autotune.objectives.guard import QualityGuard
 from autotune.objectives.timing.intervals import Lead, lead
 from autotune.objectives.timing.rounds import Candidate
+from autotune.rates import ALPHA
 from autotune.records import Finalist
 from autotune.study.goal import Goal, unmet
 from search_spaces.parameters import Config

@@ -42,7 +42,7 @@ import dataclasses, enum, functools, pathlib, typing
 import numba, numpy as np
 from random import random, shuffle
 from numpy.random import rand
-from autotune.measuring.recipe import Recipe
+from autotune.study.recipe import Recipe
 from autotune.study.code import code_of
 
 NAMES = {"rows", "columns", "tiles", "blocks", ("a", frozenset("xyz"))}
