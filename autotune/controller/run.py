@@ -18,8 +18,8 @@ from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import trial_json, winner_json
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import OutOfTime
+from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.choice import objective_for
-from autotune.objectives.count.plan import CertificatePlan
 from autotune.objectives.edges import edge_sentences
 from autotune.objectives.fallback import fallback_sentence, gives_a_result, with_fallback
 from autotune.objectives.finals import Decision, Finals

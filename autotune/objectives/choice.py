@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autotune.measuring.measurement import StoreSamples
-from autotune.objectives.count.certifier import Certifier
+from autotune.objectives.certificate.certifier import Certifier
 from autotune.objectives.count.objective import CountObjective
 from autotune.objectives.exact import ExactObjective
 from autotune.objectives.guard import guard_for

@@ -5,9 +5,9 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
+from autotune.measuring.count_table import CountTable
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement, StoreSamples
-from autotune.objectives.count.table import CountTable
 from autotune.objectives.finals import Finals, distinct
 from autotune.records import SampleRecord
 from autotune.study.binding import Study

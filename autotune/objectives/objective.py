@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from autotune.measuring.bench import Bench
 from autotune.measuring.measurement import Measurement
-from autotune.objectives.count.certifier import Certifier
+from autotune.objectives.certificate.certifier import Certifier
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.guard import QualityGuard
 from autotune.records import Attempt, SampleRecord, TrialRecord

@@ -39,7 +39,7 @@ def differences(stored: StudyRecord, study: Study) -> list[str]:
 
 def _unguarded_answer_parameters(stored: StudyRecord, study: Study) -> list[str]:
     """Those that a study of format 1 searched freely, and that `study` guards or leaves alone."""
-    if stored.default_objectives:  # which only later formats have
+    if stored.format > 1:
         return []
     searched = [name for name, table in stored.space.items() if from_table(table).size > 1]
     still_free = [] if study.guard else study.searched_answer_parameters

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from autotune.errors import StudyFailed
+from autotune.measuring.count_table import CountTable, Totals
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
-from autotune.objectives.count.plan import CertificatePlan
-from autotune.objectives.count.table import CountTable, Totals
+from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Finals
 from autotune.objectives.wording import bound, duration, settings
 from autotune.rates import ALPHA, paired_p_value, upper_bound

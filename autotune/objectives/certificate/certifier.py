@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 
 from autotune.errors import StudyFailed, Unmet
+from autotune.measuring.count_table import CountTable
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
-from autotune.objectives.count.certificate import attempt_samples, complete_attempt, open_attempt
-from autotune.objectives.count.plan import CertificatePlan
-from autotune.objectives.count.table import CountTable
+from autotune.objectives.certificate.attempt import attempt_samples, complete_attempt, open_attempt
+from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.wording import duration, settings
 from autotune.records import Attempt, SampleRecord

@@ -1,1 +1,1 @@
-"""Counts of rare events: successive halving, a paired comparison on new inputs, and a certificate."""
+"""Counts of rare events: successive halving in the search, and a paired test on new inputs."""

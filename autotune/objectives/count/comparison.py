@@ -5,11 +5,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from autotune.measuring.count_table import CountTable, Totals
 from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
-from autotune.objectives.count.certificate import part_size, whole_part
-from autotune.objectives.count.plan import CertificatePlan
-from autotune.objectives.count.table import CountTable, Totals
+from autotune.objectives.certificate.attempt import part_size, whole_part
+from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Finals, successor
 from autotune.objectives.wording import settings
 from autotune.rates import sign_test

@@ -8,9 +8,9 @@ one standard error of McNemar's statistic, which is the root of the number of ev
 import math
 from collections.abc import Sequence
 
+from autotune.measuring.count_table import CountTable, Totals
 from autotune.measuring.failure import OutOfTime
 from autotune.measuring.measurement import Measurement
-from autotune.objectives.count.table import CountTable, Totals
 from search_spaces.parameters import Config
 
 KEPT_SHARE = 1 / 3  # of the candidates on a rung

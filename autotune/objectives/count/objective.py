@@ -10,7 +10,7 @@ from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure, OutOfTime
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement, StoreSamples
 from autotune.measuring.pooling import pool, standard_errors, timings
-from autotune.objectives.count.certifier import Certifier
+from autotune.objectives.certificate.certifier import Certifier
 from autotune.objectives.count.comparison import PairedComparison
 from autotune.objectives.count.halving import SuccessiveHalving
 from autotune.objectives.finals import Decision, Finals, distinct

@@ -10,7 +10,7 @@ from dataclasses import replace
 from autotune.measuring.failure import OutOfTime
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement
 from autotune.measuring.pooling import pool, standard_errors, timings
-from autotune.objectives.count.certifier import Certifier
+from autotune.objectives.certificate.certifier import Certifier
 from autotune.objectives.finals import Decision, Finals, distinct
 from autotune.objectives.guard import QualityGuard
 from autotune.objectives.objective import Objective, TrialResult

@@ -91,7 +91,7 @@ def test_other_confirm_shots_give_up_an_unfinished_certificate(tmp_path, monkeyp
 
     problem = {"rates": [0.1, 0.0]}
     with monkeypatch.context() as stopping:
-        stopping.setattr("autotune.objectives.count.certifier.complete_attempt", stop)
+        stopping.setattr("autotune.objectives.certificate.certifier.complete_attempt", stop)
         run_here(tmp_path, "Coin", problem=problem, search={"confirm_shots": 10**5})
     for search in {"confirm_shots": 1000}, {}:
         result = run_here(tmp_path, "Coin", problem=problem, search=search)
