@@ -28,7 +28,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 benchmarks: setup
-	for name in relay scaling search overhead store report memory_strength tensor_network sci; do \
+	for name in relay scaling search overhead store report memory_strength tensor_network sci gpu_static; do \
 		$(BIN)/python benchmarks/$$name.py --out $(OUT) || exit; done
 
 gpu-check:
