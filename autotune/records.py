@@ -114,6 +114,7 @@ class Winner:
     details: Mapping[str, Any]  # of the winner's last sample
     environment: Mapping[str, Any]
     created: str
+    objectives: Mapping[str, Direction] | None = None  # those that decided, where they are not its study's
 
 
 @dataclass(frozen=True)

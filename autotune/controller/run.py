@@ -236,6 +236,7 @@ class _Run:
             details=decision.details,
             environment=self.study.environment,
             created=now(),
+            objectives=None if self.study is self._as_written else self.study.goal.objectives,
         )
         self.store.add_winner(winner)
         return winner

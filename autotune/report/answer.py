@@ -79,7 +79,7 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
 
 def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     certified = [attempt.count for attempt in view.attempts[-1:] if view.winner]
-    names = dict.fromkeys([*view.study.objectives, *certified])
+    names = dict.fromkeys([*view.objectives, *certified])
     tiles = [tile for name in names if (tile := objective_tile(view, metrics, name))]
     for name in names:
         if (count := finite(metrics.get(f"default_{name}"))) is not None:

@@ -61,7 +61,7 @@ def trial_table(view: StudyView) -> list[Block]:
     if not view.trials:
         return []
     seen = dict.fromkeys(name for trial in view.trials for name in trial.metrics)
-    objectives = [name for o in view.study.objectives for name in (view.comparable_name(o), o) if name in seen]
+    objectives = [name for o in view.objectives for name in (view.comparable_name(o), o) if name in seen]
     objectives = list(dict.fromkeys(objectives))
     others = [name for name in seen if name not in objectives]
     rows = [

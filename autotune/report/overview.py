@@ -34,7 +34,7 @@ def overview(views: Sequence[StudyView]) -> list[Section]:
 
 
 def _result(view: StudyView) -> str:
-    tiles = [objective_tile(view, view.winner.metrics, name) for name in view.study.objectives] if view.winner else []
+    tiles = [objective_tile(view, view.winner.metrics, name) for name in view.objectives] if view.winner else []
     return "; ".join(f"{tile.value} {tile.label}" for tile in tiles if tile) or status(view).lower()
 
 

@@ -31,7 +31,8 @@ class StudyView:
         self.label = _with_remarks(self.study.name, [*_problem_apart(own, siblings.values()), demands])
         self.anchor = anchor
         self.problem = _problem(self.study)
-        self.objective = next(iter(self.study.objectives))
+        self.objectives = (self.winner and self.winner.objectives) or self.study.objectives
+        self.objective = next(iter(self.objectives))
         self.measured = [trial for trial in self.trials if trial.state in ("complete", "pruned")]
         self.eligible = [trial for trial in self.measured if trial.state == "complete" and not trial.violation > 0]
         self.searched = [name for name, table in self.study.space.items() if from_table(table).size > 1]
@@ -74,8 +75,8 @@ class StudyView:
 
     def sign(self, name: str) -> int:
         """Times this, a lower value of the metric is better."""
-        if name in self.study.objectives:
-            return -1 if self.study.objectives[name] == "maximize" else 1
+        if name in self.objectives:
+            return -1 if self.objectives[name] == "maximize" else 1
         return -1 if self.metric(name).get("better") == "higher" else 1
 
     def comparable(self, metrics: Mapping[str, float], name: str) -> float | None:

@@ -20,7 +20,7 @@ def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
         return "default" if finalist.is_default else f"finalist {place}" if trial is None else f"trial {trial}"
 
     named = {name(place, finalist): finalist for place, finalist in enumerate(finalists, start=1)}
-    metrics = [m for o in view.study.objectives for m in (o, view.metric(o).get("out_of")) if m]
+    metrics = [m for o in view.objectives for m in (o, view.metric(o).get("out_of")) if m]
     columns = ["finalist", "result", *metrics, "gain", "gain_low", "gain_high", *view.searched, "error"]
     rows = [
         [

@@ -12,7 +12,7 @@ from autotune.report.wording import counted, settings, words
 
 
 def best_so_far(view: StudyView) -> list[Figure]:
-    return [figure for index, name in enumerate(view.study.objectives) for figure in _progress(view, name, index)]
+    return [figure for index, name in enumerate(view.objectives) for figure in _progress(view, name, index)]
 
 
 def parameter_importance(view: StudyView) -> list[Figure]:
@@ -63,7 +63,7 @@ def proposer_shares(view: StudyView) -> list[Figure]:
 
 def pareto_fronts(view: StudyView) -> list[Figure]:
     """One figure for each pair of objectives."""
-    return [figure for pair in combinations(view.study.objectives, 2) for figure in _front(view, *pair)]
+    return [figure for pair in combinations(view.objectives, 2) for figure in _front(view, *pair)]
 
 
 def _records(view: StudyView, index: int = 0) -> list[TrialRecord]:
@@ -111,7 +111,7 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
         )
     traces = [{**trace, "y": [y or zero for y in trace["y"]]} for trace in traces]
     layout = {"xaxis": plot.axis("trial", dtick=1 if last < 10 else None), "yaxis": up}
-    heading = "Best so far" if len(view.study.objectives) == 1 else f"Best so far: {words(title)}"
+    heading = "Best so far" if len(view.objectives) == 1 else f"Best so far: {words(title)}"
     note = f"{'Lower' if view.sign(metric) > 0 else 'Higher'} is better. These are the search's own measurements."
     if view.is_count(metric):
         note += f" The line follows the leader, and can rise: later trials get more {view.metric(metric)['out_of']}."
@@ -156,7 +156,7 @@ def _front(view: StudyView, first: str, second: str) -> list[Figure]:
     }
     corner = f"{'bottom' if sign_y > 0 else 'top'} {'left' if sign_x > 0 else 'right'}"
     note = f"No complete trial beats a point of the front on both. Better is to the {corner}."
-    title = "Pareto front" if len(view.study.objectives) == 2 else f"Pareto front: {' and '.join(map(words, names))}"
+    title = "Pareto front" if len(view.objectives) == 2 else f"Pareto front: {' and '.join(map(words, names))}"
     return [
         Figure(title, traces, layout, ["point", *names, "on_front"], rows, note + plot.thinning_note(beaten, front))
     ]

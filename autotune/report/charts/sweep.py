@@ -28,7 +28,7 @@ def sweeps(views: Sequence[StudyView]) -> list[Figure]:
     questions: dict[tuple[str, str], list[StudyView]] = defaultdict(list)
     for view in sorted(views, key=lambda view: view.winner.created if view.winner else ""):
         if view.winner:
-            for metric in dict.fromkeys([*view.study.objectives, *(attempt.count for attempt in view.attempts)]):
+            for metric in dict.fromkeys([*view.objectives, *(attempt.count for attempt in view.attempts)]):
                 questions[view.study.workload, metric].append(view)
     figures = []
     for (_, metric), group in questions.items():

@@ -3,6 +3,8 @@
 import time
 
 import autotune
+from autotune.report.view import views_of
+from autotune.store.reader import Reader
 
 
 def total(chunk):
@@ -22,6 +24,9 @@ def best(function, db=":memory:", **keywords):
 def test_numbers_that_agree_to_rounding_are_a_result_and_time_decides(tmp_path):
     winner = best(total, tmp_path / "autotune.db")
     assert winner["parameters"] == {"chunk": 3} and "a result and not a cost" in winner["verdict"][-1]
+    with Reader(tmp_path / "autotune.db") as reader:
+        (view,) = views_of([reader.results(study.id) for study in reader.studies()])
+    assert (view.objective, view.leader.parameters) == ("seconds", {"chunk": 3})
     assert best(total, tmp_path / "autotune.db", fresh=True, trials=1)["parameters"] == {"chunk": 3}
 
 
