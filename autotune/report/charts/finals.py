@@ -34,6 +34,8 @@ def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
         for label, f in named.items()
     ]
     note = "Measured again on fresh inputs. The winner's figures come from these measurements alone."
+    if view.attempts:
+        note = "Measured again on fresh inputs. The winner's count and bound come from its certificate."
     return _gains(view, named), [Table("Finalists", columns, rows, note, marked=0).without_empty_columns()]
 
 
