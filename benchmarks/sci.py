@@ -199,9 +199,9 @@ def share(rank, hamiltonian, source):
     settings = Settings(selector="perturbative")
     pipeline = Pipeline(rank, make_engine(hamiltonian, rank), hamiltonian, settings, usable_bytes(rank))
     budget = pipeline.budget(len(source))
-    with pipeline.engine.shelf(budget.shelf_bytes) as shelf:
-        items = pipeline.candidates(source, settings.screening, shelf, budget).items
-        return np.concatenate([determinants for determinants, _ in shelf.stream(items)])
+    with pipeline.engine.spill_buffer(budget.buffer_bytes) as buffer:
+        items = pipeline.candidates(source, settings.screening, buffer, budget).batches
+        return np.concatenate([determinants for determinants, _ in buffer.stream(items)])
 
 
 def ranks(options):

@@ -1,7 +1,7 @@
 """The sci workload."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,7 +15,7 @@ from search_spaces.parameters import Config
 from workloads.contract import Answer, Description, Effort, Inputs, Sample, Workload, fingerprint
 from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.sci import EFFORT_KEYS, KERNEL_VERSION
-from workloads.sci.audit import Outcome, check_eigenpair, check_kernels, check_round
+from workloads.sci.audit import RoundResult, check_eigenpair, check_kernels, check_round
 from workloads.sci.description import STAGES, describe
 from workloads.sci.engines.choice import make_engine, usable_bytes
 from workloads.sci.hamiltonian.integrals import Hamiltonian
@@ -25,7 +25,6 @@ from workloads.sci.solver.convergence import Solution, conclude, converge, spin_
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
-from workloads.sci.solver.state import Round
 from workloads.support.user_input import parse_table
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ class SciWorkload(Workload):
         self.content_hash = system_hash(self._system)
         self._engine: Engine | None = None
         self._warm: set[tuple[str, int, int]] = set()
-        self._outcomes: dict[tuple[object, int], Outcome] = {}
+        self._results: dict[tuple[object, int], RoundResult] = {}
 
     def describe(self, hardware: Hardware) -> Description:
         return describe(self._table, self._system.filling.with_spin(self._table.spin), hardware, self.folder)
@@ -65,7 +64,7 @@ class SciWorkload(Workload):
         if not isinstance(self._system, Hamiltonian):
             parts["integrals"] = rank.gather(self._system.hamiltonian().to_bytes() if rank.index == 0 else b"")[0]
         if self._table.scope == "round":
-            self._take(rank, parts["integrals"])
+            self._make_engines(rank, parts["integrals"])
             try:
                 parts["state"] = SavedRound.make(self._pipeline(rank, Settings()), self._table).to_bytes()
             except Infeasible as error:
@@ -76,7 +75,7 @@ class SciWorkload(Workload):
 
     def load(self, rank: Rank, prepared: bytes) -> None:
         parts = np.load(io.BytesIO(prepared))
-        self._take(rank, parts["integrals"].tobytes())
+        self._make_engines(rank, parts["integrals"].tobytes())
         if self._table.scope == "round":
             self._saved = SavedRound.from_bytes(parts["state"].tobytes())
         # Most kernels compile here. A GPU's other tiles and the network's kernel wait for a trial that uses them.
@@ -88,20 +87,19 @@ class SciWorkload(Workload):
         # A trial that resumed would be timed on a part of the work.
         checkpoint = self._table.checkpoint if effort.stated else None
         size = min(self._table.determinants(rank.size), self._hamiltonian.filling.determinants)
-        goal = self._table.model_copy(update={"max_determinants": size, "checkpoint": checkpoint})
+        options = self._table.model_copy(update={"max_determinants": size, "checkpoint": checkpoint})
         with pipeline.engine.capped(pipeline.cap_bytes):
             self._warm_up(pipeline)
-            if goal.scope == "solve":
+            if options.scope == "solve":
                 with Meter(rank) as meter:
-                    state = converge(pipeline, goal, inputs.seed)
+                    state = converge(pipeline, options, inputs.seed)
             else:
                 before = self._saved.state_for(pipeline, size)
                 with Meter(rank) as meter:
                     state, selection = pipeline.round(before, size)
-                outcome = Outcome(state, selection)
-                self._compare(rank, outcome, settings, size)
+                self._compare(rank, RoundResult(state, selection), settings, size)
                 state = replace(state, best=state.current)
-            solution = conclude(pipeline, goal, state)
+            solution = conclude(pipeline, options, state)
 
         metrics = team_metrics(rank, meter)
         if rank.device.kind == "cpu":  # what device_memory caps; the rest of the process is Python and its libraries
@@ -110,10 +108,12 @@ class SciWorkload(Workload):
             metrics["irrep"] = irrep(self._hamiltonian, state.start)
         check_eigenpair(self._cpu.engine, self._hamiltonian, state.best)
         # Weak scaling gives each device count another problem, and a checkpoint may hold other settings' rounds.
-        comparable = checkpoint is None and (goal.scaling == "strong" or rank.size == 1)
-        return replace(self._sample(solution, metrics), answer=_answer(solution) if comparable else None)
+        comparable = checkpoint is None and (options.scaling == "strong" or rank.size == 1)
+        answer = Answer(values=[solution.energy], tolerance=0.0, absolute_tolerance=_SAME_ENERGY)
+        return replace(self._sample(solution, metrics), answer=answer if comparable else None)
 
-    def _take(self, rank: Rank, integrals: bytes) -> None:
+    def _make_engines(self, rank: Rank, integrals: bytes) -> None:
+        """Makes this rank's engine, and the CPU pipeline that audits it, unless they exist."""
         if self._engine is None:
             if isinstance(self._system, Hamiltonian):
                 self._hamiltonian = self._system.with_spin(self._table.spin)
@@ -127,22 +127,23 @@ class SciWorkload(Workload):
     def _pipeline(self, rank: Rank, settings: Settings) -> Pipeline:
         assert self._engine is not None
         cap_bytes = usable_bytes(rank, self._table.cap_bytes, self._engine)
-        return Pipeline(rank, self._engine.tuned(settings), self._hamiltonian, settings, cap_bytes)
+        return Pipeline(rank, self._engine.with_settings(settings), self._hamiltonian, settings, cap_bytes)
 
     def _warm_up(self, pipeline: Pipeline) -> None:
-        form = pipeline.settings.selector, pipeline.engine.tile, pipeline.rank.size
-        if not all(pipeline.rank.gather(form in self._warm)):
+        """Compiles and audits each variant of the kernels once, outside any timing."""
+        variant = pipeline.settings.selector, pipeline.engine.tile, pipeline.rank.size
+        if not all(pipeline.rank.gather(variant in self._warm)):
             check_kernels(pipeline.engine, self._hamiltonian)
             warm_up(pipeline)
             if pipeline.rank.device.kind == "gpu":
                 check_round(pipeline, self._cpu)
-            self._warm.add(form)
+            self._warm.add(variant)
 
-    def _compare(self, rank: Rank, outcome: Outcome, settings: Settings, size: int) -> None:
+    def _compare(self, rank: Rank, result: RoundResult, settings: Settings, size: int) -> None:
         """Holds a round to the first one that differed from it in speed settings alone. Rank 0 has seen them all."""
         fault = None
         if rank.index == 0:
-            fault = self._outcomes.setdefault((settings.answer_part, size), outcome).difference(outcome)
+            fault = self._results.setdefault((settings.answer_part, size), result).difference(result)
         if fault := rank.gather(fault)[0]:
             raise fault
 
@@ -169,12 +170,5 @@ class SciWorkload(Workload):
         if target is not None and solution.energy > target:
             warnings.append(f"a solve ended above target_energy = {target}; raise max_determinants to reach it")
         found = {"sector": solution.sector, "energy": solution.energy, "spin_squared": solution.spin_squared}
-        return Sample(metrics, details={"rounds": _rows(rounds), "state": [found]}, warnings=warnings)
-
-
-def _answer(solution: Solution) -> Answer:
-    return Answer(values=[solution.energy], tolerance=0.0, absolute_tolerance=_SAME_ENERGY)
-
-
-def _rows(rounds: Sequence[Round]) -> list[dict[str, float]]:
-    return [{"round": number, **asdict(one), "redundancy": one.redundancy} for number, one in enumerate(rounds, 1)]
+        rows = [{"round": number, **asdict(one), "redundancy": one.redundancy} for number, one in enumerate(rounds, 1)]
+        return Sample(metrics, details={"rounds": rows, "state": [found]}, warnings=warnings)

@@ -24,7 +24,7 @@ _WIDEST_GAP = 1000  # Hartree; dropping a determinant costs at most its weight t
 
 
 def check_kernels(engine: Engine, hamiltonian: Hamiltonian) -> None:
-    """Some couplings of a random determinant, against the Slater-Condon rules."""
+    """Raises WrongAnswer unless some couplings of a random determinant follow the Slater-Condon rules."""
     filling, random = hamiltonian.filling, np.random.default_rng(0)
     occupation = np.concatenate([random.permutation(filling.orbitals) < n for n in (filling.alpha, filling.beta)])
     source, cutoff, weight = map(engine.upload, (pack(occupation[None]), np.full(1, NEGLIGIBLE), np.ones(1)))
@@ -62,25 +62,27 @@ def check_eigenpair(cpu: Engine, hamiltonian: Hamiltonian, found: Wavefunction) 
 
 def check_round(pipeline: Pipeline, on_cpu: Pipeline) -> None:
     """Raises WrongAnswer unless a small round at the pipeline's own settings is that of the CPU engine."""
-    brief = {"train_steps": 0, "screening": _SMALL_ROUND_SCREENING}
-    pipeline = replace(pipeline, settings=replace(pipeline.settings, **brief))
-    on_cpu = replace(on_cpu, settings=pipeline.settings)
+    settings = replace(pipeline.settings, train_steps=0, screening=_SMALL_ROUND_SCREENING)
+    pipeline, on_cpu = replace(pipeline, settings=settings), replace(on_cpu, settings=settings)
     state, _ = on_cpu.round(on_cpu.begin(aufbau(on_cpu.hamiltonian)), _SMALL_ROUND // 4)
     state = pipeline.rank.gather(state)[0]  # the hosts of a team may round differently
-    expected, found = (Outcome(*one.round(state, _SMALL_ROUND)) for one in (on_cpu, pipeline))
+    expected, found = (RoundResult(*one.round(state, _SMALL_ROUND)) for one in (on_cpu, pipeline))
     if fault := pipeline.rank.gather(expected.difference(found, "on the CPU engine"))[0]:
         raise fault
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one round."""
+class RoundResult:
+    """What one round gave, for comparison with the same round at other speed settings or on another engine."""
 
     state: State  # after it
     selection: Selection
 
-    def difference(self, other: "Outcome", how: str = "with other speed settings") -> WrongAnswer | None:
-        """Speed settings may swap determinants whose amplitudes are within rounding of the K-th, and do no more."""
+    def difference(self, other: "RoundResult", how: str = "with other speed settings") -> WrongAnswer | None:
+        """The error to raise if `other` differs by more than rounding. `how` says in words how this result was made.
+
+        Rounding may swap determinants whose amplitudes are close to the K-th, and do no more.
+        """
         mine, theirs = self.state.rounds[-1], other.state.rounds[-1]
         if (mine.generated, mine.unique, mine.determinants) != (theirs.generated, theirs.unique, theirs.determinants):
             return WrongAnswer(
@@ -90,8 +92,8 @@ class Outcome:
         both = self, other
         pooled = np.concatenate([one.selection.determinants for one in both])
         order = np.lexsort(pooled.T)
-        twins = (pooled[order[1:]] == pooled[order[:-1]]).all(axis=1)
-        swapped = order[~(np.append(twins, False) | np.append(False, twins))]
+        equals_next = (pooled[order[1:]] == pooled[order[:-1]]).all(axis=1)
+        swapped = order[~(np.append(equals_next, False) | np.append(False, equals_next))]  # in only one of the two
         amplitudes = np.concatenate([one.selection.amplitudes for one in both])[swapped]
         if (amplitudes > self.selection.amplitudes.min() * (1 + _ROUNDING) + 1e-12).any():
             return WrongAnswer(f"the round selected {len(swapped) // 2:,} determinants that it does not {how}")

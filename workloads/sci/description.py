@@ -56,7 +56,7 @@ def _guard(table: ProblemTable) -> Guard:
 
 
 def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[str, Knob]:
-    """These change an answer only by rounding."""
+    """The parameters that change an answer only by rounding."""
     device, costs, count = hardware.device, Costs(filling, _DEFAULTS), len(hardware.devices)
     on_gpu, cap_bytes = device.kind == "gpu", min(table.cap_bytes or device.memory_bytes, device.memory_bytes)
     sources = min(table.max_determinants, filling.determinants)
@@ -107,7 +107,7 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
 
 
 def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
-    """These change the determinants that are found, and so the energy."""
+    """The parameters that change the determinants that are found, and so the energy."""
     network = "selector == 'network'"
     knobs = {
         "selector": _knob("selector", ALLOWED["selector"], "what ranks the candidates"),
@@ -121,7 +121,8 @@ def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
         "final_rounds": _knob("final_rounds", Integer(0, 8), "at most, after a solve's space has stopped growing"),
     }
     if table.scope == "round":  # its energy cannot show what these cost a solve, so "auto" leaves them alone
-        knobs |= {name: replace(knobs[name], suggested=Choice([knobs[name].default])) for name in _FOR_LATER_ROUNDS}
+        for name in _FOR_LATER_ROUNDS:
+            knobs[name] = replace(knobs[name], suggested=Choice([getattr(_DEFAULTS, name)]))
     return {name: replace(knob, changes_answer=True) for name, knob in knobs.items()}
 
 
@@ -174,10 +175,10 @@ def _snippet(table: ProblemTable, folder: Path) -> str:
     size = str(table.max_determinants)
     if table.scaling == "weak":
         size += ' * parameters.get("devices", 1)'
-    goal = keywords("target_energy", "second_order", "start", "device_memory")
+    options = keywords("target_energy", "second_order", "start", "device_memory")
     if table.atom is None:
-        goal += keywords("spin")
+        options += keywords("spin")
     return (
         f"import autotune\n\nhamiltonian = autotune.sci.{source}\nparameters = {{best}}\n"
-        f"solution = autotune.sci.solve(hamiltonian, {size}{goal}, **parameters)"
+        f"solution = autotune.sci.solve(hamiltonian, {size}{options}, **parameters)"
     )

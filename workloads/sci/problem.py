@@ -8,7 +8,7 @@ from pydantic import Field
 
 from workloads.contract import fingerprint
 from workloads.errors import BadInput
-from workloads.sci.hamiltonian.determinants import parse
+from workloads.sci.hamiltonian.determinants import parse_determinant
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
 from workloads.sci.inputs.fcidump import read_fcidump
 from workloads.sci.inputs.geometry import read_geometry
@@ -19,7 +19,7 @@ from workloads.support.user_input import Table
 MAX_DETERMINANTS = 2**31 - 1  # a position in the selected space is 32 bits wide
 
 
-class Goal(Table):
+class SolveOptions(Table):
     """What a solve is asked for, by a study or by a call."""
 
     max_determinants: int = Field(4096, ge=1, le=MAX_DETERMINANTS)
@@ -35,21 +35,25 @@ class Goal(Table):
         return None if self.device_memory is None else parse_bytes(self.device_memory)
 
     def check(self, filling: Filling) -> None:
+        """Raises BadInput if an option does not suit these electrons and orbitals, or this machine."""
         _ = self.cap_bytes
         filling = filling.with_spin(self.spin)
         if self.start is not None:
-            parse(self.start, filling)
+            parse_determinant(self.start, filling)
         if self.checkpoint is not None and not Path(self.checkpoint).parent.is_dir():
             raise BadInput(f"the folder of checkpoint = {self.checkpoint!r} does not exist; make it")
 
 
-class ProblemTable(Goal, MoleculeTable):
+class ProblemTable(SolveOptions, MoleculeTable):
+    """The keys of [problem]."""
+
     fcidump: str | None = None
     atom: str | None = None
     scope: Literal["solve", "round"] = "solve"
     scaling: Literal["strong", "weak"] = "strong"  # weak: max_determinants is per device
 
     def determinants(self, devices: int) -> int:
+        """The size of the selected space on so many devices."""
         return min(MAX_DETERMINANTS, self.max_determinants * (devices if self.scaling == "weak" else 1))
 
 
@@ -68,9 +72,8 @@ def load_system(table: ProblemTable, folder: Path) -> Hamiltonian | Molecule:
         raise BadInput(f"[problem] needs exactly one of fcidump and atom, and has {'both' if table.atom else 'none'}")
     if table.basis is None:
         raise BadInput('[problem] atom needs a basis; add, for example, basis = "6-31g"')
-    return Molecule(
-        read_geometry(table.atom, folder), table.basis, table.charge, table.spin or 0, table.frozen, table.orbitals
-    )
+    atoms = read_geometry(table.atom, folder)
+    return Molecule(atoms, table.basis, table.charge, table.spin or 0, table.frozen, table.orbitals)
 
 
 def system_hash(system: Hamiltonian | Molecule) -> str:

@@ -14,6 +14,8 @@ Occupied = tuple[int, ...]
 
 
 class SlaterCondon:
+    """Matrix elements of one Hamiltonian between determinants."""
+
     def __init__(self, hamiltonian: Hamiltonian) -> None:
         self._hamiltonian = hamiltonian
         self._orbitals = hamiltonian.filling.orbitals

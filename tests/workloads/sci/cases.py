@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from runners.rank import single_rank
-from workloads.sci.hamiltonian.determinants import pack, scramble, unpack
+from workloads.sci.hamiltonian.determinants import pack, to_sort_keys, unpack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian, pair_index
 from workloads.sci.library import solve
@@ -85,7 +85,9 @@ def cpu_pipeline(hamiltonian, rank=None, cap_bytes=2**30, **settings):
     from workloads.sci.engines.cpu.engine import CpuEngine
 
     chosen = Settings(**settings)
-    return Pipeline(rank or single_rank("cpu"), CpuEngine(hamiltonian).tuned(chosen), hamiltonian, chosen, cap_bytes)
+    return Pipeline(
+        rank or single_rank("cpu"), CpuEngine(hamiltonian).with_settings(chosen), hamiltonian, chosen, cap_bytes
+    )
 
 
 def solve_here(hamiltonian, *arguments, **more):
@@ -149,12 +151,12 @@ def check_against_pyscf(engine, hamiltonian, sources, active):
 def check_compaction(engine, words, rows, clash):
     """With `clash`, different keys share their first word."""
     random = np.random.default_rng(rows)
-    pool = scramble(random.integers(-(2**63), 2**63, (rows // 3 + 1, words)))
+    pool = to_sort_keys(random.integers(-(2**63), 2**63, (rows // 3 + 1, words)))
     if clash:
         pool[1::2, 0] = pool[:-1:2, 0]
     keys, values = pool[random.integers(len(pool), size=rows)], random.standard_normal(rows)
     expected, inverse = np.unique(keys, axis=0, return_inverse=True)
-    found, sums = map(engine.download, engine.compact(engine.upload(keys), engine.upload(values)))
+    found, sums = map(engine.download, engine.sum_duplicates(engine.upload(keys), engine.upload(values)))
     np.testing.assert_array_equal(found, expected)
     np.testing.assert_allclose(sums, np.bincount(inverse.ravel(), values), atol=1e-12)
 

@@ -9,10 +9,11 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 
 
 def make_engine(hamiltonian: Hamiltonian, rank: Rank) -> Engine:
-    """All ranks call it."""
+    """The engine for the device of `rank`. All ranks call it. Raises BadInput if its tables do not fit there."""
     if rank.device.kind == "gpu":
         require_gpu_libraries()
-    if (needed := building_bytes(hamiltonian, rank.device.kind)) > (free := usable_bytes(rank)):
+    needed, free = building_bytes(hamiltonian, rank.device.kind), usable_bytes(rank)
+    if needed > free:
         raise BadInput(
             f"the excitation tables of {hamiltonian.filling.orbitals} orbitals need about {needed / 1e9:.3g} GB, and a "
             f"device has {free / 1e9:.3g} GB free; use fewer orbitals, or orbitals with symmetry"

@@ -11,9 +11,10 @@ from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 
 
 class Couplings:
-    """Counts them first, so that every batch's size is known before any is made.
+    """The singles and doubles of `sources`. They are counted first, so that each batch's size is known beforehand.
 
-    A coupling is kept where its matrix element times the source's weight is above `screening`.
+    A coupling is kept where its matrix element times the source's weight is above `screening`: the heat-bath criterion.
+    Those of source k are the rows from offsets[k] up to offsets[k + 1].
     """
 
     def __init__(self, engine: Engine, sources: np.ndarray, weights: np.ndarray, screening: float) -> None:
@@ -33,9 +34,13 @@ class Couplings:
         return pairwise(min(start, len(self)) for start in range(0, max(len(self), padded_to) + batch, batch))
 
     def largest(self, batch: int) -> int:
+        """The couplings in the largest batch of so many sources."""
         return max((int(self.offsets[end] - self.offsets[start]) for start, end in self.bounds(batch)), default=0)
 
     def generate(self, start: int, end: int) -> tuple[Array, Array]:
-        part = (array[start:end] for array in (self._sources, self._cutoffs, self._weights, self._counts))
+        """The determinants coupled to the sources from `start` up to `end`, and H times their source's weight."""
+        rows, total = slice(start, end), int(self.offsets[end] - self.offsets[start])
         with self._engine.timing_generation():
-            return self._engine.generate(*part, int(self.offsets[end] - self.offsets[start]))  # type: ignore[call-arg]
+            return self._engine.generate(
+                self._sources[rows], self._cutoffs[rows], self._weights[rows], self._counts[rows], total
+            )

@@ -2,14 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 
-from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.engines.spill_buffer import SpillBuffer
 from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.settings import Settings
 
@@ -17,17 +17,17 @@ from workloads.sci.settings import Settings
 class Engine(ABC):
     """The kernels for one Hamiltonian on one device. Arrays are the device's own unless typed as NumPy's."""
 
-    xp: ModuleType  # numpy or torch, for the operations that both spell alike
+    xp: ModuleType  # numpy or torch, for the operations that both format_determinant alike
     device: str
-    resident_bytes: int  # the tables
+    resident_bytes: int  # what the excitation tables take
     tile: int
     prefetch: int = Settings.prefetch
 
-    def tuned(self, settings: Settings) -> Self:
-        """The same tables, with other launch settings."""
-        twin = copy.copy(self)
-        twin.tile, twin.prefetch = settings.tile or type(self).tile, settings.prefetch
-        return twin
+    def with_settings(self, settings: Settings) -> Self:
+        """An engine that shares these tables, and has the tile and the prefetch depth of `settings`."""
+        engine = copy.copy(self)
+        engine.tile, engine.prefetch = settings.tile or type(self).tile, settings.prefetch
+        return engine
 
     def upload(self, array: np.ndarray) -> Array:
         return self.xp.asarray(np.ascontiguousarray(array), device=self.device)
@@ -35,30 +35,38 @@ class Engine(ABC):
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, dtype=self.xp.float64, device=self.device)
 
+    def concatenate(self, pairs: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+        """The first arrays of all the pairs joined, and likewise the second."""
+        firsts, seconds = zip(*pairs, strict=True)
+        return self.xp.concatenate(firsts), self.xp.concatenate(seconds)
+
     @abstractmethod
     def download(self, array: Array) -> np.ndarray: ...
 
     @abstractmethod
     def count(self, sources: Array, cutoffs: Array) -> Array:
-        """(sources, parts): each row adds up to that source's couplings above its cutoff."""
+        """The first pass of generation, which counts the singles and doubles whose |H| is above a source's cutoff.
+
+        The result has the shape (sources, parts), and a source's count is the sum of its row.
+        """
 
     @abstractmethod
     def generate(
         self, sources: Array, cutoffs: Array, weights: Array, counts: Array, total: int
     ) -> tuple[Array, Array]:
-        """The `total` coupled determinants, source after source, and their matrix elements times its weight."""
+        """The second pass: the `total` coupled determinants, source by source, and H times their source's weight."""
 
     @abstractmethod
-    def compact(self, keys: Array, values: Array) -> tuple[Array, Array]:
-        """The distinct scrambled keys in ascending order, each with the sum of its values."""
+    def sum_duplicates(self, keys: Array, values: Array) -> tuple[Array, Array]:
+        """The distinct sort keys in ascending order, each with the sum of its values."""
 
     @abstractmethod
-    def order(self, determinants: Array) -> Array:
-        """The permutation that sorts them as signed words, the first word foremost."""
+    def argsort(self, determinants: Array) -> Array:
+        """The permutation that sorts determinants as signed words, the first word foremost."""
 
     @abstractmethod
     def kth_largest(self, values: Array, k: int) -> float:
-        """Counting from 1."""
+        """The k-th largest of the values, where the largest is the first."""
 
     @abstractmethod
     def diagonal(self, determinants: Array) -> Array:
@@ -77,7 +85,8 @@ class Engine(ABC):
         """A block of compressed sparse rows, times a vector."""
 
     @abstractmethod
-    def shelf(self, room_bytes: int) -> Shelf: ...
+    def spill_buffer(self, room_bytes: int) -> SpillBuffer:
+        """A new buffer that keeps `room_bytes` on the device, and spills the rest."""
 
     @abstractmethod
     def timing_generation(self) -> AbstractContextManager[None]:
@@ -85,12 +94,11 @@ class Engine(ABC):
 
     @abstractmethod
     def generation_seconds(self) -> float:
-        """So far. It waits for the device."""
+        """The seconds that `timing_generation` has added up so far. It waits for the device."""
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for all that the device was asked to do."""
 
-    @contextmanager
-    def capped(self, cap_bytes: int) -> Iterator[None]:
+    def capped(self, cap_bytes: int) -> AbstractContextManager[None]:
         """Holds the device's allocator to the cap, where it has one that can be held."""
-        yield
+        return nullcontext()

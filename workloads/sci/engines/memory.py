@@ -35,15 +35,17 @@ class Costs:
 
     @property
     def sorted_coupling(self) -> int:
+        """A coupling while it is de-duplicated."""
         return _SORT_COPIES * self.row
 
     @property
     def located_coupling(self) -> int:
+        """A coupling while its column of the matrix is looked up."""
         return 2 * self.row + 40 + 12 * (self.settings.prefetch + 1)
 
     @property
     def inferred(self) -> int:
-        """Training is included, since it runs in batches of the same size."""
+        """A determinant while the selector ranks it, or while the network trains on a batch of the same size."""
         shared = (self.settings.prefetch + 4) * self.row + 96 + 26 * self.filling.qubits
         if self.settings.selector != "network":
             return shared
@@ -51,17 +53,21 @@ class Costs:
 
     @property
     def selected(self) -> int:
-        """The old and new wavefunctions, their index and counts, the running top K, and Davidson's vectors."""
+        """A selected determinant, in the old and new wavefunctions, their index, the top K and Davidson's vectors."""
         return 8 * self.row + 48 + 8 * self.filling.electrons + 8 * (2 * DAVIDSON_VECTORS + 10)
 
     @property
     def network(self) -> int:
+        """The whole network: its weights, their gradients, Adam's moments and their temporaries."""
         width, outputs = self.settings.width, self.filling.orbitals * self.filling.electrons
-        return 8 * 12 * (width + 1) * (self.filling.qubits + width + outputs) * (self.settings.selector == "network")
+        weights = (width + 1) * (self.filling.qubits + width + outputs)
+        return 8 * 12 * weights if self.settings.selector == "network" else 0
 
 
 @dataclass(frozen=True)
 class Batches:
+    """The batch sizes of one round."""
+
     generate_batch: int
     infer_batch: int
     energy_batch: int
@@ -87,12 +93,13 @@ class Batches:
 
 
 def power_of_two_within(limit: int) -> int:
+    """The largest power of two that is at most `limit`, and at least 1."""
     return 2 ** (max(1, limit).bit_length() - 1)
 
 
 @dataclass(frozen=True)
 class Budget:
-    """One device's memory in one round."""
+    """One device's memory in one round. Making one raises Infeasible if what is resident fills the cap."""
 
     cap_bytes: int
     resident_bytes: int
@@ -109,7 +116,7 @@ class Budget:
         return (self.cap_bytes - self.resident_bytes) // 4
 
     @property
-    def shelf_bytes(self) -> int:
+    def buffer_bytes(self) -> int:
         return self.merge_bytes // 2
 
     def admit(self, name: str, size: int, rows: int, row_bytes: int) -> None:

@@ -1,4 +1,4 @@
-"""Where data waits between stages: on the device while there is room, and one level further out after that."""
+"""Spill buffers, where data waits between stages: on the device while there is room, and further out after that."""
 
 import math
 import os
@@ -17,20 +17,23 @@ Arrays = tuple[Array, ...]
 
 @dataclass(frozen=True)
 class Spilled:
-    """A ticket for arrays that left the device."""
+    """A handle of arrays that left the device. Only the buffer that made it can read `place`."""
 
     place: Any
 
 
-Item = Arrays | Spilled
+Buffered = Arrays | Spilled
 
 
-class Shelf(ABC):
+class SpillBuffer(ABC):
+    """Keeps up to `room_bytes` of arrays on the device, and spills later ones. Closing it frees what it spilled."""
+
     def __init__(self, room_bytes: int) -> None:
         self._room_bytes = room_bytes
         self.spilled_bytes = 0
 
-    def put(self, *arrays: Array) -> Item:
+    def put(self, *arrays: Array) -> Buffered:
+        """Keeps the arrays on the device if there is room, and spills them otherwise. `stream` gives them back."""
         size = sum(array.nbytes for array in arrays)
         if size > self._room_bytes:
             return self.spill(*arrays)
@@ -38,16 +41,17 @@ class Shelf(ABC):
         return arrays
 
     def spill(self, *arrays: Array) -> Spilled:
+        """Moves the arrays off the device."""
         self.spilled_bytes += sum(array.nbytes for array in arrays)
         return Spilled(self._write(arrays))
 
     @abstractmethod
-    def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
+    def stream(self, items: Iterable[Buffered], together: int = 1) -> Iterator[Arrays]:
         """Each item's arrays on the device, in order. The caller takes up to `together` before it works on them."""
 
     @abstractmethod
     def rows(self, spilled: Spilled, start: int, end: int) -> Spilled:
-        """A ticket for these rows of each of its arrays."""
+        """A handle of the rows from `start` up to `end` of each of the spilled arrays."""
 
     @abstractmethod
     def _write(self, arrays: Arrays) -> Any: ...
@@ -62,8 +66,8 @@ class Shelf(ABC):
         self.close()
 
 
-class FileShelf(Shelf):
-    """A CPU's shelf. Its device memory is the host's, so it spills to a nameless file in the temporary folder."""
+class FileBuffer(SpillBuffer):
+    """A CPU's spill buffer. Its device memory is the host's, so it spills to a nameless temporary file."""
 
     _file: IO[bytes] | None = None
 
@@ -76,14 +80,12 @@ class FileShelf(Shelf):
         return layout
 
     def rows(self, spilled: Spilled, start: int, end: int) -> Spilled:
-        return Spilled(
-            [
-                (position + start * math.prod(row) * dtype.itemsize, (end - start, *row), dtype)
-                for position, (_, *row), dtype in spilled.place
-            ]
-        )
+        layout = []
+        for position, (_, *row), dtype in spilled.place:
+            layout.append((position + start * math.prod(row) * dtype.itemsize, (end - start, *row), dtype))
+        return Spilled(layout)
 
-    def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
+    def stream(self, items: Iterable[Buffered], together: int = 1) -> Iterator[Arrays]:
         for item in items:
             yield tuple(self._read(*array) for array in item.place) if isinstance(item, Spilled) else item
 

@@ -15,7 +15,7 @@ from workloads.sci.hamiltonian.integrals import Filling
 Array = Any  # NumPy's on a CPU, torch's on a GPU
 
 _LETTERS = "0ab2"
-GOLDEN = 0x9E3779B97F4A7C15 - 2**64
+GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # 2⁶⁴ over the golden ratio, as a signed word
 _GOLDEN_INVERSE = (pow(GOLDEN, -1, 2**64) + 2**63) % 2**64 - 2**63
 
 
@@ -38,17 +38,18 @@ def pack(occupations: np.ndarray) -> np.ndarray:
 
 
 def unpack(determinants: np.ndarray, qubits: int) -> np.ndarray:
+    """Rows of zeros and ones from bit strings."""
     return np.unpackbits(np.ascontiguousarray(determinants).view(np.uint8), axis=1, count=qubits, bitorder="little")
 
 
-def spell(occupation: np.ndarray) -> str:
+def format_determinant(occupation: np.ndarray) -> str:
     """One letter per orbital: 2, a, b or 0."""
     alpha, beta = occupation.astype(int).reshape(2, -1)
     return "".join(_LETTERS[code] for code in alpha + 2 * beta)
 
 
-def parse(spelling: str, filling: Filling) -> np.ndarray:
-    """The reverse of `spell`, for a user's text."""
+def parse_determinant(spelling: str, filling: Filling) -> np.ndarray:
+    """The reverse of `format_determinant`, for a user's text. Raises BadInput if it does not fit `filling`."""
     codes = np.array([_LETTERS.find(letter) for letter in "".join(spelling.lower().split())], dtype=int)
     alpha, beta = codes & 1, codes >> 1
     if (codes < 0).any() or Filling(len(codes), alpha.sum(), beta.sum()) != filling:
@@ -59,8 +60,8 @@ def parse(spelling: str, filling: Filling) -> np.ndarray:
     return np.concatenate([alpha, beta]).astype(np.uint8)
 
 
-def scramble(determinants: Array) -> Array:
-    """Turns bit strings into keys, in place and one to one. A key's first word is evenly spread over int64.
+def to_sort_keys(determinants: Array) -> Array:
+    """Turns bit strings into sort keys in place, by an invertible Fibonacci hash that spreads the first word evenly.
 
     Bit strings crowd around the reference determinant, and differently in every batch. Keys do not, so the splitters
     from one sample hold for a whole round, and a sort on the first word leaves almost no ties.
@@ -70,7 +71,8 @@ def scramble(determinants: Array) -> Array:
     return determinants
 
 
-def unscramble(keys: Array) -> Array:
+def from_sort_keys(keys: Array) -> Array:
+    """The reverse of `to_sort_keys`, also in place."""
     keys[:, 0] *= _GOLDEN_INVERSE
     _fold(keys)
     return keys

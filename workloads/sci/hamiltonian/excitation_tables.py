@@ -1,4 +1,8 @@
-"""The excitation tables that the generation kernels read."""
+"""The excitation tables that the generation kernels read.
+
+As in heat-bath CI, the doubles of each pair of electrons are sorted by falling magnitude, so that a kernel stops at
+the first one below its cutoff.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +14,7 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
 NEGLIGIBLE = 1e-10  # Hartree: a smaller matrix element is a zero that the integral program rounded
 
 
-class Tables(NamedTuple):
+class ExcitationTables(NamedTuple):
     """Excitations from spin orbitals i (and j > i) to a (and b > a), without those whose integrals vanish.
 
     Let s[x] be -1 where the source has an odd number of electrons below x. A matrix element is the table's value times
@@ -26,8 +30,9 @@ class Tables(NamedTuple):
     double_values: Array  # (doubles,)
 
 
-def excitation_tables(hamiltonian: Hamiltonian) -> Tables:
-    return Tables(*_singles(hamiltonian), *_doubles(hamiltonian))
+def excitation_tables(hamiltonian: Hamiltonian) -> ExcitationTables:
+    """The tables of this Hamiltonian, as NumPy arrays."""
+    return ExcitationTables(*_singles(hamiltonian), *_doubles(hamiltonian))
 
 
 def building_bytes(hamiltonian: Hamiltonian, kind: str) -> int:

@@ -39,11 +39,17 @@ class Filling:
 
     @property
     def words(self) -> int:
+        """The 64-bit words in a determinant's bit string."""
         return -(-self.qubits // 64)
 
     @property
     def electrons(self) -> int:
         return self.alpha + self.beta
+
+    @property
+    def first_orbitals(self) -> np.ndarray:
+        """The occupations of the determinant that fills the first orbitals."""
+        return (np.arange(self.orbitals) < [[self.alpha], [self.beta]]).ravel().astype(np.uint8)
 
     @property
     def least_spin_squared(self) -> float:
@@ -57,6 +63,7 @@ class Filling:
 
     @property
     def determinants(self) -> int:
+        """The size of the full CI space."""
         return math.comb(self.orbitals, self.alpha) * math.comb(self.orbitals, self.beta)
 
     @property
@@ -76,15 +83,25 @@ def pair_index(orbitals: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Hamiltonian:
-    """Integrals in Hartree. Make one with `read_fcidump` or `molecule`."""
+    """The integrals of an electronic Hamiltonian, in Hartree. Make one with `read_fcidump` or `molecule`.
+
+    Attributes:
+        filling: The numbers of `orbitals`, and of `alpha` and `beta` electrons.
+        core: The nuclear repulsion and the energy of any frozen orbitals.
+        one_body: The one-electron integrals, as a matrix over the orbitals.
+        two_body: (pq|rs) in chemists' order, as a matrix over the pairs p ≥ q, like PySCF's fourfold form.
+        irreps: An FCIDUMP's ORBSYM. It only names the sector.
+        origin: A description of the molecule, where the integrals were computed from one.
+        spin: 2S of the state that is solved for, or None for the lowest state of any spin.
+    """
 
     filling: Filling
     core: float
-    one_body: np.ndarray  # (orbitals, orbitals)
-    two_body: np.ndarray  # (pairs, pairs): (pq|rs) in chemists' order, at [pair_index[p, q], pair_index[r, s]]
-    irreps: tuple[int, ...] = ()  # an FCIDUMP's ORBSYM; it only names the sector
-    origin: str = ""  # describes the molecule, where the integrals were computed from one
-    spin: int | None = None  # 2S of the state that is solved for; None: the lowest state, whatever its spin
+    one_body: np.ndarray
+    two_body: np.ndarray  # (pq|rs) is at [pair_index[p, q], pair_index[r, s]]
+    irreps: tuple[int, ...] = ()
+    origin: str = ""
+    spin: int | None = None
 
     def with_spin(self, spin: int | None) -> "Hamiltonian":
         """The same integrals, to be solved for total spin `spin` (2S) in its highest projection.
@@ -95,13 +112,14 @@ class Hamiltonian:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the electron counts and of every bit of the integrals."""
         digest = hashlib.sha256(repr((self.filling, float(self.core))).encode())
         digest.update(np.ascontiguousarray(self.one_body).data)
         digest.update(np.ascontiguousarray(self.two_body).data)
         return digest.hexdigest()
 
     @property
-    def sketch(self) -> float:
+    def checksum(self) -> float:
         """A weighted sum of all integrals. Unlike the fingerprint, it survives another machine's rounding."""
         one, two = (np.sin(np.arange(1, 1 + len(matrix)) ** 2) for matrix in (self.one_body, self.two_body))
         return float(self.core + one @ self.one_body @ one + two @ self.two_body @ two)
@@ -121,11 +139,11 @@ class Hamiltonian:
 
     @property
     def first_orbitals_energy(self) -> float:
-        """Of the determinant that fills the first orbitals: Hartree-Fock's, if they are ordered by energy."""
-        order = np.arange(self.filling.orbitals)
-        return float(self.diagonal(np.concatenate([order < self.filling.alpha, order < self.filling.beta]) * 1.0))
+        """The energy of the determinant that fills the first orbitals: Hartree-Fock's, if they are sorted by energy."""
+        return float(self.diagonal(self.filling.first_orbitals))
 
     def to_bytes(self) -> bytes:
+        """The integrals as an .npz file, without `origin` and `spin`."""
         file, filling = io.BytesIO(), self.filling
         np.savez(
             file,
@@ -139,6 +157,7 @@ class Hamiltonian:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Hamiltonian":
+        """The reverse of `to_bytes`."""
         saved = np.load(io.BytesIO(data))
         filling = Filling(*saved["filling"].tolist())
         lower = np.tri(math.comb(filling.orbitals + 1, 2), dtype=bool)

@@ -34,7 +34,18 @@ _UNSUPPORTED = {
 
 
 def read_fcidump(path: str | os.PathLike[str]) -> Hamiltonian:
-    """The Hamiltonian in a file of real, restricted integrals. Any other file is BadInput."""
+    """Reads an FCIDUMP file of real, restricted integrals.
+
+    Args:
+        path: The file, of at most 4 GiB and 128 orbitals.
+
+    Returns:
+        Its Hamiltonian. MS2 fixes only the spin projection, so `solve` finds the lowest state unless given `spin`.
+
+    Raises:
+        BadInput: The file is missing, malformed or truncated, or its integrals are unrestricted, complex or
+            transcorrelated. The message names the cause, and the line where there is one.
+    """
     require_extra("sci", "f90nml")
     text = read_text(Path(path), MAX_BYTES)
     try:
@@ -52,8 +63,9 @@ def _parse(text: str) -> Hamiltonian:
         for name in names:
             if np.any(keys.get(name, False)):
                 raise BadInput(f"{name.upper()} in the header means {what}; write real, restricted integrals")
-    if "ms2" not in keys and (other := next((name for name in _SPIN_KEYS if name in keys), None)):
-        raise BadInput(f"the header has {other.upper()} and no MS2; give the spin as MS2, the α less the β electrons")
+    for name in _SPIN_KEYS:
+        if name in keys and "ms2" not in keys:
+            raise BadInput(f"the header has {name.upper()} and no MS2; write MS2, the α less the β electrons")
     orbitals, electrons = _whole(keys, "norb"), _whole(keys, "nelec")
     filling = Filling.of(orbitals, electrons, _whole({"ms2": 0, **keys}, "ms2"), "check NORB, NELEC and MS2")
     irreps = np.array(keys.get("orbsym", []), dtype=object, ndmin=1).tolist()
@@ -68,8 +80,8 @@ def _namelist(content: str) -> Mapping[str, Any]:
     if re.search(r"\d{5}\s*[*):]", content):
         raise BadInput("the header has a repeat count or an index above 9999; check ORBSYM")
     try:
-        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):  # it prints its scanner's state
-            warnings.simplefilter("ignore")
+        # f90nml prints its scanner's state.
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             return dict(f90nml.reads(f"&fci {content}\n/")["fci"])
     except Exception as error:  # f90nml raises whatever its parser meets, down to AssertionError
         raise BadInput("the header is not a Fortran namelist; write it as &FCI NORB=…, NELEC=…, MS2=… &END") from error
@@ -90,10 +102,12 @@ class _Body:
         self._text, self._first_line = text, first_line
 
     def integrals(self, orbitals: int) -> tuple[float, np.ndarray, np.ndarray]:
+        """The core energy, and the one- and two-electron integrals."""
         rows = self._rows()
         values, indices = rows["value"], rows["orbitals"]
         self._refuse(~np.isfinite(values), "the value is not finite; write the file again")
         self._refuse(indices.max(axis=1) > orbitals, f"an index is above NORB = {orbitals}; check the header")
+        # Which of its four indices are above zero says what a line holds.
         pattern = (indices > 0) @ np.array([8, 4, 2, 1])
         two, one, orbital_energy, core = (pattern == code for code in (0b1111, 0b1100, 0b1000, 0))
         known = (two | one | orbital_energy | core) & (indices >= 0).all(axis=1)
@@ -119,10 +133,9 @@ class _Body:
     def _rows(self) -> np.ndarray:
         if not self._text or self._text.isspace():
             raise BadInput("there are no integrals after the header, so it looks truncated; copy it again")
-        try:
+        with contextlib.suppress(ValueError):
             return _load(self._text)
-        except ValueError:
-            pass
+        # NumPy does not name the faulty line as the file numbers it, so that is searched for.
         lines = self._lines()
         while chunk := list(islice(lines, 4096)):
             if not _loads("\n".join(line for _, line in chunk)):
@@ -162,6 +175,7 @@ class _Body:
                 yield number, content
 
     def _refuse(self, faulty: np.ndarray, reason: str) -> None:
+        """Raises BadInput for the first line that is `faulty`, if there is one."""
         if faulty.any():
             number, line = next(islice(self._lines(), int(faulty.argmax()), None))
             raise BadInput(f"line {number} ({' '.join(line.split())[:60]!r}): {reason}")
@@ -169,8 +183,7 @@ class _Body:
 
 def _load(text: str) -> np.ndarray:
     plain = text.replace("!", "#").replace("D", "e").replace("d", "e")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about an empty body, which is refused later
+    with warnings.catch_warnings(action="ignore"):  # about an empty body, which is refused later
         return np.loadtxt(io.BytesIO(plain.encode()), dtype=_ROW, ndmin=1, encoding="utf-8")
 
 

@@ -25,6 +25,8 @@ _LEAST_1S = 0.8  # STO-3G has 0.93 or more, and the largest valence sets 0.76
 
 
 class MoleculeTable(Table):
+    """The keys of [problem] that go with a geometry."""
+
     basis: str | None = None
     charge: int = Field(0, ge=-1000, le=1000)
     spin: int | None = Field(None, ge=0, le=1000)
@@ -41,20 +43,31 @@ def molecule(
     frozen: int = 0,
     orbitals: int | None = None,
 ) -> Hamiltonian:
-    """The Hamiltonian in Hartree-Fock orbitals (ROHF where `spin`, which is 2S, is above 0).
+    """Computes a molecule's Hamiltonian in Hartree-Fock orbitals with PySCF, or reads it from the cache under TMPDIR.
 
-    `atom` is a geometry in Ångström, such as "H 0 0 0; H 0 0 0.74", or the path of an .xyz file. The lowest `frozen`
-    orbitals stay doubly occupied, and the next `orbitals` (by default all) are correlated.
+    Args:
+        atom: A geometry in Ångström, such as "H 0 0 0; H 0 0 0.74", or the path of an .xyz file.
+        basis: A name that PySCF knows, such as "cc-pvdz". It brings its core potential, if it has one.
+        charge: The total charge.
+        spin: The total spin as 2S, in which `solve` will end. Above 0, the orbitals are those of ROHF.
+        frozen: How many of the lowest orbitals stay doubly occupied.
+        orbitals: How many after those are correlated. By default, all.
+
+    Returns:
+        The Hamiltonian of the correlated orbitals.
+
+    Raises:
+        BadInput: The geometry cannot be read, the basis is unknown, or the counts do not go together.
     """
     asked = {"basis": basis, "charge": charge, "spin": spin, "frozen": frozen, "orbitals": orbitals}
-    parse_table(MoleculeTable, {key: np.array(value).tolist() for key, value in asked.items()}, "")
-    counts = int(charge), int(spin or 0), int(frozen), orbitals and int(orbitals)
-    return Molecule(read_geometry(atom, Path()), basis, *counts).hamiltonian()
+    table = parse_table(MoleculeTable, {key: np.array(value).tolist() for key, value in asked.items()}, "")
+    atoms = read_geometry(atom, Path())
+    return Molecule(atoms, basis, table.charge, table.spin or 0, table.frozen, table.orbitals).hamiltonian()
 
 
 @dataclass(frozen=True)
 class Molecule:
-    """Making one checks it, and computes nothing."""
+    """A geometry with its basis and active space. Making one raises BadInput if it is impossible, and runs no SCF."""
 
     atoms: tuple[Atom, ...]
     basis: str
@@ -91,15 +104,16 @@ class Molecule:
 
     @cached_property
     def _built(self) -> Any:
+        """PySCF's `Mole`."""
         from pyscf import gto
         from pyscf.data.elements import ELEMENTS
 
         atoms = []
         for symbol, position in self.atoms:
-            number = int(symbol) if symbol.isdecimal() else ELEMENTS.index(symbol) if symbol in ELEMENTS else 0
-            if not 0 < number < len(ELEMENTS):
+            element = ELEMENTS[int(symbol)] if symbol.isdecimal() and int(symbol) < len(ELEMENTS) else symbol
+            if element not in ELEMENTS[1:]:  # the first is PySCF's ghost atom
                 raise BadInput(f"atom: {symbol!r} is not a chemical element; write its symbol or atomic number")
-            atoms.append((ELEMENTS[number], position))
+            atoms.append((element, position))
         elements = sorted({symbol for symbol, _ in atoms})
         basis = {element: self._shells(element) for element in elements}
         cores = {element: core for element in elements if (core := self._core_potential(element))}
@@ -109,22 +123,16 @@ class Molecule:
                     f"basis = {self.basis!r} lacks the core of {element}: it is made for a pseudopotential or a "
                     "relativistic Hamiltonian that is not applied here; name one such as 'def2-svp'"
                 )
-        electrons = sum(ELEMENTS.index(s) - (cores[s][0] if s in cores else 0) for s, _ in atoms) - self.charge
+        in_cores = sum(cores[element][0] for element, _ in atoms if element in cores)
+        electrons = sum(ELEMENTS.index(element) for element, _ in atoms) - in_cores - self.charge
         if electrons < 1 or not 0 <= self.spin <= electrons or (electrons - self.spin) % 2:
             raise BadInput(
                 f"charge = {self.charge} leaves {electrons} electrons, which cannot have spin = {self.spin}; "
                 "spin is 2S, the number of unpaired electrons"
             )
         # Symmetry-adapted orbitals make most integrals vanish, and the wavefunction more compact.
-        return gto.M(
-            atom=atoms,
-            basis=basis,
-            ecp=cores,
-            charge=self.charge,
-            spin=self.spin,
-            symmetry="D2h" if len(atoms) == 1 else True,
-            verbose=0,
-        )
+        group = "D2h" if len(atoms) == 1 else True
+        return gto.M(atom=atoms, basis=basis, ecp=cores, charge=self.charge, spin=self.spin, symmetry=group, verbose=0)
 
     def _shells(self, element: str) -> Any:
         from pyscf import gto
@@ -133,8 +141,7 @@ class Molecule:
         if not re.fullmatch(r"[\w+*(),@ -]{1,60}", self.basis):  # PySCF would take other text as a file, or evaluate it
             raise unknown
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # its advice to install another package
+            with warnings.catch_warnings(action="ignore"):  # its advice to install another package
                 return gto.format_basis({element: self.basis})[element]
         except (RuntimeError, LookupError, ValueError, OSError, AssertionError):
             raise unknown from None
@@ -144,14 +151,13 @@ class Molecule:
         from pyscf import gto
 
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with warnings.catch_warnings(action="ignore"):
                 return gto.basis.load_ecp(re.sub(r"(?i)^unc-?|@.*", "", self.basis), element)
         except (RuntimeError, LookupError, OSError, TypeError):
             return None
 
     def hamiltonian(self) -> Hamiltonian:
-        """Computed once on each machine, and then read from the cache."""
+        """The integrals. They are computed once on each machine, and then read from the cache."""
         import pyscf
 
         name = hashlib.sha256(f"{self!r} {pyscf.__version__}".encode()).hexdigest()

@@ -16,30 +16,32 @@ def slice_lengths(rank: Rank, total: int) -> list[int]:
 
 
 def own_slice(rank: Rank, total: int) -> slice:
+    """This rank's slice of `total` rows."""
     return slice(total * rank.index // rank.size, total * (rank.index + 1) // rank.size)
 
 
 def all_reduce(rank: Rank, array: Array) -> Array:
-    """Over the ranks. It may overwrite `array`."""
-    return array if rank.size == 1 else _like(array, rank.collectives.all_reduce(_tensor(array)))
+    """The sum of all ranks' arrays. It may overwrite `array`."""
+    return array if rank.size == 1 else like(array, rank.collectives.all_reduce(_tensor(array)))
 
 
 def all_gather(rank: Rank, array: Array, counts: Sequence[int]) -> Array:
-    """Every rank's rows, in rank order."""
-    return array if rank.size == 1 else _like(array, rank.collectives.all_gather(_tensor(array), counts))
+    """The rows of all ranks, in rank order. `counts` says how many each has."""
+    return array if rank.size == 1 else like(array, rank.collectives.all_gather(_tensor(array), counts))
 
 
 def all_to_all(rank: Rank, arrays: Sequence[Array], send_counts: Sequence[int]) -> list[Array]:
-    """Sends consecutive rows of each array to each rank, and gives those that were sent here."""
+    """Sends the next send_counts[r] rows of each array to rank r, and returns the rows that were sent here."""
     receive_counts = [counts[rank.index] for counts in rank.gather(list(send_counts))]
-    return [_like(array, rank.collectives.all_to_all(_tensor(array), send_counts, receive_counts)) for array in arrays]
+    return [like(array, rank.collectives.all_to_all(_tensor(array), send_counts, receive_counts)) for array in arrays]
+
+
+def like(array: Array, tensor: Any) -> Array:
+    """A torch tensor as the same kind of array as `array`, without a copy."""
+    return tensor.numpy() if isinstance(array, np.ndarray) else tensor
 
 
 def _tensor(array: Array) -> Any:
     import torch
 
     return torch.as_tensor(array)
-
-
-def _like(array: Array, tensor: Any) -> Array:
-    return tensor.numpy() if isinstance(array, np.ndarray) else tensor

@@ -1,4 +1,4 @@
-"""The loop of rounds, on one rank of a team."""
+"""The loop of rounds: where it starts, how the space grows, how it keeps its spin and when it ends."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,15 +8,15 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import configuration_sizes
-from workloads.sci.hamiltonian.determinants import parse, spell, unpack
+from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant, unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
-from workloads.sci.problem import Goal
+from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
 from workloads.sci.solver.sectors import aufbau, choose_start, sector_name
 from workloads.sci.solver.spin import spin_squared
 from workloads.sci.solver.state import Checkpoint, Round, State
 
-_SMALLEST = 32
+_SMALLEST = 32  # the least size that a growing space asks for
 _SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3
 # A solve ends after so many rounds in a row that neither grow the space nor gain so many Hartree.
 _PATIENCE = {"network": 2, "perturbative": 1}
@@ -28,18 +28,29 @@ _SETTLING_ROUNDS = 3  # an open-shell start may take so many to find the right s
 
 @dataclass(frozen=True)
 class Solution:
-    """The lowest wavefunction that a solve found. Energies are in Hartree, and include the core's."""
+    """The lowest wavefunction that a solve found. Energies are in Hartree.
 
-    energy: float  # variational
-    second_order: float | None  # the Epstein-Nesbet correction to it, where asked for
+    Attributes:
+        energy: The variational energy, with that of the core.
+        second_order: The Epstein-Nesbet correction to add to it, or None unless it was asked for.
+        spin_squared: ⟨S²⟩.
+        sector: Words for the symmetry sector, with the determinant that the solve started from.
+        occupations: Zeros and ones of shape (determinants, 2, orbitals), α before β, by falling weight.
+        coefficients: The normalised coefficient of each of those determinants.
+        rounds: What each round did.
+    """
+
+    energy: float
+    second_order: float | None
     spin_squared: float
     sector: str
-    occupations: np.ndarray  # (determinants, 2, orbitals) of zeros and ones, α then β, the heaviest first
+    occupations: np.ndarray
     coefficients: np.ndarray
     rounds: tuple[Round, ...]
 
     @property
     def determinants(self) -> int:
+        """The size of the selected space."""
         return len(self.coefficients)
 
     def __repr__(self) -> str:
@@ -49,51 +60,49 @@ class Solution:
         )
 
 
-def converge(pipeline: Pipeline, goal: Goal, seed: int = 0) -> State:
+def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> State:
+    """Runs rounds from the start or the checkpoint until the solve is finished. All ranks call it together."""
     rank, settings = pipeline.rank, pipeline.settings
-    limit = min(goal.max_determinants, pipeline.hamiltonian.filling.determinants)
+    limit = min(options.max_determinants, pipeline.hamiltonian.filling.determinants)
     pipeline.budget(limit)  # refuses now what would not fit in the end
-    checkpoint = _checkpoint(pipeline, goal)
+    checkpoint = _checkpoint(pipeline, options)
     state = checkpoint.read() if checkpoint else None
     rank.gather(None)  # all have read it before the first writes it
     if state and len(state.current) > limit:
         raise BadInput(
-            f"the checkpoint {goal.checkpoint} has {len(state.current):,} determinants, above max_determinants; "
+            f"the checkpoint {options.checkpoint} has {len(state.current):,} determinants, above max_determinants; "
             "raise that or name another file"
         )
     if state and state.spin_adapted and pipeline.hamiltonian.spin is None:
-        raise BadInput(f"the checkpoint {goal.checkpoint} was written for one total spin; give spin or another file")
-    state = state or _begin(pipeline, goal, limit, seed, spin_adapted=False)
+        raise BadInput(f"the checkpoint {options.checkpoint} was written for one total spin; give spin or another file")
+    state = state or _begin(pipeline, options, limit, seed, spin_adapted=False)
     while True:
-        state = _held_to_spin(pipeline, goal, state, limit, seed)
-        if _finished(pipeline, goal, state, limit):
+        state = _held_to_spin(pipeline, options, state, limit, seed)
+        if _finished(pipeline, options, state, limit):
             return state
-        # The first round takes all the start's singles and doubles that fit: a new network knows nothing of them.
-        size = (
-            min(limit, max(_SMALLEST, math.ceil(settings.growth * state.rounds[-1].capacity)))
-            if state.rounds
-            else limit
-        )
+        size = limit  # the first round takes all the singles and doubles that fit: a new network knows nothing of them
+        if state.rounds:
+            size = min(limit, max(_SMALLEST, math.ceil(settings.growth * state.rounds[-1].capacity)))
         # Only the last rounds' energies need to be exact, and a space that stops growing early may be the last.
         growing = size < limit and (len(state.rounds) < 2 or state.rounds[-1].unique > 2 * size)
-        state, _ = pipeline.round(state, size, LOOSE if growing else TIGHT, goal.target_energy)
+        state, _ = pipeline.round(state, size, LOOSE if growing else TIGHT, options.target_energy)
         if checkpoint and rank.index == 0:
             checkpoint.write(state)
 
 
-def _begin(pipeline: Pipeline, goal: Goal, limit: int, seed: int, *, spin_adapted: bool) -> State:
-    if not goal.start:
+def _begin(pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, *, spin_adapted: bool) -> State:
+    if not options.start:
         return pipeline.begin(choose_start(pipeline, limit, spin_adapted=spin_adapted), seed, spin_adapted=spin_adapted)
-    start = parse(goal.start, pipeline.hamiltonian.filling)
+    start = parse_determinant(options.start, pipeline.hamiltonian.filling)
     if spin_adapted and (needed := configuration_sizes(start)) > limit:
         raise BadInput(
-            f"start = {goal.start!r} needs {needed:,.0f} determinants to have a total spin; "
+            f"start = {options.start!r} needs {needed:,.0f} determinants to have a total spin; "
             "raise max_determinants, or start with fewer open shells"
         )
     return pipeline.begin(start, seed, spin_adapted=spin_adapted)
 
 
-def _held_to_spin(pipeline: Pipeline, goal: Goal, state: State, limit: int, seed: int) -> State:
+def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: State, limit: int, seed: int) -> State:
     """`state`, made spin-adapted if it would otherwise miss the spin that is asked for.
 
     Whole configurations take more determinants for the same energy, and most solves find the right spin without them.
@@ -103,7 +112,7 @@ def _held_to_spin(pipeline: Pipeline, goal: Goal, state: State, limit: int, seed
     filling, best = pipeline.hamiltonian.filling, state.best
     if pipeline.hamiltonian.spin is None or state.spin_adapted:
         return state
-    finished = _finished(pipeline, goal, state, limit)
+    finished = _finished(pipeline, options, state, limit)
     if len(state.rounds) < _SETTLING_ROUNDS and not finished:
         return state
     # The first rank's figure decides, since the hosts of a team may round differently.
@@ -112,7 +121,7 @@ def _held_to_spin(pipeline: Pipeline, goal: Goal, state: State, limit: int, seed
         return state
     heaviest = unpack(best.determinants[[abs(best.coefficients).argmax()]], filling.qubits)[0]
     if excess > _ANOTHER_SPIN or configuration_sizes(heaviest) > limit:
-        return _begin(pipeline, goal, limit, seed, spin_adapted=True)
+        return _begin(pipeline, options, limit, seed, spin_adapted=True)
     return replace(state, current=best, best=replace(best, energy=math.inf), spin_adapted=True)
 
 
@@ -131,12 +140,13 @@ def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
     ]
 
 
-def conclude(pipeline: Pipeline, goal: Goal, state: State) -> Solution:
+def conclude(pipeline: Pipeline, options: SolveOptions, state: State) -> Solution:
+    """The solution that a finished state holds. All ranks call it together."""
     best, filling = state.best, pipeline.hamiltonian.filling
     order = np.argsort(-abs(best.coefficients), kind="stable")
     return Solution(
         energy=best.energy,
-        second_order=pipeline.second_order(best, _SECOND_ORDER_SCREENING) if goal.second_order else None,
+        second_order=pipeline.second_order(best, _SECOND_ORDER_SCREENING) if options.second_order else None,
         spin_squared=spin_squared(pipeline.engine, filling, best),
         sector=sector_name(pipeline.hamiltonian, state.start),
         occupations=unpack(best.determinants[order], filling.qubits).reshape(len(best), 2, -1),
@@ -151,25 +161,26 @@ def warm_up(pipeline: Pipeline) -> None:
     brief.round(brief.begin(aufbau(pipeline.hamiltonian)), 2 * pipeline.rank.size, LOOSE)
 
 
-def _finished(pipeline: Pipeline, goal: Goal, state: State, limit: int) -> bool:
+def _finished(pipeline: Pipeline, options: SolveOptions, state: State, limit: int) -> bool:
+    """Whether the target is reached, the sector is exhausted, or the energy has stalled at `limit` determinants."""
     rounds, settings = [one for one in state.rounds if one.spin_adapted == state.spin_adapted], pipeline.settings
     if not rounds:
         return False
-    if goal.target_energy is not None and state.best.energy <= goal.target_energy:
+    if options.target_energy is not None and state.best.energy <= options.target_energy:
         return True
     size = rounds[-1].capacity
-    level = [one.energy for one in rounds if one.capacity == size]
+    energies = [one.energy for one in rounds if one.capacity == size]
     if size < limit:
-        return len(level) > 1 and rounds[-1].unique <= size  # the sector is exhausted
+        return len(energies) > 1 and rounds[-1].unique <= size  # the sector is exhausted
     patience = _PATIENCE[settings.selector]
-    stalled = len(level) > patience and min(level) > min(level[:-patience]) - _GAIN
-    return stalled or len(level) > settings.final_rounds or size == pipeline.hamiltonian.filling.determinants
+    stalled = len(energies) > patience and min(energies) > min(energies[:-patience]) - _GAIN
+    return stalled or len(energies) > settings.final_rounds or size == pipeline.hamiltonian.filling.determinants
 
 
-def _checkpoint(pipeline: Pipeline, goal: Goal) -> Checkpoint | None:
-    if goal.checkpoint is None:
+def _checkpoint(pipeline: Pipeline, options: SolveOptions) -> Checkpoint | None:
+    if options.checkpoint is None:
         return None
     settings, hamiltonian = pipeline.settings, pipeline.hamiltonian
-    start = goal.start and spell(parse(goal.start, hamiltonian.filling))
+    start = format_determinant(parse_determinant(options.start, hamiltonian.filling)) if options.start else None
     identity = f"{hamiltonian.filling} {settings.selector} {settings.width} {start}"
-    return Checkpoint(Path(goal.checkpoint), identity, hamiltonian.sketch)
+    return Checkpoint(Path(options.checkpoint), identity, hamiltonian.checksum)

@@ -1,4 +1,4 @@
-"""Stage 3: operators within the selected space, as sparse matrices of which each rank has a slice of the rows."""
+"""Stage 3 of a round: operators within the selected space, as sparse matrices whose rows are spread over the ranks."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from runners.rank import Rank
 from workloads.sci.engines.couplings import Couplings
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import Budget, Costs
-from workloads.sci.engines.spill_buffer import Item, Shelf
+from workloads.sci.engines.spill_buffer import Buffered, SpillBuffer
 from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.solver import collectives
 
@@ -36,11 +36,11 @@ class Space:
 class SparseMatrix:
     """A diagonal, and the rest in blocks of compressed sparse rows (CSR) that wait in a spill buffer."""
 
-    def __init__(self, space: Space, shelf: Shelf) -> None:
-        self.space, self._shelf = space, shelf
+    def __init__(self, space: Space, buffer: SpillBuffer) -> None:
+        self.space, self._buffer = space, buffer
         self.diagonal = space.engine.zeros(len(space.own_determinants))
         self._rows: list[slice] = []
-        self._blocks: list[Item] = []
+        self._blocks: list[Buffered] = []
 
     def add_block(self, rows: slice, row_starts: Array, targets: Array, elements: Array) -> None:
         """Row k couples to the determinants `targets` from row_starts[k] on. Those outside the space are dropped.
@@ -50,11 +50,11 @@ class SparseMatrix:
         engine = self.space.engine
         inside, columns = engine.locate(self.space.index, targets)
         self._rows.append(rows)
-        self._blocks.append(self._shelf.put(engine.xp.searchsorted(inside, row_starts), columns, elements[inside]))
+        self._blocks.append(self._buffer.put(engine.xp.searchsorted(inside, row_starts), columns, elements[inside]))
 
     def __matmul__(self, vector: Array) -> Array:
         whole, product = self.space.whole(vector), self.diagonal * vector
-        for rows, (offsets, columns, values) in zip(self._rows, self._shelf.stream(self._blocks), strict=True):
+        for rows, (offsets, columns, values) in zip(self._rows, self._buffer.stream(self._blocks), strict=True):
             product[rows] += self.space.engine.multiply(offsets, columns, values, whole)
         return product
 
@@ -62,8 +62,8 @@ class SparseMatrix:
 class HamiltonianMatrix(SparseMatrix):
     """H without the core energy, built `batch` rows at a time. `generated` counts the team's couplings."""
 
-    def __init__(self, space: Space, shelf: Shelf, *, costs: Costs, batch: int, budget: Budget) -> None:
-        super().__init__(space, shelf)
+    def __init__(self, space: Space, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
+        super().__init__(space, buffer)
         engine = space.engine
         couplings = Couplings(engine, space.on_host[space.rows], np.ones(len(self.diagonal)), 0.0)
         totals, largest = zip(*space.rank.gather((couplings.total, couplings.largest(batch))), strict=True)

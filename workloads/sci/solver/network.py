@@ -1,4 +1,4 @@
-"""The neural state: a backflow network, and its training on the variational energy of the selected space."""
+"""The neural quantum state: a neural network backflow (NNBF), trained on the selected space's variational energy."""
 
 import math
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from workloads.sci.solver import collectives
 from workloads.sci.solver.matrix import Space
 from workloads.sci.solver.slater import slater
 
-_MOMENTUM, _MEMORY = 0.9, 0.95  # Adam's β₁ and β₂
-_RAMP_STEPS = 5
+_BETA1, _BETA2 = 0.9, 0.95  # Adam's decay rates
+_WARM_UP_STEPS = 5
 _GAIN = 10  # of the exponent: amplitudes span decades, and Adam moves a weight by about the learning rate a step
 
 
@@ -42,7 +42,7 @@ class Backflow:
         self._weights = torch.tensor(weights, device=device)
 
     def _initial(self, start: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Close to the first determinant alone."""
+        """Random weights whose state is close to the first determinant alone."""
         width = self._shapes[0][0]
         scales = [0.2, 0.04, width**-0.5, 0.1, 0.1 * width**-0.5, 0.0, 0.0]
         parts = [scale * random.standard_normal(shape) for scale, shape in zip(scales, self._shapes, strict=True)]
@@ -51,6 +51,7 @@ class Backflow:
         return np.concatenate([part.ravel() for part in parts])
 
     def save(self) -> np.ndarray:
+        """The weights, on the host."""
         return self._weights.cpu().numpy()
 
     def _amplitudes(self, weights: torch.Tensor, determinants: Array) -> torch.Tensor:
@@ -68,10 +69,10 @@ class Backflow:
         return amplitudes
 
     def amplitudes(self, determinants: Array, batch: int) -> Array:
-        """Signed, and not normalised."""
+        """ψ of each determinant, signed and not normalised, computed `batch` at a time."""
         with torch.no_grad():
             parts = [self._amplitudes(self._weights, part) for part in torch.as_tensor(determinants).split(batch)]
-        return _like(determinants, torch.cat(parts))
+        return collectives.like(determinants, torch.cat(parts))
 
     def train(
         self, space: Space, operator: Callable[[Array], Array], steps: int, learning_rate: float, batch: int
@@ -81,7 +82,7 @@ class Backflow:
         The rate rises at first, since the space is new, and falls to nothing over the second half of the steps: what is
         left of Adam's jitter would hide the small amplitudes.
         """
-        mean, square = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
+        first_moment, second_moment = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
         batches = torch.as_tensor(space.own_determinants).split(batch)
         for step in range(steps):
             weights = self._weights.detach().requires_grad_()
@@ -89,22 +90,19 @@ class Backflow:
             with torch.no_grad():
                 later = [self._amplitudes(weights, part) for part in batches[1:]]
             first = self._amplitudes(weights, batches[0])
-            psi = _like(space.own_determinants, torch.cat([first.detach(), *later]))
-            image = operator(psi)
-            norm, energy = space.dots(space.engine.xp.stack([psi, image]), psi).tolist()
+            psi = collectives.like(space.own_determinants, torch.cat([first.detach(), *later]))
+            h_psi = operator(psi)
+            norm, energy = space.dots(space.engine.xp.stack([psi, h_psi]), psi).tolist()
             if not (0 < norm < math.inf and math.isfinite(energy)):
                 raise Infeasible(f"the network's training diverged at learning_rate = {learning_rate:g}; lower it")
-            slopes = torch.as_tensor(2 / norm * (image - energy / norm * psi)).split(batch)
-            (gradient,) = torch.autograd.grad(first, weights, slopes[0])
-            for part, slope in zip(batches[1:], slopes[1:], strict=True):
-                gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, slope)[0]
+            # ∂E/∂ψ = 2 (Hψ - Eψ) / ⟨ψ|ψ⟩, which backpropagation carries to the weights.
+            psi_gradients = torch.as_tensor(2 / norm * (h_psi - energy / norm * psi)).split(batch)
+            (gradient,) = torch.autograd.grad(first, weights, psi_gradients[0])
+            for part, psi_gradient in zip(batches[1:], psi_gradients[1:], strict=True):
+                gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, psi_gradient)[0]
             gradient = collectives.all_reduce(space.rank, gradient)
-            mean.lerp_(gradient, 1 - _MOMENTUM)
-            square.lerp_(gradient * gradient, 1 - _MEMORY)
-            spread = (square / (1 - _MEMORY ** (step + 1))).sqrt_().add_(1e-8)
-            rate = learning_rate * min(1, (step + 1) / _RAMP_STEPS, 2 - 2 * step / steps)
-            self._weights.addcdiv_(mean, spread, value=-rate / (1 - _MOMENTUM ** (step + 1)))
-
-
-def _like(array: Array, tensor: torch.Tensor) -> Array:
-    return tensor.numpy() if isinstance(array, np.ndarray) else tensor
+            first_moment.lerp_(gradient, 1 - _BETA1)
+            second_moment.lerp_(gradient * gradient, 1 - _BETA2)
+            denominator = (second_moment / (1 - _BETA2 ** (step + 1))).sqrt_().add_(1e-8)
+            rate = learning_rate * min(1, (step + 1) / _WARM_UP_STEPS, 2 - 2 * step / steps)
+            self._weights.addcdiv_(first_moment, denominator, value=-rate / (1 - _BETA1 ** (step + 1)))

@@ -11,7 +11,7 @@ import numpy as np
 from runners.rank import Rank
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import Batches, Budget, Costs
-from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.engines.spill_buffer import SpillBuffer
 from workloads.sci.hamiltonian.configurations import spin_complete
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
@@ -19,7 +19,7 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
 from workloads.sci.solver import collectives
 from workloads.sci.solver.davidson import lowest_eigenpair
-from workloads.sci.solver.deduplication import Candidates, coupled_set
+from workloads.sci.solver.deduplication import Candidates, unique_candidates
 from workloads.sci.solver.matrix import HamiltonianMatrix, Space
 from workloads.sci.solver.selection import Amplitudes, Selection, first_order, outside, select, whole_configurations
 from workloads.sci.solver.spin import SpinMatrix
@@ -35,7 +35,7 @@ _SPARE_CANDIDATES = 2  # per place in the space, below which the screening is to
 
 @dataclass(frozen=True)
 class Pipeline:
-    """All ranks call its methods together, and get the same answers."""
+    """The stages of a round, on one rank. All ranks call its methods together, and get the same answers."""
 
     rank: Rank
     engine: Engine
@@ -51,6 +51,7 @@ class Pipeline:
         return Batches.fitting(self.costs, self.rank.device.kind, budget.cap_bytes, budget.resident_bytes)
 
     def budget(self, determinants: int) -> Budget:
+        """The memory of a round with so many selected determinants."""
         costs = self.costs
         return Budget(self.cap_bytes, self.engine.resident_bytes + costs.network + determinants * costs.selected)
 
@@ -60,8 +61,8 @@ class Pipeline:
         if spin_adapted:
             determinants, _ = spin_complete(start[None], self.hamiltonian.filling)
             budget = self.budget(len(determinants))
-            with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as shelf:
-                first = self._lowest_state(self._matrices(determinants, True, shelf, budget), first, TIGHT)
+            with self.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as buffer:
+                first = self._lowest_state(self._matrices(determinants, True, buffer, budget), first, TIGHT)
         return State(start, first, first, self.settings.screening, seed, spin_adapted=spin_adapted)
 
     def round(
@@ -69,64 +70,61 @@ class Pipeline:
     ) -> tuple[State, Selection]:
         """Moves to the best `size` determinants among the current ones and those coupled to them.
 
-        It leaves the network as it is where no round will follow: at the target, and in the whole space.
+        `tolerance` bounds Davidson's residual. The network is left as it is where no round will follow: at
+        `target_energy`, and in the whole space. Raises Infeasible if a batch does not fit.
         """
-        budget, clock = self.budget(max(size, len(state.current))), _Clock(self.engine)
+        budget, timer = self.budget(max(size, len(state.current))), _StageTimer(self.engine)
         network, screening, couplings = self._network(state), state.screening, 0
         kernel_seconds = self.engine.generation_seconds()
-        while True:
-            with self.engine.shelf(budget.shelf_bytes) as shelf:
-                with clock.stage("generate"):
-                    candidates = self.candidates(state.current, screening, shelf, budget)
+        enough_candidates = _SPARE_CANDIDATES * size if len(state.current) > 1 else 1
+        while True:  # until the screening leaves enough
+            with self.engine.spill_buffer(budget.buffer_bytes) as buffer:
+                with timer.stage("generate"):
+                    candidates = self.candidates(state.current, screening, buffer, budget)
                 couplings += candidates.generated
-                if screening and sum(candidates.unique) < (_SPARE_CANDIDATES * size if len(state.current) > 1 else 1):
+                if screening and sum(candidates.unique) < enough_candidates:
                     screening = screening / 8 if screening > NEGLIGIBLE else 0.0
                     continue
-                with clock.stage("infer"):
+                with timer.stage("infer"):
                     amplitudes = self._amplitudes(state.current, network, budget)
-                    batches = shelf.stream(candidates.items)
+                    batches = buffer.stream(candidates.batches)
                     selection = select(self.rank, self.engine, state.current, batches, amplitudes, size)
-                    candidates.items.clear()
+                    candidates.batches.clear()
                     if state.spin_adapted:
                         selection = whole_configurations(selection, self.hamiltonian.filling, size)
                 break
-        with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as matrix_shelf:
-            with clock.stage("energy"):
-                matrices = self._matrices(selection.determinants, state.spin_adapted, matrix_shelf, budget)
+        with self.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as matrix_buffer:
+            with timer.stage("energy"):
+                matrices = self._matrices(selection.determinants, state.spin_adapted, matrix_buffer, budget)
                 current = self._lowest_state(matrices, state.current, tolerance)
             reached = target_energy is not None and current.energy <= target_energy
             done = reached or len(current) == self.hamiltonian.filling.determinants
-            with clock.stage("train"):
-                saved = self._trained(network, matrices, budget) if network and not done else state.network
+            with timer.stage("train"):
+                weights = self._trained(network, matrices, budget) if network and not done else state.network
 
-        clock.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
-        seconds, spills = zip(
-            *self.rank.gather((clock.seconds, shelf.spilled_bytes + matrix_shelf.spilled_bytes)), strict=True
-        )
+        timer.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
+        team_seconds, unique = self.rank.gather(timer.seconds), sum(candidates.unique)
         record = Round(
             determinants=len(current),
             energy=current.energy,
             generated=candidates.generated,
-            unique=sum(candidates.unique),
-            imbalance=max(candidates.unique) * self.rank.size / sum(candidates.unique)
-            if any(candidates.unique)
-            else 1.0,
+            unique=unique,
+            imbalance=max(candidates.unique) * self.rank.size / unique if unique else 1.0,
             couplings=couplings + matrices.hamiltonian.generated,
-            spilled_bytes=sum(spills),
+            spilled_bytes=sum(self.rank.gather(buffer.spilled_bytes + matrix_buffer.spilled_bytes)),
             capacity=selection.capacity,
             spin_adapted=state.spin_adapted,
-            **{stage: max(own[stage] for own in seconds) for stage in clock.seconds},
+            **{stage: max(seconds[stage] for seconds in team_seconds) for stage in timer.seconds},
         )
         best = current if current.energy <= state.best.energy + 1e-12 else state.best
-        return State(
-            state.start, current, best, screening, saved, (*state.rounds, record), state.spin_adapted
-        ), selection
+        state = replace(state, current=current, best=best, screening=screening, network=weights)
+        return replace(state, rounds=(*state.rounds, record)), selection
 
-    def candidates(self, source: Wavefunction, screening: float, shelf: Shelf, budget: Budget) -> Candidates:
+    def candidates(self, source: Wavefunction, screening: float, buffer: SpillBuffer, budget: Budget) -> Candidates:
+        """This rank's share of the distinct determinants coupled to `source`, left in `buffer`."""
         costs, batches = self.costs, self.batches(budget)
-        found = coupled_set(
-            self.rank, self.engine, source, screening, shelf, costs=costs, batches=batches, budget=budget
-        )
+        rank, engine = self.rank, self.engine
+        found = unique_candidates(rank, engine, source, screening, buffer, costs=costs, batches=batches, budget=budget)
         largest = min(batches.infer_batch, max(*found.unique, len(source)))
         budget.admit("infer_batch", batches.infer_batch, largest, costs.inferred)
         return found
@@ -136,22 +134,23 @@ class Pipeline:
         trainer = replace(self, settings=replace(self.settings, selector="network", train_steps=steps))
         budget, network = trainer.budget(len(state.current)), trainer._network(state)
         assert network
-        with self.engine.shelf(budget.shelf_bytes + budget.merge_bytes) as shelf:
-            matrices = trainer._matrices(state.current.determinants, state.spin_adapted, shelf, budget)
+        with self.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as buffer:
+            matrices = trainer._matrices(state.current.determinants, state.spin_adapted, buffer, budget)
             return replace(state, network=trainer._trained(network, matrices, budget))
 
     def second_order(self, source: Wavefunction, screening: float, *, damped: bool = False) -> float:
         """The Epstein-Nesbet correction. `damped` treats each term as a two-level system, which cannot diverge."""
         engine, budget = self.engine, self.budget(len(source))
         energy, total = source.energy - self.hamiltonian.core, engine.zeros(1)
-        with engine.shelf(budget.shelf_bytes) as shelf:
-            items = self.candidates(source, screening, shelf, budget).items
-            for determinants, sums in outside(engine, source, shelf.stream(items)):
+        with engine.spill_buffer(budget.buffer_bytes) as buffer:
+            batches = self.candidates(source, screening, buffer, budget).batches
+            for determinants, sums in outside(engine, source, buffer.stream(batches)):
                 if damped:
                     total -= abs(sums) @ first_order(engine, energy)(determinants, sums)
                 else:
                     gaps = engine.diagonal(determinants) - energy
-                    total -= sums @ (sums / (gaps + 1e-12 * (abs(gaps) < 1e-13)))
+                    gaps[abs(gaps) < 1e-13] += 1e-12  # a degenerate determinant that does not couple must add nothing
+                    total -= sums @ (sums / gaps)
         return float(collectives.all_reduce(self.rank, total)[0])
 
     def _network(self, state: State) -> "Backflow | None":
@@ -162,20 +161,21 @@ class Pipeline:
         return Backflow(self.hamiltonian.filling, state.start, self.settings.width, self.engine.device, state.network)
 
     def _amplitudes(self, source: Wavefunction, network: "Backflow | None", budget: Budget) -> Amplitudes:
+        """The selector. A network's amplitudes are normalised over `source`, to compare with its coefficients."""
         if not network:
             return first_order(self.engine, source.energy - self.hamiltonian.core)
-        batch, mine = (
-            self.batches(budget).infer_batch,
-            source.determinants[collectives.own_slice(self.rank, len(source))],
-        )
-        psi = network.amplitudes(self.engine.upload(mine), batch)
+        batch = self.batches(budget).infer_batch
+        own = source.determinants[collectives.own_slice(self.rank, len(source))]
+        psi = network.amplitudes(self.engine.upload(own), batch)
         norm = float(collectives.all_reduce(self.rank, psi[None] @ psi)[0]) ** 0.5
         return lambda determinants, sums: abs(network.amplitudes(determinants, batch)) / norm
 
-    def _matrices(self, determinants: np.ndarray, spin_adapted: bool, shelf: Shelf, budget: Budget) -> "_Matrices":
+    def _matrices(
+        self, determinants: np.ndarray, spin_adapted: bool, buffer: SpillBuffer, budget: Budget
+    ) -> "_Matrices":
         space, batch = Space(self.rank, self.engine, determinants), self.batches(budget).energy_batch
-        hamiltonian = HamiltonianMatrix(space, shelf, costs=self.costs, batch=batch, budget=budget)
-        spin = SpinMatrix(space, shelf, costs=self.costs, batch=batch, budget=budget) if spin_adapted else None
+        hamiltonian = HamiltonianMatrix(space, buffer, costs=self.costs, batch=batch, budget=budget)
+        spin = SpinMatrix(space, buffer, costs=self.costs, batch=batch, budget=budget) if spin_adapted else None
         return _Matrices(hamiltonian, spin)
 
     def _lowest_state(self, matrices: "_Matrices", previous: Wavefunction, tolerance: float) -> Wavefunction:
@@ -209,7 +209,7 @@ class _Matrices:
         return product + _SPIN_PENALTY * (self.spin @ vector) if self.spin else product
 
 
-class _Clock:
+class _StageTimer:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.seconds: dict[str, float] = {}

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from workloads.sci.problem import Goal
+from workloads.sci.problem import SolveOptions
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
@@ -24,10 +24,10 @@ class SavedRound:
         self._networks: dict[int, np.ndarray | int] = {}
 
     @classmethod
-    def make(cls, pipeline: Pipeline, goal: Goal) -> Self:
+    def make(cls, pipeline: Pipeline, options: SolveOptions) -> Self:
         maker = replace(pipeline, settings=_MAKER)
         with maker.engine.capped(maker.cap_bytes):
-            return cls(converge(maker, goal))
+            return cls(converge(maker, options))
 
     def to_bytes(self) -> bytes:
         return self._state.to_bytes()

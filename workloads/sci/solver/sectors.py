@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from workloads.sci.hamiltonian.configurations import configuration_sizes
-from workloads.sci.hamiltonian.determinants import spell
+from workloads.sci.hamiltonian.determinants import format_determinant
 from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
 
@@ -45,7 +45,8 @@ def choose_start(pipeline: Pipeline, max_determinants: int, *, spin_adapted: boo
         corrections = np.array([racer.second_order(state.current, state.screening, damped=True) for state in states])
         estimates = (corrections + [state.current.energy for state in states]).round(7)
         leader = estimates.argmin()
-        margins = 0.5 * np.maximum(-corrections, -corrections[leader]) * (2 if size == 1 else 1) + 1e-3
+        doubt = 1.0 if size == 1 else 0.5  # a lone determinant's correction is the roughest
+        margins = doubt * np.maximum(-corrections, -corrections[leader]) + 1e-3
         states = [states[k] for k in estimates.argsort(kind="stable") if estimates[k] - estimates[leader] <= margins[k]]
     return states[0].start
 
@@ -58,13 +59,12 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
     """
     filling, n = hamiltonian.filling, hamiltonian.filling.orbitals
     parities = np.tile(_symmetries(hamiltonian), (2, 1))
+    # A random sum of its parities names a class.
     codes = np.random.default_rng(0).integers(1, 2**40, parities.shape[1] + 1)
-
-    first = np.concatenate([np.arange(n) < filling.alpha, np.arange(n) < filling.beta])
 
     lowest: dict[int, tuple[float, bytes]] = {}
     seen: set[bytes] = set()
-    waiting = [first.astype(np.uint8).tobytes(), aufbau(hamiltonian).tobytes()]
+    waiting = [filling.first_orbitals.tobytes(), aufbau(hamiltonian).tobytes()]
     while waiting:
         for occupation in waiting:
             seen.add(occupation)
@@ -82,7 +82,7 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
 
 
 def aufbau(hamiltonian: Hamiltonian) -> np.ndarray:
-    """Each electron in turn takes the place that is lowest in the field of those before it."""
+    """The aufbau determinant: each electron in turn takes the orbital that is lowest in the field of the others."""
     filling, (field, repulsion), n = hamiltonian.filling, hamiltonian.diagonal_form, hamiltonian.filling.orbitals
     occupation = np.zeros(2 * n)
     for electron in range(max(filling.alpha, filling.beta)):
@@ -94,14 +94,15 @@ def aufbau(hamiltonian: Hamiltonian) -> np.ndarray:
 
 
 def irrep(hamiltonian: Hamiltonian, start: np.ndarray) -> int:
-    """In ORBSYM's numbering, whose labels less one multiply as bits do under exclusive or."""
+    """The irreducible representation of a determinant. ORBSYM's labels, less one, multiply by exclusive or."""
     return 1 + reduce(xor, (np.tile(hamiltonian.irreps, 2)[start > 0] - 1).tolist())
 
 
 def sector_name(hamiltonian: Hamiltonian, start: np.ndarray) -> str:
+    """Words for the sector of the determinant `start`, as the report shows them."""
     if not hamiltonian.irreps:
-        return f"that of the determinant {spell(start)}"
-    return f"irrep {irrep(hamiltonian, start)}, that of the determinant {spell(start)}"
+        return f"that of the determinant {format_determinant(start)}"
+    return f"irrep {irrep(hamiltonian, start)}, that of the determinant {format_determinant(start)}"
 
 
 def _paired(hamiltonian: Hamiltonian, start: np.ndarray, limit: int) -> np.ndarray:
@@ -136,6 +137,7 @@ def _symmetries(hamiltonian: Hamiltonian) -> np.ndarray:
     """
     n = hamiltonian.filling.orbitals
     p, q = np.tril_indices(n)
+    # Pairs of orbitals that an integral links have the same parity. Pair 0 is an orbital with itself, and so is even.
     links = abs(hamiltonian.two_body) > _BROKEN
     links[0, pair_index(n)[abs(hamiltonian.one_body) > _BROKEN]] = True
     _, groups = connected_components(links, directed=False)

@@ -1,4 +1,4 @@
-"""Stage 2: amplitudes for the candidates, and the running top K."""
+"""Stage 2 of a round: amplitudes for the candidates, and the running top K."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ Amplitudes = Callable[[Array, Array], Array]  # |ψ| of determinants, given them
 
 @dataclass(frozen=True)
 class Selection:
-    """On the host, in ascending order of determinant."""
+    """The selected determinants in ascending order, and the amplitudes that they were ranked by, on the host."""
 
     determinants: np.ndarray
     amplitudes: np.ndarray
@@ -39,6 +39,7 @@ class TopK:
         self.add(determinants, amplitudes)
 
     def add(self, determinants: Array, amplitudes: Array) -> None:
+        """Offers more determinants, none of which was offered before."""
         xp = self._engine.xp
         rounded = xp.asarray(amplitudes, dtype=xp.float32)
         (entering,) = xp.where(rounded >= self._floor)
@@ -48,12 +49,13 @@ class TopK:
             self.best()
 
     def best(self) -> tuple[Array, Array]:
+        """The top K so far, in no order. The others are dropped."""
         engine, xp = self._engine, self._engine.xp
-        determinants, amplitudes = map(xp.concatenate, zip(*self._parts, strict=True))
+        determinants, amplitudes = engine.concatenate(self._parts)
         if len(amplitudes) > self._size:
             self._floor = engine.kth_largest(amplitudes, self._size)
             (above,), (tied,) = xp.where(amplitudes > self._floor), xp.where(amplitudes == self._floor)
-            kept = xp.concatenate([above, tied[engine.order(determinants[tied])][: self._size - len(above)]])
+            kept = xp.concatenate([above, tied[engine.argsort(determinants[tied])][: self._size - len(above)]])
             determinants, amplitudes = determinants[kept], amplitudes[kept]
         self._parts, self._rows = [(determinants, amplitudes)], len(amplitudes)
         return determinants, amplitudes
@@ -69,7 +71,10 @@ def outside(engine: Engine, source: Wavefunction, batches: Iterable[Arrays]) -> 
 
 
 def first_order(engine: Engine, electronic_energy: float) -> Amplitudes:
-    """|Σ H c| / (H_aa - E), in the form of a two-level system, which stays below 1 as the gap closes."""
+    """The first-order Epstein-Nesbet amplitude |Σ H c| / (H_aa - E), by which CIPSI-like methods select.
+
+    It is taken from the exact two-level system, so that it stays below 1 as the gap closes.
+    """
 
     def amplitudes(determinants: Array, sums: Array) -> Array:
         gaps = (engine.diagonal(determinants) - electronic_energy).clip(min=1e-12)
@@ -96,7 +101,7 @@ def select(
         counts = rank.gather(int(entering.sum()))
         pooled = (collectives.all_gather(rank, rows[entering], counts) for rows in (determinants, found))
         determinants, found = TopK(engine, size, *pooled).best()
-    order = engine.order(determinants)
+    order = engine.argsort(determinants)
     return Selection(engine.download(determinants[order]), engine.download(found[order]), len(order))
 
 

@@ -7,13 +7,14 @@ import torch
 
 
 def slater(orbitals: torch.Tensor, occupations: torch.Tensor) -> torch.Tensor:
-    """Of the occupied rows of each matrix in (determinants, orbitals, electrons)."""
+    """The determinant of the occupied rows of each matrix in `orbitals`, of shape (batch, orbitals, electrons)."""
     if orbitals.device.type == "cpu":  # where a LAPACK call for each small matrix costs more than its arithmetic
         return _CpuSlater.apply(orbitals, occupations, torch.is_grad_enabled())
     return batched_slater(orbitals, occupations)
 
 
 def batched_slater(orbitals: torch.Tensor, occupations: torch.Tensor) -> torch.Tensor:
+    """The same by torch's batched LU decomposition, for a GPU."""
     electrons = orbitals.shape[2]
     rows = occupations.argsort(dim=1, descending=True, stable=True)[:, :electrons, None]
     return torch.linalg.det(orbitals.gather(1, rows.expand(-1, -1, electrons)))

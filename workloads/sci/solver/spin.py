@@ -7,8 +7,8 @@ import numpy as np
 
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import Budget, Costs
-from workloads.sci.engines.spill_buffer import Shelf
-from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack, scramble, unpack
+from workloads.sci.engines.spill_buffer import SpillBuffer
+from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack, to_sort_keys, unpack
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.solver.matrix import Space, SparseMatrix
 
@@ -21,7 +21,7 @@ def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -
     occupations = unpack(wavefunction.determinants, filling.qubits)
     parities = np.bitwise_xor.accumulate(occupations, axis=1)
     rows, orbitals = np.nonzero(occupations[:, n:] > occupations[:, :n])
-    raised = scramble(wavefunction.determinants[rows] ^ _spin_flips(filling)[orbitals])
+    raised = to_sort_keys(wavefunction.determinants[rows] ^ _spin_flips(filling)[orbitals])
     signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
     values, total = signs * wavefunction.coefficients[rows], filling.least_spin_squared
     # Equal keys fall in the same part, and a part fits the room that the selected space had.
@@ -29,7 +29,7 @@ def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -
     part_of_key = (raised[:, 0] >> 32) % parts
     for part in range(parts):
         chosen = part_of_key == part
-        _, sums = engine.compact(engine.upload(raised[chosen]), engine.upload(values[chosen]))
+        _, sums = engine.sum_duplicates(engine.upload(raised[chosen]), engine.upload(values[chosen]))
         total += float(sums @ sums)
     return total
 
@@ -41,8 +41,8 @@ class SpinMatrix(SparseMatrix):
     open shell, with the sign (-1)^(i + j).
     """
 
-    def __init__(self, space: Space, shelf: Shelf, *, costs: Costs, batch: int, budget: Budget) -> None:
-        super().__init__(space, shelf)
+    def __init__(self, space: Space, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
+        super().__init__(space, buffer)
         engine, xp, filling = space.engine, space.engine.xp, costs.filling
         n, twice_spin = filling.orbitals, filling.alpha - filling.beta
         alpha, beta = np.split(unpack(space.on_host[space.rows], filling.qubits), 2, axis=1)

@@ -19,21 +19,38 @@ _ROUNDING = 1e-7  # Hartree
 
 @dataclass(frozen=True)
 class Round:
-    """What one round did. Counts are over the team, and times are the slowest rank's."""
+    """What one round did. Counts are over the team, and times are the slowest rank's.
+
+    Attributes:
+        determinants: The size of the selected space after the round.
+        energy: Its variational energy, in Hartree.
+        generated: The couplings that proposed candidates, duplicates included.
+        unique: The distinct determinants among them.
+        imbalance: The most of those on one rank, over the mean.
+        couplings: All that were generated, for candidates and for the matrix.
+        spilled_bytes: What left the devices for lack of room.
+        kernel_seconds: The time for counting and writing `couplings`, which is a part of the stages' times.
+        generate_seconds: The time for generating and de-duplicating the candidates.
+        infer_seconds: The time for ranking and selecting them.
+        energy_seconds: The time for the matrix and Davidson's method.
+        train_seconds: The time for training the network.
+        capacity: `determinants`, and any room that was too small for another whole configuration.
+        spin_adapted: Whether the round selected whole configurations, and projected onto one total spin.
+    """
 
     determinants: int
     energy: float
-    generated: int  # couplings of stage 1, duplicates included
+    generated: int
     unique: int
-    imbalance: float  # the most of the unique ones on one rank, over the mean
-    couplings: int  # of stages 1 and 3
+    imbalance: float
+    couplings: int
     spilled_bytes: int
-    kernel_seconds: float  # counting and writing those couplings
+    kernel_seconds: float
     generate_seconds: float
     infer_seconds: float
-    energy_seconds: float  # the matrix, and Davidson
+    energy_seconds: float
     train_seconds: float
-    capacity: int  # `determinants`, and any room that was too small for another whole configuration
+    capacity: int
     spin_adapted: bool = False
 
     @property
@@ -44,6 +61,8 @@ class Round:
 
 @dataclass(frozen=True)
 class State:
+    """A solve between two rounds. It is the same on all ranks."""
+
     start: np.ndarray  # the first determinant's occupations
     current: Wavefunction
     best: Wavefunction  # a round that swaps determinants may raise the energy
@@ -52,21 +71,22 @@ class State:
     rounds: tuple[Round, ...] = ()
     spin_adapted: bool = False  # rounds select whole configurations, and project onto the Hamiltonian's spin
 
-    def to_bytes(self, identity: str = "", sketch: float = 0.0) -> bytes:
+    def to_bytes(self, identity: str = "", checksum: float = 0.0) -> bytes:
+        """An .npz file. `identity` and `checksum` describe the problem, as in `Checkpoint`."""
         file = io.BytesIO()
-        plain = {"format": _FORMAT, "identity": identity, "sketch": sketch, "screening": self.screening}
+        plain = {"format": _FORMAT, "identity": identity, "sketch": checksum, "screening": self.screening}
         plain |= {"rounds": [asdict(one) for one in self.rounds], "spin_adapted": self.spin_adapted}
-        arrays = {
-            f"{name}_{key}": value for name in ("current", "best") for key, value in vars(getattr(self, name)).items()
-        }
+        arrays = {f"current_{key}": value for key, value in vars(self.current).items()}
+        arrays |= {f"best_{key}": value for key, value in vars(self.best).items()}
         np.savez(file, plain=json.dumps(plain), start=self.start, network=self.network, **arrays)
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes, identity: str = "", sketch: float = 0.0) -> "State":
+    def from_bytes(cls, data: bytes, identity: str = "", checksum: float = 0.0) -> "State":
+        """The reverse of `to_bytes`. Raises BadInput if the state belongs to another problem."""
         saved = np.load(io.BytesIO(data))
         plain = json.loads(saved["plain"].item())
-        if plain["format"] > _FORMAT or plain["identity"] != identity or abs(plain["sketch"] - sketch) > _ROUNDING:
+        if plain["format"] > _FORMAT or plain["identity"] != identity or abs(plain["sketch"] - checksum) > _ROUNDING:
             raise BadInput("was written for other integrals, or another spin, selector, width, start or release")
         current, best = (
             Wavefunction(saved[f"{name}_determinants"], saved[f"{name}_coefficients"], saved[f"{name}_energy"].item())
@@ -83,15 +103,16 @@ class Checkpoint:
 
     path: Path
     identity: str  # what must not change between the run that wrote it and the one that resumes
-    sketch: float  # of the integrals
+    checksum: float  # of the integrals
 
     def read(self) -> State | None:
+        """The saved state, or None if there is no file. Raises BadInput if it is damaged or of another problem."""
         if not self.path.exists():
             return None
         with reading(self.path, 2**40):
             data = self.path.read_bytes()
         try:
-            return State.from_bytes(data, self.identity, self.sketch)
+            return State.from_bytes(data, self.identity, self.checksum)
         except BadInput as error:
             raise BadInput(f"the checkpoint {self.path} {error}; name another file") from None
         except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
@@ -100,7 +121,7 @@ class Checkpoint:
     def write(self, state: State) -> None:
         partial = self.path.with_name(f".{self.path.name}.partial")
         with partial.open("wb") as file:
-            file.write(state.to_bytes(self.identity, self.sketch))
+            file.write(state.to_bytes(self.identity, self.checksum))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self.path)

@@ -14,7 +14,7 @@ from tests.workloads.sci.cases import (
     random_hamiltonian,
 )
 from workloads.sci.engines.cpu.engine import CpuEngine
-from workloads.sci.hamiltonian.determinants import pack, scramble, unpack, unscramble
+from workloads.sci.hamiltonian.determinants import from_sort_keys, pack, to_sort_keys, unpack
 from workloads.sci.settings import Settings
 from workloads.sci.solver.selection import TopK
 
@@ -34,7 +34,7 @@ def test_couplings_across_word_boundaries_match_slater_condon_and_pyscf(name):
 @pytest.mark.parametrize("tile", [1, 4, 64, 1024])
 def test_every_tile_gives_the_same_couplings(tile):
     hamiltonian = random_hamiltonian(5, 2, 2)
-    assert check_generation(CpuEngine(hamiltonian).tuned(Settings(tile=tile)), hamiltonian, 70) > 1000
+    assert check_generation(CpuEngine(hamiltonian).with_settings(Settings(tile=tile)), hamiltonian, 70) > 1000
 
 
 def test_rows_of_several_blocks():
@@ -58,7 +58,7 @@ def test_compaction_and_lookup_match_numpy(words, clash, rows):
 @given(st.integers(1, 256), st.integers(0, 2**32))
 def test_packing_and_scrambling_lose_nothing(qubits, seed):
     occupations = np.random.default_rng(seed).integers(2, size=(5, qubits))
-    np.testing.assert_array_equal(unpack(unscramble(scramble(pack(occupations))), qubits), occupations)
+    np.testing.assert_array_equal(unpack(from_sort_keys(to_sort_keys(pack(occupations))), qubits), occupations)
 
 
 @given(st.integers(1, 60), st.integers(1, 50), st.integers(0, 2**32))

@@ -20,9 +20,9 @@ from tests.workloads.sci.cases import (
     random_hamiltonian,
     with_exchange,
 )
-from workloads.sci.audit import Outcome
+from workloads.sci.audit import RoundResult
 from workloads.sci.library import solve
-from workloads.sci.problem import Goal
+from workloads.sci.problem import SolveOptions
 from workloads.sci.settings import Settings
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import aufbau
@@ -36,12 +36,12 @@ TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950":
 def gpu_engine(hamiltonian, device, **settings):
     from workloads.sci.engines.gpu.engine import GpuEngine
 
-    return GpuEngine(hamiltonian, device).tuned(Settings(**settings))
+    return GpuEngine(hamiltonian, device).with_settings(Settings(**settings))
 
 
 def on_gpu_engine(pipeline, device):
     rank = pipeline.rank if device == "cpu" else single_rank("gpu")
-    engine = gpu_engine(pipeline.hamiltonian, device).tuned(pipeline.settings)
+    engine = gpu_engine(pipeline.hamiltonian, device).with_settings(pipeline.settings)
     return replace(pipeline, rank=rank, engine=engine)
 
 
@@ -57,12 +57,12 @@ def check_kernels(device, names, sources, tiles, rows):
 
 
 def interpret_a_round():
-    """With the network, and with no room on the shelf, so that every stage streams."""
+    """With the network, and with no room in the spill buffer, so that every stage streams."""
     from workloads.sci.engines.gpu import engine as gpu
     from workloads.sci.engines.memory import Budget
 
     gpu._MAX_PROGRAMS = 6  # three sources to a launch
-    Budget.shelf_bytes = property(lambda budget: 0)
+    Budget.buffer_bytes = property(lambda budget: 0)
     hamiltonian = random_hamiltonian(3, 1, 1)
     cpu = cpu_pipeline(hamiltonian, train_steps=2, generate_batch=2, infer_batch=4, energy_batch=4)
     state, _ = cpu.round(cpu.begin(aufbau(hamiltonian)), 3)
@@ -113,11 +113,16 @@ def compile_for(monkeypatch, targets, tiles, orbitals):
     for tile in tiles:
         engine = gpu_engine(hamiltonian, "cpu", tile=tile)
         engine.generate(keys, values, values, engine.count(keys, values), 1)
-    engine.compact(keys, values)
+    engine.sum_duplicates(keys, values)
     engine.multiply(torch.arange(2), torch.zeros(1, dtype=torch.int32), values, values)
     monkeypatch.setattr(torch.Tensor, "new_empty", torch.Tensor.new_zeros)  # the search has not run
     engine.locate(engine.index(keys), keys)
-    assert {kernel.__name__ for kernel, *_ in launches} == {"list_electrons", "couple", "search", "sum_rows"}
+    assert {kernel.__name__ for kernel, *_ in launches} == {
+        "list_electrons",
+        "generate_couplings",
+        "search",
+        "sum_rows",
+    }
 
     for name, (kernel, values, options) in itertools.product(targets, launches):
         target = GPUTarget(*TARGETS[name])
@@ -157,52 +162,52 @@ def test_kernels_compile_with_other_tiles_and_words(monkeypatch, orbitals):
     compile_for(monkeypatch, TARGETS, [1, 1024], orbitals)
 
 
-def check_shelf(device, depth, length):
+def check_spill_buffer(device, depth, length):
     import torch
 
-    from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
+    from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
 
     streams, fetched = Streams(device), []
     fetch = streams.fetch
     streams.fetch = lambda sent: fetched.append(sent) or fetch(sent)
-    with HostShelf(2 * 8 * length, streams, depth) as shelf:
-        items = [shelf.put(torch.full((length,), number, device=device).cumsum(0)) for number in range(12)]
-        assert shelf.spilled_bytes == 10 * 8 * length
+    with PinnedBuffer(2 * 8 * length, streams, depth) as buffer:
+        items = [buffer.put(torch.full((length,), number, device=device).cumsum(0)) for number in range(12)]
+        assert buffer.spilled_bytes == 10 * 8 * length
         sums = []
-        for number, (array,) in enumerate(shelf.stream(items)):
+        for number, (array,) in enumerate(buffer.stream(items)):
             assert len(fetched) == min(10, max(0, number - 1 + depth))
             sums.append(array.sort().values.sum())
     assert torch.stack(sums).tolist() == [number * length * (length + 1) // 2 for number in range(12)]
 
 
 @pytest.mark.parametrize("depth", [0, 1, 3])
-def test_a_shelf_fetches_as_far_ahead_as_asked(depth):
-    check_shelf("cpu", depth, 5)
+def test_a_spill_buffer_fetches_as_far_ahead_as_asked(depth):
+    check_spill_buffer("cpu", depth, 5)
 
 
 @pytest.mark.parametrize(("depth", "fetches"), [(0, 4), (1, 8)])
-def test_a_shelf_fetches_the_next_group_before_this_one_is_used(depth, fetches):
+def test_a_spill_buffer_fetches_the_next_group_before_this_one_is_used(depth, fetches):
     import torch
 
-    from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
+    from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
 
     streams, fetched = Streams("cpu"), []
     streams.fetch = lambda sent: fetched.append(sent) or sent
-    with HostShelf(0, streams, depth) as shelf:
-        pieces = shelf.stream([shelf.put(torch.tensor([number])) for number in range(12)], together=4)
+    with PinnedBuffer(0, streams, depth) as buffer:
+        pieces = buffer.stream([buffer.put(torch.tensor([number])) for number in range(12)], together=4)
         assert [int(array) for (array,) in itertools.islice(pieces, 4)] == [0, 1, 2, 3]
         assert len(fetched) == fetches
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
-def test_a_shelf_gives_back_some_rows_of_a_spill(device):
+def test_a_spill_buffer_gives_back_some_rows_of_a_spill(device):
     import torch
 
-    from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
+    from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
 
     keys, values = torch.arange(20, device=device).view(10, 2), torch.arange(10.0, device=device)
-    with HostShelf(0, Streams(device), 1) as shelf:
-        ((found_keys, found_values),) = shelf.stream([shelf.rows(shelf.spill(keys, values), 3, 7)])
+    with PinnedBuffer(0, Streams(device), 1) as buffer:
+        ((found_keys, found_values),) = buffer.stream([buffer.rows(buffer.spill(keys, values), 3, 7)])
         assert found_keys.equal(keys[3:7]) and found_values.equal(values[3:7])
 
 
@@ -229,7 +234,7 @@ def test_a_gpu_matches_the_specification():
 @pytest.mark.parametrize("depth", [0, 1, 3])
 def test_copies_on_other_streams_arrive_whole(depth):
     """Arrays large enough that a missing wait would show."""
-    check_shelf("cuda:0", depth, 2**23)
+    check_spill_buffer("cuda:0", depth, 2**23)
 
 
 @pytest.mark.gpu
@@ -244,11 +249,11 @@ def test_a_gpu_solves_to_the_exact_energy():
 def test_a_capped_gpu_finds_the_round_of_a_cpu(selector, size, spills):
     hamiltonian, cap_bytes = random_hamiltonian(20, 4, 4, strength=0.01), 2**29
     cpu = cpu_pipeline(hamiltonian, selector=selector, screening=1e-6, train_steps=2)
-    state = SavedRound.make(cpu, Goal(max_determinants=size)).state_for(cpu, size)
+    state = SavedRound.make(cpu, SolveOptions(max_determinants=size)).state_for(cpu, size)
     expected, chosen = cpu.round(state, size)
     gpu = on_gpu_engine(replace(cpu, cap_bytes=cap_bytes), "cuda:0")
     with gpu.engine.capped(cap_bytes), Meter(gpu.rank) as meter:
         found, selection = gpu.round(state, size)
-    assert Outcome(expected, chosen).difference(Outcome(found, selection)) is None
+    assert RoundResult(expected, chosen).difference(RoundResult(found, selection)) is None
     assert (found.rounds[-1].spilled_bytes > 0) == spills
     assert meter.added_memory_bytes <= cap_bytes

@@ -11,8 +11,8 @@ from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_here, tuples, with_exchange
 from workloads.errors import Infeasible
-from workloads.sci.audit import Outcome
-from workloads.sci.problem import Goal
+from workloads.sci.audit import RoundResult
+from workloads.sci.problem import SolveOptions
 from workloads.sci.reference import SlaterCondon
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
@@ -44,8 +44,8 @@ def one_round(rank, name, state, settings):
 def own_share(rank, name, source, settings):
     pipeline = cpu_pipeline(system(name), rank, selector="perturbative", **settings)
     budget = pipeline.budget(len(source))
-    with pipeline.engine.shelf(budget.shelf_bytes) as shelf:
-        batches = list(shelf.stream(pipeline.candidates(source, 0.0, shelf, budget).items))
+    with pipeline.engine.spill_buffer(budget.buffer_bytes) as buffer:
+        batches = list(buffer.stream(pipeline.candidates(source, 0.0, buffer, budget).batches))
     return [np.concatenate(arrays) for arrays in zip(*batches, strict=True)]
 
 
@@ -124,7 +124,7 @@ def test_a_round_allocates_no_more_than_its_cap():
 
 def test_the_audit_tells_rounding_from_a_wrong_round():
     after, selection = one_round(single_rank("cpu"), "one word", state_of("one word"), {"selector": "perturbative"})
-    outcome, order = Outcome(after, selection), selection.amplitudes.argsort()
+    outcome, order = RoundResult(after, selection), selection.amplitudes.argsort()
 
     def swapping(row):
         determinants = selection.determinants.copy()
@@ -213,7 +213,7 @@ def test_ranks_may_outnumber_the_determinants(team, selector):
 
 def singlet(rank, size, settings):
     hamiltonian = with_exchange(random_hamiltonian(6, 2, 2), 0.4).with_spin(0)
-    state = converge(cpu_pipeline(hamiltonian, rank, train_steps=2, **settings), Goal(max_determinants=size))
+    state = converge(cpu_pipeline(hamiltonian, rank, train_steps=2, **settings), SolveOptions(max_determinants=size))
     assert state.spin_adapted
     return state.best
 

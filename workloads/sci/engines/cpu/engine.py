@@ -10,16 +10,18 @@ import numpy as np
 
 from workloads.sci.engines.cpu import kernels
 from workloads.sci.engines.interface import Engine
-from workloads.sci.engines.spill_buffer import FileShelf, Shelf
+from workloads.sci.engines.spill_buffer import FileBuffer, SpillBuffer
 from workloads.sci.hamiltonian.determinants import pack
-from workloads.sci.hamiltonian.excitation_tables import Tables, excitation_tables
+from workloads.sci.hamiltonian.excitation_tables import ExcitationTables, excitation_tables
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import TILES
 
-_PIECE_ROWS = 2**13
+_PIECE_ROWS = 2**13  # so many keys and values fit a core's cache
 
 
 class CpuEngine(Engine):
+    """Numba kernels on NumPy arrays. Determinants are looked up in a hash table."""
+
     xp = np
     device = "cpu"
     tile = TILES["cpu"]
@@ -39,7 +41,9 @@ class CpuEngine(Engine):
 
     def count(self, sources: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         counts = np.zeros(len(sources), np.uint64)
-        kernels.couple(*self._tables, min(self.tile, 64), sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0))
+        kernels.generate_couplings(
+            *self._tables, min(self.tile, 64), sources, cutoffs, cutoffs, counts, sources[:0], np.empty(0)
+        )
         return counts.view(np.int64)[:, None]
 
     def generate(
@@ -47,13 +51,33 @@ class CpuEngine(Engine):
     ) -> tuple[np.ndarray, np.ndarray]:
         targets, values = np.empty((total, len(self._words)), np.int64), np.empty(total)
         cursors = (counts.cumsum() - counts.ravel()).view(np.uint64)
-        kernels.couple(*self._tables, min(self.tile, 64), sources, cutoffs, weights, cursors, targets, values)
+        kernels.generate_couplings(
+            *self._tables, min(self.tile, 64), sources, cutoffs, weights, cursors, targets, values
+        )
         return targets, values
 
-    def compact(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return compact(keys, values)
+    def sum_duplicates(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A bucket sort, which takes linear time on evenly spread keys.
 
-    def order(self, determinants: np.ndarray) -> np.ndarray:
+        One counting sort makes pieces that fit the cache, and another makes buckets of about one key in each piece.
+        """
+        if not len(keys):
+            return keys, values
+        words, size = (0,) * keys.shape[1], 0
+        out_keys, out_values = np.empty_like(keys), np.empty_like(values)
+        ends = np.array([len(keys)])
+        if len(keys) > 2 * _PIECE_ROWS:
+            ends = np.zeros(len(keys) // _PIECE_ROWS, np.uint32)
+            kernels.counting_sort(words, keys, values, out_keys, out_values, ends)
+            keys, values = out_keys, out_values
+        for start, end in pairwise([0, *np.unique(ends).tolist()]):
+            piece = np.empty_like(keys[start:end]), np.empty(end - start)
+            buckets = np.zeros(2 * (end - start), np.uint32)
+            kernels.counting_sort(words, keys[start:end], values[start:end], *piece, buckets)
+            size += kernels.insertion_sort(words, *piece, out_keys[size:], out_values[size:])
+        return out_keys[:size].copy(), out_values[:size].copy()
+
+    def argsort(self, determinants: np.ndarray) -> np.ndarray:
         return np.lexsort(determinants.T[::-1])
 
     def kth_largest(self, values: np.ndarray, k: int) -> float:
@@ -81,8 +105,8 @@ class CpuEngine(Engine):
         kernels.multiply(offsets, columns, values, vector, out)
         return out
 
-    def shelf(self, room_bytes: int) -> Shelf:
-        return FileShelf(room_bytes)
+    def spill_buffer(self, room_bytes: int) -> SpillBuffer:
+        return FileBuffer(room_bytes)
 
     @contextmanager
     def timing_generation(self) -> Iterator[None]:
@@ -94,27 +118,8 @@ class CpuEngine(Engine):
         return self._generation_seconds
 
 
-def compact(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Evenly spread keys sort in linear time: into pieces that fit the cache, then into buckets of about one key."""
-    if not len(keys):
-        return keys, values
-    words, size = (0,) * keys.shape[1], 0
-    out_keys, out_values = np.empty_like(keys), np.empty_like(values)
-    ends = np.array([len(keys)])
-    if len(keys) > 2 * _PIECE_ROWS:
-        ends = np.zeros(len(keys) // _PIECE_ROWS, np.uint32)
-        kernels.distribute(words, keys, values, out_keys, out_values, ends)
-        keys, values = out_keys, out_values
-    for start, end in pairwise([0, *np.unique(ends).tolist()]):
-        piece = np.empty_like(keys[start:end]), np.empty(end - start)
-        buckets = np.zeros(2 * (end - start), np.uint32)
-        kernels.distribute(words, keys[start:end], values[start:end], *piece, buckets)
-        size += kernels.insert(words, *piece, out_keys[size:], out_values[size:])
-    return out_keys[:size].copy(), out_values[:size].copy()
-
-
-def _blocks(tables: Tables, qubits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's first block, and the blocks, as `kernels.couple` describes them."""
+def _blocks(tables: ExcitationTables, qubits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's first block, and the blocks, as `kernels.generate_couplings` describes them."""
     lengths = np.diff(tables.double_rows)
     block_rows = np.concatenate([[0], np.cumsum(-(-lengths // 64))])
     blocks = np.zeros((block_rows[-1], qubits), np.uint64)

@@ -1,4 +1,4 @@
-"""The Numba kernels.
+"""The Numba kernels: generation of couplings, sorting, hash lookup, the diagonal, sparse products and determinants.
 
 `words` is a tuple as long as a determinant, which makes that length a constant of the compiled code. Indices in the
 inner loops are unsigned, which spares Numba's test for negative ones.
@@ -13,7 +13,7 @@ from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 from workloads.sci.hamiltonian.determinants import GOLDEN
-from workloads.sci.hamiltonian.excitation_tables import Tables
+from workloads.sci.hamiltonian.excitation_tables import ExcitationTables
 from workloads.support.jit import cached_njit
 
 Words = tuple[int, ...]
@@ -31,9 +31,9 @@ _popcount: Any = intrinsic(
 
 
 @_kernel
-def couple(
+def generate_couplings(
     words: Words,
-    tables: Tables,
+    tables: ExcitationTables,
     block_rows: np.ndarray,
     blocks: np.ndarray,
     bits: np.ndarray,
@@ -56,15 +56,16 @@ def couple(
     qubits, write = len(bits), len(values) > 0
     occupied = np.empty((tile, qubits + 1), np.uint8)
     signs = np.empty((tile, qubits))
-    holders = np.empty(qubits, np.uint64)  # bit s: the tile's source s has an electron here
+    occupants = np.empty(qubits, np.uint64)  # bit s: the tile's source s has an electron here
     usual = np.empty(qubits + 1, np.uint8)  # where most of the tile's sources have an electron
-    lacking, extra = np.empty((tile, qubits + 1), np.uint8), np.empty((tile, qubits + 1), np.uint8)
-    lacks, extras = np.empty(tile, np.uint64), np.empty(tile, np.uint64)
+    # A source's holes and particles, relative to those usual occupations.
+    holes, particles = np.empty((tile, qubits + 1), np.uint8), np.empty((tile, qubits + 1), np.uint8)
+    hole_counts, particle_counts = np.empty(tile, np.uint64), np.empty(tile, np.uint64)
     rest = np.empty(len(words), np.int64)
     electrons = 0
     for first in range(0, len(sources), tile):
         for x in range(qubits):
-            holders[x] = 0
+            occupants[x] = 0
         members = min(tile, len(sources) - first)
         for member in range(members):
             electrons = 0
@@ -72,29 +73,30 @@ def couple(
                 bit = (sources[uint64(first + member), uint64(x >> 6)] >> (x & 63)) & 1
                 signs[member, x] = 1 - 2 * (electrons & 1)
                 occupied[member, uint64(electrons)] = x
-                holders[x] |= uint64(bit << member)
+                occupants[x] |= uint64(bit << member)
                 electrons += bit
-            lacks[member] = extras[member] = 0
-        usuals = uint64(0)
+            hole_counts[member] = particle_counts[member] = 0
+        usual_count = uint64(0)
         for x in range(qubits):
-            users, lists, lengths = holders[x], extra, extras
-            if 2 * np.int64(_popcount(users)) > members:
-                users, lists, lengths = ~users & (_ALL >> uint64(64 - members)), lacking, lacks
-                usual[usuals] = x
-                usuals += _ONE
-            while users:
-                s = trailing_zeros(users)
-                users &= users - _ONE
+            active, lists, lengths = occupants[x], particles, particle_counts
+            if 2 * np.int64(_popcount(active)) > members:
+                active, lists, lengths = ~active & (_ALL >> uint64(64 - members)), holes, hole_counts
+                usual[usual_count] = x
+                usual_count += _ONE
+            while active:
+                s = trailing_zeros(active)
+                active &= active - _ONE
                 lists[s, lengths[s]] = x
                 lengths[s] += _ONE
 
         for i in range(uint64(qubits)):
+            # The singles i → a. `active` has a bit for each source that is still to be visited.
             for entry in range(uint64(single_rows[i]), uint64(single_rows[i + _ONE])):
                 a = single_targets[entry]
-                users = holders[i] & ~holders[a]
-                while users:
-                    s = trailing_zeros(users)
-                    users &= users - _ONE
+                active = occupants[i] & ~occupants[a]
+                while active:
+                    s = trailing_zeros(active)
+                    active &= active - _ONE
                     source, value = uint64(first) + s, single_values[entry]
                     for k in range(electrons):
                         value += single_fields[entry, occupied[s, k]]
@@ -106,26 +108,27 @@ def couple(
                             for w in range(len(words)):
                                 targets[at, w] = sources[source, w] ^ bits[i, w] ^ bits[a, w]
 
+            # The doubles i, j → a, b. A row falls in magnitude, so a source leaves it at its cutoff.
             for j in range(i + _ONE, uint64(qubits)):
                 row = i * uint64(qubits) + j
                 start, end, block = uint64(double_rows[row]), uint64(double_rows[row + _ONE]), uint64(block_rows[row])
-                wanting = holders[i] & holders[j]
-                while wanting and start < end:
+                unfinished = occupants[i] & occupants[j]
+                while unfinished and start < end:
                     length = min(end - start, uint64(64))
                     largest, smallest = abs(double_values[start]), abs(double_values[start + length - _ONE])
                     once = twice = uint64(0)  # the entries that fill at least one usual place, and two
-                    for place in range(usuals):
+                    for place in range(usual_count):
                         filling = blocks[block, usual[place]]
                         twice |= once & filling
                         once |= filling
-                    users = wanting
-                    while users:
-                        s = trailing_zeros(users)
-                        users &= users - _ONE
+                    active = unfinished
+                    while active:
+                        s = trailing_zeros(active)
+                        active &= active - _ONE
                         source = uint64(first) + s
                         cutoff, last = cutoffs[source], length - _ONE
                         if smallest <= cutoff:  # a binary search for the last entry above it
-                            wanting ^= _ONE << s
+                            unfinished ^= _ONE << s
                             if largest <= cutoff:
                                 continue
                             last, step = uint64(0), uint64(32)
@@ -134,12 +137,12 @@ def couple(
                                 last += step * uint64(abs(double_values[start + probe]) > cutoff)
                                 step >>= _ONE
                         forbidden, doubly = once, twice
-                        for place in range(lacks[s]):
-                            others = ~blocks[block, lacking[s, place]]
+                        for place in range(hole_counts[s]):
+                            others = ~blocks[block, holes[s, place]]
                             forbidden &= others | doubly
                             doubly &= others
-                        for place in range(extras[s]):
-                            forbidden |= blocks[block, extra[s, place]]
+                        for place in range(particle_counts[s]):
+                            forbidden |= blocks[block, particles[s, place]]
                         for w in range(len(words)):
                             rest[w] = sources[source, w] ^ bits[i, w] ^ bits[j, w]
                         allowed = ~forbidden & (_ALL >> (uint64(63) - last))
@@ -159,7 +162,7 @@ def couple(
 
 
 @_kernel
-def distribute(
+def counting_sort(
     words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray, ends: np.ndarray
 ) -> None:
     """A stable counting sort on the keys' leading bits, into at most len(ends) buckets. `ends` starts as zeros."""
@@ -184,7 +187,9 @@ def distribute(
 
 
 @_kernel
-def insert(words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray) -> Any:
+def insertion_sort(
+    words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndarray, out_values: np.ndarray
+) -> Any:
     """An insertion sort of almost sorted keys that sums the values of equal ones. Gives the number of rows written."""
     size = uint64(0)
     for row in range(len(keys)):
@@ -216,6 +221,7 @@ def insert(words: Words, keys: np.ndarray, values: np.ndarray, out_keys: np.ndar
 
 @njit(inline="always")
 def _hash(words: Words, determinants: np.ndarray, row: int) -> int:
+    """Fibonacci hashing of a determinant: the leading bits are the well mixed ones."""
     mixed = 0
     for w in range(len(words)):
         mixed = (mixed ^ (mixed >> 29) ^ determinants[row, w]) * GOLDEN
@@ -224,7 +230,10 @@ def _hash(words: Words, determinants: np.ndarray, row: int) -> int:
 
 @_kernel
 def build_index(words: Words, space: np.ndarray, slots: np.ndarray, marks: np.ndarray, shift: int) -> None:
-    """Fills an open-addressed table of positions, and a byte per slot with a bit for the next three of each hash."""
+    """Fills a hash table of positions with linear probing, and a Bloom filter with one hash function in front of it.
+
+    `slots` starts as -1. `marks` has a byte for each slot, whose bit is chosen by the next three bits of the hash.
+    """
     for row in range(len(space)):
         fine = _hash(words, space, row) >> uint64(shift)
         slot = fine >> uint64(3)
@@ -246,14 +255,14 @@ def locate(
     positions: np.ndarray,
 ) -> int:
     """Writes which `rows` of `determinants` are in the space, and at which `positions`. Gives their number."""
-    suspects = uint64(0)
+    maybe_count = uint64(0)
     for row in range(len(determinants)):  # most are absent, and this loop drops them without a branch
         fine = _hash(words, determinants, row) >> uint64(shift)
-        rows[suspects] = row
-        suspects += (uint64(marks[fine >> uint64(3)]) >> (fine & uint64(7))) & _ONE
+        rows[maybe_count] = row
+        maybe_count += (uint64(marks[fine >> uint64(3)]) >> (fine & uint64(7))) & _ONE
     found = 0
-    for suspect in range(suspects):
-        asked = rows[suspect]
+    for maybe in range(maybe_count):
+        asked = rows[maybe]
         slot = _hash(words, determinants, asked) >> uint64(shift + 3)
         while slots[slot] >= 0:
             position, difference = uint64(slots[slot]), 0
@@ -269,6 +278,7 @@ def locate(
 
 @_kernel
 def diagonal(determinants: np.ndarray, field: np.ndarray, repulsion: np.ndarray, out: np.ndarray) -> None:
+    """out[d] is ⟨D|H|D⟩ less the core energy, from `Hamiltonian.diagonal_form`."""
     occupied = np.empty(len(field), np.uint8)
     for row in range(len(determinants)):
         electrons, energy = 0, 0.0

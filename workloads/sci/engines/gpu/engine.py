@@ -10,10 +10,10 @@ import triton
 from torch import Tensor
 
 from workloads.sci.engines.gpu import kernels
-from workloads.sci.engines.gpu.spill_buffer import HostShelf, Streams
+from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import GPU_LIBRARY_BYTES
-from workloads.sci.engines.spill_buffer import Shelf
+from workloads.sci.engines.spill_buffer import SpillBuffer
 from workloads.sci.hamiltonian.excitation_tables import excitation_tables
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import TILES
@@ -44,7 +44,9 @@ class GpuEngine(Engine):
 
     def count(self, sources: Tensor, cutoffs: Tensor) -> Tensor:
         counts = sources.new_empty((len(sources), self._filling.electrons))
-        self._couple((sources, cutoffs, cutoffs, counts), (sources.new_empty(1), cutoffs.new_empty(1)), write=False)
+        self._launch_generation(
+            (sources, cutoffs, cutoffs, counts), (sources.new_empty(1), cutoffs.new_empty(1)), write=False
+        )
         return counts
 
     def generate(
@@ -53,10 +55,10 @@ class GpuEngine(Engine):
         targets, values = sources.new_empty((total, self._filling.words)), weights.new_empty(total)
         if total:
             cursors = counts.ravel().cumsum(0).view_as(counts) - counts
-            self._couple((sources, cutoffs, weights, cursors), (targets, values), write=True)
+            self._launch_generation((sources, cutoffs, weights, cursors), (targets, values), write=True)
         return targets, values
 
-    def _couple(self, by_source: tuple[Tensor, ...], out: tuple[Tensor, Tensor], *, write: bool) -> None:
+    def _launch_generation(self, by_source: tuple[Tensor, ...], out: tuple[Tensor, Tensor], *, write: bool) -> None:
         filling = self._filling
         sizes = filling.qubits, filling.electrons, filling.words, self.tile
         warps, step = max(1, min(8, self.tile // 64)), _MAX_PROGRAMS // filling.electrons
@@ -65,9 +67,9 @@ class GpuEngine(Engine):
             occupied = sources.new_empty((len(sources), filling.electrons), dtype=torch.uint8)
             kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
             arrays = *self._tables, sources, occupied, *rest, *out
-            kernels.couple[occupied.numel(),](*arrays, *sizes, write, num_warps=warps)
+            kernels.generate_couplings[occupied.numel(),](*arrays, *sizes, write, num_warps=warps)
 
-    def compact(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def sum_duplicates(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         if not len(keys):
             return keys, values
         order = keys[:, 0].argsort(stable=True)
@@ -75,14 +77,14 @@ class GpuEngine(Engine):
         new = ordered[1:] != ordered[:-1]
         if keys.shape[1] > 1 and (new.any(1) & ~new[:, 0]).any():  # different keys share a first word, which is rare
             del order, ordered
-            order = self.order(keys)
+            order = self.argsort(keys)
             ordered = keys[order]
             new = ordered[1:] != ordered[:-1]
         edge = new.new_ones(1)
         (offsets,) = torch.where(torch.cat([edge, new.any(1), edge]))
         return ordered[offsets[:-1]], self._sum_rows(offsets, order, None, values, _DUPLICATES_TILE)
 
-    def order(self, determinants: Tensor) -> Tensor:
+    def argsort(self, determinants: Tensor) -> Tensor:
         order = determinants[:, -1].argsort(stable=True)
         for word in reversed(range(determinants.shape[1] - 1)):
             order = order[determinants[order, word].argsort(stable=True)]
@@ -97,7 +99,7 @@ class GpuEngine(Engine):
         return torch.addmm(self._field, occupations, self._repulsion, alpha=0.5).mul_(occupations).sum(1)
 
     def index(self, space: Tensor) -> Any:
-        order = self.order(space)
+        order = self.argsort(space)
         return space[order], order.int()
 
     def locate(self, index: Any, determinants: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,8 +123,8 @@ class GpuEngine(Engine):
             kernels.sum_rows[triton.cdiv(len(out), tile[0]),](*arrays, len(out), *tile, weights is not None)
         return out
 
-    def shelf(self, room_bytes: int) -> Shelf:
-        return HostShelf(room_bytes, self._streams, self.prefetch)
+    def spill_buffer(self, room_bytes: int) -> SpillBuffer:
+        return PinnedBuffer(room_bytes, self._streams, self.prefetch)
 
     @contextmanager
     def timing_generation(self) -> Iterator[None]:

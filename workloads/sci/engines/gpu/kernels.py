@@ -1,6 +1,6 @@
 """The Triton kernels, for NVIDIA and AMD GPUs.
 
-Determinants are rows of WORDS int64s, and the tables are those of `tables.Tables`. Offsets into arrays that grow with
+Determinants are rows of WORDS int64s, and the tables are `ExcitationTables`. Offsets into arrays that grow with
 a batch have 64 bits.
 """
 
@@ -52,7 +52,7 @@ def list_electrons(sources, occupied, electrons, WORDS: tl.constexpr):  # type: 
 
 # Batches are slices that start anywhere, and a kernel is not compiled again for each alignment.
 @triton.jit(do_not_specialize=["qubits", "electrons", "sources", "cutoffs", "weights", "cursors"])
-def couple(  # type: ignore[no-untyped-def]
+def generate_couplings(  # type: ignore[no-untyped-def]
     single_rows,
     single_targets,
     single_values,

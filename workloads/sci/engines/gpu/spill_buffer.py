@@ -1,4 +1,4 @@
-"""A GPU's shelf: pinned host memory, with copies out, kernels and copies in on three streams."""
+"""A GPU's spill buffer: pinned host memory, with copies out, kernels and copies in on three streams."""
 
 import time
 from collections import deque
@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from workloads.sci.engines.spill_buffer import Arrays, Item, Shelf, Spilled
+from workloads.sci.engines.spill_buffer import Arrays, Buffered, SpillBuffer, Spilled
 
 Copy = tuple[Arrays, Any]  # tensors, and the event after which they hold their values
 
@@ -82,7 +82,7 @@ class Streams:
         return self._seconds
 
 
-class HostShelf(Shelf):
+class PinnedBuffer(SpillBuffer):
     """While a batch is computed, up to `depth` later ones are on their way in, and as many earlier ones out.
 
     The host waits only to keep within that depth, which bounds the device memory that the copies hold.
@@ -104,7 +104,7 @@ class HostShelf(Shelf):
         pinned, written = spilled.place
         return Spilled((tuple(array[start:end] for array in pinned), written))
 
-    def stream(self, items: Iterable[Item], together: int = 1) -> Iterator[Arrays]:
+    def stream(self, items: Iterable[Buffered], together: int = 1) -> Iterator[Arrays]:
         streams, depth = self._streams, self._depth and max(self._depth, together)
         ahead: deque[Copy] = deque()
         used = None  # when the kernels are done with the last batch that was handed out
