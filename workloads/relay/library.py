@@ -18,17 +18,18 @@ from runners.launch.launcher import Launcher
 from runners.rank import Rank, single_rank
 from runners.shared_memory import unshared
 from runners.team import Team
-from workloads.errors import BadInput, Infeasible
+from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.relay.bits import ceil_div, pack, unpack
 from workloads.relay.engines.choice import EngineChoice, check_engine
 from workloads.relay.engines.interface import Shard
 from workloads.relay.experiment.shards import claim_shards, shard_shots
+from workloads.relay.first_use import check_gpu
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, read_problem
-from workloads.support.user_input import parse_table
+from workloads.support.user_input import parse_table, whole
 
 ProblemLike: TypeAlias = Source | str | os.PathLike[str] | Mapping[str, Any]
-_EXPECTED = (BadInput, Infeasible, MemoryError)
+_EXPECTED = (BadInput, Infeasible, MemoryError, WrongAnswer)
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Decoder:
 
     Raises:
         BadInput: The problem cannot be read, a parameter is unknown or out of range, or a device is missing.
+        WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
     Warns:
         UserWarning: The circuit has gauge detectors, or "basis" finds no single memory basis in it.
@@ -95,6 +97,7 @@ class Decoder:
         devices: int = 1,
         **parameters: Any,
     ) -> None:
+        devices = whole(devices)
         if isinstance(devices, bool) or not isinstance(devices, Integral) or devices < 1:
             raise BadInput(f"devices must be a whole number from 1, not {devices!r}")
         choice = EngineChoice.of(parameters, Path.cwd())
@@ -259,6 +262,7 @@ class _DeviceDecoder:
     num_detectors: int
 
     def load(self, rank: Rank) -> None:
+        check_gpu(rank, self.choice)
         self._engine = self.choice.make(self.model, rank.torch_device)
 
     def decode(self, rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from runners.launch.launcher import Launcher
 from runners.rank import Rank, single_rank
-from workloads.errors import BadInput, Infeasible, require_extra
+from workloads.errors import BadInput, Infeasible, WrongAnswer, require_extra
 from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.first_use import check_gpu
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions, system_hash
 from workloads.sci.settings import Settings
@@ -62,6 +63,7 @@ def solve(
     Raises:
         BadInput: An argument is wrong, or the checkpoint is damaged or belongs to another problem.
         Infeasible: The space or a batch does not fit `device_memory`, or the network's training diverged.
+        WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
     Warns:
         RuntimeWarning: No spin was asked for, and ⟨S²⟩ is not that of the FCIDUMP's MS2.
@@ -91,7 +93,7 @@ def solve(
     else:
         starter = Launcher(launcher, device)
         with starter.team(starter.take(int(devices))) as team:
-            expected = (BadInput, Infeasible, MemoryError)
+            expected = (BadInput, Infeasible, MemoryError, WrongAnswer)
             solution = team.run(_solve, hamiltonian, settings, options, int(seed), expected=expected)[0]
     for message in spin_warnings(hamiltonian, solution):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -113,6 +115,7 @@ def _check_hamiltonian(hamiltonian: object) -> None:
 
 
 def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, options: SolveOptions, seed: int) -> Solution:
+    check_gpu(rank)
     engine = make_engine(hamiltonian, rank).with_settings(settings)
     pipeline = Pipeline(rank, engine, hamiltonian, settings, usable_bytes(rank, options.cap_bytes, engine))
     with pipeline.engine.capped(pipeline.cap_bytes):

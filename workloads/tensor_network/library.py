@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from runners.launch.launcher import Launcher
 from runners.rank import Rank, single_rank
-from workloads.errors import BadInput, Infeasible
+from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.support.sizes import parse_bytes
 from workloads.tensor_network.execution.executor import execute
 from workloads.tensor_network.execution.fallback import trusted_value
+from workloads.tensor_network.first_use import check_gpu
 from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
 from workloads.tensor_network.network import Network, checked
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
@@ -174,7 +175,7 @@ class _Request:
                 return method(self, single_rank(device))
         allocation = Launcher(launcher, device)
         with allocation.team(allocation.take(self.settings.devices)) as team:
-            return team.run(functools.partial(method, self), expected=(BadInput, MemoryError))[0]
+            return team.run(functools.partial(method, self), expected=(BadInput, MemoryError, WrongAnswer))[0]
 
     def plan_for(self, machine: Machine, memory_bytes: int) -> tuple[Job, Plan]:
         job = Job.search(self.network, self.tree, self.path_seconds, machine)
@@ -187,6 +188,7 @@ class _Request:
         return self._planned(rank)[1]
 
     def value(self, rank: Rank) -> Scaled | Extended | None:
+        check_gpu(rank, self.network.is_complex, self.settings.precision)
         job, chosen, memory_bytes = self._planned(rank)
         value = trusted_value(rank, job, chosen, execute(rank, chosen, job.network), memory_bytes)
         return None if rank.index else value

@@ -56,7 +56,7 @@ def test_every_form_of_the_syndromes_gives_the_same(decoder, result):
 
 def test_it_reads_files_and_takes_a_winner_from_a_gpu(result, tmp_path):
     DEM.to_file(tmp_path / "model.dem")
-    winner = {"batch_size": 7, "devices": 1, "engine": "auto", "gpu_warps": 8, "precision": "int16"}
+    winner = {"batch_size": 7, "devices": 1.0, "legs": 5e1, "engine": "auto", "gpu_warps": 8, "precision": "int16"}
     assert same(Decoder(tmp_path / "model.dem", **winner).decode(SYNDROMES, corrections=True), result)
 
 

@@ -16,11 +16,13 @@ import stim
 from numpy.typing import NDArray
 
 from runners.hardware.devices import local_devices, visible_gpus
+from runners.rank import SingleRank
 from workloads.errors import BadInput, require_extra
 from workloads.relay.engines.choice import EngineChoice, check_engine
 from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.experiment.sampling import ShotSource, shot_source
 from workloads.relay.experiment.shards import shard_shots
+from workloads.relay.first_use import check_gpu
 from workloads.relay.inputs.dem import keep_detectors, model_from_dem
 from workloads.relay.library import Decoder
 from workloads.relay.problem import Problem, check_detectors
@@ -87,9 +89,11 @@ class SinterSampler(sinter.Sampler):
         if task.detector_error_model is not None:  # it may differ from the circuit's on purpose
             model = model_from_dem(task.detector_error_model)
             model = model if problem.kept is None else keep_detectors(model, problem.kept)
-        on_gpu = local_devices(self._device)[0].kind == "gpu"
+        device = local_devices(self._device)[0]
+        on_gpu = device.kind == "gpu"
         if on_gpu:
             _take_one_gpu()
+            check_gpu(SingleRank(device), self._choice)
         engine = self._choice.make(model, "cuda:0" if on_gpu else "cpu")
         return _CompiledSampler(engine, shot_source(problem), shard_shots(self._choice, on_gpu))
 

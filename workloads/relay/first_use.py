@@ -1,0 +1,37 @@
+"""The small case on which the library checks the GPU engine, the first time that it meets a kind of device."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from runners.rank import Rank
+from workloads.relay import KERNEL_VERSION
+from workloads.relay.audit import AUDIT_SHOTS, audit_gpu
+from workloads.relay.engines.choice import EngineChoice
+from workloads.relay.problem import ProblemTable, load_problem
+from workloads.relay.settings import Settings
+from workloads.support.first_use import check_at_first_use
+
+# The noise and the short passes send many shots into further legs, and leave some unsolved.
+_PROBLEM = ProblemTable(code="surface", distance=3, noise=0.02)
+_DECODING = Settings(pre_iterations=8, leg_iterations=6, legs=3, solutions=2, batch_size=600)
+
+
+def check_gpu(rank: Rank, choice: EngineChoice) -> None:
+    """Raises WrongAnswer if our GPU engine decodes a small code otherwise than the CPU engine does.
+
+    It runs the kernels that `choice` will run, so they are compiled only once. All ranks call it together.
+    """
+    if choice.is_ours and not choice.needs_cpu:
+        launch = {key: value for key, value in asdict(choice.settings).items() if key.startswith(("gpu_", "precision"))}
+        kernel = {"name": "relay", "version": KERNEL_VERSION, **launch}
+        check_at_first_use(rank, kernel, partial(_compare, settings=replace(_DECODING, **launch)))
+
+
+def _compare(gpu: Rank, settings: Settings) -> None:
+    from workloads.relay.experiment.sampling import ModelShots  # which loads Numba
+
+    model = load_problem(_PROBLEM, Path()).model
+    audit_gpu(model, settings, gpu.torch_device, ModelShots(model).sample(0, np.arange(AUDIT_SHOTS)).syndromes)

@@ -1,0 +1,41 @@
+"""The small case on which the library checks the GPU engine, the first time that it meets a kind of device."""
+
+from functools import partial
+
+import numpy as np
+
+from runners.rank import Rank
+from workloads.support.first_use import check_at_first_use
+from workloads.tensor_network import KERNEL_VERSION
+from workloads.tensor_network.audit import Audit
+from workloads.tensor_network.execution.executor import execute
+from workloads.tensor_network.job import Job, usable_memory_bytes
+from workloads.tensor_network.network import checked
+from workloads.tensor_network.planning.machine import H100
+from workloads.tensor_network.settings import Settings
+
+# Its steps have batch indices, permuted operands, and sizes that fill some tiles and leave others ragged.
+_INPUTS, _OUTPUT = ("abcx", "dbe", "ecfx", "fga"), "gxd"
+_SIZES = {"a": 5, "b": 16, "c": 8, "d": 37, "e": 32, "f": 7, "g": 4, "x": 2}
+_SINGLE_TOLERANCE = 1e-4
+
+
+def check_gpu(rank: Rank, is_complex: bool, precision: str) -> None:
+    """Raises WrongAnswer if a small contraction of such numbers differs on the GPU. All ranks call it together."""
+    kernel = {"name": "tensor_network", "version": KERNEL_VERSION, "complex": is_complex, "precision": precision}
+    check_at_first_use(rank, kernel, partial(_compare, is_complex=is_complex, precision=precision))
+
+
+def _compare(gpu: Rank, is_complex: bool, precision: str) -> None:
+    random, arrays = np.random.default_rng(0), []
+    for term in _INPUTS:
+        real, imaginary = random.standard_normal((2, *(_SIZES[index] for index in term)))
+        arrays.append(real + 1j * imaginary if is_complex else real)
+    network = checked([tuple(term) for term in _INPUTS], tuple(_OUTPUT), arrays)
+    # The rates only choose among plans that all give the same value.
+    job, memory_bytes = Job.search(network, None, 0.0, H100), usable_memory_bytes(gpu)
+    plan = job.plan(Settings(precision=precision), memory_bytes)
+    audit = Audit(job, _SINGLE_TOLERANCE, memory_bytes)
+    audit.check_engine(gpu, plan)
+    if precision == "single":
+        audit.relative_error(gpu, plan, None, execute(gpu, plan, job.network).value)
