@@ -44,6 +44,7 @@ class TensorNetworkWorkload(Workload):
         return describe(hardware, self._problem)
 
     def prepare(self, rank: Rank) -> bytes:
+        """Calibrates the cost model and searches the path. Rank 0 returns both, to be kept with the study."""
         # Here and below, imports that load Numba wait until a worker needs them.
         from workloads.tensor_network.job import Job
         from workloads.tensor_network.planning.calibration import calibrate
@@ -51,16 +52,19 @@ class TensorNetworkWorkload(Workload):
         problem, machine = self._problem, calibrate(rank)
         if rank.index:
             return b""
-        return Job.search(problem.network, problem.tree, problem.path_seconds, machine).saved()
+        return Job.search(problem.network, problem.tree, problem.path_seconds, machine).to_bytes()
 
     def load(self, rank: Rank, prepared: bytes) -> None:
+        """Restores the job and warms up the engine. Raises BadInput if no configuration fits in memory."""
         from workloads.tensor_network.audit import Audit
+        from workloads.tensor_network.execution.underflow import load_compiled_bound
         from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
         from workloads.tensor_network.planning.calibration import warm_up
 
         problem = self._problem
         self._job = job = Job.restore(problem.network, problem.tree, prepared)
         warm_up(rank)
+        load_compiled_bound()
         free_bytes = usable_memory_bytes(rank)
         self._memory_bytes = min(problem.device_memory or free_bytes, free_bytes)
         self._audit = Audit(job, problem.tolerance, self._memory_bytes)
@@ -79,37 +83,37 @@ class TensorNetworkWorkload(Workload):
         on_first_rank(rank, check_that_anything_fits)
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
+        """Plans, times and audits one contraction. Raises Infeasible, WrongAnswer or MemoryError."""
         from workloads.tensor_network.execution.fallback import trusted_value
-        from workloads.tensor_network.execution.timing import sample_of, time_plan
+        from workloads.tensor_network.execution.timing import sample_slices, time_plan
         from workloads.tensor_network.job import on_first_rank
 
         settings = Settings.of({**config, "devices": rank.size})
         plan = on_first_rank(rank, lambda: self._plan(settings, effort))
-        limit = self._problem.sample_above_seconds or (
-            _STATED_WHOLE_SECONDS if effort.stated else _SEARCHED_WHOLE_SECONDS
-        )
-        slices = sample_of(plan, limit, inputs.seed)
+        default_limit = _STATED_WHOLE_SECONDS if effort.stated else _SEARCHED_WHOLE_SECONDS
+        limit = self._problem.sample_above_seconds or default_limit
+        slices = sample_slices(plan, limit, inputs.seed)
         timing = time_plan(rank, plan, self._job.network, slices)
-        outcome, value = timing.outcome, timing.outcome.value
-        if outcome.may_have_underflowed and slices is None:
+        contracted, value = timing.contracted, timing.contracted.value
+        if contracted.may_have_underflowed and slices is None:
             # The library would contract again too, so that is part of the time.
             start = time.perf_counter()
-            value = trusted_value(rank, self._job, plan, outcome, self._memory_bytes).scaled
+            value = trusted_value(rank, self._job, plan, contracted, self._memory_bytes).scaled
             timing.metrics["seconds"] += time.perf_counter() - start
             timing.metrics["device_seconds"] = timing.metrics["seconds"] * rank.size
         seconds = timing.metrics["seconds"]
-        done = {"flops": plan.flops, "communicated_bytes": plan.communicated_bytes}
+        counts = {"flops": plan.flops, "communicated_bytes": plan.communicated_bytes}
         if slices is None:
-            flops = outcome.multiply_adds * (8 if plan.is_complex else 2)
-            done = {"flops": flops, "communicated_bytes": outcome.communicated_bytes}
-            values, warnings = _values(value)
+            flops = contracted.multiply_adds * (8 if plan.is_complex else 2)
+            counts = {"flops": flops, "communicated_bytes": contracted.communicated_bytes}
+            values, warnings = _value_metrics(value)
         else:
             values = {}
             warnings = [
                 f"A plan that is predicted to take over {limit:g} s is timed on a sample of its slices: its times are "
                 "extrapolated, and it reports no value. To run it whole, raise sample_above_seconds in [problem]."
             ]
-        if outcome.may_have_underflowed:
+        if contracted.may_have_underflowed:
             warnings.append(
                 f"The entries of a tensor lie too far apart for {settings.precision} precision, so the value takes a "
                 "second contraction in a wider range. The time of a whole run includes it; that of a sample does not."
@@ -124,9 +128,9 @@ class TensorNetworkWorkload(Workload):
             answer = self._audit.answer(rank, plan, value)
         metrics = {
             **values,
-            **done,
+            **counts,
             **timing.metrics,
-            "flops_per_second": done["flops"] / seconds,
+            "flops_per_second": counts["flops"] / seconds,
             "slices": plan.tree.slices,
             "timed_slices": plan.tree.slices if slices is None else len(slices),
             "devices_per_slice": plan.group_size,
@@ -141,7 +145,7 @@ class TensorNetworkWorkload(Workload):
         return Sample(metrics, details={"phases": phases, "plan": plan.rows()}, warnings=warnings, answer=answer)
 
     def _plan(self, settings: Settings, effort: Effort) -> "Plan":
-        """The last one is kept, since a timing is repeated."""
+        """Returns the plan for `settings`. The last one is kept, since a timing is repeated."""
         if self._last_plan is None or self._last_plan.settings != settings:
             try:
                 self._last_plan = self._job.plan(settings, self._memory_bytes)
@@ -152,8 +156,8 @@ class TensorNetworkWorkload(Workload):
         return self._last_plan
 
 
-def _values(value: Scaled) -> tuple[dict[str, float], list[str]]:
-    """A network with open indices gives the sum of its result's entries, and their norm."""
+def _value_metrics(value: Scaled) -> tuple[dict[str, float], list[str]]:
+    """Returns the metrics of a value, and any warning. Open indices give the sum of the entries, and their norm."""
     magnitude = value.log10_magnitude
     if math.isfinite(magnitude) and abs(magnitude) > 300:
         return {"log10_magnitude": magnitude}, ["The value is beyond a float's range; see log10_magnitude."]

@@ -10,7 +10,7 @@ import numpy as np
 from runners.rank import Rank
 from workloads.contract import Answer
 from workloads.errors import WrongAnswer
-from workloads.tensor_network.execution.executor import cpu_kernels, device_kernels, execute
+from workloads.tensor_network.execution.executor import cpu_engine, device_engine, execute
 from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.paths.slicing import Ladder
@@ -94,11 +94,11 @@ class Audit:
             range(small.tree.slices), min(affordable, _CPU_CHECK_SLICES, small.tree.slices)
         )
         alone, network = rank.split(1), self._job.network
-        right = execute(alone, small, network, slices, cpu_kernels).value
-        miss = (execute(alone, small, network, slices, device_kernels).value - right).log10_magnitude
+        right = execute(alone, small, network, slices, cpu_engine).value
+        miss = (execute(alone, small, network, slices, device_engine).value - right).log10_magnitude
         agrees = miss <= right.log10_magnitude + math.log10(_DOUBLE_TOLERANCE)
         if not agrees:
-            noise = execute(alone, small, _perturbed(network), slices, cpu_kernels).value - right
+            noise = execute(alone, small, _perturbed(network), slices, cpu_engine).value - right
             agrees = miss <= noise.log10_magnitude + _LOG10_MARGIN + 1
         if not all(rank.gather(agrees)):
             raise WrongAnswer(

@@ -22,28 +22,32 @@ from workloads.tensor_network.simplify import simplify
 
 T = TypeVar("T")
 
-_USABLE = 0.9  # of the free memory; the rest is for the collectives' buffers and for other processes
+_USABLE_SHARE = 0.9  # of the free memory; the rest is for the collectives' buffers and for other processes
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """A simplified network, its candidate trees at each width, and the rates of the machine that will run it."""
+
     network: Factored
     ladder: Ladder
     machine: Machine
 
     @classmethod
     def search(cls, network: Network, given: GivenTree | None, path_seconds: float, machine: Machine) -> Self:
+        """Makes the job of `network`, on the `given` tree or else on those found within `path_seconds`."""
         factored = _factored(network, given)
         trees = [given.over(factored)] if given else find_trees(factored.graph, path_seconds)
         return cls(factored, Ladder(trees, keep_order=given is not None), machine)
 
-    def saved(self) -> bytes:
-        """What a search and a calibration would not give again."""
+    def to_bytes(self) -> bytes:
+        """Returns the trees and the rates, which another search and calibration would not give again."""
         content = {"trees": as_json(self.ladder.starts), "machine": asdict(self.machine)}
         return json.dumps({"graph": self.network.graph.fingerprint, **content}).encode()
 
     @classmethod
     def restore(cls, network: Network, given: GivenTree | None, saved: bytes) -> Self:
+        """Remakes a job from what `to_bytes` gave. Raises BadInput if that belongs to another network."""
         content, factored = json.loads(saved), _factored(network, given)
         if content["graph"] != factored.graph.fingerprint:
             raise BadInput("the study's path is for another network than the problem gives now; run it with --fresh")
@@ -51,6 +55,7 @@ class Job:
         return cls(factored, Ladder(trees, keep_order=given is not None), Machine(**content["machine"]))
 
     def plan(self, settings: Settings, memory_bytes: int) -> Plan:
+        """Returns the plan that is predicted to be fastest within `memory_bytes` a device, or raises Infeasible."""
         return make_plan(self.ladder, self.network.is_complex, settings, self.machine, memory_bytes)
 
     def narrow_plan(self, tree: Tree, slice_bytes: int, memory_bytes: int) -> Plan:
@@ -71,10 +76,10 @@ def _factored(network: Network, given: GivenTree | None) -> Factored:
 
 
 def usable_memory_bytes(rank: Rank) -> int:
-    """On the fullest device. It is rounded down coarsely, so that small changes leave the plans as they are."""
-    free = int(_USABLE * min(rank.gather(free_memory_bytes(rank))))
-    coarse = max(free.bit_length() - 4, 0)
-    return free >> coarse << coarse
+    """Returns what the fullest device can spare, rounded down coarsely so that small changes leave plans alone."""
+    free = int(_USABLE_SHARE * min(rank.gather(free_memory_bytes(rank))))
+    granule = 2 ** max(free.bit_length() - 4, 0)
+    return free - free % granule
 
 
 def on_first_rank(rank: Rank, function: Callable[[], T]) -> T:
@@ -85,6 +90,7 @@ def on_first_rank(rank: Rank, function: Callable[[], T]) -> T:
             result = function()
         except (BadInput, Infeasible) as refusal:
             result = refusal
-    if isinstance(result := rank.gather(result)[0], Exception):
+    result = rank.gather(result)[0]
+    if isinstance(result, Exception):
         raise result
     return result  # type: ignore[return-value]

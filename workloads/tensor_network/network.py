@@ -21,7 +21,14 @@ MAX_ELEMENTS = 2**29  # of all inputs together, and of the result: both live on 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The einsum of `arrays`, times 2^`exponent`. An index may join any number of tensors."""
+    """A tensor network: the einsum of `arrays`, times 2^`exponent`.
+
+    Attributes:
+        inputs: The indices of each tensor. An index is any hashable value, and may join any number of tensors.
+        output: The open indices, in the order of the result's axes.
+        arrays: The tensors' entries, with one axis for each index.
+        exponent: The power of two that multiplies the value.
+    """
 
     inputs: tuple[Term, ...]
     output: Term
@@ -30,11 +37,13 @@ class Network:
 
     @property
     def size_dict(self) -> dict[Hashable, int]:
+        """The size of each index, as cotengra takes it."""
         pairs = zip(self.inputs, self.arrays, strict=True)
         return {index: size for term, array in pairs for index, size in zip(term, array.shape, strict=True)}
 
     @property
     def is_complex(self) -> bool:
+        """Whether any tensor has a complex type."""
         return any(array.dtype.kind == "c" for array in self.arrays)
 
     @property
@@ -51,7 +60,7 @@ class Network:
 
 
 def from_tensors(tensors: Iterable[tuple[Sequence[Hashable], ArrayLike]], exponent: int = 0) -> Network:
-    """The closed network of tensors that our own code made."""
+    """Returns the closed network of (indices, array) pairs, unchecked. With none, its value is 2^exponent."""
     terms, arrays = zip(*(list(tensors) or [((), 1.0)]), strict=True)
     return Network(tuple(map(tuple, terms)), (), tuple(map(np.asarray, arrays)), exponent)
 
@@ -98,6 +107,7 @@ def checked_sizes(inputs: Sequence[Term], output: Term, arrays: Sequence[np.ndar
 
 
 def check_output(output: Term, sizes: dict[Hashable, int]) -> None:
+    """Raises BadInput if an output index is unknown or repeated, or if the result would be too large."""
     for index, count in Counter(output).items():
         if index not in sizes or count > 1:
             raise BadInput(f"the output index {index!r} {'is repeated' if count > 1 else 'is in no tensor'}")
@@ -106,7 +116,7 @@ def check_output(output: Term, sizes: dict[Hashable, int]) -> None:
 
 
 def einsum(result: Sequence[Hashable], *operands: tuple[Sequence[Hashable], np.ndarray]) -> np.ndarray:
-    """`numpy.einsum` with any labels."""
+    """Returns `numpy.einsum` of (indices, array) pairs, whose indices may be any hashable values."""
     numbers: dict[Hashable, int] = {}
     arguments: list = []
     for term, array in operands:

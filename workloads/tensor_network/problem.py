@@ -39,6 +39,8 @@ _KEYS = {
 
 
 class ProblemTable(Table):
+    """The keys of [problem], with their defaults and limits."""
+
     file: str | None = None
     generator: Literal["sycamore", "surface_code", "vertex_cover", "ising"] | None = None
     bitstring: str | None = None
@@ -66,6 +68,8 @@ class ProblemTable(Table):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A checked [problem] table, with its network built."""
+
     network: Network  # a JSON network as it is written, and any other simplified
     tree: GivenTree | None
     tolerance: float
@@ -78,17 +82,19 @@ class Problem:
 
 
 def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
+    """Checks a [problem] table whose paths are relative to `folder`, and builds its network. Raises BadInput."""
     if isinstance(problem.get("bitstring"), int):
         raise BadInput('[problem] bitstring is a number, which loses its leading zeros; quote it: bitstring = "0110"')
     table = parse_table(ProblemTable, problem, "[problem]")
     if (table.file is None) == (table.generator is None):
         raise BadInput("[problem] needs either file, or generator (sycamore, surface_code, vertex_cover or ising)")
     path = folder / Path(table.file or "").expanduser()
-    if not (kind := table.generator or _FORMATS.get(path.suffix.lower())):
+    kind = table.generator or _FORMATS.get(path.suffix.lower())
+    if kind is None:
         raise BadInput(f"{path} is of no known format; its name should end in one of {' '.join(_FORMATS).strip()}")
-    if idle := sorted(table.model_fields_set - _ALWAYS - set(_KEYS[kind])):
+    if unused := sorted(table.model_fields_set - _ALWAYS - set(_KEYS[kind])):
         takes = ", ".join(_KEYS[kind]) or "no keys of its own"
-        raise BadInput(f"[problem] {idle[0]} has no effect on {table.file or kind}, which takes {takes}; remove it")
+        raise BadInput(f"[problem] {unused[0]} has no effect on {table.file or kind}, which takes {takes}; remove it")
     memory = None if table.device_memory is None else parse_bytes(table.device_memory)
     written = _network(kind, table, path, folder)
     network = written if kind == "json" else simplify(written)

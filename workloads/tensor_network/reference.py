@@ -13,7 +13,7 @@ Array = TypeVar("Array", np.ndarray, Extended)
 
 
 def multiply(product: Product, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The flat result of a product of two flat operands."""
+    """Returns the flat result of one product of two flat operands."""
     batch, m, n, k = (offsets(axes) for axes in (product.batch, product.m, product.n, product.k))
     left = a[batch[0][:, None, None] + m[0][:, None] + k[0]]
     right = b[batch[1][:, None, None] + k[1][:, None] + n[1]]

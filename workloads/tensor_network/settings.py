@@ -1,4 +1,4 @@
-"""The contractor's knobs, their defaults and their allowed values."""
+"""The contractor's parameters, their defaults and their allowed values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from workloads.errors import BadInput
 from workloads.support.settings import CheckedSettings
 
 SMALLEST_TILE_BYTES = 2**6
-# Knobs for one kind of device are accepted, and do nothing, on the other.
+# Parameters for one kind of device are accepted, and do nothing, on the other.
 ALLOWED: Mapping[str, Parameter] = {
     "devices": Integer(1, 2**16),
     "plan": Choice(["slice", "distribute", "auto"]),
@@ -28,6 +28,8 @@ ALLOWED: Mapping[str, Parameter] = {
 
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
+    """One configuration of the contractor. Making one raises BadInput for a value that is not allowed."""
+
     allowed = ALLOWED
 
     devices: int = 1
@@ -51,10 +53,12 @@ class Settings(CheckedSettings):
 
     @property
     def group_sizes(self) -> list[int]:
-        """Those that the planner may choose from."""
-        if size := {"slice": 1, "distribute": self.devices, "auto": self.group_size}[self.plan]:
-            return [size]
+        """The numbers of devices to a slice that the planner may choose from."""
+        stated = {"slice": 1, "distribute": self.devices, "auto": self.group_size}[self.plan]
+        if stated:
+            return [stated]
         return [size for size in range(1, self.devices + 1) if self.devices % size == 0]
 
     def element_bytes(self, is_complex: bool) -> int:
-        return (4 if self.precision == "single" else 8) * (1 + is_complex)
+        """Returns the size of one entry of a tensor in this precision."""
+        return (4 if self.precision == "single" else 8) * (2 if is_complex else 1)

@@ -10,19 +10,22 @@ import numpy as np
 from workloads.tensor_network.network import Network, Term, einsum
 from workloads.tensor_network.scaling import SAFE_SPREAD_BITS, Scaled, exponent_range, times_power_of_two
 
-_SMALL = 4096  # elements; larger tensors are work for the devices
+_SMALL_ELEMENTS = 4096  # elements; larger tensors are work for the devices
 _NEIGHBOURS = 64  # looked at per index
 
 
 def simplify(network: Network) -> Network:
-    """Absorbs tensors that do not enlarge a neighbour, and drops indices that zeros pin or tie to another.
+    """Returns a network of the same value, with fewer tensors and indices.
 
-    Tensors keep their order, which is often a good sweep. No product is made in which an entry could underflow.
+    The rewrites are the rank simplification, column reduction and diagonal reduction of Gray and Kourtis. Tensors keep
+    their order, which is often a good sweep. No product is made in which an entry could underflow.
     """
     return _Simplifier(network).run()
 
 
 class _Simplifier:
+    """Rewrites tensors from a queue, to which each changed tensor returns, until none can be changed."""
+
     def __init__(self, network: Network) -> None:
         self.output = network.output
         self.sizes = network.size_dict
@@ -39,8 +42,9 @@ class _Simplifier:
     def run(self) -> Network:
         while self.queue:
             position = self.queue.popleft()
-            if self.spreads.get(position, math.inf) <= SAFE_SPREAD_BITS:
-                _ = self._sum_alone(position) or self._use_zeros(position) or self._absorb(position)
+            can_rewrite = self.spreads.get(position, math.inf) <= SAFE_SPREAD_BITS
+            if can_rewrite and not self._sum_dangling(position) and not self._reduce_by_zeros(position):
+                self._absorb(position)
         kept = [self.tensors[position] for position in sorted(self.tensors)] or [((), np.ones(()))]
         first_term, first_array = kept[0]
         if max(map(abs, exponent_range(first_array))) <= SAFE_SPREAD_BITS:
@@ -50,9 +54,10 @@ class _Simplifier:
         return Network(tuple(term for term, _ in kept), self.output, tuple(array for _, array in kept), self.exponent)
 
     def _put(self, position: int, term: Term, array: np.ndarray) -> None:
-        if len(distinct := tuple(dict.fromkeys(term))) < len(term):
+        distinct = tuple(dict.fromkeys(term))
+        if len(distinct) < len(term):
             term, array = distinct, einsum(distinct, (term, array))
-        if array.size <= _SMALL:
+        if array.size <= _SMALL_ELEMENTS:
             low, high = exponent_range(array)
             if high and high - low <= SAFE_SPREAD_BITS:
                 array, self.exponent = times_power_of_two(array, -high), self.exponent + high
@@ -72,14 +77,16 @@ class _Simplifier:
         self.spreads.pop(position, None)
         return self.tensors.pop(position)
 
-    def _sum_alone(self, position: int) -> bool:
+    def _sum_dangling(self, position: int) -> bool:
+        """Sums over the indices that no other tensor has, and says whether there were any."""
         term = self.tensors[position][0]
         kept = tuple(index for index in term if len(self.holders[index]) > 1 or index in self.output)
         if kept != term:
             self._put(position, kept, einsum(kept, self._take(position)))
         return kept != term
 
-    def _use_zeros(self, position: int) -> bool:
+    def _reduce_by_zeros(self, position: int) -> bool:
+        """Drops an index that the tensor's zeros fix to one value, or tie to another index. Says whether it did."""
         term, array = self.tensors[position]
         if not 0 < np.count_nonzero(array) <= array.size // 2:
             return False
@@ -100,7 +107,8 @@ class _Simplifier:
                 return True
         return False
 
-    def _absorb(self, position: int) -> bool:
+    def _absorb(self, position: int) -> None:
+        """Contracts the tensor with a neighbour, if the result is no larger than the larger of the two."""
         term, array = self.tensors[position]
         nearby = {other: None for index in term for other in itertools.islice(self.holders[index], _NEIGHBOURS)}
         options = []
@@ -116,8 +124,7 @@ class _Simplifier:
                 if size <= max(array.size, other_array.size):
                     options.append((size, abs(other - position), other, kept))
         if not options:
-            return False
+            return
         *_, other, kept = min(options)
         home = position if array.size > self.tensors[other][1].size else other
         self._put(home, kept, einsum(kept, self._take(position), self._take(other)))
-        return True

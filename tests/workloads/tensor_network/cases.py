@@ -8,7 +8,7 @@ import numpy as np
 
 from runners.rank import single_rank
 from workloads.tensor_network.engines.interface import LARGEST, UNBOUNDED, Call
-from workloads.tensor_network.execution.executor import Executor, device_kernels
+from workloads.tensor_network.execution.executor import Executor, device_engine
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.tree import Graph, Tree, factor
 from workloads.tensor_network.planning.distribution import Estimate, StepModel
@@ -49,7 +49,7 @@ def scrambled_product(shape, rng):
     return product, graph.size(a), graph.size(b), graph.size(batch + m + n)
 
 
-def assert_product_as_specified(make_kernels, shape, dtype, seed=0):
+def assert_product_as_specified(new_engine, shape, dtype, seed=0):
     """Two products at once, of which the second adds to its result, with a shifted A and a B far from 1."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     product, a_size, b_size, c_size = scrambled_product(shape, rng)
@@ -58,14 +58,14 @@ def assert_product_as_specified(make_kernels, shape, dtype, seed=0):
     before[b_at:c_at] /= 2**10
     if seed % 2:  # the first product is zero
         before[3 : 3 + a_size] = 0
-    kernels = make_kernels(len(before), 3, dtype)
-    kernels.write(0, before)
-    kernels.shifts[0] = 3
-    kernels.view_bounds()[3 + LARGEST] = -7
-    kernels.reset_bounds([2])()
+    engine = new_engine(len(before), 3, dtype)
+    engine.write(0, before)
+    engine.shifts[0] = 3
+    engine.view_bounds()[3 + LARGEST] = -7
+    engine.reset_bounds([2])()
     rows = np.array([[0, b_at, c_at, 0], [a_size, b_at, c_at + c_size, 1]])
-    kernels.compile([Call(product, (0, 1, 2), rows)])()
-    after, exponent = kernels.read(0, len(before), 2)
+    engine.compile([Call(product, (0, 1, 2), rows)])()
+    after, exponent = engine.read(0, len(before), 2)
     exact = before.astype(complex)
     wanted = np.concatenate([multiply(product, exact[3 + at :], exact[b_at:]) for at in (0, a_size)]) * 2**7
     wanted[c_size:] += exact[c_at + c_size : -1]
@@ -75,7 +75,7 @@ def assert_product_as_specified(make_kernels, shape, dtype, seed=0):
     stored = after[c_at:-1]
     parts = abs(stored.view(stored.real.dtype))
     low, high = math.frexp(parts[parts > 0].min())[1] - 1 - 7, math.frexp(parts.max())[1] - 7
-    assert kernels.read_bounds()[2].tolist() == [high, -low, -low if parts.all() else UNBOUNDED]
+    assert engine.read_bounds()[2].tolist() == [high, -low, -low if parts.all() else UNBOUNDED]
 
 
 def random_network(seed, tensors=6, indices=9, sizes=(1, 2, 2, 3, 4, 5), rank=5):
@@ -145,8 +145,8 @@ def random_plan(network, seed, settings, group_size=1):
     return factored, plan_tree(model)
 
 
-def assert_plan_gives(wanted, factored, plan, rank=None, kernels=device_kernels):
-    executor = Executor(rank or single_rank("cpu"), plan, factored, kernels)
+def assert_plan_gives(wanted, factored, plan, rank=None, engine=device_engine):
+    executor = Executor(rank or single_rank("cpu"), plan, factored, engine)
     outcome = executor.collect(executor.run())
     tolerance = 2e-4 if plan.settings.precision == "single" else 1e-11
     np.testing.assert_allclose(outcome.value.array, wanted, rtol=0, atol=tolerance * max(np.abs(wanted).max(), 1))

@@ -17,7 +17,7 @@ from workloads.errors import WrongAnswer
 from workloads.tensor_network import library
 from workloads.tensor_network.adapter import TensorNetworkWorkload
 from workloads.tensor_network.audit import Audit
-from workloads.tensor_network.execution.executor import cpu_kernels
+from workloads.tensor_network.execution.executor import cpu_engine
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.sources.qsim import sycamore_like
@@ -75,18 +75,18 @@ def test_a_sample_of_slices_has_no_answer():
 
 
 def test_a_gpu_engine_is_held_against_the_cpus(monkeypatch):
-    def idle_kernels(rank, plan):
-        kernels = cpu_kernels(rank, plan)
-        kernels.compile = lambda calls: lambda: None
-        return kernels
+    def idle_engine(rank, plan):
+        engine = cpu_engine(rank, plan)
+        engine.compile = lambda calls: lambda: None
+        return engine
 
     job = Job.search(TensorNetworkWorkload(CIRCUIT, Path())._problem.network, None, 0.1, MACHINE)
     rank, plan = SingleRank(replace(single_rank("cpu").device, kind="gpu")), job.plan(Settings(), 2**30)
     audit = Audit(job, 1e-4, 2**30)
-    monkeypatch.setattr("workloads.tensor_network.audit.device_kernels", idle_kernels)
+    monkeypatch.setattr("workloads.tensor_network.audit.device_engine", idle_engine)
     with pytest.raises(WrongAnswer, match="the GPU and the CPU"):
         audit.check_engine(rank, plan)
-    monkeypatch.setattr("workloads.tensor_network.audit.device_kernels", cpu_kernels)
+    monkeypatch.setattr("workloads.tensor_network.audit.device_engine", cpu_engine)
     audit.check_engine(rank, plan)
 
 

@@ -29,7 +29,7 @@ def job(circuit):
 
 
 def test_a_saved_job_gives_the_same_plans(circuit, job):
-    restored, settings = Job.restore(circuit, None, job.saved()), Settings(4)
+    restored, settings = Job.restore(circuit, None, job.to_bytes()), Settings(4)
     assert restored.plan(settings, CAP).steps == job.plan(settings, CAP).steps
 
 

@@ -1,28 +1,31 @@
-"""The kernels for a rank's device. Numba and Triton load only when they are chosen."""
+"""The engine for a rank's device. Numba and Triton load only when they are chosen."""
 
 import numpy as np
 
 from runners.rank import Rank
 from workloads.errors import require_gpu_libraries
-from workloads.tensor_network.engines.interface import Kernels
+from workloads.tensor_network.engines.interface import Engine
 from workloads.tensor_network.settings import Settings
 
 
-def kernels_on(rank: Rank, elements: int, tensors: int, is_complex: bool, settings: Settings) -> Kernels:
-    """With an arena of `elements`, and the exponents of `tensors`."""
+def make_engine(rank: Rank, elements: int, tensors: int, is_complex: bool, settings: Settings) -> Engine:
+    """Returns the engine of the rank's device, with an arena of `elements` for a number of `tensors`.
+
+    Raises BadInput if a GPU's libraries are missing, and MemoryError if the arena does not fit.
+    """
     if rank.device.kind != "gpu":
-        return kernels_on_cpu(elements, tensors, is_complex, settings)
+        return make_cpu_engine(elements, tensors, is_complex, settings)
     require_gpu_libraries()
-    from workloads.tensor_network.engines.gpu.engine import GpuKernels
+    from workloads.tensor_network.engines.gpu.engine import GpuEngine
 
-    return GpuKernels(elements, tensors, _dtype(is_complex, settings), settings, rank.torch_device)
+    return GpuEngine(elements, tensors, _dtype(is_complex, settings), settings, rank.torch_device)
 
 
-def kernels_on_cpu(elements: int, tensors: int, is_complex: bool, settings: Settings) -> Kernels:
-    """The CPU's kernels, with an arena of `elements` and the exponents of `tensors`."""
-    from workloads.tensor_network.engines.cpu.engine import CpuKernels
+def make_cpu_engine(elements: int, tensors: int, is_complex: bool, settings: Settings) -> Engine:
+    """Returns the CPU engine, with an arena of `elements` for a number of `tensors`."""
+    from workloads.tensor_network.engines.cpu.engine import CpuEngine
 
-    return CpuKernels(elements, tensors, _dtype(is_complex, settings), settings)
+    return CpuEngine(elements, tensors, _dtype(is_complex, settings), settings)
 
 
 def _dtype(is_complex: bool, settings: Settings) -> np.dtype:

@@ -1,4 +1,4 @@
-"""What a kernel computes: C[batch, m, n] = Σₖ A[batch, m, k] B[batch, k, n], with A and B strided anyhow.
+"""What an engine computes: C[batch, m, n] = Σₖ A[batch, m, k] B[batch, k, n], with A and B strided anyhow.
 
 All tensors lie in one arena, and strides and offsets count its elements. C is contiguous.
 
@@ -32,6 +32,8 @@ LOWEST_SHIFT = {4: -60, 8: -500}  # by the bytes of a real number
 
 
 class Axis(NamedTuple):
+    """One loop of a product: its length, and how far a turn moves in A, B and C."""
+
     extent: int
     a: int  # strides; 0 in a tensor that lacks the axis
     b: int
@@ -43,6 +45,8 @@ Axes = tuple[Axis, ...]
 
 @dataclass(frozen=True)
 class Product:
+    """A batched matrix product, whose four dimensions each consist of axes, outermost first."""
+
     batch: Axes
     m: Axes
     n: Axes
@@ -50,7 +54,7 @@ class Product:
 
     @property
     def looped(self) -> bool:
-        """Too thin for a GEMM: every axis of C counts as a batch, and each element is a short sum."""
+        """Whether it is too thin for a GEMM. Every axis of C is then a batch axis, and each element a short sum."""
         return not self.m and not self.n and extent(self.k) <= LONGEST_LOOP
 
     @property
@@ -60,22 +64,26 @@ class Product:
 
 @dataclass(frozen=True, eq=False)
 class Call:
+    """One product, made at several places in the arena."""
+
     product: Product
     tensors: tuple[int, int, int]  # the numbers of A, B and C, under which their exponents, bounds and shifts are kept
     rows: np.ndarray  # (count, 4), one product each: the offsets of A, B and C, and 1 to add to C
 
 
-class Kernels(Protocol):
-    """An arena on one device. Exponents and bounds start at 0."""
+class Engine(Protocol):
+    """An arena on one device, and the kernels that multiply in it. Exponents and bounds start at 0."""
 
     shifts: np.ndarray  # on the host: added to every offset into a tensor, to select a slice of an input
 
-    def write(self, offset: int, values: np.ndarray) -> None: ...
+    def write(self, offset: int, values: np.ndarray) -> None:
+        """Copies flat `values` into the arena, in its precision."""
 
     def read(self, offset: int, count: int, tensor: int) -> tuple[np.ndarray, int]:
-        """Stored values, and the exponent of `tensor`."""
+        """Returns `count` stored values on the host, and the exponent of `tensor`."""
 
-    def view(self, offset: int, count: int) -> "Tensor": ...
+    def view(self, offset: int, count: int) -> "Tensor":
+        """Returns part of the arena in place, for a collective to send or fill."""
 
     def view_bounds(self) -> "Tensor":
         """Returns the bounds of all tensors, flat, for a collective to combine."""
@@ -84,17 +92,20 @@ class Kernels(Protocol):
         """Returns the bounds on the host, with a row for each tensor."""
 
     def reset_bounds(self, tensors: Sequence[int]) -> Callable[[], None]:
-        """A function that makes these tensors ready to be written anew."""
+        """Returns a function that makes these tensors ready to be written anew."""
 
-    def compile(self, calls: Sequence[Call]) -> Callable[[], None]: ...
+    def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
+        """Returns a function that makes these `calls` in order."""
 
     def now(self) -> Any:
-        """A moment in the device's queue."""
+        """Returns a mark of this moment in the device's queue."""
 
-    def seconds(self, start: Any, end: Any) -> float: ...
+    def seconds(self, start: Any, end: Any) -> float:
+        """Returns the time between two marks, once the device has reached them."""
 
 
 def extent(axes: Iterable[Axis]) -> int:
+    """Returns the number of elements that `axes` span."""
     return math.prod(axis.extent for axis in axes)
 
 
@@ -110,7 +121,7 @@ def fuse(axes: Iterable[Axis]) -> Axes:
 
 
 def split_off(axes: Axes, limit: int) -> tuple[Axes, Axes]:
-    """The outer axes, and the innermost ones that have at most `limit` elements, or more to get past a large prime."""
+    """Returns the outer axes, and the innermost that span at most `limit` elements, or more to pass a large prime."""
     at, size = len(axes), 1
     while at and (size * axes[at - 1].extent <= limit or size * 8 <= limit or size == 1):
         at -= 1
@@ -119,7 +130,7 @@ def split_off(axes: Axes, limit: int) -> tuple[Axes, Axes]:
 
 
 def offsets(axes: Iterable[Axis]) -> np.ndarray:
-    """(3, extent): where each element lies in A, B and C, with the last axis running fastest."""
+    """Returns where each element lies in A, B and C, with shape (3, extent). The last axis runs fastest."""
     table = np.zeros((3, 1), np.int64)
     for size, *strides in axes:
         table = (table[:, :, None] + np.outer(strides, np.arange(size))[:, None, :]).reshape(3, -1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.tensor_network.engines.interface import Call, Kernels
+from workloads.tensor_network.engines.interface import Call, Engine
 from workloads.tensor_network.paths.tree import Modes
 from workloads.tensor_network.planning.layout import copying
 from workloads.tensor_network.planning.plan import ONE, Plan, Step
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Tally:
+class WorkDone:
     """What one rank has really done."""
 
     multiply_adds: int = 0
@@ -30,13 +30,16 @@ class Tally:
     communication_seconds: float = 0.0
     waits: list[tuple[Any, Any]] = field(default_factory=list)  # moments that the device may not have reached yet
 
-    def settle(self, kernels: Kernels) -> None:
-        self.communication_seconds += sum(itertools.starmap(kernels.seconds, self.waits))
+    def add_waits(self, engine: Engine) -> None:
+        """Adds the waits to `communication_seconds`, once the device has passed them."""
+        self.communication_seconds += sum(itertools.starmap(engine.seconds, self.waits))
         self.waits.clear()
 
 
 @dataclass(frozen=True, eq=False)
 class _Transfer:
+    """One all-to-all of an exchanged operand, and the copy that packs its send buffer."""
+
     pack: Callable[[], None] | None
     send: "Tensor"
     send_counts: list[int]
@@ -46,59 +49,65 @@ class _Transfer:
 
 @dataclass(frozen=True, eq=False)
 class _Piece:
+    """The product of one row and chunk, and the transfers that bring its operands."""
+
     transfers: list[_Transfer]
     multiply: Callable[[], None] | None  # None where this rank has fewer rows than others
     multiply_adds: int
 
 
 class SharedStep:
-    def __init__(self, group: Rank, kernels: Kernels, plan: Plan, step: Step) -> None:
-        self._collectives, self._me, self._size = group.collectives, group.index, group.size
-        self._kernels, self._plan, self._step, self._graph = kernels, plan, step, plan.tree.graph
-        self._bounds = kernels.view_bounds()
+    """One rank's part in a step that its group shares. Exchanges are double-buffered, to overlap the products."""
+
+    def __init__(self, group: Rank, engine: Engine, plan: Plan, step: Step) -> None:
+        self._collectives, self._index, self._size = group.collectives, group.index, group.size
+        self._engine, self._plan, self._step, self._graph = engine, plan, step, plan.tree.graph
+        self._bounds = engine.view_bounds()
         fetches = zip(step.operands, step.choice.operands, step.choice.fetches, strict=True)
         self._gathers = [self._shard(t, source, "gathered") for t, source, fetch in fetches if fetch == "all-gather"]
         if step.choice.finish:
-            self._sum = self._shard(step.result, step.choice.result, "partial" if step.choice.result else "")
+            self._reduction = self._shard(step.result, step.choice.result, "partial" if step.choice.result else "")
         self._pieces = list(self._make_pieces())
 
-    def __call__(self, tally: Tally) -> None:
-        collectives, me, pieces = self._collectives, self._me, self._pieces
-        with self._communicating(tally):
+    def __call__(self, work: WorkDone) -> None:
+        """Runs the step together with the other ranks of the group, and counts it in `work`."""
+        collectives, index, pieces = self._collectives, self._index, self._pieces
+        with self._communicating(work):
             # Agreeing on the operands' bounds gives the result one exponent on all ranks.
             collectives.all_reduce(self._bounds, "max")
             for shard, counts, whole in self._gathers:
                 collectives.all_gather(shard, counts, out=whole)
-                tally.sent_elements += counts[me] * (self._size - 1)
-            arriving = self._start(pieces[0], tally)
+                work.sent_elements += counts[index] * (self._size - 1)
+            arriving = self._start(pieces[0], work)
         for piece, following in itertools.zip_longest(pieces, pieces[1:]):
             if arriving:
-                with self._communicating(tally):
-                    awaited, arriving = arriving, self._start(following, tally) if following else []
+                with self._communicating(work):
+                    awaited, arriving = arriving, self._start(following, work) if following else []
                     for pending in awaited:
                         pending.wait()
             if piece.multiply:
                 piece.multiply()
-                tally.multiply_adds += piece.multiply_adds
+                work.multiply_adds += piece.multiply_adds
         if self._step.choice.finish:
-            shard, counts, partial = self._sum
-            with self._communicating(tally):
+            shard, counts, partial = self._reduction
+            with self._communicating(work):
                 if self._step.choice.result:
                     collectives.reduce_scatter(partial, counts, out=shard)
-                    tally.sent_elements += len(partial) - counts[me]
+                    work.sent_elements += len(partial) - counts[index]
                 else:
                     collectives.all_reduce(partial)
                     collectives.all_reduce(self._bounds, "max")
                     # As on a ring: each element is passed on until it is summed, and again until all have it.
-                    tally.sent_elements += 2 * (self._size - 1) * len(range(me, len(partial), self._size))
+                    work.sent_elements += 2 * (self._size - 1) * len(range(index, len(partial), self._size))
 
     @contextmanager
-    def _communicating(self, tally: Tally) -> Iterator[None]:
-        start = self._kernels.now()
+    def _communicating(self, work: WorkDone) -> Iterator[None]:
+        start = self._engine.now()
         yield
-        tally.waits.append((start, self._kernels.now()))
+        work.waits.append((start, self._engine.now()))
 
-    def _start(self, piece: _Piece, tally: Tally) -> list["Pending"]:
+    def _start(self, piece: _Piece, work: WorkDone) -> list["Pending"]:
+        """Packs and starts the transfers of a piece, and returns them to be waited for."""
         started = []
         for each in piece.transfers:
             if each.pack:
@@ -106,7 +115,7 @@ class SharedStep:
             started.append(
                 self._collectives.start_all_to_all(each.send, each.send_counts, each.receive_counts, each.receive)
             )
-            tally.sent_elements += sum(each.send_counts) - each.send_counts[self._me]
+            work.sent_elements += sum(each.send_counts) - each.send_counts[self._index]
         return started
 
     def _element_bounds(self, tensor: int, split: Modes) -> np.ndarray:
@@ -114,19 +123,20 @@ class SharedStep:
         return row_bounds(rows, self._size) * (self._plan.tree.elements[tensor] // rows)
 
     def _shard(self, tensor: int, split: Modes, role: str) -> tuple["Tensor", list[int], "Tensor"]:
-        """This rank's part of a tensor, the sizes of all parts, and the buffer for the whole."""
+        """Returns this rank's part of a tensor, the sizes of all parts, and the buffer for the whole."""
         counts, offsets = np.diff(self._element_bounds(tensor, split)).tolist(), self._plan.offsets
-        whole = self._kernels.view(offsets[tensor, role], sum(counts))
-        return self._kernels.view(offsets[tensor, ""], counts[self._me]), counts, whole
+        whole = self._engine.view(offsets[tensor, role], sum(counts))
+        return self._engine.view(offsets[tensor, ""], counts[self._index]), counts, whole
 
     def _origin(self, tensor: int, split: Modes) -> int:
-        """Where the tensor would start if this rank held the rows before its own too."""
-        return self._plan.offsets[tensor, ""] - (self._element_bounds(tensor, split)[self._me] if split else 0)
+        """Returns where the tensor would start if this rank held the rows before its own too."""
+        return self._plan.offsets[tensor, ""] - (self._element_bounds(tensor, split)[self._index] if split else 0)
 
     def _make_pieces(self) -> Iterator[_Piece]:
+        """Yields as many pieces on every rank, so that all take part in each exchange."""
         plan, step, graph, choice = self._plan, self._step, self._graph, self._step.choice
         rows, chunks = graph.size(choice.split), graph.size(step.chunk)
-        first, last = row_bounds(rows, self._size)[self._me :][:2] if choice.split else (0, 1)
+        first, last = row_bounds(rows, self._size)[self._index :][:2] if choice.split else (0, 1)
         scatter = choice.result if choice.finish else ()
         tensors = (*step.operands, step.result)
         splits, roles = (*choice.operands, choice.result), (*choice.fetches, choice.finish)
@@ -158,16 +168,17 @@ class SharedStep:
                 table[:, column] = start + by_row[row] + by_chunk[chunk] + by_scatter
             table[:, 3] = table[0, 2] in written
             written.add(table[0, 2])
-            multiply = self._kernels.compile([Call(step.product, tensors, table)])
+            multiply = self._engine.compile([Call(step.product, tensors, table)])
             yield _Piece(transfers, multiply, step.product.multiply_adds * len(table))
 
     def _transfer(self, tensor: int, exchange: Exchange, round_: int, chunk: int, turn: int) -> _Transfer:
-        plan, graph, kernels = self._plan, self._graph, self._kernels
+        """Plans the exchange of one chunk of an operand in one round, through the buffers of `turn`."""
+        plan, graph, engine = self._plan, self._graph, self._engine
         strides = strides_of(graph, plan.layouts[tensor])
         fixed = exchange.source + exchange.target + self._step.chunk
         modes = tuple(mode for mode in plan.layouts[tensor] if mode not in fixed)
         block = graph.size(modes)
-        sources, targets, leaving, arriving = exchange.route(self._me, round_)
+        sources, targets, leaving, arriving = exchange.route(self._index, round_)
         send, receive = (plan.offsets[tensor, f"{role}{turn}"] for role in ("send", "receive"))
         unsplit = {mode: stride for mode, stride in strides.items() if mode not in exchange.source}
         table = np.zeros((len(sources), 4), np.int64)
@@ -178,9 +189,9 @@ class SharedStep:
         unscaled = len(plan.tree.legs)
         call = Call(copying(graph, strides, modes), (unscaled, unscaled, unscaled + 1), table)
         return _Transfer(
-            kernels.compile([call]) if len(table) else None,
-            kernels.view(send, block * len(sources)),
+            engine.compile([call]) if len(table) else None,
+            engine.view(send, block * len(sources)),
             (block * leaving).tolist(),
-            kernels.view(receive, block * int(arriving.sum())),
+            engine.view(receive, block * int(arriving.sum())),
             (block * arriving).tolist(),
         )

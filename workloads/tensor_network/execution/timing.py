@@ -18,14 +18,14 @@ _MOST_REPEATS = 200
 
 @dataclass(frozen=True)
 class Timing:
-    """The times are those of the whole job, also where only a sample ran. The outcome is of what ran."""
+    """The `metrics` are those of the whole job, also where only a sample ran. `contracted` is what did run."""
 
-    outcome: Contracted
+    contracted: Contracted
     metrics: dict[str, float]
 
 
-def sample_of(plan: Plan, above_seconds: float, seed: int) -> list[int] | None:
-    """The slices to time, as many for each group; None for all of them."""
+def sample_slices(plan: Plan, above_seconds: float, seed: int) -> list[int] | None:
+    """Returns random slices to time, as many for each group, or None where the plan is to run whole."""
     if plan.seconds <= above_seconds:
         return None
     rounds = max(int(plan.rounds * min(_SAMPLE_SECONDS, above_seconds) / plan.seconds), 1)
@@ -35,9 +35,12 @@ def sample_of(plan: Plan, above_seconds: float, seed: int) -> list[int] | None:
 
 
 def time_plan(rank: Rank, plan: Plan, network: Factored, slices: Sequence[int] | None = None) -> Timing:
-    """`peak_memory_bytes` is what the contraction adds to the fullest device, from allocation to its last slice."""
-    share_run = 1.0 if slices is None else len(slices) / plan.groups / plan.rounds
-    repeats = min(math.ceil(_SHORTEST_SECONDS / (plan.seconds * share_run)), _MOST_REPEATS)
+    """Runs and times some `slices` of a plan, or all. All ranks call it together.
+
+    `peak_memory_bytes` is what the contraction adds to the fullest device, from allocation to its last slice.
+    """
+    fraction_run = 1.0 if slices is None else len(slices) / plan.groups / plan.rounds
+    repeats = min(math.ceil(_SHORTEST_SECONDS / (plan.seconds * fraction_run)), _MOST_REPEATS)
     with Meter(rank) as setup:
         executor = Executor(rank, plan, network)
         if repeats > 1 or rank.device.kind == "gpu":  # there, a step's first launch compiles its kernel
@@ -45,12 +48,10 @@ def time_plan(rank: Rank, plan: Plan, network: Factored, slices: Sequence[int] |
     waited = 0.0
     with Meter(rank) as meter:
         for _ in range(repeats):
-            share = executor.run(slices)
-            waited += share.tally.communication_seconds
+            partial = executor.run(slices)
+            waited += partial.work.communication_seconds
     before = setup.peak_memory_bytes - setup.added_memory_bytes
-    peaks, waits = zip(
-        *rank.gather((max(setup.peak_memory_bytes, meter.peak_memory_bytes) - before, waited)), strict=True
-    )
-    totals = team_metrics(rank, meter) | {"communication_seconds": sum(waits) / rank.size}
-    metrics = {name: total / repeats / share_run for name, total in totals.items()}
-    return Timing(executor.collect(share), metrics | {"peak_memory_bytes": max(peaks)})
+    peak_bytes = max(rank.gather(max(setup.peak_memory_bytes, meter.peak_memory_bytes) - before))
+    totals = team_metrics(rank, meter) | {"communication_seconds": sum(rank.gather(waited)) / rank.size}
+    metrics = {name: total / repeats / fraction_run for name, total in totals.items()}
+    return Timing(executor.collect(partial), metrics | {"peak_memory_bytes": peak_bytes})

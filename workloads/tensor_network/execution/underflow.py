@@ -39,6 +39,11 @@ class UnderflowBound:
         return _propagate(self._steps, self._log2_terms, self._leaf_lows, bounds, self._normal_exponent, self.digits)
 
 
+def load_compiled_bound() -> None:
+    """Has Numba compile or load the bound's code now, so that no timing pays for it."""
+    _propagate(np.array([[0, 1, 2]]), np.zeros(1), np.zeros(2), np.zeros((3, 3), np.int32), 0, 0)
+
+
 @cached_njit(nogil=True)
 def _propagate(
     steps: np.ndarray,

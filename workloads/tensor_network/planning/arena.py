@@ -13,7 +13,7 @@ _ALIGNMENT = 16  # elements
 
 
 def execution_order(tree: Tree) -> list[int]:
-    """The results, depth first, taking first the operand whose making needs more room beyond its own."""
+    """Returns the results in Sethi-Ullman order: depth first, and first the operand that needs more spare memory."""
     leaves = len(tree.graph.inputs)
     held = [0] * leaves + tree.elements[leaves:]
     peaks, ordered = [0] * leaves, []
@@ -30,9 +30,9 @@ def execution_order(tree: Tree) -> list[int]:
 
 
 def place(buffers: Mapping[Name, tuple[int, int, int]], start: int) -> tuple[dict[Name, int], int]:
-    """Offsets from `start` on for buffers of (elements, first step, last step), and the arena's end.
+    """Returns offsets from `start` on for buffers of (elements, first step, last step), and the arena's end.
 
-    The largest goes first, each into the lowest gap that is free for all its life.
+    The method is first-fit decreasing: the largest goes first, each into the lowest gap that is free for all its life.
     """
     names = sorted(buffers, key=lambda name: -buffers[name][0])
     firsts, lasts = (np.array([buffers[name][column] for name in names]) for column in (1, 2))

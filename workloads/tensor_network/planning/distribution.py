@@ -1,4 +1,4 @@
-"""Chooses, by dynamic programming over the tree, the modes on which each step is split, and what moves before it."""
+"""Chooses the modes on which each step is split, and what moves before it, by dynamic programming with a beam."""
 
 import functools
 import itertools
@@ -20,7 +20,7 @@ _OVERFULL_SECONDS = 1e9  # for each time that a step fills a device's memory, on
 
 
 @dataclass(frozen=True)
-class Choice:
+class SplitChoice:
     """How one step is shared. A split of () means that every device has the whole."""
 
     split: Modes = ()  # of the work: all kept in the result, or all summed over
@@ -32,13 +32,15 @@ class Choice:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The predicted cost of one step."""
+
     compute_seconds: float
     communication_seconds: float  # what overlap does not hide
     elements: float  # that one device holds during the step
 
 
 class StepModel:
-    """The steps of one slice on one group of devices."""
+    """The cost model for the steps of one slice on one group of devices."""
 
     def __init__(
         self, tree: Tree, is_complex: bool, group_size: int, settings: Settings, machine: Machine, memory_bytes: int
@@ -48,28 +50,26 @@ class StepModel:
         self.is_complex, self.element_bytes = is_complex, settings.element_bytes(is_complex)
         self.leaves = len(tree.graph.inputs)
         # The step that sums over each mode. Along the way from a tensor to the root, steps come in this order.
-        self.deaths: dict[int, float] = dict.fromkeys(tree.graph.output, math.inf)
+        self.summed_at: dict[int, float] = dict.fromkeys(tree.graph.output, math.inf)
         for result, (left, right) in enumerate(tree.pairs, self.leaves):
-            self.deaths |= dict.fromkeys((tree.legs[left] & tree.legs[right]) - tree.legs[result], result)
-        self._share = functools.cache(self._uncached_share)
+            self.summed_at |= dict.fromkeys((tree.legs[left] & tree.legs[right]) - tree.legs[result], result)
+        self._share = functools.cache(lambda split: self.rows(split) / self.graph.size(split))  # of the fullest device
 
     def operands(self, result: int) -> tuple[int, int]:
-        """The larger first."""
+        """Returns the operands of a result, the larger first."""
         left, right = self.tree.pairs[result - self.leaves]
         return (left, right) if self.tree.elements[left] >= self.tree.elements[right] else (right, left)
 
     def longest_lived(self, modes: Iterable[int]) -> list[int]:
-        return sorted(modes, key=lambda mode: (-self.deaths[mode], mode))
+        """Returns `modes` with those that are summed over last in front."""
+        return sorted(modes, key=lambda mode: (-self.summed_at[mode], mode))
 
     def rows(self, split: Modes) -> int:
-        """On the fullest device."""
+        """Returns how many rows of a `split` the fullest device holds."""
         return most_rows(self.graph.size(split), self.group_size)
 
-    def _uncached_share(self, split: Modes) -> float:
-        return self.rows(split) / self.graph.size(split)
-
-    def chunk_modes(self, result: int, choice: Choice) -> Modes:
-        """The modes that cut each row of the exchanged operands into pieces, to arrive while others are multiplied."""
+    def chunk_modes(self, result: int, choice: SplitChoice) -> Modes:
+        """Returns the modes that cut each exchanged row into pieces, which arrive while others are multiplied."""
         pairs = zip(self.operands(result), choice.fetches, strict=True)
         if not (streamed := [self.tree.legs[tensor] for tensor, fetch in pairs if fetch == "exchange"]):
             return ()
@@ -82,25 +82,28 @@ class StepModel:
                 pieces *= self.graph.sizes[mode]
         return tuple(chunk)
 
-    def staged(self, result: int, choice: Choice) -> int:
-        """The elements that a sum over devices allocates beside the arena. NCCL needs none for equal shares."""
+    def staging_elements(self, result: int, choice: SplitChoice) -> int:
+        """Returns the elements that a sum over devices allocates beside the arena. NCCL needs none for equal shares."""
         elements, rows = self.tree.elements[result], self.graph.size(choice.result)
         if not choice.finish or (self.machine.kind == "gpu" and (rows == 1 or rows % self.group_size == 0)):
             return 0
         return elements // rows * self.rows(choice.result) * (self.group_size - 2) if choice.result else elements
 
-    def estimate(self, result: int, choice: Choice) -> Estimate:
+    def estimate(self, result: int, choice: SplitChoice) -> Estimate:
+        """Predicts the time and memory of making `result` by `choice`."""
         tree, size, machine, devices = self.tree, self.graph.size, self.machine, self.group_size
         operands, split, others = self.operands(result), choice.split, (self.group_size - 1) / self.group_size
         rows, share = self.rows(split), self._share(split)
         chunks = size(self.chunk_modes(result, choice))
+        # Elements of one device: `touched` in memory, `held` at once, and sent `blocking`, or `packed` and `streamed`.
         touched = held = tree.elements[result] * (1 if choice.finish else share)
         touched *= rows if choice.finish else 1
         streamed = packed = blocking = 0.0
         for tensor, source, fetch in zip(operands, choice.operands, choice.fetches, strict=True):
             row = tree.elements[tensor] / size(tree.legs[tensor].intersection(split))
             touched += rows * row
-            held += tree.elements[tensor] * self._share(source) * (tensor >= self.leaves)
+            if tensor >= self.leaves:  # inputs are counted apart
+                held += tree.elements[tensor] * self._share(source)
             if fetch == "all-gather":
                 blocking += tree.elements[tensor] * others
                 held += tree.elements[tensor]
@@ -110,12 +113,12 @@ class StepModel:
                 held += 2 * min(rows * chunks, 2) * row / chunks
         if choice.finish:
             blocking += tree.elements[result] * others * (1 if choice.result else 2)
-            held += tree.elements[result] * self._share(choice.result) * bool(choice.result)
-            held += self.staged(result, choice)
+            held += tree.elements[result] * self._share(choice.result) if choice.result else 0
+            held += self.staging_elements(result, choice)
         flops = (8 if self.is_complex else 2) * size(tree.legs[operands[0]] | tree.legs[operands[1]]) * share
         precision, pieces = self.settings.precision, rows * chunks
         compute = machine.compute_seconds(precision, flops, touched * self.element_bytes, pieces)
-        if choice == Choice():
+        if choice == SplitChoice():
             return Estimate(compute, 0.0, held)
         collectives = 1 + choice.fetches.count("all-gather") + bool(choice.finish)  # the first agrees on exponents
         moving = machine.transfer_seconds(devices, blocking * self.element_bytes, collectives)
@@ -126,21 +129,21 @@ class StepModel:
         return Estimate(compute, moving, held)
 
 
-def distribute(model: StepModel) -> dict[int, Choice]:
-    """The choice for each result that makes the slice fastest, among those that leave room in memory."""
+def distribute(model: StepModel) -> dict[int, SplitChoice]:
+    """Returns the choice for each result that makes the slice fastest, among those that leave room in memory."""
     tree, leaves = model.tree, model.leaves
     results = range(leaves, len(tree.legs))
     if model.group_size == 1:
-        return dict.fromkeys(results, Choice())
-    # Whatever the knob says, a group shares its largest tensors, and those that would crowd a device.
+        return dict.fromkeys(results, SplitChoice())
+    # Whatever the parameter says, a group shares its largest tensors, and those that would crowd a device.
     large = min(model.settings.distribute_from_bytes, model.memory_bytes / 64) / model.element_bytes
     large = min(large, tree.largest / 4)
-    best: list[dict[Modes, tuple[float, Choice]]] = [{(): (0.0, Choice())} for _ in range(leaves)]
+    best: list[dict[Modes, tuple[float, SplitChoice]]] = [{(): (0.0, SplitChoice())} for _ in range(leaves)]
     for result in results:
         left, right = model.operands(result)
         sizes = [tree.elements[tensor] for tensor in (left, right, result) if tensor >= leaves]
         splits = _candidates(model, result, [*best[left], *best[right]]) if max(sizes) >= large else []
-        options: dict[Modes, tuple[float, Choice]] = {}
+        options: dict[Modes, tuple[float, SplitChoice]] = {}
         for split in splits or [()]:
             finish: Finish = ""
             held = split
@@ -150,7 +153,7 @@ def distribute(model: StepModel) -> dict[int, Choice]:
                 finish = "reduce-scatter" if held else "all-reduce"
             ways = [_ways_to_fetch(split, tree.legs[tensor], best[tensor]) for tensor in (left, right)]
             for (first, first_fetch), (second, second_fetch) in itertools.product(*ways):
-                choice = Choice(split, (first, second), (first_fetch, second_fetch), finish, held)
+                choice = SplitChoice(split, (first, second), (first_fetch, second_fetch), finish, held)
                 estimate = model.estimate(result, choice)
                 seconds = best[left][first][0] + best[right][second][0]
                 seconds += estimate.compute_seconds + estimate.communication_seconds
@@ -167,13 +170,15 @@ def distribute(model: StepModel) -> dict[int, Choice]:
 
 
 def _candidates(model: StepModel, result: int, inherited: list[Modes]) -> list[Modes]:
-    """Splits that an operand has already, and the longest-lived modes of each kind, which put off the next exchange."""
+    """Returns splits that an operand has, and those on the longest-lived modes, which put off the next exchange."""
     left, right = (model.tree.legs[tensor] for tensor in model.operands(result))
     kept = model.tree.legs[result]
     summed = (left & right) - kept
-    ours, theirs, both = (model.longest_lived(modes & kept) for modes in (left - right, right - left, left & right))
+    left_only, right_only, both = (
+        model.longest_lived(modes & kept) for modes in (left - right, right - left, left & right)
+    )
     # Modes of each operand in turn make a grid, on which neither has to be gathered whole.
-    grid = both + [mode for pair in itertools.zip_longest(ours, theirs) for mode in pair if mode is not None]
+    grid = both + [mode for pair in itertools.zip_longest(left_only, right_only) for mode in pair if mode is not None]
     orders = [model.longest_lived(modes) for modes in (kept & left, kept & right, kept, summed)]
     fresh = [choose_split(model.graph, order, model.group_size) for order in (*orders, both, grid)]
     usable = [split for split in inherited if kept.issuperset(split) or summed.issuperset(split)]
@@ -181,7 +186,7 @@ def _candidates(model: StepModel, result: int, inherited: list[Modes]) -> list[M
 
 
 def _ways_to_fetch(split: Modes, modes: frozenset[int], sources: Iterable[Modes]) -> list[tuple[Modes, Fetch]]:
-    """`sources` come cheapest first, and moving costs about the same from any of them."""
+    """Returns (source, collective) pairs for an operand. `sources` come cheapest first, and cost alike to move."""
     ways: list[tuple[Modes, Fetch]] = [(source, "") for source in sources if source in ((), split)]
     for source in [source for source in sources if source not in ((), split)][:1]:
         ways.append((source, "all-gather"))

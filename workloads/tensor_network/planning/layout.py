@@ -17,23 +17,24 @@ def arrange(
     kept: frozenset[int],
     order: Callable[[Iterable[int]], list[int]],
 ) -> tuple[Modes, Product]:
-    """The result's modes, outermost first, and the product that makes it. `a` and `b` are the operands' strides.
+    """Returns the result's modes, outermost first, and the product that makes it from operands of strides `a`, `b`.
 
-    `order` sorts modes that are free to lie anywhere. With those contracted last outermost, each later step finds its
-    summed modes innermost, which is [retained | reduced] as far as a GEMM's [m | n] result allows.
+    The result has the `kept` modes, and `order` sorts those that are free to lie anywhere. With those contracted last
+    outermost, each later step finds its summed modes innermost, which is [retained | reduced] as far as a GEMM's [m |
+    n] result allows.
     """
-    ours, theirs = (sorted(strides, key=strides.__getitem__, reverse=True) for strides in (a, b))
-    batch = [mode for mode in ours if mode in b and mode in kept]
-    m = [mode for mode in ours if mode not in b]
-    n = order(mode for mode in theirs if mode not in a)
-    k = [mode for mode in ours if mode not in kept]
+    a_modes, b_modes = (sorted(strides, key=strides.__getitem__, reverse=True) for strides in (a, b))
+    batch = [mode for mode in a_modes if mode in b and mode in kept]
+    m = [mode for mode in a_modes if mode not in b]
+    n = order(mode for mode in b_modes if mode not in a)
+    k = [mode for mode in a_modes if mode not in kept]
 
     def near_last(modes: list[int], between: list[int]) -> list[int]:
-        return order([mode for mode in modes if a[mode] >= _NEAR] + between) + [m for m in modes if a[m] < _NEAR]
+        return order([mode for mode in modes if a[mode] >= _NEAR] + between) + [at for at in modes if a[at] < _NEAR]
 
     depth, reuse = graph.size(k), graph.size(n + k)
     if depth <= LONGEST_LOOP and (reuse <= 2 or reuse * graph.size(m) < _SMALLEST_GEMM):
-        batch, m, n = near_last([mode for mode in ours if mode in kept], n), [], []
+        batch, m, n = near_last([mode for mode in a_modes if mode in kept], n), [], []
     else:
         m = near_last(m, [])
     layout = (*batch, *m, *n)
@@ -46,6 +47,6 @@ def arrange(
 
 
 def copying(graph: Graph, strides: Mapping[int, int], modes: Modes) -> Product:
-    """Packs `modes` of a tensor, by multiplying it with the number 1."""
+    """Returns the product that packs `modes` of a tensor, by multiplying it with the number 1."""
     packed = strides_of(graph, modes)
     return Product(tuple(Axis(graph.sizes[mode], strides[mode], 0, packed[mode]) for mode in modes), (), (), ())

@@ -5,31 +5,45 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Machine:
-    """Rates are per device, and those of links are in one direction."""
+    """The rates of the cost model. They are per device, and those of links are in one direction.
+
+    Attributes:
+        name: How a printed plan calls the device.
+        kind: "cpu" or "gpu".
+        single_flops_per_second: The rate of a large GEMM in single precision.
+        double_flops_per_second: The same in double precision.
+        memory_bytes_per_second: The bandwidth of the device's memory.
+        step_seconds: The time to start one kernel.
+        link_bytes_per_second: The bandwidth between devices inside a node.
+        network_bytes_per_second: The bandwidth between nodes.
+        latency_seconds: The time of an empty collective.
+        devices_per_node: How many devices the inner links join.
+    """
 
     name: str
-    kind: str  # "cpu" or "gpu"
+    kind: str
     single_flops_per_second: float
     double_flops_per_second: float
     memory_bytes_per_second: float
-    step_seconds: float  # to start one kernel
-    link_bytes_per_second: float  # inside a node
-    network_bytes_per_second: float  # between nodes
-    latency_seconds: float  # of one collective
+    step_seconds: float
+    link_bytes_per_second: float
+    network_bytes_per_second: float
+    latency_seconds: float
     devices_per_node: int
 
     def compute_seconds(self, precision: str, flops: float, touched_bytes: float, launches: int = 1) -> float:
+        """Returns the time of a step: its launches, its arithmetic and its memory traffic, one after another."""
         rate = self.single_flops_per_second if precision == "single" else self.double_flops_per_second
         return launches * self.step_seconds + flops / rate + touched_bytes / self.memory_bytes_per_second
 
     def transfer_seconds(self, group_size: int, sent_bytes: float, collectives: int = 1) -> float:
-        """For each device to send `sent_bytes`, spread evenly over the others of its group."""
+        """Returns the time, in the α-β model, for each device to send `sent_bytes` evenly over its group."""
         far = max(group_size - self.devices_per_node, 0) / max(group_size - 1, 1)
         slowest = max((1 - far) / self.link_bytes_per_second, far / self.network_bytes_per_second)
         return collectives * self.latency_seconds + sent_bytes * slowest
 
     def hidden_seconds(self, compute: float, transfer: float, pieces: int) -> float:
-        """What overlapping saves. A core moves its own data, so it saves nothing."""
+        """Returns what overlapping `pieces` saves. A core moves its own data, so there it saves nothing."""
         return min(compute, transfer) * (1 - 1 / pieces) if self.kind == "gpu" else 0.0
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from workloads.tensor_network.engines.interface import Product
 from workloads.tensor_network.paths.tree import Modes, Tree
-from workloads.tensor_network.planning.distribution import Choice
+from workloads.tensor_network.planning.distribution import SplitChoice
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.settings import Settings
 
@@ -20,11 +20,11 @@ _TABLE_STEPS = 24
 
 @dataclass(frozen=True)
 class Step:
-    """One pair of one slice. Counts are over the devices of a group, and times are those of its slowest."""
+    """One pairwise contraction in one slice. Counts are over a group's devices, and times are those of its slowest."""
 
     operands: tuple[int, int]
     result: int
-    choice: Choice
+    choice: SplitChoice
     chunk: Modes
     product: Product  # of one row and chunk
     once: bool  # the same in every slice, so it is made once and kept
@@ -36,7 +36,11 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Groups of `group_size` devices take slices in turn. Each device has an arena of the same layout."""
+    """How a network will be contracted, and what that is predicted to cost. It prints as a table of its steps.
+
+    Groups of `group_size` devices take the slices of `tree` in turn. Each device has an arena of the same layout, and
+    needs `peak_memory_bytes` with its work space.
+    """
 
     tree: Tree
     settings: Settings
@@ -51,14 +55,16 @@ class Plan:
 
     @property
     def groups(self) -> int:
+        """The number of groups, which work on different slices at once."""
         return self.settings.devices // self.group_size
 
     @property
     def rounds(self) -> int:
-        """The slices of the busiest group."""
+        """The number of slices that the busiest group takes."""
         return -(-self.tree.slices // self.groups)
 
     def _total(self, name: str, steps: Sequence[Step]) -> Any:
+        """Sums a field of `steps` over the job: times for the busiest group, and counts for all groups."""
         once, each = (1, self.rounds) if "seconds" in name else (min(self.groups, self.tree.slices), self.tree.slices)
         return sum(getattr(step, name) * (once if step.once else each) for step in steps)
 
@@ -72,33 +78,36 @@ class Plan:
 
     @property
     def multiply_adds(self) -> int:
-        """Over all devices and slices, with the small steps that every device of a group repeats."""
+        """The multiply-adds of all devices and slices, with the small steps that every device of a group repeats."""
         return self._total("multiply_adds", self.steps)
 
     @property
     def flops(self) -> int:
-        """Real operations: 2 for a real multiply-add and 8 for a complex one."""
+        """The real operations: 2 for a real multiply-add and 8 for a complex one."""
         return self._costs(self.steps)["flops"]
 
     @property
     def communicated_bytes(self) -> int:
-        """Of tensors, sent from one device to another."""
+        """The bytes of tensors that are sent from one device to another."""
         return self._costs(self.steps)["communicated_bytes"]
 
     @property
     def compute_seconds(self) -> float:
+        """The predicted time of the products."""
         return self._total("compute_seconds", self.steps)
 
     @property
     def communication_seconds(self) -> float:
+        """The predicted time of the communication that overlap does not hide."""
         return self._total("communication_seconds", self.steps)
 
     @property
     def seconds(self) -> float:
+        """The predicted time of the whole contraction."""
         return self.compute_seconds + self.communication_seconds
 
     def rows(self) -> list[dict[str, Any]]:
-        """The costliest steps in their order, the others, and the total, each over all slices."""
+        """Returns table rows for the costliest steps in their order, the others, and the total, over all slices."""
         by_time = sorted(self.steps, key=lambda step: -step.compute_seconds - step.communication_seconds)
         shown = {step.result for step in by_time[:_TABLE_STEPS]}
         blank = {"result_elements": "", "split": "", "collectives": ""}
@@ -118,6 +127,7 @@ class Plan:
         return [*rows, {"step": "total", **blank, **self._costs(self.steps)}]
 
     def summary(self) -> dict[str, Any]:
+        """Returns the plan's devices, slices and predicted totals, by name."""
         return {
             "devices": self.settings.devices,
             "group_size": self.group_size,
@@ -142,7 +152,7 @@ class Plan:
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes JSON. Modes are numbered, and a step's figures are those of one slice."""
+        """Writes the plan to `path` as JSON. Modes are numbered, and a step's figures are those of one slice."""
         steps = [
             {**vars(step), "choice": vars(step.choice), "product": vars(step.product)}
             | {"layout": self.layouts[step.result]}

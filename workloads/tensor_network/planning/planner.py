@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 
 from workloads.errors import Infeasible
-from workloads.tensor_network.engines.tiling import workspace_bytes
+from workloads.tensor_network.engines.cpu.tiling import cpu_workspace_bytes
+from workloads.tensor_network.engines.gpu.tiling import gpu_workspace_bytes
 from workloads.tensor_network.paths.slicing import Ladder
 from workloads.tensor_network.paths.tree import Modes, Tree
 from workloads.tensor_network.planning.arena import execution_order, place
-from workloads.tensor_network.planning.distribution import Choice, StepModel, distribute
+from workloads.tensor_network.planning.distribution import SplitChoice, StepModel, distribute
 from workloads.tensor_network.planning.layout import arrange
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import ONE, Plan, Step
@@ -16,14 +17,17 @@ from workloads.tensor_network.planning.shards import Exchange, strides_of
 from workloads.tensor_network.settings import Settings
 
 MAX_SLICES = 2**40
-_FULLEST = 0.97  # of the memory; the rest is for the error of the prediction
+_MOST_MEMORY_SHARE = 0.97  # of the memory; the rest is for the error of the prediction
 _NEGLIGIBLE = 1024  # where so many of the largest result would fit, narrower ones do not help
 _SLICES_PER_GROUP = 4  # more of them even out the groups' shares no further
 _KEPT_SHARE = 1024  # a result that is the same in all slices is kept if the largest is this many times its size
 
 
 def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Machine, memory_bytes: int) -> Plan:
-    """Raises Infeasible, with the memory needed, where nothing fits."""
+    """Returns the plan that is predicted to be fastest, over the group sizes and the ladder's sliced trees.
+
+    Raises Infeasible, with the memory needed, where nothing fits in `memory_bytes` on each device.
+    """
     whole, element_bytes = ladder.whole, settings.element_bytes(is_complex)
     inputs_bytes = element_bytes * sum(map(whole.graph.size, whole.graph.inputs))
     refusal = f"the network does not fit in device_memory = {memory_bytes:,} bytes on {settings.devices} device(s)"
@@ -41,18 +45,20 @@ def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Mac
     if fitting := [plan for plan in plans if _fits(plan, memory_bytes)]:
         return min(fitting, key=lambda plan: plan.seconds)
     least = min(plans, key=lambda plan: plan.peak_memory_bytes)
-    needs = f"it needs {math.ceil(least.peak_memory_bytes / _FULLEST):,} bytes on each in {least.tree.slices:,} slices"
-    needs += f" (the limit is {MAX_SLICES:,})" if least.tree.slices > MAX_SLICES else ""
+    needed_bytes = math.ceil(least.peak_memory_bytes / _MOST_MEMORY_SHARE)
+    needs = f"it needs {needed_bytes:,} bytes on each in {least.tree.slices:,} slices"
+    if least.tree.slices > MAX_SLICES:
+        needs += f" (the limit is {MAX_SLICES:,})"
     raise Infeasible(f"{refusal}: {needs}, and {unsliced}")
 
 
 def _plans(
     ladder: Ladder, is_complex: bool, group_size: int, settings: Settings, machine: Machine, memory_bytes: int
 ) -> Iterator[Plan]:
-    """Down the ladder until a plan fits and every group has work. At least one, which may not fit."""
-    fastest, room = math.inf, memory_bytes // settings.element_bytes(is_complex)
-    for tree in ladder.within(room * group_size):
-        if _fullest_step(tree) > room * group_size and tree.slices <= MAX_SLICES:
+    """Yields plans down the ladder until one fits and every group has work: at least one, which may not fit."""
+    fastest, capacity = math.inf, memory_bytes // settings.element_bytes(is_complex)  # in elements
+    for tree in ladder.within(capacity * group_size):
+        if _peak_step_elements(tree) > capacity * group_size and tree.slices <= MAX_SLICES:
             continue
         plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes))
         if group_size > 1 and not _fits(plan, memory_bytes) and _fits(plan, memory_bytes * 3 // 2):
@@ -64,23 +70,23 @@ def _plans(
             if busy or plan.seconds > 1.5 * fastest:
                 return
             fastest = min(fastest, plan.seconds)
-        elif tree.slices > MAX_SLICES or tree.largest * _NEGLIGIBLE < room:
+        elif tree.slices > MAX_SLICES or tree.largest * _NEGLIGIBLE < capacity:
             return
 
 
-def _fullest_step(tree: Tree) -> int:
-    """The elements that a group must hold at once, however it shares them. Inputs are left out."""
+def _peak_step_elements(tree: Tree) -> int:
+    """Returns the elements that a group must hold at once, however it shares them. Inputs are left out."""
     leaves = len(tree.graph.inputs)
     held = [0] * leaves + tree.elements[leaves:]
     return max(held[left] + held[right] + held[result] for result, (left, right) in enumerate(tree.pairs, leaves))
 
 
 def _fits(plan: Plan, memory_bytes: int) -> bool:
-    return plan.peak_memory_bytes <= _FULLEST * memory_bytes and plan.tree.slices <= MAX_SLICES
+    return plan.peak_memory_bytes <= _MOST_MEMORY_SHARE * memory_bytes and plan.tree.slices <= MAX_SLICES
 
 
 def plan_tree(model: StepModel) -> Plan:
-    """The plan of one sliced tree, whether or not it fits."""
+    """Returns the plan of one sliced tree, whether or not it fits."""
     tree, graph, settings = model.tree, model.graph, model.settings
     choices = distribute(model)
     once = _made_once(model, choices)
@@ -100,12 +106,12 @@ def plan_tree(model: StepModel) -> Plan:
         offsets[leaf, ""] = start
         start += graph.size(term)
     placed, elements = place(buffers, start)
-    width = 1 + model.is_complex
-    products = (step.product for step in steps)
-    workspace = workspace_bytes(
-        products, model.machine.kind, model.element_bytes // width, width, settings.cpu_tile_bytes
-    )
-    workspace += model.element_bytes * max(model.staged(step.result, step.choice) for step in steps)
+    products, width = [step.product for step in steps], 2 if model.is_complex else 1
+    if model.machine.kind == "gpu":
+        workspace = gpu_workspace_bytes(products)
+    else:
+        workspace = cpu_workspace_bytes(products, model.element_bytes // width, width, settings.cpu_tile_bytes)
+    workspace += model.element_bytes * max(model.staging_elements(step.result, step.choice) for step in steps)
     return Plan(
         tree=tree,
         settings=settings,
@@ -120,22 +126,23 @@ def plan_tree(model: StepModel) -> Plan:
     )
 
 
-def _made_once(model: StepModel, choices: dict[int, Choice]) -> set[int]:
+def _made_once(model: StepModel, choices: dict[int, SplitChoice]) -> set[int]:
+    """Returns the small results that are the same in every slice, and so are made once and kept."""
     tree = model.tree
     if not tree.sliced:
         return set()
     same = {leaf for leaf, term in enumerate(tree.graph.inputs) if set(term).isdisjoint(tree.sliced)}
     small = tree.largest / _KEPT_SHARE
     for result, pair in enumerate(tree.pairs, model.leaves):
-        if same.issuperset(pair) and tree.elements[result] <= small and choices[result] == Choice():
+        if same.issuperset(pair) and tree.elements[result] <= small and choices[result] == SplitChoice():
             same.add(result)
     return {tensor for tensor in same if tensor >= model.leaves}
 
 
 def _plan_step(
-    model: StepModel, result: int, choice: Choice, layouts: dict[int, Modes], once: bool
+    model: StepModel, result: int, choice: SplitChoice, layouts: dict[int, Modes], once: bool
 ) -> tuple[Step, Modes, dict[tuple[int, str], int]]:
-    """The step, its result's layout, and the elements of each buffer that it starts."""
+    """Returns the step, its result's layout, and the elements of each buffer that it starts."""
     tree, graph, devices = model.tree, model.graph, model.group_size
     operands, chunk, kept = model.operands(result), model.chunk_modes(result, choice), tree.legs[result]
     fixed = {*choice.split, *chunk, *choice.result, *tree.sliced}

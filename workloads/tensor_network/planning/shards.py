@@ -12,12 +12,12 @@ import numpy as np
 
 from workloads.tensor_network.paths.tree import Graph, Modes
 
-_IMBALANCE = 1.13  # the fullest device's share, over the mean
+_MOST_IMBALANCE = 1.13  # the fullest device's share, over the mean
 _MOST_ROWS = 64  # per device
 
 
 def choose_split(graph: Graph, preferred: Iterable[int], group_size: int) -> Modes:
-    """The first few of the `preferred` modes that share out evenly, or () where there are too few."""
+    """Returns the first few of the `preferred` modes that share out evenly, or () where there are too few."""
     modes = sorted(preferred, key=lambda mode: graph.sizes[mode] > _MOST_ROWS)
     rows, best = 1, (float("inf"), 0)
     for count, mode in enumerate(modes, 1):
@@ -26,21 +26,23 @@ def choose_split(graph: Graph, preferred: Iterable[int], group_size: int) -> Mod
         rows *= graph.sizes[mode]
         if rows >= group_size:
             best = min(best, (most_rows(rows, group_size) * group_size / rows, count))
-            if best[0] <= _IMBALANCE:
+            if best[0] <= _MOST_IMBALANCE:
                 break
     return tuple(sorted(modes[: best[1]]))
 
 
 def most_rows(rows: int, group_size: int) -> int:
+    """Returns how many of `rows` the fullest device of a group holds."""
     return -(-rows // group_size)
 
 
 def row_bounds(rows: int, group_size: int) -> np.ndarray:
-    """Device d holds the rows from bounds[d] up to bounds[d + 1]."""
+    """Returns a block distribution of `rows`: device d holds those from bounds[d] up to bounds[d + 1]."""
     return np.arange(group_size + 1) * rows // group_size
 
 
 def strides_of(graph: Graph, layout: Modes) -> dict[int, int]:
+    """Returns each mode's stride in a contiguous tensor whose modes are `layout`, outermost first."""
     strides, stride = {}, 1
     for mode in layout[::-1]:
         strides[mode] = stride
@@ -49,7 +51,7 @@ def strides_of(graph: Graph, layout: Modes) -> dict[int, int]:
 
 
 def row_offsets(graph: Graph, modes: Modes, strides: Mapping[int, int]) -> np.ndarray:
-    """Where each value of `modes` lies in a tensor with these strides, which may lack some of them."""
+    """Returns where each value of `modes` lies in a tensor with these strides, which may lack some of them."""
     table = np.zeros(1, np.int64)
     for mode in modes:
         table = np.add.outer(table, np.arange(graph.sizes[mode]) * strides.get(mode, 0)).reshape(-1)
@@ -58,7 +60,7 @@ def row_offsets(graph: Graph, modes: Modes, strides: Mapping[int, int]) -> np.nd
 
 @dataclass(frozen=True)
 class Exchange:
-    """From a tensor split on `source` to a step split on `target`, whose modes the tensor need not all have.
+    """The all-to-all from a tensor split on `source` to a step split on `target`, some of whose modes it may lack.
 
     In round j, each device gets what its j-th row of the step needs: one block from every source row that agrees with
     that row on the modes of both splits. Blocks arrive in the order of the source rows, so nothing is unpacked.
@@ -71,6 +73,7 @@ class Exchange:
 
     @cached_property
     def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        """Numbers each source row and each target row by its values of the modes that both splits have."""
         shared = strides_of(self.graph, tuple(mode for mode in self.source if mode in self.target))
         return row_offsets(self.graph, self.source, shared), row_offsets(self.graph, self.target, shared)
 
@@ -80,13 +83,13 @@ class Exchange:
         return row_bounds(len(held), self.group_size), row_bounds(len(wanted), self.group_size)
 
     def _wanted(self, round_: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each device's row in this round, and its key; -1 for a device that has run out."""
+        """Returns each device's row in this round, and its key, which is -1 for a device that has run out."""
         bounds = self._bounds[1]
         rows = bounds[:-1] + round_
         return rows, np.where(rows < bounds[1:], self._keys[1].take(rows, mode="clip"), -1)
 
     def route(self, device: int, round_: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The source and target rows of the blocks that `device` sends, and its counts of blocks to and from each."""
+        """Returns the source and target rows of the blocks that `device` sends, and its counts to and from each."""
         held, bounds = self._keys[0], self._bounds[0]
         rows, wanted = self._wanted(round_)
         matches = wanted[:, None] == held[bounds[device] : bounds[device + 1]]
@@ -95,7 +98,7 @@ class Exchange:
         return bounds[device] + own_row, rows[to], matches.sum(axis=1), arriving
 
     def traffic(self) -> tuple[int, int]:
-        """The blocks that change device over all rounds, and the most that one device packs in one round."""
+        """Returns the blocks that change device over all rounds, and the most that a device packs in one round."""
         held, bounds = self._keys[0], self._bounds[0]
         moved = packed = 0
         for round_ in range(most_rows(len(self._keys[1]), self.group_size)):

@@ -52,10 +52,10 @@ def read_cnf(path: Path) -> Formula:
                 header = _read_header(line, where)
                 continue
             for word in line.split():
-                if not _LITERAL.fullmatch(word) or abs(literal := int(word)) > int(header[2]):
+                if not _LITERAL.fullmatch(word) or abs(int(word)) > int(header[2]):
                     raise BadInput(f"{where}: {word[:40]!r} is not a literal of the {header[2]} declared variables")
-                if literal:
-                    clause.append(literal)
+                if int(word):
+                    clause.append(int(word))
                 else:
                     clauses.append(clause)
                     clause = []

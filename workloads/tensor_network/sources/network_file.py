@@ -17,7 +17,7 @@ from workloads.tensor_network.network import MAX_ELEMENTS, MAX_TENSORS, Network,
 
 
 def read_json(path: Path, *keys: str) -> dict[str, Any]:
-    """An object that has all the `keys`."""
+    """Returns the JSON object in a file. Raises BadInput unless there is one that has all the `keys`."""
     try:
         content = json.loads(read_text(path))
     except json.JSONDecodeError as error:
@@ -33,7 +33,7 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
 
 
 def read_terms(terms: Any, where: str) -> list[Term]:
-    """Indices become texts, which is what they are as keys of a JSON object."""
+    """Returns lists of indices as texts, which they are as keys of a JSON object. Raises BadInput, naming `where`."""
     if not isinstance(terms, list) or not all(
         isinstance(term, list | str) and all(type(index) in (str, int) for index in term) for term in terms
     ):
@@ -42,6 +42,7 @@ def read_terms(terms: Any, where: str) -> list[Term]:
 
 
 def read_network(path: Path, arrays: Path | None, seed: int) -> Network:
+    """Reads a JSON network with the `arrays` of an .npz file, or else random ones from `seed`. Raises BadInput."""
     content = read_json(path, "inputs", "output", "size_dict")
     inputs = read_terms(content["inputs"], f"{path}: inputs")
     [output] = read_terms([content["output"]], f"{path}: output")
@@ -72,7 +73,7 @@ def read_network(path: Path, arrays: Path | None, seed: int) -> Network:
 
 
 def _read_arrays(path: Path, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
-    """In the order of the numbers that end their names (arr_0, arr_1, …), or else as they were saved."""
+    """Returns the arrays in the order of the numbers that end their names (arr_0, arr_1, …), or else as saved."""
     with reading(path, 16 * MAX_ELEMENTS), path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file)

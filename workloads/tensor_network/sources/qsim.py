@@ -55,9 +55,10 @@ _ANGLES = {name: len(inspect.signature(matrix).parameters) for name, (_, matrix)
 
 
 def read_qsim(path: Path) -> Circuit:
-    text = read_text(path)
-    lines = [(number, words) for number, line in enumerate(text.split("\n"), 1) if (words := _words(line))]
-    if not lines or len(lines[0][1]) != 1 or not 0 < _whole(lines[0][1][0]) <= MAX_QUBITS:
+    """Reads a qsim or GRCS circuit. Raises BadInput, with the line, for one that is damaged or measures early."""
+    split_lines = (line.partition("#")[0].lower().split() for line in read_text(path).split("\n"))
+    lines = [(number, words) for number, words in enumerate(split_lines, 1) if words]
+    if not lines or len(lines[0][1]) != 1 or not 0 < _whole_number(lines[0][1][0]) <= MAX_QUBITS:
         where = f"{path} line {lines[0][0] if lines else 1}"
         raise BadInput(f"{where}: a qsim file starts with its number of qubits, from 1 to {MAX_QUBITS:,}")
     if len(lines) > MAX_TENSORS:
@@ -68,7 +69,8 @@ def read_qsim(path: Path) -> Circuit:
     times = [0] * qubits
     for number, words in lines[1:]:
         try:
-            if len(words) < 3 or (time := _whole(words[0])) < 0:
+            time = _whole_number(words[0])
+            if len(words) < 3 or time < 0:
                 raise BadInput("expected a time, a gate and its qubits; is the file cut short?")
             if words[1] == "m":
                 measured |= dict.fromkeys(_qubits(words[2:], qubits), number)
@@ -86,16 +88,13 @@ def read_qsim(path: Path) -> Circuit:
     return Circuit(qubits, gates)
 
 
-def _words(line: str) -> list[str]:
-    return line.partition("#")[0].lower().split()
-
-
-def _whole(word: str) -> int:
+def _whole_number(word: str) -> int:
+    """Returns the number that `word` spells, or -1."""
     return int(word) if word.isdecimal() and len(word) < 19 else -1
 
 
 def _qubits(words: list[str], qubits: int) -> tuple[int, ...]:
-    numbers = tuple(map(_whole, words))
+    numbers = tuple(map(_whole_number, words))
     if not all(0 <= number < qubits for number in numbers) or len(set(numbers)) < len(numbers):
         raise BadInput(f"{' '.join(words)!r} should be distinct qubits from 0 to {qubits - 1}")
     return numbers
@@ -104,7 +103,7 @@ def _qubits(words: list[str], qubits: int) -> tuple[int, ...]:
 def _gate(name: str, words: list[str], qubits: int) -> Gate:
     controls: list[str] = []
     if name == "c":
-        controls = words[: next((at for at, word in enumerate(words) if _whole(word) < 0), len(words) - 1)]
+        controls = words[: next((at for at, word in enumerate(words) if _whole_number(word) < 0), len(words) - 1)]
         name, *words = words[len(controls) :]
     if name not in GATES:
         raise BadInput(f"unknown gate {name!r}; {suggest(name, GATES)}")
@@ -125,7 +124,10 @@ def _gate(name: str, words: list[str], qubits: int) -> Gate:
 
 
 def sycamore_like(rows: int, columns: int, cycles: int, seed: int) -> Circuit:
-    """Random √X, √Y and √W, never the same twice running, between layers of fSim(π/2, π/6) in the order ABCDCDAB."""
+    """Returns a random circuit on a grid, in the manner of the Sycamore experiment.
+
+    Random √X, √Y and √W, never the same twice running, stand between layers of fSim(π/2, π/6) in the order ABCDCDAB.
+    """
     rng = random.Random(seed)
     bonds = lattice_bonds(rows, columns)
     roots = [GATES[name][1]() for name in ("x_1_2", "y_1_2", "hz_1_2")]

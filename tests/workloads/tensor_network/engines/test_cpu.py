@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.workloads.tensor_network.cases import SHAPES, assert_product_as_specified
-from workloads.tensor_network.engines.cpu.engine import CpuKernels
+from workloads.tensor_network.engines.cpu.engine import CpuEngine
 from workloads.tensor_network.engines.interface import Axis, fuse
 from workloads.tensor_network.settings import Settings
 
@@ -20,8 +20,8 @@ LARGE = {
 }
 
 
-def kernels_with(tile_bytes):
-    return lambda elements, tensors, dtype: CpuKernels(
+def engine_with(tile_bytes):
+    return lambda elements, tensors, dtype: CpuEngine(
         elements, tensors, np.dtype(dtype), Settings(cpu_tile_bytes=tile_bytes)
     )
 
@@ -29,7 +29,7 @@ def kernels_with(tile_bytes):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", SHAPES | LARGE)
 def test_a_product_is_as_specified(name, dtype):
-    assert_product_as_specified(kernels_with(Settings.cpu_tile_bytes), (SHAPES | LARGE)[name], dtype)
+    assert_product_as_specified(engine_with(Settings.cpu_tile_bytes), (SHAPES | LARGE)[name], dtype)
 
 
 modes = st.lists(st.sampled_from([2, 2, 2, 3, 5]), max_size=5).map(tuple)
@@ -37,7 +37,7 @@ modes = st.lists(st.sampled_from([2, 2, 2, 3, 5]), max_size=5).map(tuple)
 
 @given(st.tuples(modes, modes, modes, modes), st.sampled_from(DTYPES), st.integers(6, 18), st.integers(0, 99))
 def test_any_shape_and_tile_size(shape, dtype, log2_tile, seed):
-    assert_product_as_specified(kernels_with(2**log2_tile), (shape[0][:3], *shape[1:]), dtype, seed)
+    assert_product_as_specified(engine_with(2**log2_tile), (shape[0][:3], *shape[1:]), dtype, seed)
 
 
 def test_neighbours_fuse_only_where_every_tensor_walks_them_as_one():

@@ -18,7 +18,7 @@ from tests.workloads.tensor_network.cases import (
 )
 from tests.workloads.tensor_network.execution.test_underflow import check_uneven_networks
 from workloads.errors import BadInput
-from workloads.tensor_network.engines.choice import kernels_on
+from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import Call
 from workloads.tensor_network.settings import ALLOWED, Settings
 
@@ -29,36 +29,36 @@ TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950":
 SHARED_BYTES = {"sm_90": 227 * 1024, "gfx942": 64 * 1024, "gfx950": 160 * 1024}
 
 
-def kernels_for(torch_device, **tiles):
-    from workloads.tensor_network.engines.gpu.engine import GpuKernels
+def engine_for(torch_device, **tiles):
+    from workloads.tensor_network.engines.gpu.engine import GpuEngine
 
     def make(elements, tensors, dtype):
         settings = Settings(precision="single" if dtype in ("float32", "complex64") else "double", **tiles)
-        return GpuKernels(elements, tensors, dtype, settings, torch_device)
+        return GpuEngine(elements, tensors, dtype, settings, torch_device)
 
     return make
 
 
 def interpreted(rank, plan):
     dtype = np.dtype(f"{'c' if plan.is_complex else 'f'}{plan.settings.element_bytes(plan.is_complex)}")
-    return kernels_for("cpu")(plan.arena_elements, len(plan.tree.legs) + 2, dtype)
+    return engine_for("cpu")(plan.arena_elements, len(plan.tree.legs) + 2, dtype)
 
 
 def test_a_gpu_that_torch_cannot_use_is_refused(monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(BadInput, match="CUDA or ROCm build"):
-        kernels_on(SimpleNamespace(device=SimpleNamespace(kind="gpu")), 1, 1, False, Settings())
+        make_engine(SimpleNamespace(device=SimpleNamespace(kind="gpu")), 1, 1, False, Settings())
 
 
 def interpret_products(dtypes):
     for seed, (dtype, name) in enumerate(itertools.product(dtypes, SHAPES)):
-        assert_product_as_specified(kernels_for("cpu", gpu_tile_m=32, gpu_tile_n=16), SHAPES[name], dtype, seed)
+        assert_product_as_specified(engine_for("cpu", gpu_tile_m=32, gpu_tile_n=16), SHAPES[name], dtype, seed)
     # As a step with more than 2³¹ elements would run.
     from workloads.tensor_network.engines.gpu import engine as gpu
 
     gpu.MOST_PROGRAMS, gpu.LONGEST_32_BIT_GROUP = 3, 0
     for name in ("batched", "long batch"):
-        assert_product_as_specified(kernels_for("cpu"), SHAPES[name], dtypes[0])
+        assert_product_as_specified(engine_for("cpu"), SHAPES[name], dtypes[0])
 
 
 def interpret_networks(rank, seeds):
@@ -81,8 +81,8 @@ def compile_for(targets, cases):
 
     for target, (shape, dtype, tiles) in itertools.product(targets, cases):
         product = scrambled_product(shape, np.random.default_rng(0))[0]
-        kernels = kernels_for("cpu", **tiles)(1, 3, np.dtype(dtype))
-        for launch in kernels.launches(Call(product, (0, 1, 2), np.zeros((1, 4), np.int64))):
+        engine = engine_for("cpu", **tiles)(1, 3, np.dtype(dtype))
+        for launch in engine.launches(Call(product, (0, 1, 2), np.zeros((1, 4), np.int64))):
             values = launch.arguments
             assert values.keys() == set(launch.kernel.arg_names)
             constants = {name: value for name, value in values.items() if name.isupper()}
@@ -135,7 +135,7 @@ def test_kernels_compile_with_other_settings(target):
 def test_a_gpu_matches_the_specification(dtype):
     large = [((2,), (2,) * 11, (3, 2, 2, 2, 2, 2), (2,) * 7), ((), (2,), (3,), (2,) * 17)]
     for shape in [*SHAPES.values(), *large]:
-        assert_product_as_specified(kernels_for("cuda:0"), shape, dtype)
+        assert_product_as_specified(engine_for("cuda:0"), shape, dtype)
 
 
 @pytest.mark.gpu
@@ -151,11 +151,11 @@ def test_offsets_pass_31_bits():
     from workloads.tensor_network.engines.interface import Axis, Product
 
     rows, start = 2**29, 64
-    kernels = kernels_for("cuda:0")(start + 8 * rows, 3, np.dtype("float32"))
-    kernels.write(0, np.eye(4)[::-1].reshape(-1))
-    a, c = (kernels.view(start + 4 * rows * at, 4 * rows).view(rows, 4) for at in (0, 1))
+    engine = engine_for("cuda:0")(start + 8 * rows, 3, np.dtype("float32"))
+    engine.write(0, np.eye(4)[::-1].reshape(-1))
+    a, c = (engine.view(start + 4 * rows * at, 4 * rows).view(rows, 4) for at in (0, 1))
     a.uniform_()
     m = (Axis(2**15, 2**16, 0, 2**16), Axis(2**14, 4, 0, 4))
     product = Product((), m, (Axis(4, 0, 1, 1),), (Axis(4, 1, 4, 0),))
-    kernels.compile([Call(product, (0, 1, 2), np.array([[start, 0, start + 4 * rows, 0]]))])()
+    engine.compile([Call(product, (0, 1, 2), np.array([[start, 0, start + 4 * rows, 0]]))])()
     assert all(bool((c[:, column] == a[:, 3 - column]).all()) for column in range(4))

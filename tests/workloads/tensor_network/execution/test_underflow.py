@@ -11,7 +11,7 @@ from tests.workloads.tensor_network.test_adapter import loaded
 from workloads.errors import BadInput
 from workloads.tensor_network import library
 from workloads.tensor_network.execution import fallback
-from workloads.tensor_network.execution.executor import device_kernels, execute
+from workloads.tensor_network.execution.executor import device_engine, execute
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.network import checked, einsum
 from workloads.tensor_network.paths.slicing import Ladder
@@ -45,7 +45,7 @@ def is_right(value, exact, precision):
     return all(abs(ours - right) * scale <= right for ours, right in zip(found, exact.flat, strict=True))
 
 
-def check_uneven_networks(rank, seeds, kernels=device_kernels):
+def check_uneven_networks(rank, seeds, engine=device_engine):
     """Checks that no wrong value goes unflagged, and that the fallback is right. Returns the (flagged, right) seen."""
     seen = set()
     for seed in seeds:
@@ -53,7 +53,7 @@ def check_uneven_networks(rank, seeds, kernels=device_kernels):
         network, exact = uneven_network(seed, [4, 30, 100, 250, 1000][seed % 5])
         settings = Settings(rank.size, precision=precision, distribute_from_bytes=8)
         factored, plan = random_plan(network, seed, settings, rank.size)
-        contracted = execute(rank, plan, factored, kernels=kernels)
+        contracted = execute(rank, plan, factored, engine=engine)
         seen.add((contracted.may_have_underflowed, is_right(contracted.value, exact, precision)))
         assert (False, False) not in seen, seed
         assert seed % 5 or not contracted.may_have_underflowed, seed

@@ -2,32 +2,35 @@
 
 import contextlib
 import functools
-import itertools
 import mmap
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from workloads.tensor_network.engines.cpu.kernel import run_steps
-from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Call, Product
-from workloads.tensor_network.engines.tiling import tile
+from workloads.tensor_network.engines.cpu.gemm import run_steps
+from workloads.tensor_network.engines.cpu.tiling import tile
+from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Call
 from workloads.tensor_network.settings import Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class CpuKernels:
+class CpuEngine:
+    """The `Engine` of one core. Compiled calls run as one call into Numba, which calls SciPy's BLAS."""
+
     def __init__(self, elements: int, tensors: int, dtype: np.dtype, settings: Settings) -> None:
         self._arena = _mapped(elements, dtype)
         self._arena[:: mmap.PAGESIZE // dtype.itemsize] = 0  # so that no run pays for the first touch of a page
         self._reals = self._arena.view(self._arena.real.dtype)
         self._width = dtype.itemsize // self._reals.itemsize
         self._tile_bytes = settings.cpu_tile_bytes
-        self._gemm = get_cython_function_address("scipy.linalg.cython_blas", f"{'sd'[self._reals.itemsize // 8]}gemm")
+        self._gemm = get_cython_function_address(
+            "scipy.linalg.cython_blas", "sgemm" if self._reals.itemsize == 4 else "dgemm"
+        )
         self._scratch, self._tables = _mapped(1, self._reals.dtype), np.empty((8, 1), np.int64)
         self._factors = np.ones(3, self._reals.dtype)
         self._exponents, self._bounds = np.zeros(tensors, np.int32), np.zeros((tensors, 3), np.int32)
@@ -59,17 +62,17 @@ class CpuKernels:
         width, real = self._width, self._reals.dtype
         steps: list[list[int]] = []
         axes: list[np.ndarray] = []
-        rows = first = 0
+        first_row = first_axis = 0
         for call in calls:
-            tiled = _tiled(call.product, real.itemsize, width, self._tile_bytes)
-            steps.append([*call.tensors, rows, rows := rows + len(call.rows), *tiled.sizes])
-            steps[-1] += [first + bound for bound in tiled.bounds]
-            axes.append(tiled.axes)
-            first += len(tiled.axes)
-            if tiled.scratch_reals > len(self._scratch):
-                self._scratch = _mapped(tiled.scratch_reals, real)
-            if tiled.table_length > self._tables.shape[1]:
-                self._tables = np.empty((8, tiled.table_length), np.int64)
+            tiling = tile(call.product, real.itemsize, width, self._tile_bytes)
+            group_starts = [first_axis + start for start in tiling.group_starts]
+            steps.append([*call.tensors, first_row, first_row + len(call.rows), *tiling.sizes, *group_starts])
+            axes.append(tiling.axes)
+            first_row, first_axis = first_row + len(call.rows), group_starts[-1]
+            if tiling.scratch_reals > len(self._scratch):
+                self._scratch = _mapped(tiling.scratch_reals, real)
+            if tiling.table_length > self._tables.shape[1]:
+                self._tables = np.empty((8, tiling.table_length), np.int64)
         program: Any = np.array(steps, np.int64), np.concatenate(axes), np.concatenate([call.rows for call in calls])
         state: Any = self.shifts, self._exponents, self._bounds, self._reals
         constants: Any = self._factors, self._gemm, width, LOWEST_SHIFT[real.itemsize]
@@ -82,29 +85,8 @@ class CpuKernels:
         return end - start
 
 
-class _Tiled(NamedTuple):
-    """A product's tiling as the kernel reads it, in real numbers."""
-
-    sizes: list[int]
-    axes: np.ndarray  # (count, 4): the loops, then the tables
-    bounds: list[int]  # of those five groups in `axes`
-    scratch_reals: int
-    table_length: int
-
-
-@functools.lru_cache(maxsize=20_000)
-def _tiled(product: Product, real_bytes: int, width: int, tile_bytes: int) -> _Tiled:
-    tiling = tile(product, real_bytes, width, tile_bytes)
-    a_run, b_run = tiling.runs
-    runs = [width * size for size in (tiling.a_row, tiling.c_row, a_run.extent, b_run.extent, *a_run[1:3])]
-    groups = (tiling.loops, *tiling.tables, (), ())[:5]
-    axes = np.array([axis for group in groups for axis in group], np.int64).reshape(-1, 4) * [1, width, width, width]
-    bounds = [0, *itertools.accumulate(map(len, groups))]
-    return _Tiled([*tiling.shape, *runs], axes, bounds, tiling.scratch_reals(width), tiling.table_length)
-
-
 def _mapped(count: int, dtype: np.dtype) -> np.ndarray:
-    """Pages of its own, which go back to the system with the array.
+    """Returns an array on pages of its own, which go back to the system with it.
 
     NumPy would ask for huge pages on a stretch of the heap, where later small allocations then cost 2 MiB each.
     """

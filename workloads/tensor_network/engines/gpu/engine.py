@@ -11,14 +11,14 @@ from triton import cdiv, next_power_of_2
 from triton.runtime.errors import OutOfResources
 
 from workloads.errors import Infeasible
-from workloads.tensor_network.engines.gpu.kernel import gemm, loop, settle
+from workloads.tensor_network.engines.gpu.gemm import around_split_k, gemm, loop
+from workloads.tensor_network.engines.gpu.tiling import axis_groups, halves
 from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Axes, Call, extent, offsets
-from workloads.tensor_network.engines.tiling import gpu_groups, halves
 from workloads.tensor_network.settings import Settings
 
 BLOCK = 1024  # real numbers, for a program of a kernel that is no GEMM
 SMALLEST_TILE = 16  # that `tl.dot` takes
-BUSY_PROGRAMS = 1024  # a GEMM with far fewer tiles shares out its sum too
+BUSY_PROGRAMS = 1024  # a GEMM with far fewer tiles shares out its sum too (split-K)
 PART_DEPTH = 512  # real numbers in a program's part of a sum, at least
 MOST_PROGRAMS = 2**22  # in one launch: AMD counts its threads in 32 bits
 LONGEST_32_BIT_GROUP = 2**29  # elements
@@ -26,18 +26,20 @@ LONGEST_32_BIT_GROUP = 2**29  # elements
 
 @dataclass(frozen=True, eq=False)
 class Launch:
+    """One kernel with its grid size and arguments."""
+
     kernel: Any
     programs: int
     arguments: dict[str, Any]
     warps: int
 
 
-class GpuKernels:
-    """On `torch_device` "cpu", for Triton's interpreter."""
+class GpuEngine:
+    """The `Engine` of one GPU. With `torch_device` "cpu", it serves Triton's interpreter."""
 
     def __init__(self, elements: int, tensors: int, dtype: np.dtype, settings: Settings, torch_device: str) -> None:
         self._device, self._dtype, self._settings = torch.device(torch_device), dtype, settings
-        self._width = 1 + (dtype.kind == "c")
+        self._width = 2 if dtype.kind == "c" else 1
         self._dot = settings.gpu_dot if settings.precision == "single" else "ieee"
         if self._dot != "ieee" and torch.version.hip:
             raise Infeasible(f'gpu_dot = "{self._dot}" needs an NVIDIA GPU; use "ieee"')
@@ -87,7 +89,8 @@ class GpuKernels:
         return run
 
     def launches(self, call: Call) -> Iterator[Launch]:
-        width, settings, groups = self._width, self._settings, gpu_groups(call.product)
+        """Yields the launches of one call: a loop, a GEMM, or a split-K GEMM between two passes over C."""
+        width, settings, groups = self._width, self._settings, axis_groups(call.product)
         real_bytes, counts = self._dtype.itemsize // width, {name: extent(axes) for name, axes in groups.items()}
         common = {
             "arena": torch.view_as_real(self._arena) if width == 2 else self._arena,
@@ -113,7 +116,7 @@ class GpuKernels:
         tiles = len(call.rows) * counts["batch"] * cdiv(reals[0], m) * cdiv(reals[1], n)
         depth = k * cdiv(reals[2], k * max(min(BUSY_PROGRAMS // tiles, reals[2] // PART_DEPTH), 1))
         parts = cdiv(reals[2], depth)
-        shape = {"TILE_M": m, "TILE_N": n, "TILE_K": k, "DOT": self._dot, "IN_PARTS": parts > 1}
+        shape = {"TILE_M": m, "TILE_N": n, "TILE_K": k, "DOT": self._dot, "SPLIT_K": parts > 1}
         product = Launch(
             gemm, tiles * parts, gathering | shape | {"parts": parts, "part_depth": depth}, settings.gpu_warps
         )
@@ -121,12 +124,13 @@ class GpuKernels:
             yield product
             return
         count = counts["batch"] * counts["m"] * counts["n"]
-        programs, settling = len(call.rows) * cdiv(count * width, BLOCK), common | {"count": count, "BLOCK": BLOCK}
-        yield Launch(settle, programs, settling | {"CLEAR": True}, 4)
+        programs, clearing = len(call.rows) * cdiv(count * width, BLOCK), common | {"count": count, "BLOCK": BLOCK}
+        yield Launch(around_split_k, programs, clearing | {"CLEAR": True}, 4)
         yield product
-        yield Launch(settle, programs, settling | {"CLEAR": False}, 4)
+        yield Launch(around_split_k, programs, clearing | {"CLEAR": False}, 4)
 
     def _table(self, axes: Axes) -> tuple[torch.Tensor, int]:
+        """Returns the table of offsets of `axes` on the device, and the length of its inner half."""
         if axes not in self._tables:
             outer, inner = halves(axes)
             pairs = np.concatenate([offsets(inner)[:2].T, offsets(outer)[:2].T])

@@ -1,5 +1,7 @@
 """Runs a list of products in one call: a GEMM that gathers its operands tile by tile, and a loop for thin steps.
 
+The GEMM follows GETT (Springer and Bientinesi): no operand is transposed whole.
+
 The arena is seen as real numbers, `width` to an element. A complex product is a real one: a row of A is read as
 (re, im, re, im, …), and each b of B becomes [[re, im], [-im, re]].
 
@@ -18,6 +20,8 @@ from numba.extending import intrinsic
 from workloads.support.jit import cached_njit
 from workloads.tensor_network.engines.interface import LARGEST, SMALLEST, SMALLEST_NONZERO, UNBOUNDED
 
+# The tensors' numbers; the step's rows; a tile's shape, where M = 0 marks a looped product; the row strides of A (0 if
+# it is gathered) and C; the lengths of the innermost runs of A and B; and the strides along a looped product's run.
 A, B, C, FIRST_ROW, LAST_ROW, M, N, K, A_ROW, C_ROW, A_RUN, B_RUN, RUN_A, RUN_B, GROUPS = range(15)
 
 _jit = cached_njit(nogil=True, fastmath={"contract"}, error_model="numpy")
@@ -26,13 +30,13 @@ _intrinsic: Any = intrinsic  # Numba's own types would have callers pass the typ
 
 @_intrinsic
 def _pointer(_: Any, array: Any, offset: Any) -> Any:
-    """Indexing a pointer checks for no negative index, so loops over one vectorize."""
+    """Returns a pointer into an array. Indexing one checks for no negative index, so loops over it vectorize."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        held = arguments[0]
+        base = arguments[0]
         if isinstance(array, types.Array):
-            held = context.make_array(array)(context, builder, held).data
-        return builder.gep(held, [arguments[1]])
+            base = context.make_array(array)(context, builder, base).data
+        return builder.gep(base, [arguments[1]])
 
     return types.CPointer(array.dtype)(array, types.int64), generate
 
@@ -45,8 +49,8 @@ def _move(_: Any, target: Any, source: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(context.get_data_type(target.dtype), count.literal_value)
-        to, held = (builder.bitcast(pointer, vector.as_pointer()) for pointer in arguments[:2])
-        builder.store(builder.load(held, align=4, typ=vector), to, align=4)
+        to, start = (builder.bitcast(pointer, vector.as_pointer()) for pointer in arguments[:2])
+        builder.store(builder.load(start, align=4, typ=vector), to, align=4)
         return context.get_dummy_value()
 
     return types.void(target, source, count), generate
@@ -54,13 +58,13 @@ def _move(_: Any, target: Any, source: Any, count: Any) -> Any:
 
 @_intrinsic
 def _call_gemm(_: Any, address: Any, letter: Any, sizes: Any, factors: Any, a: Any, b: Any, c: Any) -> Any:
-    """Fortran's GEMM, with `sizes` = (m, n, k, lda, ldb, ldc) and `factors` = (alpha, beta)."""
+    """Calls Fortran's GEMM, with `sizes` = (m, n, k, lda, ldb, ldc) and `factors` = (alpha, beta)."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function, no, numbers, scalars, left, right, out = arguments
+        function, no_transpose, numbers, scalars, left, right, out = arguments
         m, n, k, lda, ldb, ldc = (builder.gep(numbers, [ir.IntType(64)(at)]) for at in range(6))
         beta = builder.gep(scalars, [ir.IntType(64)(1)])
-        passed = [no, no, m, n, k, scalars, left, lda, right, ldb, beta, out, ldc]
+        passed = [no_transpose, no_transpose, m, n, k, scalars, left, lda, right, ldb, beta, out, ldc]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
         builder.call(builder.inttoptr(function, kind.as_pointer()), passed)
         return context.get_dummy_value()
@@ -81,8 +85,8 @@ def _magnitude(_: Any, value: Any) -> Any:
 
 
 @_jit
-def _fill(axes: Any, first: int, last: int, a: Any, b: Any) -> int:
-    """Lists the offsets of the elements of some axes."""
+def _list_offsets(axes: Any, first: int, last: int, a: Any, b: Any) -> int:
+    """Lists the offsets in `a` and `b` of the elements of some axes, and returns their number."""
     a[0], b[0], count = 0, 0, 1
     for axis in range(last - 1, first - 1, -1):
         for value in range(1, axes[axis, 0]):
@@ -95,6 +99,7 @@ def _fill(axes: Any, first: int, last: int, a: Any, b: Any) -> int:
 
 @_jit
 def _gather(tile: Any, operand: Any, tables: Any, length: int, blocks: int, elements: int, run: int) -> None:
+    """Packs a tile of an operand, block by block, in contiguous runs of `run` real numbers."""
     sources, targets = _pointer(tables, 2 * length), _pointer(tables, 3 * length)
     for block in range(blocks):
         source, target = _pointer(operand, tables[block]), _pointer(tile, tables[length + block])
@@ -106,30 +111,34 @@ def _gather(tile: Any, operand: Any, tables: Any, length: int, blocks: int, elem
                 _move(_pointer(target, targets[at]), _pointer(source, sources[at]), 2)
         else:
             for at in range(elements):
-                to, held = _pointer(target, targets[at]), _pointer(source, sources[at])
+                to, start = _pointer(target, targets[at]), _pointer(source, sources[at])
                 for along in range(0, run - 7, 8):
-                    _move(_pointer(to, along), _pointer(held, along), 8)
+                    _move(_pointer(to, along), _pointer(start, along), 8)
                 for along in range(run & ~7, run):
-                    to[along] = held[along]
+                    to[along] = start[along]
 
 
 @_jit
-def _expand(matrix: Any, tile: Any, k: int, n: int, width: int, scale: Any) -> None:
-    """`n` counts real numbers."""
+def _as_real_matrix(matrix: Any, tile: Any, k: int, n: int, width: int, scale: Any) -> None:
+    """Scales B's packed tile, and writes each complex entry as a 2 × 2 block. `n` counts real numbers."""
     if width == 1:
         for at in range(k * n):
             matrix[at] = tile[at] * scale
         return
     for row in range(k):
-        held, upper, lower = _pointer(tile, row * n), _pointer(matrix, 2 * row * n), _pointer(matrix, (2 * row + 1) * n)
+        start, upper, lower = (
+            _pointer(tile, row * n),
+            _pointer(matrix, 2 * row * n),
+            _pointer(matrix, (2 * row + 1) * n),
+        )
         for at in range(n >> 1):
-            real, imaginary = held[2 * at] * scale, held[2 * at + 1] * scale
+            real, imaginary = start[2 * at] * scale, start[2 * at + 1] * scale
             upper[2 * at], upper[2 * at + 1], lower[2 * at], lower[2 * at + 1] = real, imaginary, -imaginary, real
 
 
 @_jit
 def _add_products(c: Any, a: Any, b: Any, a_at: Any, b_at: Any, count: int, step: Any, width: int, scale: Any) -> None:
-    """One term of a looped product's sum, over a tile of `count` runs."""
+    """Adds one term of a looped product's sum to a tile of `count` runs."""
     run, a_stride, b_stride = step[A_RUN], step[RUN_A], step[RUN_B]
     if width == 2:
         for at in range(count):
@@ -199,9 +208,14 @@ def run_steps(
     width: int,
     lowest_shift: int,
 ) -> None:
+    """Makes each product of `steps` in the `arena`, and sets its result's exponent and bounds.
+
+    `rows`, `shifts`, `exponents` and `bounds` are as the engines' interface describes them. `scratch`, `tables` and
+    `factors` are work space, and `gemm` is the address of BLAS's routine.
+    """
     length = tables.shape[1]
     a_tables, b_tables = _pointer(tables, 0), _pointer(tables, 4 * length)
-    sizes, counts, digits = np.empty(7, np.int32), np.empty(4, np.int64), np.empty(64, np.int64)
+    sizes, counts, counters = np.empty(7, np.int32), np.empty(4, np.int64), np.empty(64, np.int64)
     sizes[6] = 0x4E4E4E4E  # the letter N, in any byte order
     extremes = np.empty(3, np.uint32)
     for number in range(len(steps)):
@@ -213,17 +227,19 @@ def run_steps(
         extremes[LARGEST], extremes[SMALLEST_NONZERO], extremes[SMALLEST] = 0, 2**32 - 1, 2**32 - 1
         for table in range(4):
             to = _pointer(tables, 2 * table * length)
-            counts[table] = _fill(axes, step[GROUPS + 1 + table], step[GROUPS + 2 + table], to, _pointer(to, length))
+            counts[table] = _list_offsets(
+                axes, step[GROUPS + 1 + table], step[GROUPS + 2 + table], to, _pointer(to, length)
+            )
         first, last = step[GROUPS], step[GROUPS + 1]
         terms = 1
         for axis in range(first, last):
-            digits[axis - first] = 0
+            counters[axis - first] = 0
             terms += (axes[axis, 0] - 1) * (axes[axis, 3] == 0)
         m, n, k = step[M], step[N] * width, step[K] * width
         b_tile, b_matrix = _pointer(scratch, 0), _pointer(scratch, step[K] * n)
         a_tile = _pointer(b_matrix, k * n)
         sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5] = n, m, k, n, step[A_ROW] or k, step[C_ROW]
-        held_a = held_b = -1
+        packed_a = packed_b = -1
         for row in range(step[FIRST_ROW], step[LAST_ROW]):
             a, b = (rows[row, 0] + shifts[left]) * width, (rows[row, 1] + shifts[right]) * width
             c, term = rows[row, 2] * width, 0  # term: how far along the loops that sum
@@ -239,12 +255,12 @@ def run_steps(
                         _add_products(out, x, y, a_tables, _pointer(tables, length), counts[0], step, width, scale)
                     _widen(_pointer(extremes, 0), out, np.int64(1), count, count)  # type: ignore[arg-type]
                 else:
-                    if b != held_b:
+                    if b != packed_b:
                         _gather(b_tile, _pointer(arena, b), b_tables, length, counts[2], counts[3], step[B_RUN])
-                        _expand(b_matrix, b_tile, step[K], n, width, scale)
-                    if a != held_a and not step[A_ROW]:
+                        _as_real_matrix(b_matrix, b_tile, step[K], n, width, scale)
+                    if a != packed_a and not step[A_ROW]:
                         _gather(a_tile, _pointer(arena, a), a_tables, length, counts[0], counts[1], step[A_RUN])
-                    held_a, held_b = a, b
+                    packed_a, packed_b = a, b
                     factors[1] = 1 if term or rows[row, 3] else 0
                     matrix = _pointer(arena, a) if step[A_ROW] else a_tile
                     _call_gemm(
@@ -252,10 +268,10 @@ def run_steps(
                     )
                     if term == terms - 1:
                         _widen(_pointer(extremes, 0), out, m, n, step[C_ROW])
-                axis = last - 1
+                axis = last - 1  # the loops advance like an odometer
                 while axis >= first:
-                    move = 1 if digits[axis - first] + 1 < axes[axis, 0] else 1 - axes[axis, 0]
-                    digits[axis - first] += move
+                    move = 1 if counters[axis - first] + 1 < axes[axis, 0] else 1 - axes[axis, 0]
+                    counters[axis - first] += move
                     a, b, c = a + move * axes[axis, 1], b + move * axes[axis, 2], c + move * axes[axis, 3]
                     term += move * (axes[axis, 3] == 0)
                     if move == 1:

@@ -1,5 +1,7 @@
 """The Triton kernels: a GEMM that gathers its operands tile by tile, and a loop for thin steps.
 
+The GEMM follows GETT (Springer and Bientinesi): no operand is transposed whole.
+
 The arena is seen as real numbers, WIDTH to an element. A complex product is a real one: a row of A is read as
 (re, im, re, im, …), and each b of B becomes [[re, im], [-im, re]], so one `tl.dot` wastes no multiplication.
 
@@ -23,13 +25,14 @@ _VARYING += [f"{group}_{name}" for group in ("batch", "m", "n", "k") for name in
 
 @triton.jit
 def _offsets(table, inner, index, valid, SIDE: tl.constexpr):
+    """Returns the offsets of elements `index` of a group of axes, in A for SIDE 0 and in B for SIDE 1."""
     near = tl.load(table + 2 * (index % inner) + SIDE, mask=valid, other=0)
     return near + tl.load(table + 2 * (inner + index // inner) + SIDE, mask=valid, other=0)
 
 
 @triton.jit
 def _scale(exponents, bounds, a_tensor, b_tensor, DOUBLE: tl.constexpr):
-    """The result's exponent, and the power of two that brings the operands' product to it."""
+    """Returns the result's exponent, and the power of two that brings the operands' product to it."""
     exponent = tl.load(bounds + 3 * a_tensor + LARGEST) + tl.load(bounds + 3 * b_tensor + LARGEST)
     shift = tl.load(exponents + a_tensor) + tl.load(exponents + b_tensor) - exponent
     if DOUBLE:
@@ -97,9 +100,9 @@ def gemm(
     TILE_N: tl.constexpr,
     TILE_K: tl.constexpr,
     DOT: tl.constexpr,
-    IN_PARTS: tl.constexpr,
+    SPLIT_K: tl.constexpr,
 ):
-    """A program makes one tile of C. IN_PARTS, it adds `part_depth` of the sum to a tile that `settle` has cleared.
+    """A program makes one tile of C. With SPLIT_K, it adds `part_depth` of the sum to a tile that has been cleared.
 
     Unless WIDE, the elements of a group are numbered in 32 bits, where dividing is far cheaper.
     """
@@ -138,7 +141,7 @@ def gemm(
 
     c = arena + tl.load(row + 2) * WIDTH + ((batch * m_count + m) * n_reals)[:, None] + n[None, :]
     inside = in_m[:, None] & in_n[None, :]
-    if IN_PARTS:
+    if SPLIT_K:
         tl.atomic_add(c, total, mask=inside, sem="relaxed")
     else:
         if tl.load(row + 3) != 0:
@@ -148,7 +151,7 @@ def gemm(
 
 
 @triton.jit(do_not_specialize=_VARYING)
-def settle(
+def around_split_k(
     arena,
     exponents,
     bounds,
@@ -164,7 +167,7 @@ def settle(
     BLOCK: tl.constexpr,
     CLEAR: tl.constexpr,
 ):
-    """Before a GEMM in parts, clears the `count` elements of each C that is not added to. After it, sets C's bounds."""
+    """Before a split-K GEMM, clears the `count` elements of each C that is not added to. After it, sets C's bounds."""
     program, blocks = first + tl.program_id(0), tl.cdiv(count * WIDTH, BLOCK)
     row, at = rows + 4 * (program // blocks), program % blocks * BLOCK + tl.arange(0, BLOCK)
     c, inside = arena + tl.load(row + 2) * WIDTH + at, at < count * WIDTH
