@@ -72,6 +72,20 @@ def options(monkeypatch):
     return seen
 
 
+@pytest.fixture
+def copied(cli, tmp_path_factory, monkeypatch):
+    """Runs the code on a study's card in another folder, and gives its variables."""
+
+    def run(name):
+        cli("report", name)
+        (code,), names = cards("report.html"), {}
+        monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+        exec(code, names)
+        return names
+
+    return run
+
+
 def test_two_studies_decode_the_tuned_matrix_with_both_winners(both, options):
     syndromes = CIRCUIT.compile_detector_sampler(seed=1).sample(200)
     by_hand = relay.Decoder(CIRCUIT, detectors="basis", **STRENGTHS)
@@ -152,7 +166,7 @@ def test_the_problem_of_a_format_1_study_is_recognised(released, options, monkey
     assert options == {"batch_size": 32, "detectors": "all", "device": "cpu"}
 
 
-def test_a_contraction_takes_its_winner():
+def test_a_contraction_takes_its_winner(copied):
     Path("formula.cnf").write_text("p cnf 3 2\n1 2 0\n-2 3 0\n")
     crown("count", {"file": "formula.cnf"}, {"precision": "single", "group_size": 4096}, "tensor_network")
     network = tensor_network.network("formula.cnf")
@@ -160,9 +174,11 @@ def test_a_contraction_takes_its_winner():
     assert tensor_network.contract(network, tuned="count", path_seconds=0) == 4
     with pytest.warns(UserWarning, match="sets precision.*another problem"):
         tensor_network.contract("a,a", np.ones(2), np.ones(2), tuned="count", path_seconds=0)
+    crown("whole", {"file": "formula.cnf", "path_seconds": 0}, {"layout": "operand"}, "tensor_network")
+    assert copied("whole")["value"] == 4
 
 
-def test_a_solve_takes_its_winner():
+def test_a_solve_takes_its_winner(copied):
     pytest.importorskip("pyscf")
     crown("h2", H2, {"growth": 3.0}, "sci", pinned={"selector": "perturbative"})
     hamiltonian = sci.molecule(*H2.values())
@@ -171,6 +187,7 @@ def test_a_solve_takes_its_winner():
     assert keywords(hamiltonian, tuned="h2") == {"growth": 3.0, "selector": "perturbative"}
     with pytest.warns(UserWarning, match="another problem"):
         sci.solve(sci.molecule("H 0 0 0; H 0 0 0.9", "sto-3g"), 4, tuned="h2")
+    assert copied("h2")["solution"].energy == pytest.approx(-1.137284, abs=1e-6)
 
 
 @pytest.mark.parametrize("function", [relay.Decoder, tensor_network.contract, tensor_network.plan, sci.solve])
@@ -179,9 +196,6 @@ def test_help_shows_every_keyword_and_a_process_pool_can_take_the_function(funct
     assert pickle.loads(pickle.dumps(function)) is function
 
 
-def test_a_kernels_code_in_a_report_runs_from_another_folder(both, cli, options, tmp_path_factory, monkeypatch):
-    cli("report", "strengths")
-    (code,) = cards("report.html")
-    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
-    exec(code, {})
+def test_the_decoders_code_in_a_report_runs_from_another_folder(both, options, copied):
+    copied("strengths")
     assert options.items() >= {"detectors": "basis", **STRENGTHS}.items()
