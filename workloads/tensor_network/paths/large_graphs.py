@@ -20,7 +20,6 @@ from workloads.tensor_network.paths.tree import Graph, Pairs, Tree, sweep_pairs
 HOPELESS_ELEMENTS = 2**128  # No slicing makes such a result fit, so nothing is spent on improving its tree.
 
 _MOST_BITS = 2**25  # tensors × modes; a BitsetTree then takes 8 MB
-_MOST_CANDIDATE_VISITS = 2**26  # tensors × neighbouring pairs; cotengra's greedy search rescans a long queue each step
 _MOST_HOLDERS = 16  # A mode in more tensors makes none of them neighbours, as in cotengra.
 _SUBTREE_STEPS = (128, 181, 97, 149)  # Passes take them in turn, so that the subtrees' borders move.
 _SUBTREE_SWEEPS = 200
@@ -29,18 +28,24 @@ _SUBTREE_TEMPERATURE = 0.3
 
 def is_large(graph: Graph) -> bool:
     """Whether a graph is too large to be searched and annealed as a whole."""
-    tensors = len(graph.inputs)
-    neighbouring_pairs = sum(math.comb(count, 2) for count in graph.appearances.values() if count <= _MOST_HOLDERS)
-    return tensors * len(graph.sizes) > _MOST_BITS or tensors * neighbouring_pairs > _MOST_CANDIDATE_VISITS
+    return len(graph.inputs) * len(graph.sizes) > _MOST_BITS
+
+
+def neighbouring_pairs(graph: Graph) -> int:
+    """Returns how many candidates a greedy search starts with: the pairs of tensors that hold each mode."""
+    return sum(math.comb(count, 2) for count in graph.appearances.values() if count <= _MOST_HOLDERS)
 
 
 def banded_sweep(graph: Graph) -> Tree:
     """Returns the sweep in reverse Cuthill–McKee order, which runs along a strip however its tensors are listed."""
     tensors = len(graph.inputs)
-    local_modes = [[mode for mode in term if graph.appearances[mode] <= _MOST_HOLDERS] for term in graph.inputs]
+    # A mode that is held all along the graph, such as a batch index, says nothing about which tensors are near.
+    most_holders = max(_MOST_HOLDERS, math.isqrt(tensors))
+    local_modes = [[mode for mode in term if graph.appearances[mode] <= most_holders] for term in graph.inputs]
     holds = incidence(local_modes, len(graph.sizes))
-    order = reverse_cuthill_mckee(scipy.sparse.csr_matrix(holds @ holds.T), symmetric_mode=True)
-    return Tree(graph, sweep_pairs(order.tolist(), tensors))
+    tensors_and_modes = scipy.sparse.block_array([[None, holds], [holds.T, None]], format="csr")
+    order = reverse_cuthill_mckee(tensors_and_modes, symmetric_mode=True)
+    return Tree(graph, sweep_pairs(order[order < tensors].tolist(), tensors))
 
 
 def greedy_tree(graph: Graph) -> Tree:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from runners.worker.caches import cache_folder
@@ -25,6 +25,9 @@ _LOG2_DEAREST = 3.0  # a tree is kept for slicing if it costs at most this many 
 _LOG2_TOLERABLE_COST = 32  # contracting such a tree takes about as long as building a large graph's next first tree
 _FRESH_TEMPERATURE = 0.7
 _REHEATING_TEMPERATURE = 0.3
+# cotengra's greedy search cannot be interrupted, and once it has this many candidates it rescans them at every step.
+_RESCANNED_CANDIDATES = 2**14
+_SECONDS_PER_RESCANNED_CANDIDATE = 5e-7
 
 _by_cost = attrgetter("log2_cost")
 
@@ -74,7 +77,7 @@ class _Budget:
     """The CPU time of a search, together with the earlier ones of its graph."""
 
     def __init__(self, most_seconds: float, earlier_seconds: float) -> None:
-        self._most_seconds = most_seconds
+        self.most_seconds = most_seconds
         self._started = time.thread_time() - earlier_seconds
 
     @property
@@ -82,7 +85,7 @@ class _Budget:
         return time.thread_time() - self._started
 
     def is_spent(self, best_log2_cost: float) -> bool:
-        return self.spent_seconds >= _earned_seconds(best_log2_cost, self._most_seconds)
+        return self.spent_seconds >= _earned_seconds(best_log2_cost, self.most_seconds)
 
 
 def _load_libraries() -> None:
@@ -93,10 +96,11 @@ def _load_libraries() -> None:
 
 
 def _search_whole(sweep: Tree, known: Cached, budget: _Budget) -> list[Tree]:
-    """Anneals cotengra's randomised greedy trees and the sweep, and on every fourth attempt reheats the best tree."""
+    """Anneals greedy trees and the sweep, and on every fourth attempt reheats the best tree."""
     graph = sweep.graph
     found = sorted(map(BitsetTree, [sweep, *known.trees]), key=_by_cost)
     most_sweeps = _MOST_WORD_MOVES // (len(graph.inputs) * max(found[0].words, 8)) + 1
+    fresh_start = _fresh_starts(graph, budget.most_seconds)
     for attempt in itertools.count():
         sweeps = min(int(500 * 1.5 ** min(attempt, 50)), most_sweeps)  # Runs start short, for cheap networks.
         seed = attempt + int(1000 * known.seconds)  # A search that goes on does not repeat the earlier one's seeds.
@@ -105,7 +109,7 @@ def _search_whole(sweep: Tree, known: Cached, budget: _Budget) -> list[Tree]:
             tree.anneal(sweeps, _REHEATING_TEMPERATURE, seed)
             found[0] = min(found[0], tree, key=_by_cost)
         else:
-            tree = BitsetTree(sweep if attempt % 8 == 1 else _random_greedy_tree(graph, seed))
+            tree = BitsetTree(sweep if attempt % 8 == 1 else fresh_start(seed))
             tree.anneal(sweeps, _FRESH_TEMPERATURE, seed)
             found = sorted([*found, tree], key=_by_cost)[:_MOST_TREES]
         if budget.is_spent(found[0].log2_cost):
@@ -124,6 +128,16 @@ def _search_by_subtrees(sweep: Tree, known: Cached, budget: _Budget) -> list[Tre
         best = large_graphs.anneal_subtrees(best, seed, functools.partial(budget.is_spent, best.log2_cost))
         seed += 1
     return [best]
+
+
+def _fresh_starts(graph: Graph, most_seconds: float) -> Callable[[int], Tree]:
+    """Returns what gives each seed its tree to anneal: cotengra, unless one of its trees would take too long."""
+    candidates = large_graphs.neighbouring_pairs(graph)
+    rescanning_seconds = len(graph.inputs) * candidates * _SECONDS_PER_RESCANNED_CANDIDATE
+    if candidates < _RESCANNED_CANDIDATES or rescanning_seconds < max(most_seconds / 4, 1.0):
+        return functools.partial(_random_greedy_tree, graph)
+    quick_tree = min(large_graphs.banded_sweep(graph), large_graphs.greedy_tree(graph), key=_by_cost)
+    return lambda seed: quick_tree
 
 
 def _random_greedy_tree(graph: Graph, seed: int) -> Tree:

@@ -44,10 +44,19 @@ class Graph:
 
 
 @dataclass(frozen=True)
+class _SliceTotals:
+    """The elements of one slice's largest result and of all its results, and its multiply-adds."""
+
+    largest: int
+    written: int
+    multiply_adds: int
+
+
+@dataclass(frozen=True)
 class Tree:
     """A contraction tree in static single assignment form: tensors are numbered, the graph's and then each result.
 
-    Its costs take memory in proportion to the graph however wide it is. Only `legs` grows with the width.
+    Its costs take memory in proportion to the graph however wide it is. Only `legs` and `elements` grow faster.
 
     Attributes:
         graph: The network's shape.
@@ -62,35 +71,34 @@ class Tree:
     @cached_property
     def legs(self) -> list[frozenset[int]]:
         """Each tensor's modes within one slice."""
-        return [*map(frozenset, self._input_legs()), *(frozenset(modes) for modes, _, _ in self.walk())]
+        return [*map(frozenset, self._input_legs()), *(frozenset(modes) for modes, _, _ in self._walk())]
 
     @cached_property
     def elements(self) -> list[int]:
         """Each tensor's elements within one slice."""
-        return [*map(self.graph.size, self._input_legs()), *(elements for elements, _ in self._step_sizes)]
+        return [self.graph.size(modes) for modes in self.legs]
 
     @property
     def slices(self) -> int:
         """The number of slices."""
         return self.graph.size(self.sliced)
 
-    @cached_property
+    @property
     def largest(self) -> int:
         """The elements of the largest result within one slice."""
-        return max(elements for elements, _ in self._step_sizes)
+        return self._totals.largest
 
-    @cached_property
+    @property
     def multiply_adds(self) -> int:
         """The multiply-adds of all slices, which cotengra calls the contraction cost."""
-        return self.slices * sum(multiply_adds for _, multiply_adds in self._step_sizes)
+        return self.slices * self._totals.multiply_adds
 
-    @cached_property
+    @property
     def log2_cost(self) -> float:
         """The log₂ of what the path search minimises: multiply-adds, plus WRITE_COST for each element written."""
-        written = self.slices * sum(elements for elements, _ in self._step_sizes)
-        return math.log2(self.multiply_adds + WRITE_COST * written)
+        return math.log2(self.multiply_adds + WRITE_COST * self.slices * self._totals.written)
 
-    def walk(self) -> Iterator[tuple[Iterable[int], int, int]]:
+    def _walk(self) -> Iterator[tuple[Iterable[int], int, int]]:
         """Yields each step's result modes, result elements and multiply-adds, within one slice.
 
         The modes are valid only until the next step. Each step merges its operand with fewer modes into the other,
@@ -118,8 +126,13 @@ class Tree:
             yield counts, elements, multiply_adds
 
     @cached_property
-    def _step_sizes(self) -> list[tuple[int, int]]:
-        return [(elements, multiply_adds) for _, elements, multiply_adds in self.walk()]
+    def _totals(self) -> _SliceTotals:
+        largest = written = all_multiply_adds = 0
+        for _, elements, multiply_adds in self._walk():
+            largest = max(largest, elements)
+            written += elements
+            all_multiply_adds += multiply_adds
+        return _SliceTotals(largest, written, all_multiply_adds)
 
     def _input_legs(self) -> list[list[int]]:
         sliced = set(self.sliced)

@@ -1,5 +1,6 @@
 """Paths of graphs with thousands of tensors."""
 
+import gc
 import itertools
 import random
 import tracemalloc
@@ -29,7 +30,7 @@ def all_large(monkeypatch, empty_cache):
 def test_narrow_graphs_get_narrow_trees_in_whatever_order_they_come(all_large):
     assert search.find_trees(strip(1000, seed=1), 0.0)[0].largest <= 3**7  # with no time for annealing
     binary_tree = graph_of_edges(1023, [((node - 1) // 2, node) for node in range(1, 1023)], 7, seed=1)
-    assert search.find_trees(binary_tree, 0.0)[0].largest <= 7**2
+    assert search.find_trees(binary_tree, 0.0)[0].largest <= 7**3  # the size of an input
 
 
 def test_annealing_subtrees_gives_ever_cheaper_trees():
@@ -57,9 +58,10 @@ def test_a_wide_graph_is_refused_for_its_memory(all_large):
         make_plan(Ladder(search.find_trees(graph, 1000.0)), False, Settings(), MACHINE, 2**36)
 
 
-@pytest.mark.parametrize("tensors", [1000, pytest.param(search.MAX_SEARCHED_TENSORS, marks=pytest.mark.long)])
+@pytest.mark.parametrize("tensors", [2400, pytest.param(search.MAX_SEARCHED_TENSORS, marks=pytest.mark.long)])
 def test_memory_grows_linearly_with_a_chain(all_large, tensors):
     def peak_bytes(graph):
+        gc.collect()  # Empties the free lists, whose objects would go uncounted.
         tracemalloc.start()
         try:
             assert search.find_trees(graph, 0.0)[0].legs

@@ -5,7 +5,7 @@ import json
 import cotengra
 import pytest
 
-from tests.workloads.tensor_network.paths.graphs import circuit_graph
+from tests.workloads.tensor_network.paths.graphs import circuit_graph, graph_of_edges
 from workloads.tensor_network.paths import search
 from workloads.tensor_network.paths.cache import read_cached, write_cached
 
@@ -51,3 +51,10 @@ def test_a_cache_that_cannot_be_written_costs_only_its_entry(graph, empty_cache)
     file.mkdir()
     assert search.find_trees(graph, 0.0) == wanted
     assert list(empty_cache.iterdir()) == [file]
+
+
+def test_a_graph_that_would_hold_cotengra_past_the_time_starts_from_a_quick_tree(empty_cache, monkeypatch):
+    graph = graph_of_edges(300, [range(first, first + 12) for first in range(289)], 2, seed=0)
+    monkeypatch.setattr(search, "_load_libraries", lambda: None)
+    monkeypatch.delattr(search, "_random_greedy_tree")
+    assert search.find_trees(graph, 0.0)[0].largest <= 2**12

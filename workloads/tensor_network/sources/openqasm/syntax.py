@@ -1,5 +1,6 @@
 """From a file to its statements, parsed by the `openqasm` package, with included files in their places."""
 
+import functools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,9 @@ _COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*|/\*.*?(?:\*/|(\Z))", re.DOTALL)
 _HEADER = re.compile(r"\s*OPENQASM\s+([0-9.]+)\s*;")
 _SIGN_OF_VERSION_3 = re.compile(r"stdgates\.inc|(?:^|;)[ \t]*qubit\s*(?:\[[^\]\n]*\]\s*|\s)\w+\s*;|\$\d", re.MULTILINE)
 _NOT_A_GATE = re.compile(r"\b(?:OPENQASM|include|opaque|qreg|creg|qubit|bit|measure|reset|barrier|delay|id)\b")
+# A line such as `cp(pi/4) q[0], q[1];`, of which exported files almost wholly consist.
+_QUBIT = r"(?:[a-z_]\w*\[\d{1,9}\]|\$\d{1,9})"
+_PLAIN_CALL = re.compile(rf"\s*([A-Za-z]\w*)(?:\(([-+*/., \w]{{1,200}})\))? ({_QUBIT}(?:, ?{_QUBIT})*);\s*", re.ASCII)
 
 # The parser reserves version 3's keywords in version 2 as well, where `qreg in[2];` is legal. Such a name gets a mark
 # that the parser takes for a letter, and that no name of version 2 can hold.
@@ -110,7 +114,7 @@ class Source:
         text = _in_grammar_of_version_3(text) if self.version == 2 else _with_qiskits_global_phase(text)
         for lines_before, part in _split(text):
             batch = Batch(path, lines_before)
-            for statement in self._parse(part, batch):
+            for statement in [part] if isinstance(part, ast.GateCall) else self._parse(part, batch):
                 if isinstance(statement, ast.Include) and statement.filename not in LIBRARIES:
                     yield from self._included(statement.filename, batch.locate(statement), depth + 1)
                 else:
@@ -143,7 +147,7 @@ class Source:
 
 def _without_comments(path: Path) -> str:
     """Returns the file's text with every line where it was."""
-    text = read_text(path)
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as in circuits copied from web pages
 
     def blank(found: re.Match[str]) -> str:
         quoted, unclosed = found.groups()
@@ -173,13 +177,53 @@ def _with_qiskits_global_phase(text: str) -> str:
     return re.sub(r"\bglobal_phase\(", "gphase(", text)
 
 
-def _split(text: str) -> Iterator[tuple[int, str]]:
-    """Cuts the text after whole top-level statements. Yields each part after the number of lines before it."""
+def _split(text: str) -> Iterator[tuple[int, str | ast.GateCall]]:
+    """Cuts the text between top-level statements. Yields each part after the number of lines before it.
+
+    A part is either a plain call, which is ready to run, or lines that are still to be parsed.
+    """
     lines = text.split("\n")
     start = open_braces = 0
-    for end, line in enumerate(lines, 1):
-        open_braces += line.count("{") - line.count("}")
-        ends_statement = open_braces == 0 and line.rstrip().endswith(";")
-        if end == len(lines) or (ends_statement and end - start >= _BATCH_LINES):
-            yield start, "\n".join(lines[start:end])
-            start = end
+    is_between_statements = True
+    for number, line in enumerate(lines):
+        call = _plain_call(line) if is_between_statements else None
+        if call is not None or (is_between_statements and number - start >= _BATCH_LINES):
+            if start < number:
+                yield start, "\n".join(lines[start:number])
+            start = number
+        if call is not None:
+            yield number, call
+            start = number + 1
+        elif line.strip():
+            open_braces += line.count("{") - line.count("}")
+            is_between_statements = open_braces == 0 and line.rstrip().endswith(";")
+    yield start, "\n".join(lines[start:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _plain_call(line: str) -> ast.GateCall | None:
+    """Returns the statement of a line that only applies a gate to single qubits, and None for any other line.
+
+    Its operands and most of its angles have been seen before, so this is several times quicker than the parser.
+    """
+    found = _PLAIN_CALL.fullmatch(line)
+    if found is None or found[1] in KEYWORDS or found[1] == "opaque":
+        return None
+    name, angles, qubits = found.groups()
+    try:
+        arguments = [_expression(angle) for angle in angles.split(",")] if angles else []
+    except openqasm.QasmError:
+        return None
+    operands = [_operand(qubit.strip()) for qubit in qubits.split(",")]
+    return ast.GateCall([], ast.Identifier(name), arguments, operands, span=ast.Span(1, 0, 1, len(line)))
+
+
+_expression = functools.lru_cache(maxsize=4096)(openqasm.parse_expression)
+
+
+@functools.lru_cache(maxsize=4096)
+def _operand(text: str) -> ast.Operand:
+    if text.startswith("$"):
+        return ast.HardwareQubit(int(text[1:]))
+    register, index = text.removesuffix("]").split("[")
+    return ast.IndexedIdentifier(ast.Identifier(register), [[ast.IntegerLiteral(int(index))]])

@@ -181,6 +181,7 @@ def test_quantinuums_gates_are_the_rotations_that_they_name(written):
         ("h $1; cx $1, $0;", "h q[1]; cx q[1], q[0];"),
         ("qubit a; /* x a;\n */ qubit b;\nphase(π) a; h b; cphase(τ/4) a, b;", "h q[1];"),
         (V3 + "const int n = 5;\nfor int i in [n/2:-1:1] { rx(i) q[i % 2]; }", "rx(2) q[0]; rx(1) q[1];"),
+        (V3 + "for int i in [1:3]\n\nrx(0.5) q[0];\ninv @\nry(1) q[1];\n", "rx(1.5) q[0]; ry(-1) q[1];"),
         (V3 + "for float a in {0.5, 1} { let one = q[-1]; box { ry(a) one; } }", "ry(1.5) q[1];"),
         (V3 + "let r = q[1] ++ q[{0}];\nx r[0:0]; h r[1:-1:0][0];", "x q[1]; h q[0];"),
         (V3 + "h q; ctrl @ gphase(0.3) q[1]; gphase(-0.2);", "h q; p(-0.1) q[1]; rz(0.4) q[1];"),
@@ -198,7 +199,7 @@ def test_a_program_means_what_its_plain_form_means_to_qiskit(written, text, plai
 @pytest.mark.parametrize("header", [V2, V3])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_files_as_people_save_them(written, header, line_end):
-    text = f'\ufeff// a title\n\n{header}\n// reset q; "{{\n\th  q ;'
+    text = f'\ufeff// a title\n\n{header}\n// reset q; "{{\n\th\xa0 q ;'
     assert amplitude(written(text.replace("\n", line_end))) == pytest.approx(0.5)
 
 
@@ -270,6 +271,7 @@ def test_a_circuit_past_a_limit_is_refused_before_anything_is_expanded(written, 
         (V2 + "gate g(t) a { rx(1/t) a; }\ng(0) q;\n", "line 6: `1 / t` cannot be worked out"),
         (V2 + "rx(1e999) q;\n", "line 5: .*not finite"),
         (V2 + "rx(0,5) q;\n", "line 5: 'rx' takes 1 angle"),
+        (V2 + "x q[0];\nrx(1 2) q[0];\n", "line 6: expected '\\)'"),
         (V2 + "rx(PI) q;\n", "line 5: 'PI' is not defined; did you mean 'pi'"),
         (V2 + "cx q[0];\n", "line 5: 'cx' takes 2 qubit"),
         (V2 + "cx q[0], q;\n", "line 5: .*same qubit twice"),
