@@ -12,7 +12,7 @@ import numpy as np
 
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths.search import find_trees
-from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import WRITE_COST, Tree, factor
 from workloads.tensor_network.problem import PATH_SECONDS
 
@@ -56,12 +56,14 @@ def slicings(
     """
     if not importlib.util.find_spec("cotengrust"):
         raise SystemExit("cotengra's reconfiguration is too slow without its Rust kernels: pip install cotengrust")
-    ladder, width = Ladder(find_trees(factor(network).graph, seconds)), int(math.log2(elements))
-    costs = [tree.log2_cost for tree in ladder.sliced_starts(min(width, ladder.whole.largest.bit_length()) - 1)]
+    sliced_trees, width = SlicedTrees(find_trees(factor(network).graph, seconds)), int(math.log2(elements))
+    costs = [
+        tree.log2_cost for tree in sliced_trees.sliced_starts(min(width, sliced_trees.whole.largest.bit_length()) - 1)
+    ]
     best = costs.index(min(costs))
     random.seed(0)  # slice_and_reconfigure takes no seed, and draws from this generator
     for start, objective in itertools.product({best, 0} if with_cheapest else {best}, OBJECTIVES):
-        tree, size = _converted(ladder.starts[start], network).subtree_reconfigure(minimize=objective), 2**width
+        tree, size = _converted(sliced_trees.starts[start], network).subtree_reconfigure(minimize=objective), 2**width
         while _least_peak(tree) > elements:
             tree, size = tree.slice_and_reconfigure(size, minimize=objective), size // 2
         yield objective, tree

@@ -13,7 +13,7 @@ from workloads.errors import WrongAnswer
 from workloads.tensor_network.execution.executor import cpu_engine, device_engine, execute
 from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.job import Job, on_first_rank
-from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.scaling import Scaled, times_power_of_two
@@ -118,7 +118,7 @@ class Audit:
             return known
         job, settings = self._job, Settings(devices=rank.size)
         if slices is not None:
-            job = replace(job, ladder=Ladder([plan.tree], keep_order=True))
+            job = replace(job, sliced_trees=SlicedTrees([plan.tree], keep_order=True))
         double = on_first_rank(rank, lambda: job.plan(settings, self._memory_bytes))
         if slices is not None:
             # Doubles may need more sliced modes. These come last, so each slice becomes a run of finer ones.

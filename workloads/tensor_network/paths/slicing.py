@@ -25,7 +25,7 @@ _RESLICING_PROBABILITY = 0.7  # that a round slices another mode before it annea
 _by_cost = attrgetter("log2_cost")
 
 
-class Ladder:
+class SlicedTrees:
     """A path, and ever narrower sliced trees of it: each halves the largest result of the one before, or more.
 
     Slicing alternates with annealing, as in cotengra's dynamic slicing. The same starts always give the same trees.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workloads.errors import Infeasible
 from workloads.tensor_network.engines.cpu.tiling import cpu_workspace_bytes
 from workloads.tensor_network.engines.gpu.tiling import gpu_workspace_bytes
-from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import Modes, Tree
 from workloads.tensor_network.planning.arena import execution_order, place
 from workloads.tensor_network.planning.distribution import SplitChoice, StepModel, distribute
@@ -23,12 +23,14 @@ _SLICES_PER_GROUP = 4  # more of them even out the groups' shares no further
 _KEPT_SHARE = 1024  # a result that is the same in all slices is kept if the largest is this many times its size
 
 
-def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Machine, memory_bytes: int) -> Plan:
-    """Returns the plan that is predicted to be fastest, over the group sizes and the ladder's sliced trees.
+def make_plan(
+    sliced_trees: SlicedTrees, is_complex: bool, settings: Settings, machine: Machine, memory_bytes: int
+) -> Plan:
+    """Returns the plan that is predicted to be fastest, over the group sizes and the sliced trees.
 
     Raises Infeasible, with the memory needed, where nothing fits in `memory_bytes` on each device.
     """
-    whole, element_bytes = ladder.whole, settings.element_bytes(is_complex)
+    whole, element_bytes = sliced_trees.whole, settings.element_bytes(is_complex)
     inputs_bytes = element_bytes * sum(map(whole.graph.size, whole.graph.inputs))
     refusal = f"the network does not fit in device_memory = {memory_bytes:,} bytes on {settings.devices} device(s)"
     if whole.largest * element_bytes > MAX_SLICES * memory_bytes * max(settings.group_sizes):
@@ -40,7 +42,7 @@ def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Mac
     plans = [
         plan
         for group_size in settings.group_sizes
-        for plan in _plans(ladder, is_complex, group_size, settings, machine, memory_bytes)
+        for plan in _plans(sliced_trees, is_complex, group_size, settings, machine, memory_bytes)
     ]
     if fitting := [plan for plan in plans if _fits(plan, memory_bytes)]:
         return min(fitting, key=lambda plan: plan.seconds)
@@ -53,11 +55,16 @@ def make_plan(ladder: Ladder, is_complex: bool, settings: Settings, machine: Mac
 
 
 def _plans(
-    ladder: Ladder, is_complex: bool, group_size: int, settings: Settings, machine: Machine, memory_bytes: int
+    sliced_trees: SlicedTrees,
+    is_complex: bool,
+    group_size: int,
+    settings: Settings,
+    machine: Machine,
+    memory_bytes: int,
 ) -> Iterator[Plan]:
-    """Yields plans down the ladder until one fits and every group has work: at least one, which may not fit."""
+    """Yields plans of ever narrower trees until one fits and every group has work. The last may not fit."""
     fastest, capacity = math.inf, memory_bytes // settings.element_bytes(is_complex)  # in elements
-    for tree in ladder.within(capacity * group_size):
+    for tree in sliced_trees.within(capacity * group_size):
         if _peak_step_elements(tree) > capacity * group_size and tree.slices <= MAX_SLICES:
             continue
         plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes))

@@ -26,7 +26,7 @@ from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.library import network as read_network
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.search import find_trees
-from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.settings import ALLOWED, Settings
 from workloads.tensor_network.simplify import simplify
@@ -68,7 +68,7 @@ def test_simplifying_keeps_the_value(seed):
 def test_the_exponent_carries_what_no_float_holds(precision, entry):
     ring = checked([(at, (at + 1) % 60) for at in range(60)], (), [np.full((3, 3), entry)] * 60)
     factored = factor(ring)  # not simplified, which would leave the kernels nothing to do
-    job = Job(factored, Ladder(find_trees(factored.graph, 0.0)), MACHINE)
+    job = Job(factored, SlicedTrees(find_trees(factored.graph, 0.0)), MACHINE)
     executor = Executor(single_rank("cpu"), job.plan(Settings(precision=precision), 2**30), job.network)
     assert executor.collect(executor.run()).value.log10_magnitude == pytest.approx(60 * np.log10(3 * entry), abs=1e-4)
 

@@ -14,7 +14,7 @@ from workloads.tensor_network.execution import fallback
 from workloads.tensor_network.execution.executor import device_engine, execute
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.network import checked, einsum
-from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.scaling import Extended
 from workloads.tensor_network.settings import Settings
 
@@ -57,7 +57,7 @@ def check_uneven_networks(rank, seeds, engine=device_engine):
         seen.add((contracted.may_have_underflowed, is_right(contracted.value, exact, precision)))
         assert (False, False) not in seen, seed
         assert seed % 5 or not contracted.may_have_underflowed, seed
-        job = Job(factored, Ladder([plan.tree], keep_order=True), MACHINE)
+        job = Job(factored, SlicedTrees([plan.tree], keep_order=True), MACHINE)
         assert is_right(fallback.trusted_value(rank, job, plan, contracted, 2**30), exact, precision), seed
     return seen
 

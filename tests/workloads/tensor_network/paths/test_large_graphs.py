@@ -16,7 +16,7 @@ from workloads.tensor_network.library import contract
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths import large_graphs, search
 from workloads.tensor_network.paths.bitset_tree import BitsetTree
-from workloads.tensor_network.paths.slicing import Ladder
+from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import Tree, checked_pairs, sweep_pairs
 from workloads.tensor_network.planning.planner import make_plan
 from workloads.tensor_network.settings import Settings
@@ -55,7 +55,7 @@ def test_a_wide_graph_is_refused_for_its_memory(all_large):
     rng = random.Random(0)
     graph = graph_of_edges(1500, [rng.sample(range(1500), 2) for _ in range(3000)], 2)
     with pytest.raises(Infeasible, match=r"largest tensor needs 2\^\d+ bytes"):
-        make_plan(Ladder(search.find_trees(graph, 1000.0)), False, Settings(), MACHINE, 2**36)
+        make_plan(SlicedTrees(search.find_trees(graph, 1000.0)), False, Settings(), MACHINE, 2**36)
 
 
 @pytest.mark.parametrize("tensors", [2400, pytest.param(search.MAX_SEARCHED_TENSORS, marks=pytest.mark.long)])
