@@ -62,7 +62,7 @@ class TrialRecord:
     output: str | None = None  # the end of the workers' output, for a failed trial
     environment: Mapping[str, Any] = field(default_factory=dict)
     killed: bool = False  # its crash came from outside, and says nothing about its configuration
-    exit_status: int | None = None  # of a program that failed
+    exit_status: int | None = None  # of a program that failed, or a worker that exited by itself
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,21 @@ class WorkerFailure(Exception):
         output: The end of what the rank at fault printed during the call.
         exception: What that rank raised, if it raised anything.
         killed: Whether a crash came from outside (SIGKILL, SIGTERM or a lost node), and so says nothing about the call.
+        exit_status: The status of a worker that exited by itself. None after a signal, and for every other cause.
     """
 
     def __init__(
-        self, cause: Cause, message: str, output: str = "", exception: BaseException | None = None, killed: bool = False
+        self,
+        cause: Cause,
+        message: str,
+        output: str = "",
+        exception: BaseException | None = None,
+        killed: bool = False,
+        exit_status: int | None = None,
     ) -> None:
-        super().__init__(cause, message, output, exception, killed)
+        super().__init__(cause, message, output, exception, killed, exit_status)
         self.cause, self.message, self.output, self.exception, self.killed = cause, message, output, exception, killed
+        self.exit_status = exit_status
 
     def __str__(self) -> str:
         return self.message

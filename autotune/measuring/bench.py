@@ -164,7 +164,7 @@ class Bench:
         for kind, cause in _CAUSES.items():
             if isinstance(error, kind):
                 return Failure(cause, str(error) or "out of memory", fault.output)
-        return Failure(fault.cause, str(fault), fault.output, killed=fault.killed)
+        return Failure(fault.cause, str(fault), fault.output, fault.exit_status, fault.killed)
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warned and len(self._warned) < 20:

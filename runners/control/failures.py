@@ -20,8 +20,10 @@ def of_dead_worker(rank: int, report: WorkerExit | None, launcher_output: str) -
         return WorkerFailure("crash", message, launcher_output, killed=True)
     if report.out_of_memory:
         return WorkerFailure("out_of_memory", f"rank {rank} was killed by the out-of-memory killer", report.output)
-    killed = -report.status in (signal.SIGKILL, signal.SIGTERM)
-    return WorkerFailure("crash", f"rank {rank} {describe_exit(report.status)}", report.output, killed=killed)
+    message = f"rank {rank} {describe_exit(report.status)}"
+    if report.status >= 0:
+        return WorkerFailure("crash", message, report.output, exit_status=report.status)
+    return WorkerFailure("crash", message, report.output, killed=-report.status in (signal.SIGKILL, signal.SIGTERM))
 
 
 def of_exception(raised: Raised, output: str) -> WorkerFailure:

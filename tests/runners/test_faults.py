@@ -103,6 +103,7 @@ def test_a_fault_ends_the_call_of_those_who_wait_and_the_team_starts_again(team,
     assert caught.value.output.startswith("last words")
     assert (caught.value.exception is None) == (cause == "crash")
     assert caught.value.killed == (name == "is killed")
+    assert caught.value.exit_status == (0 if name == "exits" else None)
     assert not team.running and not any(map(is_alive, before))
     assert team.run(lambda rank: rank.gather(rank.index)) == [[0, 1]] * 2
 
