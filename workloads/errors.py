@@ -4,6 +4,8 @@ import difflib
 import importlib.util
 from collections.abc import Iterable
 
+OLDEST_TRITON = (3, 6)  # 3.2 and 3.4 have no `tl.dot` in double precision
+
 
 class BadInput(ValueError):
     """The user must change something. The message names the file, the key or line, and the cure."""
@@ -50,7 +52,14 @@ def require_gpu_libraries() -> None:
     except BadInput as error:
         raise BadInput(f"{error} to run on a GPU, or else choose the device cpu") from None
     import torch
+    import triton
 
+    # A cluster's own torch, or a ROCm build, is often installed apart from this package's requirements.
+    if tuple(int(part) for part in triton.__version__.split(".")[:2]) < OLDEST_TRITON:
+        raise BadInput(
+            f"the GPU kernels need Triton {OLDEST_TRITON[0]}.{OLDEST_TRITON[1]} or later, and this is "
+            f"{triton.__version__}; install torch 2.10 or later, which brings it, or choose the device cpu"
+        )
     if not torch.cuda.is_available():
         raise BadInput(
             f"torch {torch.__version__} cannot use this GPU; install a CUDA or ROCm build of torch that suits its "
