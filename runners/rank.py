@@ -1,11 +1,13 @@
 """One worker's view of its team."""
 
 import itertools
+import os
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, TypeVar
 
 from runners.hardware import Device
 from runners.hardware.devices import local_devices
+from runners.hardware.gpu_discovery import gpu_of
 
 if TYPE_CHECKING:
     from runners.collectives.interface import Collectives
@@ -31,7 +33,7 @@ class Rank(ABC):
 
     @property
     def torch_device(self) -> str:
-        """This rank's device as torch names it. A worker sees only its own GPU, so that is always "cuda:0"."""
+        """This rank's device as torch names it. A GPU is the first that its process sees, and so "cuda:0"."""
         return "cuda:0" if self.device.kind == "gpu" else "cpu"
 
     @abstractmethod
@@ -102,4 +104,7 @@ class SingleRank(Rank):
 
 def single_rank(device: str = "auto") -> Rank:
     """Returns a rank on the first `device` ("auto", "cpu" or "gpu") of this process, or raises LaunchError."""
-    return SingleRank(local_devices(device)[0])
+    first = local_devices(device)[0]
+    if first.kind == "gpu":
+        os.environ.update(gpu_of(first).job_mask)
+    return SingleRank(first)

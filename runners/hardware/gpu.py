@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Gpu(ABC):
-    """One GPU, or one MIG instance, that the job may use."""
+    """One GPU, or one MIG instance or partition, that the job may use."""
 
     model: str
-    uuid: str
+    key: str  # tells it from the host's other GPUs in every process, whatever their masks
     memory_bytes: int
     driver: str
     bus: str  # its PCI address as sysfs spells it, or ""
     mask: Mapping[str, str]  # the environment variables that show a process this GPU and no other
+    job_mask: Mapping[str, str]  # those to change, if any, for a runtime to see the job's GPUs as they are listed
     handle: object  # the vendor library's own
 
     @abstractmethod

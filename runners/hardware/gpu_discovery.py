@@ -1,15 +1,17 @@
 """GPU discovery: which GPUs this process may use.
 
-It asks the vendors' management libraries, and never torch, CUDA or HIP. Those would take seconds to load and open a
+It asks the vendors' management libraries, and never loads torch, CUDA or HIP. Those would take seconds and open a
 context on a GPU, and the controller must touch none.
 
 1. NVIDIA is asked first, through NVML (`nvidia.py`). If that lists nothing, AMD is asked through AMD SMI (`amd.py`).
    A vendor whose library or driver is missing has no GPUs.
 2. Both libraries list every GPU of the node that the job's cgroup allows, and ignore the visibility masks
    (`CUDA_VISIBLE_DEVICES` and its kin). So the vendor's module applies the masks as its runtime would, by
-   `gpu.select_by_mask`. An NVIDIA board in MIG mode counts as its instances.
+   `gpu.select_by_mask`. An NVIDIA board in MIG mode counts as its instances, and a partitioned AMD board as its
+   partitions. Where NVIDIA models are mixed, another process asks CUDA for their order (`cuda_order.py`).
 3. Each `Gpu` carries the mask that shows a process that GPU alone. A worker sets it before it loads a runtime
-   (`affinity.py`), so its GPU is always "cuda:0".
+   (`affinity.py`), so its GPU is always "cuda:0". A library call in the user's own process takes the first GPU,
+   which is "cuda:0" there once the `job_mask` is set.
 
 `devices.py` turns the result into `Device`s, or takes the cores where there is no GPU. For other nodes,
 `runners/launch/probe.py` runs this same discovery there.

@@ -34,7 +34,7 @@ class ProbeReport:
     node: str  # Slurm's name for the host
     network: str  # equal for processes that share a loopback interface
     interfaces: list[str]
-    gpus: dict[str, tuple[str, int, str]]  # by UUID: model, memory in bytes, driver
+    gpus: dict[str, tuple[str, int, str]]  # by `Gpu.key`: model, memory in bytes, driver
     cpu: str
     affinity: int  # a bit per core
     binding: list[str]
@@ -54,7 +54,7 @@ def print_report(device: str) -> None:
         node=os.environ.get("SLURMD_NODENAME", ""),
         network=_network(),
         interfaces=[str(interface) for interface in _interfaces()[:16]],
-        gpus={gpu.uuid: (found.model, found.memory_bytes, found.driver) for gpu, found in gpus},
+        gpus={gpu.key: (found.model, found.memory_bytes, found.driver) for gpu, found in gpus},
         cpu=devices.cpu_model(),
         affinity=sum(1 << core for core in os.sched_getaffinity(0)),
         binding=list(devices.binding()),
@@ -117,7 +117,7 @@ def controller_addresses(reports: Sequence[ProbeReport]) -> list[str]:
 
 def _devices(ranks: Sequence[ProbeReport], device_per_rank: bool) -> list[Device]:
     host = ranks[0]
-    gpus = list({uuid: gpu for rank in ranks for uuid, gpu in rank.gpus.items()}.values())
+    gpus = list({key: gpu for rank in ranks for key, gpu in rank.gpus.items()}.values())
     if gpus:
         used = gpus[: len(ranks)] if device_per_rank else gpus
         return [Device("gpu", model, memory, i, host.host, driver) for i, (model, memory, driver) in enumerate(used)]

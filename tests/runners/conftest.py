@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from runners.hardware import nvidia
+from runners.hardware.cuda_order import cuda_uuids
 from runners.hardware.gpu_discovery import VISIBILITY_MASKS
 
 FAKES = Path(__file__).with_name("fakes")
@@ -30,7 +31,12 @@ def fake_vendors(monkeypatch):
     monkeypatch.setattr(importlib.import_module("runners.hardware.amd"), "amdsmi", sys.modules["amdsmi"])
     monkeypatch.setenv("PYTHONPATH", str(FAKES), prepend=os.pathsep)
     for mask in VISIBILITY_MASKS:
-        monkeypatch.delenv(mask, raising=False)
+        monkeypatch.setenv(mask, "")  # so that it is put back even if the product is the one to set it
+        monkeypatch.delenv(mask)
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
+    cuda_uuids.cache_clear()
+    yield
+    cuda_uuids.cache_clear()
 
 
 @pytest.fixture
@@ -47,4 +53,5 @@ def nvidia_node(fake_vendors, monkeypatch):
 @pytest.fixture
 def amd_node(fake_vendors, monkeypatch):
     """Four GPUs whose bus order is not the runtime's."""
-    monkeypatch.setenv("FAKE_AMDSMI", json.dumps([{"hip_id": i, "uuid": f"GPU-{i}{i}ab"} for i in (2, 0, 3, 1)]))
+    gpus = [{"hip_id": i, "uuid": f"GPU-{i}{i}ab", "bus": bus, "mode": "SPX"} for bus, i in enumerate((2, 0, 3, 1))]
+    monkeypatch.setenv("FAKE_AMDSMI", json.dumps(gpus))

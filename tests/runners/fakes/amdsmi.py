@@ -21,7 +21,19 @@ def amdsmi_get_processor_handles():
 
 
 def amdsmi_get_gpu_enumeration_info(handle):
-    return {"hip_id": handle["hip_id"], "hip_uuid": handle["uuid"]}
+    node = "N/A" if handle["hip_id"] == "N/A" else handle["hip_id"] + 2  # two CPUs come first
+    return {"hip_id": handle["hip_id"], "hsa_id": node, "hip_uuid": handle["uuid"]}
+
+
+def amdsmi_get_gpu_kfd_info(handle):
+    return {"current_partition_id": handle.get("partition", "N/A")}
+
+
+def amdsmi_get_gpu_compute_partition(handle):
+    """As in ROCm 6.4, only a board's first partition answers."""
+    if handle.get("partition") or "mode" not in handle:
+        raise AmdSmiException("not supported")
+    return handle["mode"]
 
 
 def amdsmi_get_gpu_asic_info(handle):
@@ -37,7 +49,7 @@ def amdsmi_get_gpu_driver_info(handle):
 
 
 def amdsmi_get_gpu_device_bdf(handle):
-    return "0000:05:00.0"
+    return f"0000:{handle['bus']:02x}:00.{handle.get('partition', 0)}"
 
 
 def amdsmi_get_energy_count(handle):
