@@ -93,15 +93,15 @@ class TensorNetworkWorkload(Workload):
         default_limit = _STATED_WHOLE_SECONDS if effort.stated else _SEARCHED_WHOLE_SECONDS
         limit = self._problem.sample_above_seconds or default_limit
         slices = sample_slices(plan, limit, inputs.seed)
-        timing = time_plan(rank, plan, self._job.network, slices)
-        contracted, value = timing.contracted, timing.contracted.value
+        contracted, timed = time_plan(rank, plan, self._job.network, slices)
+        value = contracted.value
         if contracted.may_have_underflowed and slices is None:
             # The library would contract again too, so that is part of the time.
             start = time.perf_counter()
             value = trusted_value(rank, self._job, plan, contracted, self._memory_bytes).scaled
-            timing.metrics["seconds"] += time.perf_counter() - start
-            timing.metrics["device_seconds"] = timing.metrics["seconds"] * rank.size
-        seconds = timing.metrics["seconds"]
+            timed["seconds"] += time.perf_counter() - start
+            timed["device_seconds"] = timed["seconds"] * rank.size
+        seconds = timed["seconds"]
         counts = {"flops": plan.flops, "communicated_bytes": plan.communicated_bytes}
         if slices is None:
             flops = contracted.multiply_adds * (8 if plan.is_complex else 2)
@@ -129,7 +129,7 @@ class TensorNetworkWorkload(Workload):
         metrics = {
             **values,
             **counts,
-            **timing.metrics,
+            **timed,
             "flops_per_second": counts["flops"] / seconds,
             "slices": plan.tree.slices,
             "timed_slices": plan.tree.slices if slices is None else len(slices),

@@ -55,7 +55,7 @@ class Network:
         dtype = np.complex128 if self.is_complex else np.float64
         for array in self.arrays:
             bits = (array.astype(dtype).reshape(-1) + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-            digest.update((bits + np.uint64(2**27)) >> np.uint64(28))
+            digest.update(((bits + np.uint64(2**27)) >> np.uint64(28)).data)
         return digest.hexdigest()
 
 

@@ -1,7 +1,7 @@
 """The plain NumPy specification: of one kernel call, and of a whole sliced contraction."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -31,12 +31,15 @@ def contract(tree: Tree, leaves: Sequence[Array], total: Array, slices: Iterable
         order = [modes.index(mode) for group in groups for mode in group]
         return array.transpose(order).reshape([graph.size(group) for group in groups])
 
+    def selecting(modes: Iterable[int], fixed: dict[int, int]) -> Any:
+        return (*(fixed.get(mode, slice(None)) for mode in modes), ...)
+
     total = unfolded(total, graph.output)
     for number in slices:
         fixed = dict(zip(tree.sliced, slice_values(tree, number), strict=True))
         tensors = {}
         for position, (term, leaf) in enumerate(zip(graph.inputs, leaves, strict=True)):
-            part = unfolded(leaf, term)[(*(fixed.get(mode, slice(None)) for mode in term), ...)]
+            part = unfolded(leaf, term)[selecting(term, fixed)]
             tensors[position] = part, [mode for mode in term if mode not in fixed]
         for result, (left, right) in enumerate(tree.pairs, len(leaves)):
             (a, a_modes), (b, b_modes), kept = tensors.pop(left), tensors.pop(right), tree.legs[result]
@@ -47,8 +50,8 @@ def contract(tree: Tree, leaves: Sequence[Array], total: Array, slices: Iterable
             product = folded(a, a_modes, batch, m, k) @ folded(b, b_modes, batch, k, n)
             tensors[result] = unfolded(product, batch + m + n), batch + m + n
         [(root, modes)] = tensors.values()
-        place = (*(fixed.get(mode, slice(None)) for mode in graph.output), ...)
-        total[place] += root.transpose([modes.index(mode) for mode in graph.output if mode not in fixed])
+        order = [modes.index(mode) for mode in graph.output if mode not in fixed]
+        total[selecting(graph.output, fixed)] += root.transpose(order)
     return total.reshape([-1])
 
 

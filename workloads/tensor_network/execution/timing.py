@@ -2,8 +2,6 @@
 
 import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 from runners.meters import Meter, team_metrics
 from runners.rank import Rank
@@ -16,14 +14,6 @@ _SHORTEST_SECONDS = 0.05  # a shorter run is repeated
 _MOST_REPEATS = 200
 
 
-@dataclass(frozen=True)
-class Timing:
-    """The `metrics` are those of the whole job, also where only a sample ran. `contracted` is what did run."""
-
-    contracted: Contracted
-    metrics: dict[str, float]
-
-
 def sample_slices(plan: Plan, above_seconds: float, seed: int) -> list[int] | None:
     """Returns random slices to time, as many for each group, or None where the plan is to run whole."""
     if plan.seconds <= above_seconds:
@@ -34,8 +24,8 @@ def sample_slices(plan: Plan, above_seconds: float, seed: int) -> list[int] | No
     return random.Random(seed).sample(range(plan.tree.slices), rounds * plan.groups)
 
 
-def time_plan(rank: Rank, plan: Plan, network: Factored, slices: Sequence[int] | None = None) -> Timing:
-    """Runs and times some `slices` of a plan, or all. All ranks call it together.
+def time_plan(rank: Rank, plan: Plan, network: Factored, slices: list[int] | None) -> tuple[Contracted, dict]:
+    """Runs some `slices` of a plan, or all, on all ranks together. Returns what ran, and the whole job's metrics.
 
     `peak_memory_bytes` is what the contraction adds to the fullest device, from allocation to its last slice.
     """
@@ -54,4 +44,4 @@ def time_plan(rank: Rank, plan: Plan, network: Factored, slices: Sequence[int] |
     peak_bytes = max(rank.gather(max(setup.peak_memory_bytes, meter.peak_memory_bytes) - before))
     totals = team_metrics(rank, meter) | {"communication_seconds": sum(rank.gather(waited)) / rank.size}
     metrics = {name: total / repeats / fraction_run for name, total in totals.items()}
-    return Timing(executor.collect(partial), metrics | {"peak_memory_bytes": peak_bytes})
+    return executor.collect(partial), metrics | {"peak_memory_bytes": peak_bytes}

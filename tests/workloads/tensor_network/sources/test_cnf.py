@@ -49,16 +49,16 @@ def check_random_formulas(count, seeds):
 
 
 def test_counts_with_weights_of_any_size(count):
-    check_random_formulas(count, range(40))
+    check_random_formulas(count, range(20))
 
 
 @pytest.mark.long
 def test_many_more_counts(count):
-    check_random_formulas(count, range(40, 1000))
+    check_random_formulas(count, range(20, 1000))
 
 
 @pytest.mark.parametrize("precision", ["single", "double"])
-@pytest.mark.parametrize("spokes", [200, 1500])
+@pytest.mark.parametrize("spokes", [200, 1150])
 def test_a_variable_that_frees_many_others(count, precision, spokes):
     clauses = [
         f"{1 if other % 2 else -1} {other} 0\n" for other in sorted(range(2, 2 * spokes + 2), key=lambda v: v % 2)

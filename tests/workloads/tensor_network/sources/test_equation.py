@@ -47,7 +47,7 @@ def as_equation(arguments):
     return equation, *arguments[:-1:2]
 
 
-@pytest.mark.parametrize("seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [range(80), pytest.param(range(80, 3000), marks=pytest.mark.long)])
 def test_any_call_gives_what_numpy_does(seeds):
     for seed in seeds:
         assert_as_numpy(*random_call(seed))
