@@ -1,4 +1,11 @@
-"""An autotuner for quantum HPC kernels. The names in `__all__` are the whole public interface."""
+"""An autotuner for quantum HPC kernels. The names in `__all__` are the whole public interface.
+
+`tune` runs a study, and `best` looks its winner up. `relay`, `tensor_network` and `sci` are the three kernels as
+libraries. To tune a kernel of your own, pass `tune` a function or a subclass of `Workload`. `BanditSampler` brings the
+search to any Optuna study.
+
+Each name is imported when it is first used, so that a job which only looks a winner up starts quickly.
+"""
 
 import importlib
 import importlib.util
@@ -59,7 +66,7 @@ __all__ = [
     "tune",
 ]
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "autotune.contract_test": "check_workload",
     "autotune.winners.lookup": "best",
     "autotune.search.sampler": "BanditSampler",
@@ -75,8 +82,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
-    home = next((home for home, names in _HOMES.items() if name in names.split()), None)
-    return getattr(importlib.import_module(home), name) if home else importlib.import_module(f"autotune.{name}")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names.split():
+            return getattr(importlib.import_module(module), name)
+    return importlib.import_module(f"autotune.{name}")
 
 
 def __dir__() -> list[str]:

@@ -29,9 +29,23 @@ def check_workload(
     device: str = "auto",
     launcher: str = "local",
 ) -> None:
-    """Measures the default configuration, changed by `parameters`, on real workers. Raises AssertionError at a breach.
+    """Tests that a workload keeps the `Workload` contract, by measuring one configuration on real workers.
 
-    `problem` defaults to the class's `example`, and its paths are relative to `folder`.
+    It checks that the description is consistent and repeatable, that samples hold what it declares, and that equal
+    inputs give equal figures, timings aside, also in new workers. Nothing is stored.
+
+    Args:
+        workload: The class, or its name as a study file gives it.
+        problem: The [problem] table. Default: the class's `example`.
+        parameters: Values that replace those of the default configuration.
+        folder: Where relative paths start.
+        device: "cpu", "gpu", or "auto" for the GPUs if there are any.
+        launcher: How workers start, as for `autotune.tune`.
+
+    Raises:
+        AssertionError: The workload breaks the contract. The message says how.
+        BadInput: An argument is faulty.
+        Exception: A measurement failed. The message gives the workload's own error.
     """
     folder = Path(folder).absolute()
     kind = find_workload(workload, folder) if isinstance(workload, str) else workload
@@ -41,8 +55,8 @@ def check_workload(
     study = bind_here(define(tables, changes, kind.__name__, kind.__name__, folder), allocation)
     _check_description(study)
     config = study.default
-    _expect(config is not None, "there is no valid default configuration; give one as `parameters`")
-    assert config is not None
+    if config is None:
+        raise AssertionError("there is no valid default configuration; give one as `parameters`")
     with allocation.team(take(allocation, study.ranks(config))) as team:
         bench = Bench(study, team, 0, None)
         first = bench.sample(config, "check", 0, Effort(stated=True))
@@ -98,10 +112,8 @@ def _check_same(study: Study, first: SampleRecord, second: SampleRecord, when: s
     for name, metric in study.description.metrics.items():
         # A sum is work done, which reuse saves; memory belongs to the process.
         if metric.kind != "timing" and metric.pool == "mean" and name in first.metrics:
-            values = first.metrics[name], second.metrics.get(name, math.nan)
-            _expect(
-                math.isclose(*values, rel_tol=1e-6), f"{name} is no timing, but is {values[0]} and {values[1]} {when}"
-            )
+            one, other = first.metrics[name], second.metrics.get(name, math.nan)
+            _expect(math.isclose(one, other, rel_tol=1e-6), f"{name} is no timing, but is {one} and {other} {when}")
     _expect(first.events == second.events, f"the events differ {when}")
 
 
@@ -110,9 +122,8 @@ def _check_counts(bench: Bench, config: Config) -> None:
     _expect(plain.units == _UNITS, f"{_UNITS} units were asked for, and {plain.units} measured")
     _check_sample(bench.study, plain)
     for _ in range(2):
-        _check_same(
-            bench.study, plain, bench.sample(config, "check", 2, Effort(units=_UNITS, reuse=True)), "with reuse"
-        )
+        reused = bench.sample(config, "check", 2, Effort(units=_UNITS, reuse=True))
+        _check_same(bench.study, plain, reused, "with reuse")
 
 
 def _expect(condition: bool, breach: str) -> None:

@@ -23,11 +23,15 @@ BUILT_IN = {
 
 
 def workload_names() -> list[str]:
+    """Returns the names of the built-in workloads, and then those of the installed ones."""
     return list(dict.fromkeys([*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
 
 
 def find_workload(name: str, folder: Path) -> type[Workload]:
-    """A built-in, an installed entry point, or "module:Class" from `folder` or the installed packages."""
+    """Returns the class of a built-in, of an installed entry point, or of "module:Class".
+
+    The module is looked for in `folder`, and then among the installed packages. Raises BadInput where there is none.
+    """
     if name in BUILT_IN:
         found = getattr(importlib.import_module(f"workloads.{name}.adapter"), BUILT_IN[name])
     elif ":" in name:
@@ -40,6 +44,7 @@ def find_workload(name: str, folder: Path) -> type[Workload]:
 
 
 def checked_workload(found: object, name: str) -> type[Workload]:
+    """Returns `found`, or raises BadInput about `name` if it is not a complete subclass of Workload."""
     if not (inspect.isclass(found) and issubclass(found, Workload)):
         raise BadInput(f"{name} is not a workload; make it a subclass of autotune.Workload")
     if inspect.isabstract(found):
@@ -48,12 +53,12 @@ def checked_workload(found: object, name: str) -> type[Workload]:
 
 
 def kernel_version(name: str) -> str | None:
-    """A built-in's version, without loading the workload."""
+    """Returns a built-in workload's kernel version without loading the workload, or None for any other."""
     return importlib.import_module(f"workloads.{name}").KERNEL_VERSION if name in BUILT_IN else None
 
 
 def without_secrets(name: str, problem: Mapping[str, Any]) -> dict[str, Any]:
-    """The [problem] table of the workload `name` as it may be stored and shown."""
+    """Returns the [problem] table of the workload `name` as it may be stored and shown."""
     return _secrets().without_secrets(problem) if name == "command" else dict(problem)
 
 
@@ -64,7 +69,7 @@ def refuse_hidden(name: str, problem: Mapping[str, Any]) -> None:
 
 
 def scrub(text: str, name: str, problem: Mapping[str, Any]) -> str:
-    """`text` without the values that `without_secrets` hides."""
+    """Returns `text` without the values that `without_secrets` hides."""
     return _secrets().scrub(text, problem) if name == "command" else text
 
 

@@ -133,7 +133,7 @@ class Hamiltonian:
         return np.tile(self.one_body.diagonal(), 2), np.block([[same, coulomb], [coulomb, same]])
 
     def diagonal(self, occupations: np.ndarray) -> np.ndarray:
-        """⟨D|H|D⟩ of each row of occupations."""
+        """Returns ⟨D|H|D⟩ for each row of `occupations`, which has a 0 or 1 for every spin orbital."""
         field, repulsion = self.diagonal_form
         return self.core + occupations @ field + 0.5 * ((occupations @ repulsion) * occupations).sum(axis=-1)
 
@@ -157,7 +157,7 @@ class Hamiltonian:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Hamiltonian":
-        """The reverse of `to_bytes`."""
+        """Returns the Hamiltonian whose `to_bytes` gave `data`."""
         saved = np.load(io.BytesIO(data))
         filling = Filling(*saved["filling"].tolist())
         lower = np.tri(math.comb(filling.orbitals + 1, 2), dtype=bool)

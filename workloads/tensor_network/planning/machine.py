@@ -32,18 +32,18 @@ class Machine:
     devices_per_node: int
 
     def compute_seconds(self, precision: str, flops: float, touched_bytes: float, launches: int = 1) -> float:
-        """Returns the time of a step: its launches, its arithmetic and its memory traffic, one after another."""
+        """Returns a step's time: its `launches`, its `flops` in `precision`, and its `touched_bytes`, in turn."""
         rate = self.single_flops_per_second if precision == "single" else self.double_flops_per_second
         return launches * self.step_seconds + flops / rate + touched_bytes / self.memory_bytes_per_second
 
     def transfer_seconds(self, group_size: int, sent_bytes: float, collectives: int = 1) -> float:
-        """Returns the time, in the α-β model, for each device to send `sent_bytes` evenly over its group."""
+        """Returns the α-β model's time for `collectives` in which each of `group_size` devices sends `sent_bytes`."""
         far = max(group_size - self.devices_per_node, 0) / max(group_size - 1, 1)
         slowest = max((1 - far) / self.link_bytes_per_second, far / self.network_bytes_per_second)
         return collectives * self.latency_seconds + sent_bytes * slowest
 
     def hidden_seconds(self, compute: float, transfer: float, pieces: int) -> float:
-        """Returns what overlapping `pieces` saves. A core moves its own data, so there it saves nothing."""
+        """Returns what overlapping `compute` and `transfer` in `pieces` saves: 0 on a core, which does both."""
         return min(compute, transfer) * (1 - 1 / pieces) if self.kind == "gpu" else 0.0
 
 

@@ -39,7 +39,8 @@ class Plan:
     """How a network will be contracted, and what that is predicted to cost. It prints as a table of its steps.
 
     Groups of `group_size` devices take the slices of `tree` in turn. Each device has an arena of the same layout, and
-    needs `peak_memory_bytes` with its work space.
+    needs `peak_memory_bytes` with its work space. `layouts` and `offsets` place the tensors of `steps` in the arena's
+    `arena_elements`, which are complex if `is_complex`. It was made for `settings`, at the rates of `machine`.
     """
 
     tree: Tree
