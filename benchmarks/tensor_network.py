@@ -26,7 +26,7 @@ from workloads.tensor_network.paths import slicing
 from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.planning.calibration import calibrate
 from workloads.tensor_network.problem import PATH_SECONDS
-from workloads.tensor_network.settings import ALLOWED, Settings
+from workloads.tensor_network.settings import Settings
 
 SLOW = ("circuit_n53_m10", "circuit_q24", "grcs_cz_7x7")
 NETWORKS = {
@@ -111,7 +111,7 @@ def contract_on(rank, cases):
     machine, found = calibrate(rank), []
     for network, wanted in cases:
         job = on_first_rank(rank, lambda network=network: Job.search(network, None, 1.0, machine))
-        for name in ALLOWED["plan"].values:
+        for name in Settings.allowed["plan"].values:
             plan = job.plan(Settings(rank.size, name), 2**30)
             executor = Executor(rank, plan, job.network)
             outcome = executor.collect(executor.run())
@@ -275,7 +275,7 @@ def projection(options):
         unlimited = given | {"device_memory": 2**50, "devices": devices, "plan": "slice"}
         theirs = min((tn.plan(network, tree=peer, **unlimited) for peer in peers), key=lambda plan: plan.seconds)
         plans = [("cotengra's slicing", theirs, "")]
-        for name in ALLOWED["plan"].values:
+        for name in Settings.allowed["plan"].values:
             # The path is cached, and the sliced trees are not: deriving them is part of the planning.
             with tempfile.TemporaryDirectory() as cache, mock.patch.object(slicing, "cache_folder") as folder:
                 folder.return_value, start = Path(cache), time.thread_time()

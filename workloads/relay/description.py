@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from runners.hardware import Hardware
-from search_spaces.parameters import Choice, Config, Integer, Parameter, PowerOfTwo, Real
+from search_spaces.parameters import Choice, Config, PowerOfTwo
 from workloads.contract import Chart, Description, Guard, Knob, Mark, Metric
-from workloads.relay.engines.choice import ENGINES, check_engine, is_factory
+from workloads.relay.engines.choice import check_engine, is_factory
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable
-from workloads.relay.settings import ALLOWED, Settings, device_bytes
+from workloads.relay.settings import ENGINES, Settings, device_bytes
+from workloads.support.metrics import common_metrics
+from workloads.support.settings import devices_knob
 
 FILLS = 4  # a timing fills every device's batch at least this often
 _DEFAULTS = Settings()
@@ -58,7 +60,7 @@ def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
         return updates / _RATES[hardware.device.kind] / int(config["devices"])
 
     return Description(
-        knobs=_speed_knobs(problem.model, shots, hardware) | _answer_knobs(hardware),
+        knobs=_knobs(problem.model, shots, hardware),
         metrics=_metrics(problem),
         objective="shots_per_second",
         constraints={"gamma_low <= gamma_high": "the interval is reversed: swap gamma_low and gamma_high"},
@@ -75,10 +77,14 @@ def fits(model: Model, settings: Settings, memory_bytes: int) -> bool:
     return device_bytes(model, settings) <= _USABLE * memory_bytes
 
 
-def _speed_knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
-    """No answer depends on these."""
+def _knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
+    """The declared parameters, fitted to the model and the hardware, with `devices` and `engine`."""
     count, on_gpu = len(hardware.devices), hardware.device.kind == "gpu"
+    knobs = Settings.knobs(hardware)
     if on_gpu:
+        for name, knob in knobs.items():
+            if knob.when == "engine == 'triton'":
+                knobs[name] = replace(knob, when="engine in ['auto', 'triton']")
         sizes = PowerOfTwo(1, 2**20).values
         fitting = (n for n in sizes if fits(model, replace(_DEFAULTS, batch_size=n), hardware.device.memory_bytes))
         largest = max(fitting, default=1)
@@ -86,43 +92,12 @@ def _speed_knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob
     else:
         # A larger shard would be timed on more shots than the others, and win by that alone.
         default, batches = _CPU_BATCH, PowerOfTwo(16, max(_CPU_BATCH, min(2**14, shots // (FILLS * count))))
-    triton = "engine in ['auto', 'triton']" if on_gpu else "engine == 'triton'"
-    launch = {
-        "gpu_block_shots": "shots in one program's tile",
-        "gpu_block_nodes": "checks or mechanisms in one program's tile",
-        "gpu_warps": "warps that run one program",
-    }
-    batch_size = _knob("batch_size", batches, "shots in flight on a GPU; the shots of a shard on a CPU", searched=True)
-    return {
-        "batch_size": replace(batch_size, default=default),
-        "devices": Knob(1, Integer(1, count), Integer(1, 2**16), searched=True, help="GPUs, or CPU cores"),
-        **{name: _knob(name, None, text, searched=on_gpu, when=triton) for name, text in launch.items()},
-    }
-
-
-def _answer_knobs(hardware: Hardware) -> dict[str, Knob]:
-    check = partial(check_engine, on_gpu=hardware.device.kind == "gpu")
-    knobs: dict[str, tuple[Parameter, str]] = {
-        "gamma0": (Real(0, 0.7, 0.025), "the first pass's memory strength"),
-        "gamma_low": (Real(-0.6, 0.3), "the least memory strength of a leg"),
-        "gamma_high": (Real(0.3, 1.1), "the greatest memory strength of a leg"),
-        "gamma_seed": (Integer(0, 15), "picks each leg's memory strengths"),
-        "pre_iterations": (Integer(20, 160, 20), "the first pass's iterations, at most"),
-        "leg_iterations": (Integer(20, 120, 10), "a leg's iterations, at most"),
-        "legs": (Integer(10, 300, log=True), "legs after the first pass, at most"),
-        "solutions": (Integer(1, 5), "solutions to find, of which the lightest is the answer"),
-    }
-    described = {
-        **{name: _knob(name, suggested, text) for name, (suggested, text) in knobs.items()},
-        "precision": _knob("precision", None, "of the messages", when=f"engine in {list(ENGINES)}"),
-        "engine": Knob("auto", Choice(["auto"]), check=check, help=f"{', '.join(ENGINES)}, relay-bp or module:factory"),
-    }
-    return {name: replace(knob, changes_answer=True) for name, knob in described.items()}
-
-
-def _knob(name: str, suggested: Parameter | None, text: str, searched: bool = False, when: str | None = None) -> Knob:
-    default, allowed = getattr(_DEFAULTS, name), ALLOWED[name]
-    return Knob(default, allowed if suggested is None else suggested, allowed, searched, when, help=text)
+    batch_size = replace(knobs.pop("batch_size"), default=default, suggested=batches)
+    engines = f"{', '.join(ENGINES)}, relay-bp or module:factory"
+    engine = Knob(
+        "auto", Choice(["auto"]), check=partial(check_engine, on_gpu=on_gpu), help=engines, changes_answer=True
+    )
+    return {"batch_size": batch_size, "devices": devices_knob(hardware), **knobs, "engine": engine}
 
 
 def _metrics(problem: Problem) -> dict[str, Metric]:
@@ -162,8 +137,5 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
         "shots_per_second": Metric("timing", "higher", help="end to end: sampling, decoding and counting"),
         "decode_shots_per_second": Metric("timing", "higher", help="over the busiest device's decoding time alone"),
         "edge_updates_per_second": Metric("timing", "higher", help="over the same time"),
-        "seconds": Metric("timing", help="end to end"),
-        "device_seconds": Metric("timing", help="seconds × devices"),
-        "peak_memory_bytes": Metric("timing", pool="max", help="per device"),
-        "joules": Metric("timing", help="where the devices report it"),
+        **common_metrics("end to end", "per device"),
     }

@@ -1,58 +1,54 @@
-"""The decoder's knobs, their defaults and their allowed values."""
+"""The decoder's parameters, and the GPU memory that they take."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
-from search_spaces.parameters import Choice, Integer, Parameter, Real
+from search_spaces.parameters import Choice, Integer, Real
 from workloads.errors import BadInput
-from workloads.support.settings import CheckedSettings
+from workloads.support.settings import CheckedSettings, parameter
 
 if TYPE_CHECKING:
     from workloads.relay.inputs.model import Model
 
-# A shot's iterations always fit 31 bits. The `gpu_` knobs are accepted, and do nothing, on a CPU.
-ALLOWED: Mapping[str, Parameter] = {
-    "gamma0": Real(-1.99, 1.99),
-    "gamma_low": Real(-1.99, 1.99),
-    "gamma_high": Real(-1.99, 1.99),
-    "gamma_seed": Integer(0, 2**32 - 1),
-    "pre_iterations": Integer(1, 100_000),
-    "leg_iterations": Integer(1, 20_000),
-    "legs": Integer(0, 100_000),
-    "solutions": Integer(1, 100_001),
-    "precision": Choice(["int16", "float32"]),
-    "batch_size": Integer(1, 2**24),
-    "gpu_block_shots": Choice([32, 64, 128, 256], ordered=True),
-    "gpu_block_nodes": Choice([1, 2, 4, 8, 16, 32], ordered=True),
-    "gpu_warps": Choice([1, 2, 4, 8], ordered=True),
-}
+ENGINES = ("auto", "numba", "triton", "numpy")  # ours, which all give the same answers
 RING_BATCHES = 4  # a GPU's rings of waiting shots and of answers hold this many batches
 MOVE_SHARE = 16  # compaction moves at most one in this many of a batch's shots at a time
+
+_answer = partial(parameter, changes_answer=True)
+_launch = partial(parameter, searched="gpu", when="engine == 'triton'")  # accepted, and idle, on a CPU
+_STRENGTH = Real(-1.99, 1.99)
 
 
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
-    """The decoder's parameters. Answers depend on the fields up to `precision`, and on none after it.
+    """The decoder's parameters. Making one raises BadInput for a bad value, or a reversed interval of strengths."""
 
-    Making one raises BadInput for a value outside `ALLOWED`, or for a reversed interval of memory strengths.
-    """
+    batch_size: int = parameter(1024, Integer(1, 2**24), "shots in flight on a GPU; the shots of a shard on a CPU")
+    gpu_block_shots: int = _launch(64, Choice([32, 64, 128, 256], ordered=True), "shots in one program's tile")
+    gpu_block_nodes: int = _launch(
+        8, Choice([1, 2, 4, 8, 16, 32], ordered=True), "checks or mechanisms in one program's tile"
+    )
+    gpu_warps: int = _launch(4, Choice([1, 2, 4, 8], ordered=True), "warps that run one program")
 
-    allowed = ALLOWED
-
-    gamma0: float = 0.125  # the first pass's memory strength
-    gamma_low: float = -0.24  # each further leg draws its strengths from [gamma_low, gamma_high]
-    gamma_high: float = 0.66
-    gamma_seed: int = 0
-    pre_iterations: int = 80
-    leg_iterations: int = 60
-    legs: int = 50  # after the first pass
-    solutions: int = 1
-    precision: str = "int16"
-    batch_size: int = 1024  # shots in flight on a GPU; on a CPU, the shots of a shard
-    gpu_block_shots: int = 64  # a program's tile is this many shots of `gpu_block_nodes` checks or mechanisms
-    gpu_block_nodes: int = 8
-    gpu_warps: int = 4
+    gamma0: float = _answer(0.125, _STRENGTH, "the first pass's memory strength", suggested=Real(0, 0.7, 0.025))
+    gamma_low: float = _answer(-0.24, _STRENGTH, "the least memory strength of a leg", suggested=Real(-0.6, 0.3))
+    gamma_high: float = _answer(0.66, _STRENGTH, "the greatest memory strength of a leg", suggested=Real(0.3, 1.1))
+    gamma_seed: int = _answer(0, Integer(0, 2**32 - 1), "picks each leg's memory strengths", suggested=Integer(0, 15))
+    # The limits of the next three keep a shot's iterations within 31 bits.
+    pre_iterations: int = _answer(
+        80, Integer(1, 100_000), "the first pass's iterations, at most", suggested=Integer(20, 160, 20)
+    )
+    leg_iterations: int = _answer(60, Integer(1, 20_000), "a leg's iterations, at most", suggested=Integer(20, 120, 10))
+    legs: int = _answer(
+        50, Integer(0, 100_000), "legs after the first pass, at most", suggested=Integer(10, 300, log=True)
+    )
+    solutions: int = _answer(
+        1, Integer(1, 100_001), "solutions to find, of which the lightest is the answer", suggested=Integer(1, 5)
+    )
+    precision: str = _answer(
+        "int16", Choice(["int16", "float32"]), "of the messages", when=f"engine in {list(ENGINES)}"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

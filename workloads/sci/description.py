@@ -4,19 +4,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from runners.hardware import Hardware
-from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
+from search_spaces.parameters import Choice, PowerOfTwo
 from workloads.contract import Chart, Description, Guard, Knob, Metric
 from workloads.sci.engines.memory import GPU_LIBRARY_BYTES, Batches, Costs, power_of_two_within
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.inputs.geometry import names_file
 from workloads.sci.problem import ProblemTable
-from workloads.sci.settings import ALLOWED, TILES, Settings
+from workloads.sci.settings import FOR_LATER_ROUNDS, TILES, Settings
+from workloads.support.metrics import common_metrics
+from workloads.support.settings import devices_knob
 
 STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
 _DEFAULTS = Settings()
 _SPAN = 16  # "auto" reaches this factor to either side of a default batch size
 _GUARD_MARGIN = 1e-4  # Hartree
-_FOR_LATER_ROUNDS = ("learning_rate", "train_steps", "growth", "final_rounds")
 
 _CHARTS = (
     Chart("bars", "Time per stage, by round", "round", STAGES, source="rounds", unit="s"),
@@ -39,7 +40,7 @@ _CHARTS = (
 def describe(table: ProblemTable, filling: Filling, hardware: Hardware, folder: Path) -> Description:
     """The description of `table`, whose paths are relative to `folder`."""
     return Description(
-        knobs=_speed_knobs(table, filling, hardware) | _answer_knobs(table),
+        knobs=_knobs(table, filling, hardware),
         metrics=_metrics(table),
         objective="determinants_per_second" if table.scaling == "weak" else "seconds",
         charts=_CHARTS,
@@ -55,8 +56,9 @@ def _guard(table: ProblemTable) -> Guard:
     return Guard("energy", meaning, _GUARD_MARGIN, enough=table.target_energy, alternatives=("second_order",))
 
 
-def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[str, Knob]:
-    """The parameters that change an answer only by rounding."""
+def _knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[str, Knob]:
+    """The declared parameters, fitted to the problem and the hardware, with `devices`."""
+    knobs = Settings.knobs(hardware)
     device, costs, count = hardware.device, Costs(filling, _DEFAULTS), len(hardware.devices)
     on_gpu, cap_bytes = device.kind == "gpu", min(table.cap_bytes or device.memory_bytes, device.memory_bytes)
     sources = min(table.max_determinants, filling.determinants)
@@ -67,67 +69,30 @@ def _speed_knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> d
     resident_bytes = min((cap_bytes + held_bytes) // 2, cap_bytes - cap_bytes // 16)
     defaults = asdict(Batches.fitting(costs, device.kind, cap_bytes, resident_bytes))
 
-    def batch(name: str, rows: int, row_bytes: int, text: str) -> Knob:
+    def batch(name: str, rows: int, row_bytes: int) -> Knob:
         """Beyond one batch for all `rows`, or the device's memory, there is nothing to find."""
         top = min(power_of_two_within(2 * rows - 1), power_of_two_within(cap_bytes // 2 // max(1, row_bytes)))
         default = min(defaults[name], top)
         suggested = PowerOfTwo(max(1, default // _SPAN), min(top, default * _SPAN))
-        return Knob(default, suggested, ALLOWED[name], searched=True, help=text)
+        return replace(knobs.pop(name), default=default, suggested=suggested)
 
     # Symmetry and screening leave a fraction of a determinant's excitations; D2h alone leaves about an eighth.
     couplings = filling.excitations // 8
     candidates = min(sources * filling.excitations, filling.determinants)
     tiles = PowerOfTwo(32, 512) if on_gpu else PowerOfTwo(4, 64)
-    return {
-        "generate_batch": batch(
-            "generate_batch", sources, couplings * costs.sorted_coupling, "source determinants in a batch of stage 1"
-        ),
-        "infer_batch": batch(
-            "infer_batch", candidates, costs.inferred, "determinants in a batch of stage 2 or of training"
-        ),
-        "energy_batch": batch(
-            "energy_batch", sources, couplings * costs.located_coupling, "rows of the Hamiltonian in a batch of stage 3"
-        ),
-        "devices": Knob(1, Integer(1, count), Integer(1, 2**16), searched=True, help="GPUs, or CPU cores"),
-        "prefetch": _knob(
-            "prefetch",
-            Integer(0, 4) if on_gpu else Choice([_DEFAULTS.prefetch]),
-            "spilled batches copied to a GPU ahead of their use; 0 overlaps nothing",
-            searched=on_gpu,
-        ),
-        "samples": _knob("samples", PowerOfTwo(16, 4096), "keys that each device offers for the choice of splitters"),
-        "tile": Knob(
-            TILES[device.kind],
-            tiles,
-            ALLOWED["tile"],
-            searched=on_gpu,
-            help="table entries per step of a GPU program; sources that share a row on a CPU",
-        ),
+    knobs["tile"] = replace(knobs["tile"], default=TILES[device.kind], suggested=tiles)
+    # "auto" leaves alone what has no effect here, and what a round's energy cannot show the cost of.
+    idle = [] if on_gpu else ["prefetch"]
+    if table.scope == "round":
+        idle += FOR_LATER_ROUNDS
+    for name in idle:
+        knobs[name] = replace(knobs[name], suggested=Choice([getattr(_DEFAULTS, name)]))
+    batches = {
+        "generate_batch": batch("generate_batch", sources, couplings * costs.sorted_coupling),
+        "infer_batch": batch("infer_batch", candidates, costs.inferred),
+        "energy_batch": batch("energy_batch", sources, couplings * costs.located_coupling),
     }
-
-
-def _answer_knobs(table: ProblemTable) -> dict[str, Knob]:
-    """The parameters that change the determinants that are found, and so the energy."""
-    network = "selector == 'network'"
-    knobs = {
-        "selector": _knob("selector", ALLOWED["selector"], "what ranks the candidates"),
-        "screening": _knob(
-            "screening", Real(1e-7, 1e-3, log=True), "a source proposes those whose |H c| is above it, in Hartree"
-        ),
-        "width": _knob("width", PowerOfTwo(16, 256), "of the network's two hidden layers", when=network),
-        "learning_rate": _knob("learning_rate", Real(1e-3, 2e-2, log=True), "Adam's", when=network),
-        "train_steps": _knob("train_steps", Integer(10, 100, 10), "Adam steps in a round", when=network),
-        "growth": _knob("growth", Real(1.5, 4, 0.25), "the factor by which a solve's space grows in a round"),
-        "final_rounds": _knob("final_rounds", Integer(0, 8), "at most, after a solve's space has stopped growing"),
-    }
-    if table.scope == "round":  # its energy cannot show what these cost a solve, so "auto" leaves them alone
-        for name in _FOR_LATER_ROUNDS:
-            knobs[name] = replace(knobs[name], suggested=Choice([getattr(_DEFAULTS, name)]))
-    return {name: replace(knob, changes_answer=True) for name, knob in knobs.items()}
-
-
-def _knob(name: str, suggested: Parameter, text: str, searched: bool = False, when: str | None = None) -> Knob:
-    return Knob(getattr(_DEFAULTS, name), suggested, ALLOWED[name], searched, when, help=text)
+    return {**batches, "devices": devices_knob(hardware), **knobs}
 
 
 def _metrics(table: ProblemTable) -> dict[str, Metric]:
@@ -149,12 +114,7 @@ def _metrics(table: ProblemTable) -> dict[str, Metric]:
         "infer_seconds": Metric("timing", help="stage 2: amplitudes and the top K"),
         "energy_seconds": Metric("timing", help="stage 3: the matrix and its lowest eigenpair"),
         "train_seconds": Metric("timing", help="training the network"),
-        "seconds": Metric("timing", help="the whole solve, or the one round"),
-        "device_seconds": Metric("timing", help="seconds × devices"),
-        "peak_memory_bytes": Metric(
-            "timing", pool="max", help="per device; on a CPU, without Python and its libraries"
-        ),
-        "joules": Metric("timing", help="where the devices report it"),
+        **common_metrics("the whole solve, or the one round", "per device; on a CPU, without Python and its libraries"),
     }
 
 

@@ -1,52 +1,69 @@
-"""A solve's knobs, their defaults and their allowed values."""
+"""A solve's parameters."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real
-from workloads.support.settings import CheckedSettings
+from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
+from workloads.support.settings import CheckedSettings, parameter
 
-TILES = {"cpu": 16, "gpu": 64}  # the defaults
-ALLOWED: Mapping[str, Parameter] = {
-    "generate_batch": Integer(1, 2**30),
-    "infer_batch": Integer(1, 2**30),
-    "energy_batch": Integer(1, 2**30),
-    "prefetch": Integer(0, 16),
-    "samples": Integer(1, 2**14),
-    "tile": PowerOfTwo(1, 1024),
-    "selector": Choice(["network", "perturbative"]),
-    "growth": Real(1.1, 16),
-    "screening": Real(0, 1),
-    "final_rounds": Integer(0, 1000),
-    "width": Integer(1, 4096),
-    "learning_rate": Real(1e-6, 1),
-    "train_steps": Integer(0, 100_000),
-}
+TILES = {"cpu": 16, "gpu": 64}  # the defaults of `tile`
+FOR_LATER_ROUNDS = ("learning_rate", "train_steps", "growth", "final_rounds")  # one round's energy does not show them
+
+_answer = partial(parameter, changes_answer=True)
+_network = partial(_answer, when="selector == 'network'")
+_BATCH = Integer(1, 2**30)
 
 
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
-    allowed = ALLOWED
+    """One configuration of the solver. Making one raises BadInput for a value that is not allowed."""
 
     # These change a round only by rounding. A size of None is chosen to fit the device.
-    generate_batch: int | None = None  # source determinants
-    infer_batch: int | None = None  # determinants through the selector
-    energy_batch: int | None = None  # rows of the Hamiltonian
-    prefetch: int = 2  # batches copied to a GPU ahead of their use; 0 overlaps nothing
-    samples: int = 256  # that each rank offers for the choice of splitters
-    tile: int | None = None  # on a GPU, table entries per step of a program; on a CPU, sources that share a table row
+    generate_batch: int | None = parameter(None, _BATCH, "source determinants in a batch of stage 1")
+    infer_batch: int | None = parameter(None, _BATCH, "determinants in a batch of stage 2 or of training")
+    energy_batch: int | None = parameter(None, _BATCH, "rows of the Hamiltonian in a batch of stage 3")
+    prefetch: int = parameter(
+        2,
+        Integer(0, 16),
+        "spilled batches copied to a GPU ahead of their use; 0 overlaps nothing",
+        suggested=Integer(0, 4),
+        searched="gpu",
+    )
+    samples: int = parameter(
+        256,
+        Integer(1, 2**14),
+        "keys that each device offers for the choice of splitters",
+        suggested=PowerOfTwo(16, 4096),
+        searched=False,
+    )
+    tile: int | None = parameter(
+        None,
+        PowerOfTwo(1, 1024),
+        "table entries per step of a GPU program; sources that share a row on a CPU",
+        searched="gpu",
+    )
 
     # These change the determinants that are found.
-    selector: str = "network"
-    growth: float = 2.0
-    screening: float = 1e-5  # Hartree: a source proposes a determinant where |H c| is above this
-    final_rounds: int = 8  # at most, after the space has stopped growing
-    width: int = 64
-    learning_rate: float = 0.005
-    train_steps: int = 50
+    selector: str = _answer("network", Choice(["network", "perturbative"]), "what ranks the candidates")
+    screening: float = _answer(
+        1e-5,
+        Real(0, 1),
+        "a source proposes those whose |H c| is above it, in Hartree",
+        suggested=Real(1e-7, 1e-3, log=True),
+    )
+    width: int = _network(64, Integer(1, 4096), "of the network's two hidden layers", suggested=PowerOfTwo(16, 256))
+    learning_rate: float = _network(0.005, Real(1e-6, 1), "Adam's", suggested=Real(1e-3, 2e-2, log=True))
+    train_steps: int = _network(50, Integer(0, 100_000), "Adam steps in a round", suggested=Integer(10, 100, 10))
+    growth: float = _answer(
+        2.0, Real(1.1, 16), "the factor by which a solve's space grows in a round", suggested=Real(1.5, 4, 0.25)
+    )
+    final_rounds: int = _answer(
+        8, Integer(0, 1000), "at most, after a solve's space has stopped growing", suggested=Integer(0, 8)
+    )
 
     @property
     def answer_part(self) -> tuple[Any, ...]:
         """The settings that may change what one round finds."""
-        return (self.selector, self.screening, self.width)
+        names = (name for name, knob in self.declared.items() if knob.changes_answer)
+        return tuple(getattr(self, name) for name in names if name not in FOR_LATER_ROUNDS)

@@ -1,10 +1,14 @@
 """The adapter's account of what can be tuned, and of what comes back."""
 
+from dataclasses import replace
+
 from runners.hardware import Hardware
-from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo
-from workloads.contract import Chart, Description, Guard, Knob, Metric
+from search_spaces.parameters import Choice
+from workloads.contract import Chart, Description, Guard, Metric
+from workloads.support.metrics import common_metrics
+from workloads.support.settings import devices_knob
 from workloads.tensor_network.problem import Problem
-from workloads.tensor_network.settings import ALLOWED, Settings
+from workloads.tensor_network.settings import Settings
 
 _STEP_COLUMNS = ("result_elements", "split", "collectives", "flops", "communicated_bytes")
 _CHARTS = (
@@ -12,7 +16,6 @@ _CHARTS = (
     Chart("speedup", "Speed-up against devices", "devices", ("seconds",)),
     Chart("table", "The plan", "step", (*_STEP_COLUMNS, "compute_seconds", "communication_seconds"), source="plan"),
 )
-_ANSWER_PARAMETERS = ("precision", "gpu_dot")
 _METRICS = {
     "value_real": Metric("exact", help="the value; with open indices, the sum of the result's entries"),
     "value_imag": Metric("exact", help="its imaginary part"),
@@ -25,43 +28,20 @@ _METRICS = {
     "devices_per_slice": Metric("exact", help="the group size of the plan"),
     "predicted_seconds": Metric("exact", help="by the calibrated cost model"),
     "predicted_memory_bytes": Metric("exact", help="per device"),
-    "seconds": Metric("timing", help="of the whole contraction, without path search and planning"),
-    "device_seconds": Metric("timing", help="seconds × devices"),
     "communication_seconds": Metric("timing", help="spent packing and waiting, on the mean device"),
     "flops_per_second": Metric("timing", "higher", help="over all devices"),
-    "peak_memory_bytes": Metric("timing", pool="max", help="what the contraction adds to the fullest device"),
-    "joules": Metric("timing", help="where the devices report it"),
+    **common_metrics(
+        "of the whole contraction, without path search and planning", "what the contraction adds to the fullest device"
+    ),
 }
 
 
 def describe(hardware: Hardware, problem: Problem) -> Description:
     """What a study of `problem` can tune on `hardware`."""
-    count, on_gpu = len(hardware.devices), hardware.device.kind == "gpu"
-    shared = "devices > 1 and plan != 'slice'"
+    count, knobs = len(hardware.devices), Settings.knobs(hardware)
     groups = Choice([0, *(size for size in range(1, count + 1) if count % size == 0)], ordered=True)
-    knobs = {
-        "devices": _knob("devices", "GPUs, or CPU cores", Integer(1, count)),
-        "plan": _knob("plan", "slice, distribute (and slice what still does not fit), or let the planner mix them"),
-        "group_size": _knob(
-            "group_size", "devices to a slice; 0: the planner's choice", groups, "devices > 1 and plan == 'auto'"
-        ),
-        "distribute_from_bytes": _knob(
-            "distribute_from_bytes", "smaller tensors stay whole on each device", PowerOfTwo(2**16, 2**28), shared
-        ),
-        "overlap_chunks": _knob("overlap_chunks", "pieces in which an exchange arrives", PowerOfTwo(1, 32), shared),
-        "precision": _knob("precision", "a trial that strays from double by more than tolerance fails", searched=False),
-        "layout": _knob("layout", "order a result's modes by when they are contracted, or as in its operands"),
-    }
-    tiles = {
-        "cpu_tile_bytes": _knob("cpu_tile_bytes", "of a gathered tile", PowerOfTwo(2**13, 2**20), searched=not on_gpu),
-        "gpu_tile_m": _knob("gpu_tile_m", "rows of a program's tile", searched=on_gpu),
-        "gpu_tile_n": _knob("gpu_tile_n", "its columns, in real numbers", searched=on_gpu),
-        "gpu_tile_k": _knob("gpu_tile_k", "the real numbers that it sums over at a time", searched=on_gpu),
-        "gpu_warps": _knob("gpu_warps", "warps that run one program", searched=on_gpu),
-        "gpu_dot": _knob("gpu_dot", "tf32x3 uses NVIDIA's tensor cores", when="precision == 'single'", searched=False),
-    }
     return Description(
-        knobs=knobs | tiles,
+        knobs=knobs | {"devices": devices_knob(hardware), "group_size": replace(knobs["group_size"], suggested=groups)},
         metrics=_METRICS,
         objective="seconds",
         constraints={"group_size == 0 or devices % group_size == 0": "choose a group_size that divides devices"},
@@ -80,11 +60,3 @@ def _snippet(problem: Problem) -> str:
         f"network = autotune.tensor_network.network({source})\n"
         f"value = autotune.tensor_network.contract(network, {options}**{{best}})"
     )
-
-
-def _knob(
-    name: str, text: str, suggested: Parameter | None = None, when: str | None = None, searched: bool = True
-) -> Knob:
-    default, allowed = getattr(Settings, name), ALLOWED[name]
-    suggested = allowed if suggested is None else suggested
-    return Knob(default, suggested, allowed, searched, when, help=text, changes_answer=name in _ANSWER_PARAMETERS)

@@ -1,50 +1,65 @@
-"""The contractor's parameters, their defaults and their allowed values."""
+"""The contractor's parameters. Those for one kind of device are accepted, and do nothing, on the other."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
-from search_spaces.parameters import Choice, Integer, Parameter
+from search_spaces.parameters import Choice, Integer, PowerOfTwo
 from workloads.errors import BadInput
-from workloads.support.settings import CheckedSettings
+from workloads.support.settings import DEVICES, CheckedSettings, parameter
 
 SMALLEST_TILE_BYTES = 2**6
-# Parameters for one kind of device are accepted, and do nothing, on the other.
-ALLOWED: Mapping[str, Parameter] = {
-    "devices": Integer(1, 2**16),
-    "plan": Choice(["slice", "distribute", "auto"]),
-    "group_size": Integer(0, 2**16),
-    "distribute_from_bytes": Integer(1, 2**50),
-    "overlap_chunks": Integer(1, 256),
-    "precision": Choice(["single", "double"]),
-    "layout": Choice(["lifetime", "operand"]),
-    "cpu_tile_bytes": Integer(SMALLEST_TILE_BYTES, 2**24),
-    "gpu_tile_m": Choice([32, 64, 128, 256], ordered=True),
-    "gpu_tile_n": Choice([16, 32, 64, 128], ordered=True),
-    "gpu_tile_k": Choice([16, 32, 64], ordered=True),
-    "gpu_warps": Choice([2, 4, 8], ordered=True),
-    "gpu_dot": Choice(["ieee", "tf32x3"]),
-}
+
+_group = partial(parameter, when="devices > 1 and plan != 'slice'")
+_gpu = partial(parameter, searched="gpu")
 
 
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
     """One configuration of the contractor. Making one raises BadInput for a value that is not allowed."""
 
-    allowed = ALLOWED
-
-    devices: int = 1
-    plan: str = "auto"
-    group_size: int = 0  # under "auto", the devices that share one slice; 0 leaves it to the planner
-    distribute_from_bytes: int = 2**20  # steps on smaller tensors are repeated on every device of a group
-    overlap_chunks: int = 8  # the pieces in which an exchanged operand arrives
-    precision: str = "double"
-    layout: str = "lifetime"
-    cpu_tile_bytes: int = 2**16
-    gpu_tile_m: int = 64  # GPU tiles count real numbers, and shrink to fit a step
-    gpu_tile_n: int = 64
-    gpu_tile_k: int = 32
-    gpu_warps: int = 4
-    gpu_dot: str = "ieee"  # "tf32x3" makes a single-precision product from three on NVIDIA's tensor cores
+    devices: int = parameter(1, DEVICES, "GPUs, or CPU cores")
+    plan: str = parameter(
+        "auto",
+        Choice(["slice", "distribute", "auto"]),
+        "slice, distribute (and slice what still does not fit), or let the planner mix them",
+    )
+    group_size: int = parameter(
+        0, Integer(0, 2**16), "devices to a slice; 0: the planner's choice", when="devices > 1 and plan == 'auto'"
+    )
+    distribute_from_bytes: int = _group(
+        2**20, Integer(1, 2**50), "smaller tensors stay whole on each device", suggested=PowerOfTwo(2**16, 2**28)
+    )
+    overlap_chunks: int = _group(8, Integer(1, 256), "pieces in which an exchange arrives", suggested=PowerOfTwo(1, 32))
+    precision: str = parameter(
+        "double",
+        Choice(["single", "double"]),
+        "a trial that strays from double by more than tolerance fails",
+        changes_answer=True,
+    )
+    layout: str = parameter(
+        "lifetime",
+        Choice(["lifetime", "operand"]),
+        "order a result's modes by when they are contracted, or as in its operands",
+    )
+    cpu_tile_bytes: int = parameter(
+        2**16,
+        Integer(SMALLEST_TILE_BYTES, 2**24),
+        "of a gathered tile",
+        suggested=PowerOfTwo(2**13, 2**20),
+        searched="cpu",
+    )
+    # A GPU's tiles shrink to fit a step.
+    gpu_tile_m: int = _gpu(64, Choice([32, 64, 128, 256], ordered=True), "rows of a program's tile")
+    gpu_tile_n: int = _gpu(64, Choice([16, 32, 64, 128], ordered=True), "its columns, in real numbers")
+    gpu_tile_k: int = _gpu(32, Choice([16, 32, 64], ordered=True), "the real numbers that it sums over at a time")
+    gpu_warps: int = _gpu(4, Choice([2, 4, 8], ordered=True), "warps that run one program")
+    gpu_dot: str = parameter(
+        "ieee",
+        Choice(["ieee", "tf32x3"]),
+        "tf32x3 uses NVIDIA's tensor cores",
+        when="precision == 'single'",
+        changes_answer=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,12 +11,11 @@ from workloads.errors import BadInput, require_extra, require_gpu_libraries, sug
 from workloads.relay.engines.interface import Engine
 from workloads.relay.inputs.model import Model
 from workloads.relay.interop.other_decoders import Factory, OutsideEngine, relay_bp_factory
-from workloads.relay.settings import ALLOWED, Settings
+from workloads.relay.settings import ENGINES, Settings
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
 
-ENGINES = ("auto", "numba", "triton", "numpy")
-_FOR_OUTSIDE_ENGINES = tuple(key for key in ALLOWED if not key.startswith(("gpu_", "precision")))
+_FOR_OUTSIDE_ENGINES = tuple(key for key in Settings.allowed if not key.startswith(("gpu_", "precision")))
 _HOST_ONLY = ("numba", "numpy", "relay-bp")
 
 
@@ -38,11 +37,13 @@ class EngineChoice:
         """
         name = parameters.get("engine", "auto")
         check_engine(name)
-        known = (*ALLOWED, "engine", "devices")
+        known = (*Settings.allowed, "engine", "devices")
         extra = {key: value for key, value in parameters.items() if key not in known}
         if not is_factory(name):
             refuse_unknown(extra, known)
-        return cls(name, Settings(**{key: parameters[key] for key in ALLOWED if key in parameters}), extra, folder)
+        return cls(
+            name, Settings(**{key: parameters[key] for key in Settings.allowed if key in parameters}), extra, folder
+        )
 
     @property
     def is_ours(self) -> bool:

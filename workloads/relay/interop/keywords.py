@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from workloads.errors import BadInput, suggest
-from workloads.relay.settings import ALLOWED, Settings
+from workloads.relay.settings import Settings
 from workloads.support.settings import refuse_unknown
 
 _NARROWEST = 1e-9  # relay-bp panics on an empty interval
@@ -54,7 +54,7 @@ def cudaq(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings(parameters: Mapping[str, Any]) -> Settings:
-    return Settings(**{name: parameters[name] for name in ALLOWED if name in parameters})
+    return Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters})
 
 
 DIALECTS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
@@ -80,5 +80,5 @@ def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     if decoder not in DIALECTS:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
     if ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own
-        refuse_unknown(map(str, parameters), (*ALLOWED, "engine", "devices"))
+        refuse_unknown(map(str, parameters), (*Settings.allowed, "engine", "devices"))
     return DIALECTS[decoder](parameters)

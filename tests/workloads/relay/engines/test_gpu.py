@@ -20,7 +20,7 @@ from tests.workloads.relay.engines.cases import (
 from workloads.errors import BadInput, Infeasible
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.interface import Shard
-from workloads.relay.settings import ALLOWED, Settings, device_bytes
+from workloads.relay.settings import Settings, device_bytes
 
 pytest.importorskip("triton")
 
@@ -122,8 +122,8 @@ def test_every_launch_keeps_within_both_vendors_limits():
     from workloads.relay.engines.gpu.batch import Batch
 
     model, unallocated = random_model(0, 4, 70_000, 1, degrees=(1,)), torch.device("meta")
-    names = [name for name in ALLOWED if name.startswith("gpu_")]
-    for shots, nodes, warps in itertools.product(*(ALLOWED[name].values for name in names)):
+    names = [name for name in Settings.allowed if name.startswith("gpu_")]
+    for shots, nodes, warps in itertools.product(*(Settings.allowed[name].values for name in names)):
         settings = Settings(batch_size=2**20, **dict(zip(names, (shots, nodes, warps), strict=True)))
         launches = Batch(model, settings, unallocated, 8).launches()
         for _, (across, *down), options in launches:
@@ -164,7 +164,7 @@ def test_a_gpu_matches_the_specification(name, precision):
 def test_batch_and_launch_settings_change_no_answer(size, pick):
     """Thousands of shots of very unequal length: races, rings and compaction would show."""
     model = random_model(0, 300, 3000, 65, noise=(0.001, 0.012))
-    launch = {name: each.values[pick] for name, each in ALLOWED.items() if name.startswith("gpu_")}
+    launch = {name: each.values[pick] for name, each in Settings.allowed.items() if name.startswith("gpu_")}
     settings = Settings(legs=3, batch_size=size, **launch)
     syndromes = syndromes_of(model, 6 * size + 50)
     found = answers(make_engine("triton", model, settings, "cuda:0"), syndromes, range(0, len(syndromes), 333))

@@ -20,7 +20,7 @@ from tests.workloads.tensor_network.execution.test_underflow import check_uneven
 from workloads.errors import BadInput
 from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import Call
-from workloads.tensor_network.settings import ALLOWED, Settings
+from workloads.tensor_network.settings import Settings
 
 pytest.importorskip("triton")
 
@@ -64,7 +64,7 @@ def interpret_products(dtypes):
 def interpret_networks(rank, seeds):
     for seed in seeds:
         network = random_network(seed, tensors=4, indices=7, sizes=(2, 2, 3))
-        settings = Settings(rank.size, precision=ALLOWED["precision"].values[seed // 2 % 2], overlap_chunks=2)
+        settings = Settings(rank.size, precision=Settings.allowed["precision"].values[seed // 2 % 2], overlap_chunks=2)
         assert_plan_gives(numpy_value(network), *random_plan(network, seed, settings, rank.size), rank, interpreted)
 
 

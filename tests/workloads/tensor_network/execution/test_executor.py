@@ -28,7 +28,7 @@ from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import factor
-from workloads.tensor_network.settings import ALLOWED, Settings
+from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.simplify import simplify
 from workloads.tensor_network.sources.qsim import sycamore_like
 
@@ -36,7 +36,7 @@ seeds = st.integers(0, 10**6)
 
 
 @settings(max_examples=150)
-@given(seeds, st.sampled_from(ALLOWED["precision"].values), st.sampled_from(ALLOWED["layout"].values))
+@given(seeds, st.sampled_from(Settings.allowed["precision"].values), st.sampled_from(Settings.allowed["layout"].values))
 def test_any_network_on_any_tree(seed, precision, layout):
     network = random_network(seed, tensors=1 + seed % 7)
     assert_plan_gives(numpy_value(network), *random_plan(network, seed, Settings(precision=precision, layout=layout)))
@@ -63,7 +63,7 @@ def test_simplifying_keeps_the_value(seed):
     np.testing.assert_allclose(numpy_value(simplify(network)), numpy_value(network), atol=1e-9)
 
 
-@pytest.mark.parametrize("precision", ALLOWED["precision"].values)
+@pytest.mark.parametrize("precision", Settings.allowed["precision"].values)
 @pytest.mark.parametrize("entry", [1e-30, 1e30])
 def test_the_exponent_carries_what_no_float_holds(precision, entry):
     ring = checked([(at, (at + 1) % 60) for at in range(60)], (), [np.full((3, 3), entry)] * 60)
@@ -79,7 +79,7 @@ def run_random_plans(rank, numbers):
     for seed in numbers:
         network = random_network(seed, tensors=5, indices=9, sizes=(1, 2, 2, 3, 4, 4), rank=6)
         chosen = Settings(rank.size, distribute_from_bytes=64, overlap_chunks=1 + seed % 5)
-        chosen = replace(chosen, precision=ALLOWED["precision"].values[seed % 3 > 0])
+        chosen = replace(chosen, precision=Settings.allowed["precision"].values[seed % 3 > 0])
         group_size = 2 if rank.size == 4 and seed % 4 == 0 else rank.size
         factored, plan = random_plan(network, seed, chosen, group_size)
         assert_plan_gives(numpy_value(network), factored, plan, rank)
@@ -112,7 +112,7 @@ def run_every_plan(rank, cases, memory_bytes=2**30):
     """Gives (slices, bytes sent) under each plan, of the last case."""
     for network, wanted in cases:
         job, found = on_first_rank(rank, lambda network=network: Job.search(network, None, 0.1, MACHINE)), {}
-        for name in ALLOWED["plan"].values:
+        for name in Settings.allowed["plan"].values:
             plan = job.plan(Settings(rank.size, name, cpu_tile_bytes=2**10), memory_bytes)
             executor = Executor(rank, plan, job.network)
             outcome = executor.collect(executor.run())
