@@ -29,7 +29,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (run, measure, best, trials, report, merge, new, workloads, devices):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+    name = module.__name__.rpartition(".")[2]  # each module has a function of its own name
+    app.command()(getattr(module, name))
 
 
 def main() -> None:

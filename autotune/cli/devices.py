@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from autotune.cli.listing import print_table, settings
-from autotune.cli.options import Device, Json, Launcher, print_json
+from autotune.cli.options import Device, Json, Launcher
+from autotune.cli.printing import print_json, print_table, settings
 
 
 def devices(device: Device = "auto", launcher: Launcher = "local", as_json: Json = False) -> None:

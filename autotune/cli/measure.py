@@ -1,7 +1,7 @@
 """`autotune measure`: one configuration, once."""
 
-from autotune.cli.listing import print_table, printable, settings
-from autotune.cli.options import Changes, Device, Json, Launcher, Seed, StudyFile, print_json
+from autotune.cli.options import Changes, Device, Json, Launcher, Seed, StudyFile
+from autotune.cli.printing import print_json, print_table, printable, settings
 
 
 def measure(

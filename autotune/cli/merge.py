@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.listing import printable
+from autotune.cli.printing import printable
 
 
 def merge(

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.listing import print_table
+from autotune.cli.printing import print_table
 from workloads.errors import BadInput, suggest
 
 
 def examples() -> dict[str, str]:
+    """Returns the text of each shipped study and job script, by name."""
     shipped = [file for file in files("studies").iterdir() if file.name.endswith((".toml", ".sbatch"))]
     return dict(sorted((file.name.removesuffix(".toml"), file.read_text(encoding="utf-8")) for file in shipped))
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from autotune.cli.listing import note, printable, settings
+from autotune.cli.printing import note, printable, settings
 from autotune.records import TrialRecord
 
 if TYPE_CHECKING:
@@ -24,11 +24,8 @@ class ProgressBar(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        columns = (
-            BarColumn(20),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False, table_column=Column()),
-        )
+        description = TextColumn("{task.description}", markup=False, table_column=Column())
+        columns = BarColumn(20), TimeElapsedColumn(), description
         console = Console(stderr=True)
         self._bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, redirect_stdout=False)
         self._task = self._bar.add_task("starting", total=None)
@@ -51,6 +48,7 @@ class ProgressBar(logging.Handler):
         self._exits.close()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Prints a log record. One at the level DEBUG only replaces the text beside the bar."""
         if record.levelno == logging.DEBUG:
             self._update(record.getMessage(), 0, None)
         else:
@@ -58,6 +56,7 @@ class ProgressBar(logging.Handler):
             note(prefix + record.getMessage())
 
     def show(self, study: "Study", done: int, best: TrialRecord | None) -> None:
+        """Shows how many trials are `done`, and the `best` one so far."""
         total = min(study.definition.trials or float("inf"), study.space.size_bound)
         text = f"{done:,} trials" if total > 1e6 else f"{done:,}/{total:,} trials"
         if best is not None:

@@ -13,7 +13,7 @@ from workloads.errors import BadInput
 def report(
     studies: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[STUDY]...", help="Study files or names. Default: all.", show_default=False),
+        typer.Argument(metavar="[STUDY]...", help="Study files or names. Default: all."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The file to write.", show_default="report.html")

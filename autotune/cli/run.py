@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autotune.cli.listing import note, print_table, printable, settings
-from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile, print_json
+from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile
+from autotune.cli.printing import note, print_json, print_table, printable, settings
 
 if TYPE_CHECKING:
     from autotune.controller.run import Result
@@ -38,7 +38,8 @@ def run(
     from autotune.errors import Stopped
     from autotune.study.allocation import checked_launcher
 
-    if not (planned := _report_path(definition.name, db)).name.endswith(".report.html"):
+    planned = _report_path(definition.name, db)
+    if not planned.name.endswith(".report.html"):
         note(f"warning: a file that is no report of autotune has the report's usual name, so it goes to {planned}")
     with ProgressBar() as bar:
         result = run_study(definition, db, checked_launcher(launcher, device), fresh, bar.show)
@@ -48,7 +49,8 @@ def run(
     else:
         _print_winner(result)
     if path:
-        (note if as_json else print)(f"Report: {path}")
+        say = note if as_json else print  # standard output holds the JSON and nothing else
+        say(f"Report: {path}")
     if result.ending is not None:
         raise result.ending
 
@@ -60,7 +62,8 @@ def _print_winner(result: "Result") -> None:
     print(printable(f"Best for {winner.name} on {winner.device}: {settings(searched)}"))
     for sentence in winner.verdict:
         print(printable(sentence))
-    if front := [each for each in winner.finalists if each.role in ("winner", "front") and len(goal.objectives) > 1]:
+    if len(goal.objectives) > 1:
+        front = [each for each in winner.finalists if each.role in ("winner", "front")]
         figures = [{name: each.metrics.get(name) for name in goal.objectives} for each in front]
         shown = [settings(result.study.searched(each.parameters)) for each in front]
         print_table([row | {"parameters": text} for row, text in zip(figures, shown, strict=True)])
@@ -70,7 +73,7 @@ def _print_winner(result: "Result") -> None:
 
 
 def _report_path(name: str, db: str | None) -> Path:
-    """Beside a SQLite file, or else in the working folder; with a number, where a file not of ours is in the way."""
+    """Returns a path beside a SQLite file, or else in the working folder. A number avoids another program's file."""
     from autotune.report.page import is_report
     from autotune.store.location import locate
 
@@ -82,7 +85,7 @@ def _report_path(name: str, db: str | None) -> Path:
 
 
 def _write_report(result: "Result", db: str | None) -> Path | None:
-    """The results are stored by now, so a failure only warns."""
+    """Returns where the report was written. The results are stored by now, so a failure only warns and gives None."""
     from autotune.report.page import write_report
     from autotune.report.snippet import Catalogue
     from autotune.store.errors import StoreError

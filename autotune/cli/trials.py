@@ -1,13 +1,13 @@
 """`autotune trials`: every trial of a study."""
 
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from autotune.cli.listing import DeviceModel, chosen_format, note, print_table
-from autotune.cli.options import Db, Json, print_json
+from autotune.cli.options import Db, DeviceModel, Json, chosen_format
+from autotune.cli.printing import note, print_json, print_table
+from autotune.report.wording import moment
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -16,18 +16,12 @@ if TYPE_CHECKING:
 _ERROR_WIDTH = 80
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-
-
 def trials(
     study: Annotated[str, typer.Argument(metavar="STUDY", help="A study's file or name.", show_default=False)],
     db: Db = None,
     as_json: Json = False,
     form: Annotated[
-        Format | None,
+        Literal["table", "json", "csv"] | None,
         typer.Option("--format", case_sensitive=False, help="JSON and CSV hold every column.", show_default="table"),
     ] = None,
     device_model: DeviceModel = None,
@@ -40,15 +34,15 @@ def trials(
     from autotune.exports import csv_text, flat, trial_json
     from autotune.store.reader import Reader
 
-    form = chosen_format(form, as_json, Format)
+    chosen = chosen_format(form, as_json)
     with Reader(db) as reader:
         record = _choose(reader.named(study), study, device_model, sibling)
         rows = [trial_json(trial) for trial in reader.trials(record.id)]
-    if form is Format.JSON:
+    if chosen == "json":
         print_json(rows)
     elif not rows:
         note(f"{record.name!r} has no trials yet")
-    elif form is Format.CSV:
+    elif chosen == "csv":
         print(csv_text(flat(rows)), end="")
     else:
         print_table(flat(_abridged(rows, record)))
@@ -77,8 +71,8 @@ def _choose(
         note(f"Showing {which} of {len(numbered)} studies named {name!r}; choose with --device-model or --sibling:")
         for number, each in numbered.items():
             differing = ", ".join(part for part, value in each.identity.items() if value != newest.identity.get(part))
-            remark = " (shown)" if each is newest else f" (differs in {differing})" if differing else ""
-            note(f"  {number}: {each.device}, started {each.created[:10]} {each.created[11:16]} UTC{remark}")
+            remark = f" (differs in {differing})" if differing else ""
+            note(f"  {number}: {each.device}, started {moment(each.created)}{' (shown)' if each is newest else remark}")
     return newest
 
 

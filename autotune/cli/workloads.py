@@ -1,12 +1,13 @@
 """`autotune workloads`: what can be tuned, and what comes back."""
 
+import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autotune.cli.listing import print_table, printable
-from autotune.cli.options import Device, Json, print_json
+from autotune.cli.options import Device, Json
+from autotune.cli.printing import print_json, print_table, printable
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 def workloads(
     name: Annotated[
         str | None,
-        typer.Argument(help="A workload, or a study file for its problem. Default: all.", show_default=False),
+        typer.Argument(help="A workload, or a study file for its problem. Default: all."),
     ] = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -46,11 +47,9 @@ def workloads(
 
 
 def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
-    import inspect
-
     from autotune.study.definition import read_study
     from autotune.study.goal import rate_names
-    from autotune.study.ranges import describe_range
+    from autotune.study.parameter_entry import describe_range
     from workloads.registry import find_workload
 
     folder, problem = Path.cwd(), None
@@ -59,7 +58,9 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
         name, folder, problem = str(definition.tables["workload"]), definition.folder, definition.tables["problem"]
     kind = find_workload(name, folder)
     entry = {"workload": name, "summary": (inspect.getdoc(kind) or "").partition("\n")[0]}
-    if (problem := kind.example if problem is None else problem) is None:
+    if problem is None:
+        problem = kind.example
+    if problem is None:
         return entry | {"parameters": [], "metrics": []}
     description = kind(problem, folder).describe(hardware)
     parameters = [
@@ -67,7 +68,7 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
             "name": key,
             "default": knob.default,
             "auto": describe_range(knob.suggested),
-            "searched": knob.searched and not knob.changes_answer,
+            "searched": knob.is_searched_by_default,
             "changes_answer": knob.changes_answer,
             "help": knob.help,
         }
@@ -78,9 +79,9 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
             "name": key,
             "kind": metric.kind,
             "better": metric.better,
-            "help": metric.help if key == count else f"from {count}",
+            "help": metric.help if key == source else f"from {source}",
         }
-        for count, metric in description.metrics.items()
-        for key in (count, *rate_names(metric))
+        for source, metric in description.metrics.items()
+        for key in (source, *rate_names(metric))
     ]
     return entry | {"parameters": parameters, "metrics": metrics}

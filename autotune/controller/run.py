@@ -30,7 +30,7 @@ from autotune.store.location import Db
 from autotune.store.writer import Store
 from autotune.study.allocation import take
 from autotune.study.binding import Study, bind_here
-from autotune.study.definition import Definition, naming
+from autotune.study.definition import StudyDefinition, naming
 from autotune.winners.promotion import reigning
 from runners.hardware import Device
 from runners.launch.launcher import Launcher
@@ -57,7 +57,7 @@ class Result:
 
 
 def run_study(
-    definition: Definition, db: Db, launcher: Launcher, fresh: bool = False, progress: Progress = lambda *_: None
+    definition: StudyDefinition, db: Db, launcher: Launcher, fresh: bool = False, progress: Progress = lambda *_: None
 ) -> Result:
     """Searches, confirms a winner, and stores both. A study with the same identity is resumed, unless `fresh`."""
     clock = Clock(definition.search.minutes)

@@ -9,13 +9,13 @@ from autotune.measuring.pooling import pool
 from autotune.rates import ALPHA
 from autotune.study.allocation import take
 from autotune.study.binding import bind_here
-from autotune.study.definition import Definition
+from autotune.study.definition import StudyDefinition
 from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 from workloads.errors import BadInput
 
 
-def measure_study(definition: Definition, launcher: Launcher) -> dict[str, Any]:
+def measure_study(definition: StudyDefinition, launcher: Launcher) -> dict[str, Any]:
     """The default configuration, on exactly the stated problem, as `measure --json` prints it."""
     study = bind_here(definition, launcher)
     if (config := study.ranges.default(study.space)) is None:

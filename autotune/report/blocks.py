@@ -8,7 +8,7 @@ Row = Sequence[Any]
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     title: str
     columns: Sequence[str]
     rows: Sequence[Row]
@@ -16,7 +16,7 @@ class Table:
     links: Sequence[str] = ()  # per row: the anchor that its first cell leads to
     marked: int | None = None  # the row that stands out
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "TableBlock":
         kept = [index for index in range(len(self.columns)) if any(row[index] is not None for row in self.rows)]
         return replace(
             self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
@@ -47,7 +47,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     title: str
     text: str
     file_name: str = ""  # offers it as a file
@@ -55,7 +55,7 @@ class Code:
     folded: bool = False
 
 
-Block = Table | Figure | Sentences | Facts | Code
+Block = TableBlock | Figure | Sentences | Facts | CodeBlock
 
 
 @dataclass(frozen=True)

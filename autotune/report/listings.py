@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from autotune.records import TrialRecord
-from autotune.report.blocks import Block, Code, Facts, Sentences, Table
+from autotune.report.blocks import Block, CodeBlock, Facts, Sentences, TableBlock
 from autotune.report.view import StudyView
 from autotune.report.wording import amount, counted, finite, literal, moment, settings, shortened, words
 
@@ -37,7 +37,7 @@ def certificate(view: StudyView) -> list[Block]:
     columns = ["attempt", "state", view.metric(count).get("out_of") or "units", *names, "settings", "seed"]
     told = view.winner.verdict if view.winner else ()
     untold = [sentence for sentence in view.attempts[-1].verdict if sentence not in told]
-    return [Sentences(untold), Table("Attempts", columns, rows, note)]
+    return [Sentences(untold), TableBlock("Attempts", columns, rows, note)]
 
 
 def failures(view: StudyView) -> list[Block]:
@@ -54,7 +54,7 @@ def failures(view: StudyView) -> list[Block]:
         examples += [_example(view, cause, trial, alike) for trial, alike in common]
     if not rows:
         return []
-    return [Table("Failures by cause", ["cause", "trials", "in common", "commonest message"], rows), *examples]
+    return [TableBlock("Failures by cause", ["cause", "trials", "in common", "commonest message"], rows), *examples]
 
 
 def trial_table(view: StudyView) -> list[Block]:
@@ -82,7 +82,7 @@ def trial_table(view: StudyView) -> list[Block]:
         note += " A pruned trial had clearly lost and was stopped early, so its figures rest on fewer samples."
     won = [i for i, trial in enumerate(view.trials) if view.winner and trial.parameters == view.winner.parameters]
     columns = ["trial", "state", *objectives, *view.searched, *others, "proposer", "error"]
-    return [Table("Every trial", columns, rows, note, marked=won[0] if won else None).without_empty_columns()]
+    return [TableBlock("Every trial", columns, rows, note, marked=won[0] if won else None).without_empty_columns()]
 
 
 def reproduce(view: StudyView) -> list[Block]:
@@ -105,7 +105,7 @@ def reproduce(view: StudyView) -> list[Block]:
         "The same files give the same problem hash."
     )
     return [
-        Code("Study file", tomli_w.dumps(study.definition), file_name, note),
+        CodeBlock("Study file", tomli_w.dumps(study.definition), file_name, note),
         Facts("Study", identity),
         Facts("Searched", {name: _range(study.space[name]) for name in view.searched}),
         Facts("Machine", machine),
@@ -135,13 +135,13 @@ def _shared(view: StudyView, failed: list[TrialRecord]) -> str:
     return ", ".join(found)
 
 
-def _example(view: StudyView, cause: str, trial: TrialRecord, alike: int) -> Code:
+def _example(view: StudyView, cause: str, trial: TrialRecord, alike: int) -> CodeBlock:
     title = f"{cause.capitalize()}: trial {trial.number}"
     if alike > 1:
         title += f" and {counted(alike - 1, 'other')} like it"
     parts = [shortened(trial.error or "", OUTPUT_CHARACTERS), (trial.output or "")[-OUTPUT_CHARACTERS:]]
     text = "\n\n".join(part.strip() for part in parts if part.strip()) or "There was no message."
-    return Code(title, _TERMINAL_CODES.sub("", text), note=settings(trial.parameters, view.searched), folded=True)
+    return CodeBlock(title, _TERMINAL_CODES.sub("", text), note=settings(trial.parameters, view.searched), folded=True)
 
 
 def _fact(name: str, value: Any) -> str:

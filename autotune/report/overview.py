@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autotune.report.answer import objective_tile, status
-from autotune.report.blocks import Block, Row, Section, Table
+from autotune.report.blocks import Block, Row, Section, TableBlock
 from autotune.report.charts.declared import across_devices
 from autotune.report.charts.sweep import sweeps
+from autotune.report.summary import objective_tile, status
 from autotune.report.view import StudyView
 from autotune.report.wording import number, settings
 from autotune.winners.question import Question
@@ -51,17 +51,19 @@ def _winner(view: StudyView) -> str | None:
     return settings(view.winner.parameters, view.searched) if view.winner else None
 
 
-def _study_table(views: Sequence[StudyView]) -> Table:
+def _study_table(views: Sequence[StudyView]) -> TableBlock:
     columns = ["study", "hardware", "result", "gain (95% interval)", "winner", "trials", "updated"]
     rows = [[v.label, v.hardware, _result(v), _gain(v), _winner(v), len(v.trials), v.updated[:10]] for v in views]
-    return Table("Studies", columns, rows, links=[view.anchor for view in views])
+    return TableBlock("Studies", columns, rows, links=[view.anchor for view in views])
 
 
-def _device_table(views: Sequence[StudyView]) -> Table:
+def _device_table(views: Sequence[StudyView]) -> TableBlock:
     """Questions down, device models across."""
     devices = sorted({view.study.device for view in views})
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for view in views:
         cells[view.label][view.study.device] = " with ".join(filter(None, [_result(view), _winner(view)]))
     rows: list[Row] = [[name, *map(row.get, devices)] for name, row in cells.items()]
-    return Table("Best settings per device model", ["study", *devices], rows, "The newest confirmed winner of each.")
+    return TableBlock(
+        "Best settings per device model", ["study", *devices], rows, "The newest confirmed winner of each."
+    )

@@ -7,6 +7,7 @@ import json
 import os
 import uuid
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ from markupsafe import Markup
 
 from autotune.records import StudyResults
 from autotune.report import listings
-from autotune.report.answer import answer, status
-from autotune.report.blocks import Figure, Section, Table
+from autotune.report.blocks import Figure, Section, TableBlock
 from autotune.report.charts import declared, search
 from autotune.report.charts.finals import finals
 from autotune.report.overview import overview
 from autotune.report.snippet import Catalogue
+from autotune.report.summary import status, summary
 from autotune.report.view import StudyView, views_of
 from autotune.report.wording import moment
 
@@ -45,12 +46,12 @@ def write_report(
     text = render(results, catalogue, first)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(text.encode(errors="backslashreplace"))
-        os.replace(partial, path)
+        draft.write_bytes(text.encode(errors="backslashreplace"))
+        os.replace(draft, path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def is_report(path: Path) -> bool:
@@ -69,16 +70,16 @@ def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, 
     if len({view.study.name for view in views}) == 1:  # the study that ran last comes first
         lead = next((view for view in views if view.study.id in first), views[0])
     scripts = [_plotly(), (ASSETS / "page.js").read_text(encoding="utf-8")]
-    data: list[Table | Figure] = []
+    data: list[TableBlock | Figure] = []
 
-    def keep(block: Table | Figure) -> int:
+    def keep(block: TableBlock | Figure) -> int:
         data.append(block)
         return len(data) - 1
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    templates.globals.update(answer=lambda view: answer(view, catalogue), status=status, sections=sections, keep=keep)
+    templates.globals.update(summary=partial(summary, catalogue=catalogue), status=status, sections=sections, keep=keep)
     templates.filters.update(kind=lambda block: type(block).__name__, moment=moment)
     return templates.get_template("page.html").render(
         lead=lead,

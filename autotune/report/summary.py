@@ -18,7 +18,7 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Summary:
     status: str
     confirmed: bool
     context: str
@@ -29,14 +29,14 @@ class Answer:
     snippet: str
 
 
-def answer(view: StudyView, catalogue: Catalogue | None = None) -> Answer:
-    """The card that opens a study's report. `catalogue` says how its winner is looked up."""
+def summary(view: StudyView, catalogue: Catalogue | None = None) -> Summary:
+    """Returns the card that opens a study's report. `catalogue` says how its winner is looked up."""
     study, winner = view.study, view.winner
     best = winner or view.leader
     parameters: Config = best.parameters if best else {}
     default = study.default or {}
     searched = [name for name in view.searched if name in parameters]
-    return Answer(
+    return Summary(
         status=status(view),
         confirmed=winner is not None,
         context=" · ".join([study.workload, view.hardware, counted(len(view.trials), "trial"), moment(view.updated)]),

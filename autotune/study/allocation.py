@@ -11,7 +11,7 @@ from workloads.errors import BadInput
 
 
 def checked_launcher(name: str, device: str) -> Launcher:
-    """One that knows its hardware. What stands in the way is for the user to change."""
+    """Returns a launcher that has found its hardware. Raises BadInput, since only the user can cure a failure."""
     try:
         launcher = Launcher(name, device)
         launcher.hardware()
@@ -21,6 +21,7 @@ def checked_launcher(name: str, device: str) -> Launcher:
 
 
 def take(launcher: Launcher, count: int) -> Sequence[Device]:
+    """Returns the launcher's first `count` devices. Raises BadInput where it has too few."""
     try:
         return launcher.take(count)
     except LaunchError as error:
@@ -28,6 +29,6 @@ def take(launcher: Launcher, count: int) -> Sequence[Device]:
 
 
 def environment(hardware: Hardware) -> dict[str, Any]:
-    """What every study, trial and winner records of the machine."""
+    """Returns what every study, trial and winner records of the machine."""
     host = {name: value for name, value in asdict(hardware).items() if name != "devices"}
     return {"device": hardware.device.model, "devices": len(hardware.devices), "driver": hardware.device.driver, **host}

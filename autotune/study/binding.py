@@ -7,22 +7,24 @@ from functools import cached_property
 from typing import Any
 
 from autotune.study.allocation import environment
-from autotune.study.definition import Definition, naming
+from autotune.study.code import code_of
+from autotune.study.definition import StudyDefinition, naming
 from autotune.study.goal import Goal
-from autotune.study.identity import identity
+from autotune.study.ranges import Ranges
 from autotune.study.recipe import Recipe
-from autotune.study.space import Ranges
 from runners.hardware import Hardware
 from runners.launch.launcher import Launcher
 from search_spaces.parameters import Config, Parameter, to_table
 from search_spaces.space import Space
-from workloads.contract import Description, Guard, Workload
+from workloads.contract import Description, Guard, Workload, fingerprint
 from workloads.errors import BadInput
 
 
 @dataclass(frozen=True)
 class Study:
-    definition: Definition
+    """All that a run needs to know of a study: what to measure, over which space, for what goal, and where."""
+
+    definition: StudyDefinition
     recipe: Recipe
     workload: Workload
     hardware: Hardware
@@ -34,12 +36,31 @@ class Study:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        return identity(
-            self.definition, self.recipe, self.workload, self.hardware, self.description, self.ranges, self.goal
-        )
+        """The parts by which the study is known among the stored ones, each as a short text or a hash.
+
+        They hold what was typed and not what "auto" became, so that another time limit resumes the same study.
+        """
+        tables, parsed = self.definition.tables, self.ranges.typed
+        entries = tables["parameters"]
+        typed = {name: to_table(parsed[name]) if name in parsed else "auto" for name in entries}
+        conditions = {name: e["when"] for name, e in entries.items() if isinstance(e, dict) and e.get("when")}
+        require = sorted("".join(text.split()) for text in self.goal.require)
+        parts = {
+            "workload": self.recipe.name,
+            "device model": self.device_model,
+            "device count": str(1 if self.description.device else len(self.hardware.devices)),
+            "problem": self.workload.fingerprint,
+            "parameters": fingerprint(typed, conditions, tables["defaults"], self.definition.search_suggested),
+            "objective": fingerprint(list(self.goal.objectives.items()), require),
+            "kernel version": self.workload.kernel_version,
+        }
+        if code := code_of(tables["workload"], self.recipe, self.workload):
+            parts["code"] = code.digest
+        return parts
 
     @property
     def environment(self) -> dict[str, Any]:
+        """What every study, trial and winner records of the machine."""
         return environment(self.hardware)
 
     @property
@@ -61,18 +82,18 @@ class Study:
         return self.description.device or self.hardware.device.model
 
     def searched(self, config: Config) -> dict[str, Any]:
-        """The part of `config` that the search chose; all of it where nothing is searched."""
+        """Returns the part of `config` that the search chose, or all of it where nothing is searched."""
         parameters = self.space.parameters
         return {name: value for name, value in config.items() if parameters[name].size > 1} or dict(config)
 
     def answer_parameters(self, config: Config) -> dict[str, Any]:
-        """The part of `config` that may change the answer. A parameter that has no knob may."""
-        knobs = self.description.knobs
-        return {name: value for name, value in config.items() if name not in knobs or knobs[name].changes_answer}
+        """Returns the part of `config` that may change the answer. A parameter that has no knob may."""
+        return {name: value for name, value in config.items() if self._changes_answer(name)}
 
     @property
     def searched_answer_parameters(self) -> list[str]:
-        return list(self.answer_parameters({name: 0 for name, each in self.space.parameters.items() if each.size > 1}))
+        """The names of the answer parameters that have more than one value."""
+        return [name for name, each in self.space.parameters.items() if each.size > 1 and self._changes_answer(name)]
 
     def with_default_speed(self, config: Config) -> Config | None:
         """The configuration that has the default's speed parameters and must give the answer of `config`.
@@ -116,23 +137,32 @@ class Study:
         return config
 
     def ranks(self, config: Config) -> int:
-        return self.description.ranks or (int(config.get("devices", 1)) if "devices" in self.description.knobs else 1)
+        """Returns how many ranks measure `config`."""
+        if self.description.ranks:
+            return self.description.ranks
+        return int(config.get("devices", 1)) if "devices" in self.description.knobs else 1
 
     @property
     def team_size(self) -> int:
+        """The most ranks that any configuration needs, the default included."""
         if self.description.ranks or "devices" not in self.description.knobs:
             return self.ranks({})
         return max(self.ranks(self.default or {}), *map(int, self.space.parameters["devices"].values))
 
+    def _changes_answer(self, name: str) -> bool:
+        return name not in self.description.knobs or self.description.knobs[name].changes_answer
 
-def bind_here(definition: Definition, launcher: Launcher) -> Study:
+
+def bind_here(definition: StudyDefinition, launcher: Launcher) -> Study:
+    """Makes the definition's workload, and binds both to the launcher's hardware. Raises BadInput."""
     with naming(definition.origin):
         recipe = Recipe.of(definition.tables["workload"], definition.tables["problem"], definition.folder)
         workload = recipe.make()
     return bind(definition, recipe, workload, launcher.hardware())
 
 
-def bind(definition: Definition, recipe: Recipe, workload: Workload, hardware: Hardware) -> Study:
+def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardware: Hardware) -> Study:
+    """Returns the study on `hardware`. Raises BadInput where the definition does not suit the workload."""
     with naming(definition.origin):
         share = max(1, len(hardware.devices) // definition.search.parallel)
         description = workload.describe(replace(hardware, devices=hardware.devices[:share]))
@@ -145,8 +175,9 @@ def bind(definition: Definition, recipe: Recipe, workload: Workload, hardware: H
         if definition.tables["defaults"] and (lacking := ranges.without_default(space)):
             raise BadInput(f"[defaults] lacks {', '.join(lacking)}; a baseline names every searched parameter")
         default = ranges.default(space)
-        usable = default if default is not None and not space.violation(default) else None
-        study = Study(definition, recipe, workload, hardware, description, ranges, space, usable, goal)
+        if default is not None and space.violation(default):
+            default = None
+        study = Study(definition, recipe, workload, hardware, description, ranges, space, default, goal)
         guards_count = study.guard is not None and goal.metric(study.guard.metric).kind == "count"
         if definition.search.confirm_shots and goal.count is None and not guards_count:
             raise BadInput(
@@ -156,8 +187,11 @@ def bind(definition: Definition, recipe: Recipe, workload: Workload, hardware: H
 
 
 def _as_typed(value: Any) -> Any:
+    """Returns a value that JSON lacks in the form that a study file would give it."""
+    if isinstance(value, range):
+        return list(value)
     if not isinstance(value, Parameter):
-        return list(value) if isinstance(value, range) else dict(value) if isinstance(value, Mapping) else str(value)
+        return dict(value) if isinstance(value, Mapping) else str(value)
     table = {key: field for key, field in to_table(value).items() if field is not None}
     kind = table.pop("kind")
     return table | {"power_of_two": True} if kind == "power_of_two" else table

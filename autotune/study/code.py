@@ -34,12 +34,14 @@ _BOOKKEEPING = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeDigest:
+    """A hash of the measured code, and when that code was last edited."""
+
     digest: str
     last_edit: float  # of the user's own files and programs, in seconds since the epoch
 
 
-def code_of(given: Any, recipe: Recipe, workload: Workload) -> Code | None:
+def code_of(given: Any, recipe: Recipe, workload: Workload) -> CodeDigest | None:
     """Returns the code behind the workload that a study gave as `given`; None for a built-in one that runs no other."""
     modules: set[Module] = set()
     in_memory = ""
@@ -55,7 +57,7 @@ def code_of(given: Any, recipe: Recipe, workload: Workload) -> Code | None:
     if not files and not in_memory:
         return None
     digest = fingerprint(in_memory, sorted((file.name, file_digest(file)) for file in files), _installed(modules))
-    return Code(digest, max((file.stat().st_mtime for file in files if site_folder(file) is None), default=0.0))
+    return CodeDigest(digest, max((file.stat().st_mtime for file in files if site_folder(file) is None), default=0.0))
 
 
 def _installed(modules: set[Module]) -> list[str]:
@@ -161,8 +163,9 @@ def _public_name(value: Any) -> tuple[ModuleType, str] | None:
 
     That includes methods such as `random.random`, whose object has another state in every process.
     """
-    home = getattr(value, "__module__", None) or type(getattr(value, "__self__", None)).__module__
-    if home == "__main__" or (module := sys.modules.get(str(home))) is None:
+    module_name = getattr(value, "__module__", None) or type(getattr(value, "__self__", None)).__module__
+    module = sys.modules.get(str(module_name))
+    if module is None or module_name == "__main__":
         return None
     for name in (str(getattr(value, "__qualname__", "")), str(getattr(value, "__name__", ""))):
         with suppress(AttributeError):

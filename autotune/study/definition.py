@@ -53,7 +53,7 @@ TABLES = ("problem", "parameters", "defaults", "objective", "search")
 
 
 @dataclass(frozen=True)
-class Definition:
+class StudyDefinition:
     """A study whose form has been checked, before it meets its workload and the hardware."""
 
     name: str
@@ -80,7 +80,7 @@ def naming(origin: str) -> Iterator[None]:
         raise BadInput(f"{origin}: {error}") from None
 
 
-def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) -> Definition:
+def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) -> StudyDefinition:
     """Reads a study file and applies `changes`, as `define` does. The name is the file's stem unless it is given.
 
     Raises BadInput for a file that is missing, too large, not TOML or not a study.
@@ -90,14 +90,17 @@ def read_study(path: Path, changes: Mapping[str, Any], name: str | None = None) 
         tables = tomllib.loads(text)
     except ValueError as error:
         at = re.search(r"at line (\d+)", str(error))
-        line = f": {text.split(chr(10))[int(at[1]) - 1][:80]!a}" if at else ""  # shows curly quotes and odd spaces
-        raise BadInput(f"{path} is not valid TOML: {error}{line}") from None
+        lines = text.split("\n")
+        quoted = f": {lines[int(at[1]) - 1][:80]!a}" if at else ""  # ASCII shows up curly quotes and odd spaces
+        raise BadInput(f"{path} is not valid TOML: {error}{quoted}") from None
     except RecursionError:
         raise BadInput(f"{path} is nested more than {MAX_NESTING} deep") from None
     return define(tables, changes, path.stem if name is None else name, str(path), path.absolute().parent)
 
 
-def define(tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, origin: str, folder: Path) -> Definition:
+def define(
+    tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, origin: str, folder: Path
+) -> StudyDefinition:
     """Checks a study's tables and returns its definition. Raises BadInput for a faulty key or value.
 
     Args:
@@ -119,7 +122,7 @@ def define(tables: Mapping[str, Any], changes: Mapping[str, Any], name: str, ori
         objective = parse_table(ObjectiveTable, changed["objective"], "[objective]")
         search = parse_table(SearchTable, changed["search"], "[search]")
         changed["search"] |= search.model_dump(exclude_unset=True)  # so that a seed written as 1e3 is stored as 1000
-    return Definition(name, origin, folder, changed, objective, search, "parameters" not in tables)
+    return StudyDefinition(name, origin, folder, changed, objective, search, "parameters" not in tables)
 
 
 def parse_changes(texts: Sequence[str] | None, **search: Any) -> dict[str, Any]:
@@ -152,7 +155,8 @@ def _change(tables: dict[str, Any], key: str, value: Any) -> None:
     for step in path[:-1]:
         if not isinstance(inner := target.get(step, {}), dict):
             raise BadInput(f"{key} cannot be set, since {step} is not a table; set {step} as a whole")
-        target[step] = target = dict(inner)
+        target[step] = dict(inner)  # a copy, so that the caller's tables stay as they are
+        target = target[step]
     target[path[-1]] = value
 
 

@@ -11,17 +11,31 @@ from search_spaces.parameters import Config
 from workloads.contract import Description, Metric
 from workloads.errors import BadInput, suggest
 
-_EXTRA = Metric("timing")
+_UNDECLARED_METRIC = Metric("timing")
 
 
 class Goal:
+    """A study's [objective] table, checked against the workload's metrics. Raises BadInput for a faulty one.
+
+    Attributes:
+        objectives: The direction of each metric to optimise.
+        require: The conditions as they were written.
+        constraints: Those of them that name parameters alone, and so can be checked before a trial.
+        requirements: The others, which need a measurement.
+        named: Every metric that an objective or a requirement names.
+        count: The count that the study certifies, or None.
+        count_requirements: The requirements that name no metric but that count and its rates.
+        other_requirements: The remaining requirements.
+    """
+
     def __init__(self, table: ObjectiveTable, description: Description, parameters: Collection[str]) -> None:
         self.metrics = description.metrics
-        self._open = description.extra_metrics
+        self._takes_undeclared = description.extra_metrics
         self._parameters = set(parameters)
-        self._counts = {name: name for name, metric in self.metrics.items() if metric.kind == "count"}
+        # A count, and each rate that is derived from it, leads to that count.
+        self._count_behind = {name: name for name, metric in self.metrics.items() if metric.kind == "count"}
         for count, metric in self.metrics.items():
-            self._counts |= dict.fromkeys(rate_names(metric), count)
+            self._count_behind |= dict.fromkeys(rate_names(metric), count)
         self.objectives = self._objectives(table, description.objective)
         self.require = _listed(table.require)
         try:
@@ -34,15 +48,14 @@ class Goal:
         self.named = list(dict.fromkeys([*self.objectives, *required]))
         for name in self.named:
             self._check(name)
-        # The count that the study certifies, and the requirements that hang on it alone.
-        self.count = next((self._counts[name] for name in self.named if name in self._counts), None)
-        family = {name for name, count in self._counts.items() if count == self.count} | self._parameters
-        self.count_requirements = [each for each in self.requirements if each.names <= family]
-        self.other_requirements = [each for each in self.requirements if not each.names <= family]
+        self.count = next((self._count_behind[name] for name in self.named if name in self._count_behind), None)
+        count_names = {name for name, count in self._count_behind.items() if count == self.count} | self._parameters
+        self.count_requirements = [each for each in self.requirements if each.names <= count_names]
+        self.other_requirements = [each for each in self.requirements if not each.names <= count_names]
 
     def metric(self, name: str) -> Metric:
-        """A rate is described by its count."""
-        return self.metrics.get(self._counts.get(name, name), _EXTRA)
+        """Returns a metric's declaration. A rate has that of its count, and an undeclared metric is a timing."""
+        return self.metrics.get(self._count_behind.get(name, name), _UNDECLARED_METRIC)
 
     @property
     def minimizes_count(self) -> bool:
@@ -51,6 +64,7 @@ class Goal:
 
     @property
     def is_exact(self) -> bool:
+        """Whether every named metric is exact, so that one measurement settles it."""
         return all(self.metric(name).kind == "exact" for name in self.named)
 
     @property
@@ -67,53 +81,59 @@ class Goal:
 
     @property
     def is_timed(self) -> bool:
+        """Whether any named metric is a timing."""
         return any(self.metric(name).kind == "timing" for name in self.named)
 
     def value(self, name: str, metrics: Mapping[str, float], units: int) -> float:
-        """A count is compared as a rate."""
-        return metrics[self._counts[name]] / max(units, 1) if name in self._counts else metrics[name]
+        """Returns a metric's value for comparisons. A count is divided by `units`."""
+        return metrics[self._count_behind[name]] / max(units, 1) if name in self._count_behind else metrics[name]
 
     def sign(self, objective: str) -> int:
+        """Returns the factor, 1 or -1, that makes lower values of `objective` the better ones."""
         return 1 if self.objectives[objective] == "minimize" else -1
 
     def scores(self, metrics: Mapping[str, float], units: int) -> list[float]:
+        """Returns what the search is told: one number for each objective, where lower is better."""
         return [self.sign(name) * self.value(name, metrics, units) for name in self.objectives]
 
     def missing(self, metrics: Mapping[str, float], *, timed: bool) -> list[str]:
-        """The metrics that the study names, for which a sample has no finite number."""
-        wanted = [self._counts.get(name, name) for name in self.named if timed or self.metric(name).kind != "timing"]
+        """Returns the named metrics that have no finite number in `metrics`. Timings count only if `timed`."""
+        wanted = [
+            self._count_behind.get(name, name) for name in self.named if timed or self.metric(name).kind != "timing"
+        ]
         return [name for name in wanted if not math.isfinite(metrics.get(name, math.nan))]
 
-    def _objectives(self, table: ObjectiveTable, usual: str) -> dict[str, Direction]:
+    def _objectives(self, table: ObjectiveTable, default: str) -> dict[str, Direction]:
         higher, lower = _listed(table.maximize), _listed(table.minimize)
         if len({*higher, *lower}) < len(higher) + len(lower):
             raise BadInput("a metric is named twice in maximize and minimize; keep one")
         if not higher and not lower:
-            if self.metric(usual).better is None:
+            if self.metric(default).better is None:
                 raise BadInput(
-                    f"it is not known whether more or less of {usual!r} is better; "
-                    f'write maximize = "{usual}" or minimize = "{usual}"'
+                    f"it is not known whether more or less of {default!r} is better; "
+                    f'write maximize = "{default}" or minimize = "{default}"'
                 )
-            return {usual: "maximize" if self.metric(usual).better == "higher" else "minimize"}
-        if counted := [name for name in higher if name in self._counts]:
+            return {default: "maximize" if self.metric(default).better == "higher" else "minimize"}
+        if counted := [name for name in higher if name in self._count_behind]:
             raise BadInput(f"{counted[0]} counts what goes wrong, and cannot be maximized; write minimize")
         objectives: dict[str, Direction] = dict.fromkeys(higher, "maximize")
         return objectives | dict.fromkeys(lower, "minimize")
 
     def _check(self, name: str) -> None:
-        if name not in self.metrics and name not in self._counts and not self._open:
-            known = [*self.metrics, *self._counts, *(() if name in self.objectives else self._parameters)]
+        if name not in self.metrics and name not in self._count_behind and not self._takes_undeclared:
+            known = [*self.metrics, *self._count_behind, *(() if name in self.objectives else self._parameters)]
             raise BadInput(f"there is no metric {name!r}; {suggest(name, known)}")
         if reason := self.metric(name).unusable:
             raise BadInput(f"{name} cannot be tuned here: {reason}")
 
 
 def rate_names(metric: Metric) -> list[str]:
+    """Returns the names of the rates that the tuner derives from `metric`."""
     return list(rates(metric, 0, 1, ALPHA))
 
 
 def unmet(requirements: Iterable[Expression], config: Config, metrics: Mapping[str, float]) -> dict[str, float]:
-    """Each requirement that is missed, and by how much. One that needs an inactive parameter counts as met."""
+    """Returns each requirement that is missed, and by how much. One that needs an inactive parameter is met."""
     values = {**metrics, **config}
     try:
         violations = {each.text: each.violation(values) for each in requirements if each.names <= values.keys()}

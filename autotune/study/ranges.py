@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.study.definition import Definition, naming
-from autotune.study.ranges import is_auto, parse_parameter, parse_value
+from autotune.study.definition import StudyDefinition, naming
+from autotune.study.parameter_entry import is_auto, parse_parameter, parse_value
 from search_spaces.parameters import Choice, Config, Parameter, Value
 from search_spaces.space import Space
 from workloads.contract import Description
@@ -12,12 +12,20 @@ from workloads.errors import BadInput, nearest_spelling, suggest
 
 MAX_PARAMETERS = 500
 _MEASUREMENTS_PER_RUN = 40  # that must fit into `minutes` at the largest value of an "auto" range
+_MOST_ESTIMATED_VALUES = 1000
 
 
 class Ranges:
-    """Every parameter of a study, before any requirement is applied."""
+    """Every parameter of a study, from [parameters], [defaults] and the workload's knobs. Raises BadInput.
 
-    def __init__(self, definition: Definition, description: Description) -> None:
+    Attributes:
+        parameters: The range of each parameter. One that is not searched is a choice of one value.
+        typed: The ranges that the study spells out, as opposed to "auto".
+        conditions: When a parameter is active: its knob's condition and the study's, joined by "and".
+        defaults: The baseline's value of each parameter that has one.
+    """
+
+    def __init__(self, definition: StudyDefinition, description: Description) -> None:
         self._description = description
         knobs, typed = description.knobs, definition.tables["parameters"]
         if len(typed) > MAX_PARAMETERS:
@@ -32,9 +40,8 @@ class Ranges:
                 if not is_auto(entry, knobs.get(name)):
                     self.typed[name], when = parse_parameter(name, entry, knobs.get(name))
                     if when:
-                        self.conditions[name] = (
-                            f"({self.conditions[name]}) and ({when})" if name in self.conditions else when
-                        )
+                        own = self.conditions.get(name)
+                        self.conditions[name] = f"({own}) and ({when})" if own else when
         self.defaults: dict[str, Value] = {name: k.default for name, k in knobs.items() if k.default is not None}
         with naming("[defaults]"):
             for name, entry in definition.tables["defaults"].items():
@@ -44,19 +51,18 @@ class Ranges:
         self.defaults |= {name: parameter.values[0] for name, parameter in self.typed.items() if parameter.size == 1}
         self.parameters: dict[str, Parameter] = {}
         for name, knob in knobs.items():
-            if (
-                name in typed
-                or name not in self.defaults
-                or (definition.search_suggested and knob.is_searched_by_default)
-            ):
+            is_suggested = definition.search_suggested and knob.is_searched_by_default
+            if is_suggested or name in typed or name not in self.defaults:
                 self.parameters[name] = self.typed.get(name) or self._within_budget(name, definition)
             else:
                 self.parameters[name] = Choice([self.defaults[name]])
         self.parameters |= self.typed
-        self.defaults |= {n: p.values[0] for n, p in self.parameters.items() if p.size == 1 and n not in self.defaults}
+        for name, parameter in self.parameters.items():
+            if parameter.size == 1:
+                self.defaults.setdefault(name, parameter.values[0])
 
     def space(self, constraints: Sequence[str]) -> Space:
-        """Raises BadInput, naming the constraint at fault, where nothing is left."""
+        """Returns the space under `constraints` and the workload's own. Raises BadInput where nothing is left."""
         own, points = self._description.constraints, self._description.points
         try:
             space = Space(self.parameters, self.conditions, [*own, *constraints], points)
@@ -73,15 +79,16 @@ class Ranges:
         raise BadInput(f"no configuration meets all of {[*own, *constraints]}; widen the parameters, or relax one")
 
     def without_default(self, space: Space) -> list[str]:
+        """Returns the active parameters that have no default."""
         return self.without_value(space, self.defaults)
 
     def without_value(self, space: Space, values: Config) -> list[str]:
-        """The active parameters that `values` lacks."""
+        """Returns the active parameters that `values` lacks."""
         whole = {name: values.get(name, space.scales[name].value(0)) for name in self.parameters}
         return [name for name in space.active(whole) if name not in values]
 
     def default(self, space: Space) -> Config | None:
-        """Pinned values count as defaults. It may lie outside the ranges that are searched."""
+        """Returns the default configuration, pins included, or None. It may lie outside the searched ranges."""
         if self.without_default(space):
             return None
         return space.active({name: self.defaults[name] for name in self.parameters if name in self.defaults})
@@ -101,10 +108,10 @@ class Ranges:
                     cure = suggest(name, typed)
                 raise BadInput(f"the problem uses {{{name}}}, which is not a parameter; {cure}")
 
-    def _within_budget(self, name: str, definition: Definition) -> Parameter:
+    def _within_budget(self, name: str, definition: StudyDefinition) -> Parameter:
         """The suggested range, less the values at which one measurement would take too much of the run."""
         suggested, estimate = self._description.knobs[name].suggested, self._description.estimate_seconds
-        if estimate is None or suggested.size > 1000:
+        if estimate is None or suggested.size > _MOST_ESTIMATED_VALUES:
             return suggested
         search = definition.search
         limit = min(search.trial_timeout / 4, (search.minutes or 1e9) * 60 / _MEASUREMENTS_PER_RUN)

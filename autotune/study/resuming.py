@@ -38,7 +38,7 @@ def differences(stored: StudyRecord, study: Study) -> list[str]:
 
 
 def _unguarded_answer_parameters(stored: StudyRecord, study: Study) -> list[str]:
-    """Those that a study of format 1 searched freely, and that `study` guards or leaves alone."""
+    """Returns the answer parameters that a study of format 1 searched freely, and `study` guards or leaves alone."""
     if stored.format > 1:
         return []
     searched = [name for name, table in stored.space.items() if from_table(table).size > 1]

@@ -21,7 +21,7 @@ from workloads.errors import BadInput, suggest
 from workloads.registry import find_workload, without_secrets
 
 if TYPE_CHECKING:
-    from autotune.study.definition import Definition
+    from autotune.study.definition import StudyDefinition
 
 A = TypeVar("A", bound=Asked)
 Where = Mapping[str, Any]
@@ -216,13 +216,13 @@ def _agreeing(entries: Sequence[A], terms: Terms) -> list[A]:
     return [entry for entry in found if states_all(entry) or rest(entry) not in stated]
 
 
-def _read(file: Path) -> "Definition":
+def _read(file: Path) -> "StudyDefinition":
     from autotune.study.definition import read_study  # pydantic is slow to import
 
     return read_study(file, {})
 
 
-def _file_terms(definition: "Definition", entry: Asked) -> dict[str, str | None]:
+def _file_terms(definition: "StudyDefinition", entry: Asked) -> dict[str, str | None]:
     """What `entry` must agree with to answer the file's question."""
     workload = str(definition.tables["workload"]).rpartition(":")[2]
     tables = {**definition.tables, "problem": without_secrets(workload, definition.tables["problem"])}
@@ -245,7 +245,7 @@ def _default_objective(study: StudyRecord) -> Mapping[str, str]:
     return study.default_objectives if _objectives(study.definition.get("objective", {})) else study.objectives
 
 
-def _same_content(definition: "Definition", entries: Sequence[A], terms: Terms) -> list[A]:
+def _same_content(definition: "StudyDefinition", entries: Sequence[A], terms: Terms) -> list[A]:
     """A study resumes after its circuit has moved or a default was written out, so the file must still find it."""
     alike = []
     for entry in entries:

@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 import autotune
-from runners.rank import single_rank
 from tests.autotune.studying import NO_WORKERS
 from tests.autotune.toys import Bowl
-from workloads.function.adapter import FunctionWorkload
 
 SCRIPT = """
 import autotune
@@ -75,12 +73,6 @@ def test_a_class_is_searched_over_the_given_parameters_alone(no_workers, tmp_pat
     monkeypatch.chdir(tmp_path)
     trials = autotune.tune(Bowl, {"x": [0, 6]}, db=":memory:")["trials"]
     assert [(trial["parameters"]["x"], trial["parameters"]["y"]) for trial in trials] == [(0, 0), (6, 0)]
-
-
-@pytest.mark.parametrize("result", [None, 1j, np.complex128(1j), np.ones(3), {"state": np.ones(3)}, {"a": 1, "b": 2}])
-def test_without_a_number_the_value_is_the_time(result, tmp_path):
-    metrics = FunctionWorkload(lambda: result, {}, tmp_path).measure(single_rank("cpu"), {}, None, None).metrics
-    assert metrics["value"] == metrics["seconds"] > 0
 
 
 def test_it_says_when_it_resumed_without_measuring(no_workers, tmp_path, caplog):

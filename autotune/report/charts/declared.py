@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.report.blocks import Block, Figure, Table
+from autotune.report.blocks import Block, Figure, TableBlock
 from autotune.report.charts import plot
 from autotune.report.charts.curves import curve, speedup
 from autotune.report.charts.plane import plane
@@ -24,7 +24,7 @@ def of_study(view: StudyView) -> list[Block]:
         elif view.winner and chart.source:
             blocks += _from_details(chart, view.winner.details.get(chart.source))
     # Tables take a whole row, and would leave gaps between the figures.
-    return sorted(blocks, key=lambda block: isinstance(block, Table))
+    return sorted(blocks, key=lambda block: isinstance(block, TableBlock))
 
 
 def across_devices(views: Sequence[StudyView]) -> list[Figure]:
@@ -48,7 +48,7 @@ def _from_details(chart: Chart, source: Any) -> list[Block]:
     rows = [[_cell(record.get(name)) for name in columns] for record in records]
     note = "From the winner's last measurement."
     if chart.kind == "table":
-        return [Table(chart.title, columns, rows, note)]
+        return [TableBlock(chart.title, columns, rows, note)]
     xs = [row[0] for row in rows]
     series = {name: [finite(record.get(name)) for record in records] for name in names}
     traces = []

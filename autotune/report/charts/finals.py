@@ -1,7 +1,7 @@
 """The finalists, as they were measured again on fresh inputs."""
 
 from autotune.records import Finalist
-from autotune.report.blocks import Figure, Table
+from autotune.report.blocks import Figure, TableBlock
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
 from autotune.report.wording import settings, shortened
@@ -9,7 +9,7 @@ from autotune.report.wording import settings, shortened
 ROLE_COLORS = {"winner": plot.color(2), "tie": plot.color(0), "front": plot.color(0)}
 
 
-def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
+def finals(view: StudyView) -> tuple[list[Figure], list[TableBlock]]:
     finalists = sorted(view.finalists, key=lambda f: (f.role != "winner", -f.gain[0] if f.gain else 0))
     if len(finalists) < 2:
         return [], []
@@ -36,7 +36,7 @@ def finals(view: StudyView) -> tuple[list[Figure], list[Table]]:
     note = "Measured again on fresh inputs. The winner's figures come from these measurements alone."
     if view.attempts:
         note = "Measured again on fresh inputs. The winner's count and bound come from its certificate."
-    return _gains(view, named), [Table("Finalists", columns, rows, note, marked=0).without_empty_columns()]
+    return _gains(view, named), [TableBlock("Finalists", columns, rows, note, marked=0).without_empty_columns()]
 
 
 def _gains(view: StudyView, named: dict[str, Finalist]) -> list[Figure]:

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from autotune.cli.report import report
 from autotune.report import listings
-from autotune.report.answer import answer
 from autotune.report.page import render, write_report
+from autotune.report.summary import summary
 from autotune.report.view import views_of
 from autotune.store.writer import Store
 from tests.autotune.report import examples
@@ -42,8 +42,8 @@ def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
-def test_the_answer_has_the_winner_its_gain_the_ties_and_the_snippet():
-    found = answer(view(examples.batches()))
+def test_the_summary_has_the_winner_its_gain_the_ties_and_the_snippet():
+    found = summary(view(examples.batches()))
     assert [(tile.value, tile.detail) for tile in found.tiles] == [
         ("992.2", "default: 200"),
         ("4.96×", "95% interval: 4.71 to 5.22"),
@@ -57,12 +57,12 @@ def test_the_answer_has_the_winner_its_gain_the_ties_and_the_snippet():
 def test_an_interval_that_holds_one_is_not_called_a_gain():
     whole = examples.batches()
     finalist = replace(whole.winners[0].finalists[1], gain=(1.04, 0.97, 1.11))
-    found = answer(view(replace(whole, winners=[replace(whole.winners[0], finalists=[finalist])])))
+    found = summary(view(replace(whole, winners=[replace(whole.winners[0], finalists=[finalist])])))
     assert "no clear gain" in found.tiles[1].label
 
 
 def test_zero_failures_come_with_their_shots_bound_and_the_default():
-    tuned, default = answer(view(examples.memory())).tiles
+    tuned, default = summary(view(examples.memory())).tiles
     assert (tuned.value, tuned.label, tuned.detail) == ("0", "failures in 100,000 shots", "rate below 3.7e-5 at 97.5%")
     assert default.value == "31"
 
@@ -78,16 +78,16 @@ def test_zero_failures_come_with_their_shots_bound_and_the_default():
     ],
 )
 def test_a_study_without_a_winner_says_why_and_offers_no_snippet(kind, status, words):
-    found = answer(view(examples.without_winner(kind)))
+    found = summary(view(examples.without_winner(kind)))
     assert (found.status, found.snippet) == (status, "")
     assert words in found.sentences[0]
 
 
 def test_a_failed_certificate_is_never_hidden():
     whole = examples.memory()
-    assert answer(view(replace(whole, winners=[], attempts=whole.attempts[:1]))).status == "Certificate failed"
+    assert summary(view(replace(whole, winners=[], attempts=whole.attempts[:1]))).status == "Certificate failed"
     later = replace(whole.attempts[0], number=3, created=examples.LATER)
-    assert "failed" in answer(view(replace(whole, attempts=[*whole.attempts, later]))).sentences[-1]
+    assert "failed" in summary(view(replace(whole, attempts=[*whole.attempts, later]))).sentences[-1]
 
 
 def test_failures_are_grouped_by_cause_with_what_they_share():
