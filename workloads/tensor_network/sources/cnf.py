@@ -37,10 +37,11 @@ def read_cnf(path: Path) -> Formula:
     weight_lines = WeightLines()
     projections: list[tuple[str, list[str]]] = []
     where, ended = f"{path} line 1", False
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
+    lines = read_text(path).split("\n")
+    for number, line in enumerate(map(str.strip, lines), 1):
         here = f"{path} line {number}"
         ended = ended or line.startswith("%")  # SATLIB's end mark
-        if weight_lines.read(line, here):
+        if weight_lines.read(line, here, may_be_cut=number == len(lines)):
             continue
         if projection := _PROJECTION.fullmatch(line):
             projections.append((here, projection[1].split()))

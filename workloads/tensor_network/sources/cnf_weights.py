@@ -32,8 +32,11 @@ class WeightLines:
         self._given: dict[int, tuple[Weight, str]] = {}  # by literal, with the place in the file
         self._forms: set[str] = set()
 
-    def read(self, line: str, where: str) -> bool:
-        """Takes `line` if it gives weights, and says whether it did. Raises BadInput if it is malformed."""
+    def read(self, line: str, where: str, *, may_be_cut: bool) -> bool:
+        """Takes `line` if it gives weights, and says whether it did. Raises BadInput if it is malformed.
+
+        A line `may_be_cut` if no line end follows it. Only there is the competition's closing 0 needed.
+        """
         if listed := _MINIC2D.fullmatch(line):
             self._forms.add("list")
             for position, word in enumerate(listed[1].split()):
@@ -47,7 +50,7 @@ class WeightLines:
         if len(words) < 2 or words[2:] not in ([], ["0"]) or not re.fullmatch(r"[-+]?[1-9]\d{0,9}", words[0]):
             raise BadInput(f"{where}: expected a literal, one real weight and 0, not {line[:60]!r}")
         if found.re is _COMPETITION:
-            if len(words) == 2:
+            if len(words) == 2 and may_be_cut:
                 raise BadInput(f"{where}: the weight is not followed by 0; is the file cut short?")
             self._forms.add("competition")
         else:

@@ -77,6 +77,7 @@ def test_a_variable_that_frees_many_others(count, precision, spokes):
     [
         ("c t wmc\np cnf 3 2\nc p weight 1 0.3 0\nc p weight -1 2 0\n", (0.3, 2, 1, 1, 1, 1)),
         ("c p weight -2 1/4 0\np cnf 3 2\nc  p\tweight 3 -2E0 0\nc p weight -3 .5 0\n", (1, 1, 0.75, 0.25, -2, 0.5)),
+        ("p cnf 3 2\nc p weight 1 0.6\nc p weight -1 3\n", (0.6, 3, 1, 1, 1, 1)),
         ("p cnf 3 2\nw 1 0.3\nw\t2\t-1\nw 3 1\n", (0.3, 0.7, 1, 1, 1, 0)),
         ("p cnf 3 2\nw 1 0.3\nw -1 4\n", (0.3, 4, 1, 1, 1, 1)),
         ("p wcnf 3 2\nw 1 0.3 0\nw -3 1.5 0\n", (0.3, 1, 1, 1, 1, 1.5)),
@@ -113,12 +114,16 @@ def test_each_form_of_weights(count, text, weights, line_end):
         ("p cnf 3 2\nc p weight 1 1/0 0\n", "is no weight"),
         ("p cnf 3 2\nc p weight 1 1e99999999 0\n", "is no weight"),
         ("p cnf 3 2\nc p weight 1 0.5 0.5 0\n", "one real weight"),
-        ("p cnf 3 2\nc p weight 1 0.\n", "cut short"),
     ],
 )
 def test_what_cannot_be_counted_is_refused_by_name(count, text, message):
     with pytest.raises(BadInput, match=message):
         count(text + CLAUSES)
+
+
+def test_a_file_that_ends_inside_a_weight_is_refused(count):
+    with pytest.raises(BadInput, match=r"line 4: .*cut short"):
+        count(f"p cnf 3 2\n{CLAUSES}c p weight 1 0.2")
 
 
 def test_a_study_is_known_by_its_smallest_weights(tmp_path):

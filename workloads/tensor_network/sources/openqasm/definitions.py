@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import openqasm
 import scipy.linalg
 from openqasm import ast
 
@@ -47,6 +48,8 @@ class Definition:
         body: Each call with the positions of its operands among the gate's. It is None for an opaque gate.
         size: Of the body.
         scope: The constants that the body may use.
+        resets: The positions of the operands that it resets first, which no gate may have acted on.
+        unused: The positions of the angles that the body never reads.
     """
 
     parameters: tuple[str, ...]
@@ -54,6 +57,8 @@ class Definition:
     body: "Sequence[tuple[Call, tuple[int, ...]]] | None"
     size: Size
     scope: Scope
+    resets: frozenset[int] = frozenset()
+    unused: frozenset[int] = frozenset()
 
     @property
     def angles(self) -> int:
@@ -106,6 +111,12 @@ class Call:
                 repeats *= max(abs(modifier.count), 1)  # the body is expanded once even for the power 0
         body = self.gate.size
         return Size(repeats * body.gates, 1 + repeats * body.statements, 1 + body.depth, body.is_idle)
+
+    @property
+    def names(self) -> set[str]:
+        """The names that its angles and exponents read."""
+        expressions = [*self.angles, *(modifier.exponent for modifier in self.modifiers if modifier.exponent)]
+        return {node.name for each in expressions for node in openqasm.walk(each) if isinstance(node, ast.Identifier)}
 
     def bound(self, scope: Scope) -> "Call":
         """Returns this call with numbers in place of its expressions, so that it no longer needs `scope`."""

@@ -1,5 +1,6 @@
 """Running a program's statements: first they are checked and counted, and only then are their gates expanded."""
 
+import re
 from collections import ChainMap
 from collections.abc import Sequence
 from pathlib import Path
@@ -94,7 +95,10 @@ class _Program:
             case ast.MeasureStatement(measure=ast.MeasureExpression(operand=operand), target=target):
                 self._measure(operand, target, batch.locate(statement), scope)
             case ast.Reset(operand=operand):
-                self._reset(operand, scope)
+                qubits = members(self.qubits.select(operand, scope))
+                self._count(Size(statements=1), len(qubits))
+                for qubit in qubits:
+                    self._reset(qubit)
             case ast.Barrier(operands=operands) | ast.Delay(operands=operands) | ast.Nop(operands=operands):
                 self._count(Size(statements=1))
                 for operand in operands:
@@ -137,6 +141,8 @@ class _Program:
         applications = broadcast([self.qubits.select(operand, scope) for operand in operands])
         self._count(size, len(applications))
         for qubits in applications:
+            for position in call.gate.resets:
+                self._reset(qubits[position])
             if not size.is_idle:
                 for qubit in qubits:
                     if qubit in self._measured:
@@ -155,6 +161,11 @@ class _Program:
             gate = self._gate(name)
         if len(angles) != gate.angles:
             raise BadInput(f"{name!r} takes {gate.angles} angle(s), and is given {len(angles)}")
+        if gate.resets and statement.modifiers:
+            raise BadInput(f"{name!r} resets a qubit, so it is not unitary and takes no modifier")
+        if isinstance(gate, Definition) and gate.unused:
+            # Qiskit binds a definition's body, and still passes it arguments such as amplitudes or a Pauli string.
+            angles = [ast.FloatLiteral(0.0) if at in gate.unused else angle for at, angle in enumerate(angles)]
         return Call(name, gate, tuple(read_modifier(each, gate, scope) for each in statement.modifiers), angles)
 
     def _gate(self, name: str) -> StandardGate | Definition:
@@ -176,29 +187,54 @@ class _Program:
         if name in self._own_gates:
             raise BadInput(f"the gate {name!r} is already defined")
         if isinstance(statement, ast.OpaqueDefinition):
-            # `opaque delay(t) q;` gives no matrix of its own: it declares the standard gate.
-            standard = self._standard_gates.get(name)
+            # `opaque delay(t) q;` gives no matrix of its own: it declares the standard gate. Qiskit numbers each delay
+            # that differs from the first.
+            standard = self._standard_gates.get("delay" if re.fullmatch(r"delay_\d+", name) else name)
             if standard is None or (standard.angles, standard.qubits) != (len(parameters), len(positions)):
                 opaque = Size(gates=1, is_idle=False)
                 self._own_gates[name] = Definition(parameters, len(positions), None, opaque, scope)
+            else:
+                self._standard_gates[name] = standard
             return
         if name in self._standard_gates_used:
             raise BadInput(f"the gate {name!r} is used before it is defined; move its definition up")
+        self._own_gates[name] = self._definition(statement.body, parameters, positions, batch, scope)
+
+    def _definition(
+        self,
+        statements: Sequence[ast.Statement],
+        parameters: tuple[str, ...],
+        positions: dict[str, int],
+        batch: Batch,
+        scope: Scope,
+    ) -> Definition:
         inside = scope.nested(dict.fromkeys(parameters))
         body, size = [], Size()
-        for inner in statement.body:
+        resets: set[int] = set()
+        touched: set[int] = set()
+        names: set[str] = set()
+        for inner in statements:
             with batch.locate(inner).blamed():
                 if isinstance(inner, ast.GateCall | ast.GlobalPhase):
                     call = self._call(inner, inside)
-                    body.append((call, _positions(_operands(inner, call), positions)))
+                    operands = _positions(_operands(inner, call), positions)
+                    reset_here = {operands[position] for position in call.gate.resets}
+                    if reset_here & touched:
+                        raise BadInput("`reset` after a gate is not unitary; reset only at the start")
+                    if not call.size.is_idle:
+                        touched.update(operands)
+                    body.append((call, operands))
                     size += call.size
+                    resets |= reset_here
+                    names |= call.names
                 elif isinstance(inner, ast.Barrier | ast.Delay):
                     size += Size(statements=1)
                 else:
                     raise BadInput("a gate's definition may hold only gates, barriers and delays")
         if size.depth >= MAX_NESTING:
             raise BadInput(f"gates are defined more than {MAX_NESTING} deep")
-        self._own_gates[name] = Definition(parameters, len(positions), body, size, scope)
+        unused = frozenset(at for at, parameter in enumerate(parameters) if parameter not in names)
+        return Definition(parameters, len(positions), body, size, scope, frozenset(resets), unused)
 
     def _measure(self, operand: ast.Operand, target: ast.Node | None, location: Location, scope: Scope) -> None:
         qubits = members(self.qubits.select(operand, scope))
@@ -210,13 +246,10 @@ class _Program:
         for qubit in qubits:
             self._measured.setdefault(qubit, location)
 
-    def _reset(self, operand: ast.Operand, scope: Scope) -> None:
-        qubits = members(self.qubits.select(operand, scope))
-        self._count(Size(statements=1), len(qubits))
-        for qubit in qubits:
-            if qubit in self._touched:
-                raise BadInput(f"`reset` of qubit {qubit} after a gate is not unitary; reset only at the start")
-            self._measured.pop(qubit, None)  # Measuring |0⟩ changed nothing.
+    def _reset(self, qubit: int) -> None:
+        if qubit in self._touched:
+            raise BadInput(f"`reset` of qubit {qubit} after a gate is not unitary; reset only at the start")
+        self._measured.pop(qubit, None)  # Measuring |0⟩ changed nothing.
 
     def _check_new(self, name: str, scope: Scope) -> None:
         if name in self.qubits.named or name in self._bits.named or name in scope.values.maps[0]:

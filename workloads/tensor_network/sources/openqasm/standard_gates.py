@@ -17,12 +17,14 @@ class StandardGate:
         matrix: Takes the angles. As in Qiskit, the first operand is the least significant bit of a row or column.
             It is None for a delay or a barrier, which leaves no gate in the circuit.
         is_idle: Whether it only waits, so that it may precede a reset or follow a measurement.
+        resets: The positions of the operands that it resets first, which no gate may have acted on.
     """
 
     angles: int
     qubits: int
     matrix: Callable[..., np.ndarray] | None
     is_idle: bool = False
+    resets: frozenset[int] = frozenset()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -47,6 +49,7 @@ STANDARD_GATES: Mapping[str, StandardGate] = {
     "id": StandardGate(0, 1, lambda: np.eye(2), is_idle=True),
     "u0": StandardGate(1, 1, lambda duration: np.eye(2), is_idle=True),
     "delay": StandardGate(1, 1, None, is_idle=True),
+    "reset": StandardGate(0, 1, None, is_idle=True, resets=frozenset({0})),  # as it is called inside a definition
     "x": _qiskit("XGate", 0, 1),
     "y": _qiskit("YGate", 0, 1),
     "z": _qiskit("ZGate", 0, 1),

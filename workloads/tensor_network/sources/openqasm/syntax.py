@@ -26,6 +26,7 @@ _COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*|/\*.*?(?:\*/|(\Z))", re.DOTALL)
 _HEADER = re.compile(r"\s*OPENQASM\s+([0-9.]+)\s*;")
 _SIGN_OF_VERSION_3 = re.compile(r"stdgates\.inc|(?:^|;)[ \t]*qubit\s*(?:\[[^\]\n]*\]\s*|\s)\w+\s*;|\$\d", re.MULTILINE)
 _NOT_A_GATE = re.compile(r"\b(?:OPENQASM|include|opaque|qreg|creg|qubit|bit|measure|reset|barrier|delay|id)\b")
+_IMAGINARY = re.compile(rf"{_QUOTED}|\b(\d+(?:[eE]\d+)?)j\b")
 # A line such as `cp(pi/4) q[0], q[1];`, of which exported files almost wholly consist.
 _QUBIT = r"(?:[a-z_]\w*\[\d{1,9}\]|\$\d{1,9})"
 _PLAIN_CALL = re.compile(rf"\s*([A-Za-z]\w*)(?:\(([-+*/., \w]{{1,200}})\))? ({_QUBIT}(?:, ?{_QUBIT})*);\s*", re.ASCII)
@@ -112,6 +113,7 @@ class Source:
         if header := _HEADER.match(text):
             text = "\n" * header[0].count("\n") + text[header.end() :]
         text = _in_grammar_of_version_3(text) if self.version == 2 else _with_qiskits_global_phase(text)
+        text = _with_qiskits_state_preparation(text)
         for lines_before, part in _split(text):
             batch = Batch(path, lines_before)
             for statement in [part] if isinstance(part, ast.GateCall) else self._parse(part, batch):
@@ -175,6 +177,15 @@ def _with_qiskits_global_phase(text: str) -> str:
         return text
     text = text.replace(definition[0], "\n" * definition[0].count("\n"))
     return re.sub(r"\bglobal_phase\(", "gphase(", text)
+
+
+def _with_qiskits_state_preparation(text: str) -> str:
+    """Respells what Qiskit exports for `initialize`: Python's complex numbers, and resets inside a definition."""
+    if re.search(r"\dj\b", text):
+        text = _IMAGINARY.sub(lambda found: f"{found[1]}im" if found[1] else found[0], text)
+    if "reset" in text:  # with the mark, the parser takes it for a gate
+        text = re.sub(r"\{[^{}]*\}", lambda block: re.sub(r"\breset\b", f"reset{_MARK}", block[0]), text)
+    return text
 
 
 def _split(text: str) -> Iterator[tuple[int, str | ast.GateCall]]:

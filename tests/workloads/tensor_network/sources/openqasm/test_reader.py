@@ -143,6 +143,27 @@ def test_qiskits_export_of_a_loop_and_a_global_phase(written):
     assert_state(written(qasm3.dumps(circuit)), qiskits_state(unrolled))
 
 
+def test_qiskits_export_of_delays_of_several_lengths(written):
+    circuit = random_circuit(3, 3, seed=1)
+    wanted = qiskits_state(circuit)
+    circuit.measure_all()
+    for qubit in range(3):
+        circuit.delay(16 * (qubit + 1), qubit)
+    assert abs(np.vdot(wanted, state_vector(read_qasm(written(qasm2.dumps(circuit)))))) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("exporter", "method"), [(qasm2, "initialize"), (qasm2, "prepare_state"), (qasm3, "prepare_state")]
+)
+def test_qiskits_export_of_a_prepared_state_and_a_pauli_string(written, exporter, method):
+    circuit = QuantumCircuit(3)
+    circuit.h(2)
+    getattr(circuit, method)(np.array([0.5 - 0.5j, 1e-9j, -0.1, 0.7j]), [1, 0])
+    circuit.pauli("XZY", [0, 1, 2])
+    found = state_vector(read_qasm(written(exporter.dumps(circuit))))
+    assert abs(np.vdot(qiskits_state(circuit), found)) == pytest.approx(1)
+
+
 def test_quantinuums_gates_are_the_rotations_that_they_name(written):
     def turn(**angles):
         return scipy.linalg.expm(-0.5j * sum(angle * Pauli(name).to_matrix() for name, angle in angles.items()))
@@ -186,6 +207,7 @@ def test_quantinuums_gates_are_the_rotations_that_they_name(written):
         (V3 + "let r = q[1] ++ q[{0}];\nx r[0:0]; h r[1:-1:0][0];", "x q[1]; h q[0];"),
         (V3 + "h q; ctrl @ gphase(0.3) q[1]; gphase(-0.2);", "h q; p(-0.1) q[1]; rz(0.4) q[1];"),
         (V3 + "h q; pow(0.5) @ z q[0]; inv @ pow(0.5) @ x q[1];", "h q; s q[0]; sxdg q[1];"),
+        (V3 + "gate g(k, u) a { pow(k) @ z a; }\ngate f(u, k) a { g(k, u) a; }\nh q; f(1, 0.5) q[0];", "h q; s q[0];"),
         (V3 + "h q; pow(0.5) @ inv @ z q[0];", "h q; s q[0];"),
         (V3 + "gate g a { h a; t a; }\npow(-2) @ g q[0]; pow(0) @ g q[1];", "tdg q[0]; h q[0]; tdg q[0]; h q[0];"),
     ],
@@ -256,6 +278,14 @@ def test_a_circuit_past_a_limit_is_refused_before_anything_is_expanded(written, 
     [
         (V2 + "h q;\nreset q[0];\n", "line 6: `reset`"),
         (V2 + "gate g a { x a; }\ng q[1];\nmeasure q -> c;\nreset q;\n", "line 8: `reset` of qubit 1"),
+        (
+            V2 + "gate g a, b { reset b; }\ngate f a, b { g b, a; }\nx q[1];\nf q[1], q[0];",
+            "line 8: `reset` of qubit 1",
+        ),
+        (V2 + "gate g a {\nh a;\nreset a;\n}", "line 7: `reset` after a gate"),
+        (V3 + "gate g a { reset a; x a; }\npow(2) @ g q[0];", "line 6: 'g' resets a qubit"),
+        (V3 + "for int i in [0:1] { reset q; x q; }", "line 5: `reset` of qubit 0"),
+        (V2 + "gate g(t) a { rx(t) a; }\ng(0.5j) q;", "line 6: .*not arithmetic on real numbers"),
         (V2 + "h q;\n\nif (c == 1) x q[0];\n", "line 7: `if`"),
         (V2 + "measure q[1] -> c[1];\nh q;\n", "line 5: qubit 1 is measured here"),
         (V3 + "for int i in [0:1] {\nh q;\nc = measure q;\n}", "line 7: qubit 0 is measured here"),
