@@ -1,9 +1,10 @@
-# PYTHON makes .venv; `gpu-check` uses it as it is.
+# PYTHON makes .venv. `gpu-check` uses a PYTHON that you name as it is, and otherwise that of a full .venv.
 PYTHON ?= python3
 OUT ?= figures
 # `quickstart` installs no torch, so it needs DEVICE=gpu and `make setup` to use a GPU.
 DEVICE ?= cpu
 BIN := .venv/bin
+CHECKER = $(if $(and $(filter file,$(origin PYTHON)),$(wildcard .venv/.everything)),$(BIN)/python,$(PYTHON))
 PIP := $(BIN)/python -m pip install --quiet
 # A torch that is already in .venv (a ROCm build, say) is kept.
 PIN = $(shell $(BIN)/python -m pip show --quiet torch 2>/dev/null || echo --constraint constraints.txt)
@@ -31,8 +32,9 @@ benchmarks: setup
 	for name in relay scaling search overhead store report memory_strength tensor_network sci gpu_static; do \
 		$(BIN)/python benchmarks/$$name.py --out $(OUT) || exit; done
 
+# STEPS names some of its steps, and may hold its options: STEPS=--list, STEPS=--rehearse.
 gpu-check:
-	PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) benchmarks/gpu_check.py --out $(OUT)
+	$(CHECKER) benchmarks/gpu_check.py --out $(OUT) $(STEPS)
 
 .venv/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -6,12 +6,23 @@ from workloads.contract import Effort, Inputs
 from workloads.relay.adapter import RelayWorkload
 
 STATED = Effort(stated=True)
+# A GPU's sections generate their circuits, so that they need no files.
+GENERATED = {
+    "gross": {"code": "gross", "noise": 0.003},
+    "gross (basis)": {"code": "gross", "noise": 0.003, "detectors": "basis"},
+    "two-gross": {"code": "two_gross", "noise": 0.003},
+}
 _workloads = {}
 
 
 def problem_file(options, name, **more):
     path = options.data / "qec" / name
     return {"dem" if path.suffix == ".dem" else "circuit": str(path), **more}
+
+
+def named_problem(options, file, generated):
+    """A name and a problem: the `generated` one in a GPU's section, and otherwise the reference `file`."""
+    return (f"{generated}, generated", GENERATED[generated]) if options.for_gpu else (file, problem_file(options, file))
 
 
 def measure(rank, problem, config, effort=STATED, seed=0):

@@ -7,12 +7,10 @@ import tempfile
 import time
 
 import figures
-import optuna
-from decoding import measure, paired, problem_file
+from decoding import measure, named_problem, paired, problem_file
 
 import autotune
 from autotune.rates import paired_p_value
-from autotune.store.reader import Reader
 from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 
@@ -33,6 +31,8 @@ def two_devices(options):
 
 def tuned(options, problem, seed, trials, devices, **pinned):
     """The winner's strengths, the run's minutes, and the edge updates of its search."""
+    from autotune.store.reader import Reader
+
     study = {"workload": "relay", "problem": problem, "objective": {"minimize": "failures"}}
     study["search"] = {"trials": 8 if options.quick else trials, "minutes": 14, "seed": seed, "confirm_shots": 256}
     study["parameters"], began = WIDE | pinned | {"legs": 50, "devices": devices}, time.monotonic()
@@ -83,6 +83,8 @@ def common_failures(options):
 
 def with_tpe(team, problem, seed, budgets):
     """Optuna's TPE on the same shots in every trial: its best strengths and its spending, on passing each budget."""
+    import optuna
+
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study, spent = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)), 0
     study.enqueue_trial(START)
@@ -126,13 +128,15 @@ def economy(options):
 
 
 def paper(options):
-    """The paper's two-gross circuit at 50 legs: the two published intervals on the same shots"""
-    problem, shots = problem_file(options, "two_gross_XZ_p003.stim"), Effort(units=32 if options.quick else 1024)
+    """A two-gross circuit at 50 legs: the two published intervals on the same shots"""
+    name, problem = named_problem(options, "two_gross_XZ_p003.stim", "two-gross")
+    shots = Effort(units=32 if options.quick else 1024)
     with two_devices(options) as team:
         samples = [team.run(measure, problem, strengths, shots)[0] for strengths in (GROSS, TWO_GROSS)]
     shown = ("shots", "failures", "unconverged", "mean_iterations", "mean_legs")
     return [
-        {**strengths, **{key: sample.metrics[key] for key in shown}, "paired p": paired_p_value(*paired(*samples))}
+        {"problem": name, **strengths, **{key: sample.metrics[key] for key in shown}}
+        | {"paired p": paired_p_value(*paired(*samples))}
         for strengths, sample in zip((GROSS, TWO_GROSS), samples, strict=True)
     ]
 

@@ -4,23 +4,27 @@ import os
 import re
 import statistics
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import figures
 import numpy as np
-from decoding import measure, paired, problem_file
+from decoding import GENERATED, measure, named_problem, paired, problem_file
 
 import autotune
 from autotune.rates import paired_p_value
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
+from runners.worker.caches import use_local_compile_caches
 from workloads.contract import Effort
 from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.problem import read_problem
 
 SURFACE = {"gamma0": 0.35, "gamma_low": -0.254, "gamma_high": 0.985}
 TWO_GROSS = {"gamma_low": -0.161, "gamma_high": 0.815}
+BATCH_SIZES = [2**power for power in range(7, 18)]
+CURVE_SECONDS = 60  # a curve ends where its next size is likely to take it past this
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma,+popcnt,+sse4.1,+sse4.2"}
 
 
@@ -105,8 +109,8 @@ def two_devices(options):
     if len(devices := launcher.hardware().devices[:2]) < 2:
         return [{"problem": "there is only one device"}]
     config = {"batch_size": 256 if options.device == "cpu" else 4096}
-    name = "gross_X_p003_basis.dem" if options.device == "cpu" else "gross_X_p003.stim"
-    problem = problem_file(options, name, shots=2**12 if options.quick else 2**16)
+    name, problem = named_problem(options, "gross_X_p003_basis.dem", "gross (basis)" if options.quick else "gross")
+    problem = problem | {"shots": 2**12 if options.quick else 2**16}
     with (
         launcher.team(devices) as both,
         launcher.team(devices[:1]) as first,
@@ -136,23 +140,75 @@ def two_devices(options):
 
 
 def memory(options):
-    """The paper's two-gross circuit, and its peak memory at ten times the shots"""
-    launcher, name = Launcher("local", options.device), "two_gross_XZ_p003.stim"
+    """A two-gross circuit, and its peak memory at ten times the shots"""
+    launcher = Launcher("local", options.device)
+    name, problem = named_problem(options, "two_gross_XZ_p003.stim", "two-gross")
     least = 16 if options.quick else 128 if options.device == "cpu" else 2048
     rows = []
     for shots in least, 10 * least:
         with launcher.team(launcher.take(1)) as team:
             config = {"batch_size": least // 4, **TWO_GROSS}
-            metrics = team.run(measure, problem_file(options, name), config, Effort(units=shots))[0].metrics
+            metrics = team.run(measure, problem, config, Effort(units=shots))[0].metrics
         shown = ("shots", "failures", "mean_iterations", "edge_updates_per_second", "peak_memory_bytes")
         rows.append({"problem": name, **{key: metrics[key] for key in shown}})
     return rows
 
 
+def correctness(options):
+    """One GPU beside one CPU core, on the same shots of generated circuits"""
+    gpu, core = single_rank(options.device), single_rank("cpu")
+    for name, shots in ("gross (basis)", 1024), ("gross", 128):
+        effort = Effort(units=shots // 8 if options.quick else shots)
+        expected, found = (measure(rank, GENERATED[name], {"batch_size": 64}, effort) for rank in (core, gpu))
+        counts = {key: found.metrics[key] for key in ("shots", "failures", "mean_iterations")}
+        identical = (found.answer, found.events) == (expected.answer, expected.events)
+        identical &= all(value == expected.metrics[key] for key, value in counts.items())
+        yield {"device": gpu.device.model, "problem": name, **counts, "identical": identical}
+        if not identical:
+            raise SystemExit(f"{gpu.device.model} does not decode {name} as a CPU core does")
+
+
+def curve(options, name):
+    """Each size is checked against the CPU engine and then timed, as in a study's trial."""
+    rank, deadline = single_rank(options.device), time.monotonic() + CURVE_SECONDS
+    problem = GENERATED[name] | ({"shots": 64} if options.quick else {})
+    sizes, seconds = (16, 32) if options.quick else BATCH_SIZES, 0.0
+    for size in sizes:
+        row = {"device": rank.device.model, "problem": name, "batch_size": size}
+        if time.monotonic() + 2 * seconds > deadline:
+            yield row | {"left out": "no time for this size and those above"}
+            return
+        try:
+            metrics = measure(rank, problem, {"batch_size": size}, Effort()).metrics
+        except MemoryError:
+            if size == sizes[0]:
+                raise
+            yield row | {"left out": "no memory for this size and those above"}
+            return
+        seconds, shot_rate = metrics["seconds"], metrics["shots_per_second"]
+        yield row | {
+            "shots": metrics["shots"],
+            "shots/s": shot_rate,
+            "G edge updates/s, decoding": metrics["edge_updates_per_second"] / 1e9,
+            "G edge updates/s, end to end": shot_rate * metrics["edge_updates"] / metrics["shots"] / 1e9,
+            "peak GB": metrics["peak_memory_bytes"] / 1e9,
+        }
+
+
+def batch_curve(options):
+    """Speed against batch size on the generated gross circuit"""
+    return curve(options, "gross")
+
+
+def basis_curve(options):
+    """Speed against batch size on the basis model of the generated gross circuit"""
+    return curve(options, "gross (basis)")
+
+
 def batch_study(options):
-    """A batch-size study of the gross circuit, and its winner beside one CPU core on the same shots"""
-    problem = problem_file(options, "gross_X_p003.stim", shots=256 if options.quick else 4096)
-    search = {"minutes": 0.5 if options.quick else 2.0, "trial_timeout": 60}
+    """A study of the decoder's speed parameters on the gross circuit, and its winner beside one CPU core"""
+    problem = GENERATED["gross (basis)"] | {"shots": 256} if options.quick else GENERATED["gross"]
+    search = {"trials": 3} if options.quick else {"minutes": 3.0, "trial_timeout": 90}
     with tempfile.TemporaryDirectory() as folder:
         study = {"workload": "relay", "problem": problem, "search": search}
         result = autotune.tune(study, {"devices": 1}, db=f"{folder}/study.db", device=options.device)
@@ -162,11 +218,13 @@ def batch_study(options):
     core = measure(single_rank("cpu"), problem, {}, shots)
     if paired(ours, core) != (0, 0) or ours.metrics["mean_iterations"] != core.metrics["mean_iterations"]:
         raise SystemExit(f"the winner {winner['parameters']} does not decode as a CPU core does")
+    tried = [trial["parameters"] for trial in result["trials"]]
+    searched = dict.fromkeys(key for each in tried for key in each if each[key] != tried[0].get(key))
     return [
         {
             "device": result["device"],
             "trial": entry.get("number", "winner"),
-            **{key: value for key, value in entry["parameters"].items() if key.startswith(("batch", "gpu"))},
+            **{key: entry["parameters"].get(key, "") for key in searched},
             "shots/s": entry["metrics"].get("shots_per_second", entry.get("error")),
             "G edge updates/s": entry["metrics"].get("edge_updates_per_second", 0) / 1e9,
         }
@@ -175,4 +233,6 @@ def batch_study(options):
 
 
 if __name__ == "__main__":
-    figures.main("relay", cpu=[sizes, agreement, speed, two_devices, memory], gpu=[batch_study, two_devices, memory])
+    use_local_compile_caches()
+    on_gpu = [correctness, batch_curve, basis_curve, batch_study, two_devices, memory]
+    figures.main("relay", cpu=[sizes, agreement, speed, two_devices, memory], gpu=on_gpu)

@@ -3,10 +3,11 @@
 import functools
 import statistics
 import time
+from pathlib import Path
 
 import figures
 import numpy as np
-from decoding import measure
+from decoding import GENERATED, measure
 
 from autotune import relay
 from runners.launch.launcher import Launcher
@@ -20,7 +21,7 @@ from workloads.relay.engines.tanner_graph import graph_of
 from workloads.relay.experiment.memory_experiment import Experiment
 from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.experiment.shards import claim_shards
-from workloads.relay.problem import read_problem
+from workloads.relay.problem import ProblemTable, load_problem, read_problem
 from workloads.relay.settings import Settings
 
 GPUS = 8
@@ -171,14 +172,14 @@ def sinter_rate(options):
     workers = min(2, len(launcher.hardware().devices))
     shots = workers * (2**11 if options.quick else 2**15 if options.device == "cpu" else 2**20)
     config = {"batch_size": 256 if options.device == "cpu" else 8192}
-    path = options.data / "qec" / "gross_X_p003.stim"
-    problem = {"circuit": str(path), "detectors": "basis", "shots": shots}
+    source = GENERATED["gross"] if options.for_gpu else {"circuit": str(options.data / "qec" / "gross_X_p003.stim")}
+    problem = source | {"detectors": "basis", "shots": shots}
     with launcher.team(launcher.take(workers)) as team:
         measured = team.run(measure, problem, config, Effort(stated=True))[0].metrics["shots_per_second"]
     began = time.perf_counter()
     (stats,) = sinter.collect(
         num_workers=workers,
-        tasks=[sinter.Task(circuit=read_problem(path).source)],
+        tasks=[sinter.Task(circuit=load_problem(ProblemTable(**source), Path()).source)],
         decoders=["relay"],
         custom_decoders={"relay": relay.SinterSampler(config, detectors="basis", device=options.device)},
         max_shots=shots,

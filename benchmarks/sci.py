@@ -8,6 +8,7 @@ from pathlib import Path
 
 import figures
 import numpy as np
+from sci_stand_ins import stand_in_file
 from threadpoolctl import threadpool_limits
 
 from autotune import sci
@@ -48,7 +49,17 @@ def references(options, kind):
     return json.loads((options.data / "sci/reference.json").read_text())[kind]
 
 
+def is_generated(options):
+    return options.for_gpu and not options.has_data
+
+
+def label(options, name):
+    return f"generated, in the shape of {name}" if is_generated(options) else name
+
+
 def fcidump(options, name):
+    if is_generated(options):
+        return str(stand_in_file(name))
     return str(options.data / "sci/fcidump" / f"{name}.fcidump")
 
 
@@ -94,7 +105,8 @@ def on_a_worker(options, *runs):
     """The metrics of each (problem, configuration), in a process that has done nothing else."""
     launcher = Launcher("local", options.device)
     with launcher.team(launcher.take(1)) as team:
-        return [team.run(measure, *run)[0] for run in runs]
+        for run in runs:
+            yield team.run(measure, *run)[0]
 
 
 @functools.cache
@@ -170,8 +182,7 @@ def peer(options):
 
 def generation(options):
     """Non-zero couplings a second on one device, counted and then written"""
-    rank, rows = single_rank(options.device), []
-    on_gpu = options.device == "gpu"
+    rank, on_gpu = single_rank(options.device), options.device == "gpu"
     for name, size in ((N2, 16384), (WATER, 4096), (CR2, 512))[: 1 if options.quick else None]:
         hamiltonian, source = wavefunction(fcidump(options, name), size * (16 if on_gpu else 1), options.device)
         engine, rates = make_engine(hamiltonian, rank), []
@@ -184,15 +195,12 @@ def generation(options):
             for bounds in couplings.bounds(batch):
                 couplings.generate(*bounds)
             rates.append(couplings.total / (clock() - began))
-        rows.append(
-            {
-                "file": name,
-                "qubits": hamiltonian.filling.qubits,
-                "couplings": couplings.total,
-                "M couplings/s": float(np.median(rates[1:])) / 1e6,
-            }
-        )
-    return rows
+        yield {
+            "file": label(options, name),
+            "qubits": hamiltonian.filling.qubits,
+            "couplings": couplings.total,
+            "M couplings/s": float(np.median(rates[1:])) / 1e6,
+        }
 
 
 def share(rank, hamiltonian, source):
@@ -228,14 +236,15 @@ def memory(options):
     """A round in one batch a stage, and streamed under a cap"""
     # One batch may take half of a device, and this round's is reckoned at 24 GB on a GPU.
     size, cap_bytes = (65_536, 10**9) if options.device == "gpu" else (4096, 8 * 10**7)
-    problem, rows = {"fcidump": fcidump(options, WATER), "max_determinants": size}, []
+    problem = {"fcidump": fcidump(options, WATER), "max_determinants": size}
     for selector in ("perturbative", "network")[: 1 if options.quick else None]:
         config = {"selector": selector, "screening": 1e-6, "train_steps": 5}
         # The network's candidates would not fit this machine at once, so it keeps its default batch.
         whole = UNSTREAMED | ({"infer_batch": None} if selector == "network" else {})
         free, capped = on_a_worker(options, (problem, config | whole), (problem | {"device_memory": cap_bytes}, config))
-        rows.append(
+        yield (
             {
+                "file": label(options, WATER),
                 "selector": selector,
                 "cap, MB": cap_bytes / 1e6,
                 "unstreamed peak over cap": free["peak_memory_bytes"] / cap_bytes,
@@ -245,7 +254,6 @@ def memory(options):
                 "streamed time over unstreamed": capped["seconds"] / free["seconds"],
             }
         )
-    return rows
 
 
 def stages(options):
@@ -261,12 +269,12 @@ def stages(options):
         )
         for name, selector in cases
     ]
-    return [
-        {"file": name, "selector": selector, "Hartree": f"{metrics['energy']:.4f}"}
+    return (
+        {"file": label(options, name), "selector": selector, "Hartree": f"{metrics['energy']:.4f}"}
         | {key: int(metrics[key]) for key in ("determinants", "unique")}
         | {key.removesuffix("_seconds"): metrics[key] for key in ("redundancy", *STAGES)}
         for (name, selector), metrics in zip(cases, on_a_worker(options, *runs), strict=True)
-    ]
+    )
 
 
 def overlap(options):
@@ -276,9 +284,10 @@ def overlap(options):
     depths = (0, 1, 2, 4)
     # A deeper queue would get smaller default batches.
     config = {"selector": "perturbative", "screening": 1e-6, "energy_batch": cap_bytes // 2**22}
-    found = on_a_worker(options, *((problem, config | {"prefetch": depth}) for depth in 2 * depths))[len(depths) :]
+    runs = [(problem, config | {"prefetch": depth}) for depth in 2 * depths]
+    found = list(on_a_worker(options, *runs))[len(depths) :]
     return [
-        {"prefetch": depth, "spilled, MB": metrics["spilled_bytes"] / 1e6}
+        {"file": label(options, WATER), "prefetch": depth, "spilled, MB": metrics["spilled_bytes"] / 1e6}
         | {key: metrics[key] for key in STAGES[:3]}
         | {"gain": found[0]["seconds"] / metrics["seconds"]}
         for depth, metrics in zip(depths, found, strict=True)

@@ -11,15 +11,19 @@ from unittest import mock
 
 import figures
 import numpy as np
-from tensor_network_peer import OBJECTIVES, OUR_OBJECTIVE, contraction, searched_tree, slicings
+from tensor_network_peer import OBJECTIVES, OUR_OBJECTIVE, TorchSteps, contraction, searched_tree, slicings
 from threadpoolctl import threadpool_limits
 
 from autotune import tensor_network as tn
 from runners.launch.launcher import Launcher
+from runners.meters import synchronize
 from runners.rank import single_rank
+from runners.worker.caches import use_local_compile_caches
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput
 from workloads.tensor_network.adapter import TensorNetworkWorkload
+from workloads.tensor_network.engines.choice import make_engine
+from workloads.tensor_network.engines.interface import Axis, Call, Product
 from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.paths import slicing
@@ -38,10 +42,16 @@ NETWORKS = {
     "MPS and MPO, bond 64": {"file": "networks/mps_mpo_L100_chi64_D5.json"},
 }
 GPU_NETWORKS = {
+    "Sycamore-like, 6 × 9, 10 cycles": {"generator": "sycamore", "rows": 6, "columns": 9, "cycles": 10},
     "Sycamore m10": {"file": "qsim/circuit_n53_m10_s0_e0_pABCDCDAB.qsim"},
     "vertex covers, 210 variables": {"generator": "vertex_cover", "variables": 210},
     "Ising, 5 × 5, 6 steps": {"generator": "ising", "rows": 5, "columns": 5, "steps": 6},
 }
+REHEARSED_NETWORKS = {
+    "Sycamore-like, 4 × 5, 12 cycles": {"generator": "sycamore", "rows": 4, "columns": 5, "cycles": 12},
+    "vertex covers, 120 variables": {"generator": "vertex_cover", "variables": 120},
+}
+SINGLE_TOLERANCE = 1e-3  # between two contractions in single precision
 CAP_BYTES = 16_000_000
 CAPPED = {
     "Sycamore-like, 4 × 5, 20 cycles": {"generator": "sycamore", "rows": 4, "columns": 5, "cycles": 20},
@@ -106,6 +116,14 @@ def values(options):
     return rows
 
 
+def gpu_values(options):
+    """Every file of the reference data but the slowest"""
+    rows = values(options)
+    yield from rows
+    if wrong := [row["file"] for row in rows if not row["right"]]:
+        raise SystemExit(f"these are not as the reference data says: {', '.join(wrong)}")
+
+
 def contract_on(rank, cases):
     """For each case and plan: the error, whether the counts are the plan's, and whether it sliced and communicated."""
     machine, found = calibrate(rank), []
@@ -163,7 +181,8 @@ def beside_cotengra(network, tree, device, rounds, **parameters):
 
     ready = Executor(rank, plan, factored)
     peers = {"NumPy": contraction(tree, network, dtype)} if device == "cpu" else {}
-    peers["torch"] = contraction(tree, network, dtype, rank.torch_device)
+    steps = TorchSteps(rank.torch_device)
+    peers["torch"] = contraction(tree, network, dtype, steps)
     contenders = {"ours": lambda: value(Executor(rank, plan, factored)), "ready": lambda: value(ready), **peers}
     seconds, results = race(contenders, time.thread_time if device == "cpu" else time.perf_counter, rounds)
     return {
@@ -173,6 +192,7 @@ def beside_cotengra(network, tree, device, rounds, **parameters):
         **{f"× cotengra on {name}": seconds[name] / seconds["ours"] for name in peers},
         **{f"× {name}, without set-up": seconds[name] / seconds["ready"] for name in peers},
         "difference": max(error(ours, results["torch"]) for ours in (results["ours"], value(ready))),
+        **({"torch's steps in several copies": len(steps.too_wide)} if device == "gpu" else {}),
     }
 
 
@@ -193,30 +213,53 @@ def speed(options):
 
 def gpu_speed(options):
     """Speed on one GPU, on the same tree as cotengra on torch"""
-    rows = []
-    for name, problem in GPU_NETWORKS.items():
+    for name, problem in (REHEARSED_NETWORKS if options.quick else GPU_NETWORKS).items():
+        if "file" in problem and not options.has_data:
+            continue
         network = tn.network(**problem_of(options, problem))
-        tree = searched_tree(network, 4.0).slice_and_reconfigure(2**28)
-        rows.append({"network": name, **beside_cotengra(network, tree, "gpu", 2, precision="single")})
-    return rows
+        tree = searched_tree(network, 1.0 if options.quick else 4.0).slice_and_reconfigure(2**28)
+        # A count of covers is beyond the range of single precision, in which torch keeps no exponent apart.
+        precision = "single" if network.is_complex else "double"
+        row = beside_cotengra(network, tree, options.device, 2, precision=precision)
+        yield {"network": name, "precision": precision, **row}
+        if not row["difference"] < SINGLE_TOLERANCE:
+            raise SystemExit(f"our value of {name} is not cotengra's")
+
+
+def product_rates(rank, side, settings):
+    """One complex matrix product. Operands and results stay on the device, so that only arithmetic is timed."""
+    import torch
+
+    size = side * side
+    engine = make_engine(rank, 3 * size, 3, True, settings)
+    a, b, c = (engine.view(place * size, size).view(side, side) for place in range(3))
+    for operand in a, b:
+        torch.view_as_real(operand).uniform_(-0.5, 0.5)  # within a new engine's bounds, so that nothing is rescaled
+    product = Product((), (Axis(side, side, 0, side),), (Axis(side, 0, 1, 1),), (Axis(side, 1, side, 0),))
+    ours = engine.compile([Call(product, (0, 1, 2), np.array([[0, size, 2 * size, 0]]))])
+    theirs = torch.empty_like(c)
+
+    def clock():
+        synchronize(rank)
+        return time.perf_counter()
+
+    seconds = race({"ours": ours, "torch": lambda: torch.matmul(a, b, out=theirs)}, clock, 5)[0]
+    rates = {name: 8 * product.multiply_adds / each / 1e12 for name, each in seconds.items()}
+    return rates | {"difference": float(torch.linalg.norm(c - theirs) / torch.linalg.norm(theirs))}
 
 
 def gpu_rate(options):
     """TFLOP/s on a step that arithmetic limits, beside torch's matrix product"""
     import torch
 
-    rank, side, rows = single_rank("gpu"), 2**12, []
-    a, b = np.random.default_rng(0).normal(size=(2, side, 2 * side)).view(complex)
-    network = tn.Network((("m", "k"), ("k", "n")), ("m", "n"), (a, b))
-    for precision, dot in [("single", "ieee"), ("double", "ieee")] + [("single", "tf32x3")] * (not torch.version.hip):
-        plan = tn.plan(network, device="gpu", precision=precision, gpu_dot=dot)
-        kernels = Executor(rank, plan, factor(network))
-        dtype = torch.complex64 if precision == "single" else torch.complex128
-        x, y = (torch.from_numpy(array).to(rank.torch_device, dtype) for array in (a, b))
-        contenders = {"ours": kernels.run, "torch": lambda x=x, y=y: (x @ y).cpu()}
-        seconds = race(contenders, time.perf_counter, 3)[0]
-        rows.append({"precision": precision, "gpu_dot": dot, **{k: plan.flops / s / 1e12 for k, s in seconds.items()}})
-    return rows
+    rank, cases = single_rank(options.device), [("single", "ieee"), ("double", "ieee")]
+    if not torch.version.hip:
+        cases.append(("single", "tf32x3"))
+    for precision, dot in cases:
+        row = product_rates(rank, 2**8 if options.quick else 2**12, Settings(precision=precision, gpu_dot=dot))
+        yield {"precision": precision, "gpu_dot": dot, **row}
+        if not row["difference"] < (1e-4 if precision == "single" else 1e-12):
+            raise SystemExit(f"our product in {precision} precision is not torch's")
 
 
 def measure_capped(rank, problem, plans):
@@ -293,4 +336,5 @@ def projection(options):
 
 
 if __name__ == "__main__":
-    figures.main("tensor_network", [values, plans, speed, capped, projection], [gpu_speed, gpu_rate, values])
+    use_local_compile_caches()
+    figures.main("tensor_network", [values, plans, speed, capped, projection], [gpu_rate, gpu_speed, gpu_values])

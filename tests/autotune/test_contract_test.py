@@ -14,12 +14,6 @@ def test_a_workload_keeps_the_contract(name):
     autotune.check_workload(name, device="cpu")
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", ["relay", "tensor_network", "sci"])
-def test_a_kernel_keeps_the_contract_on_a_gpu(name):
-    autotune.check_workload(name, device="gpu")
-
-
 @pytest.mark.parametrize(
     ("metrics", "breach"),
     [(lambda: {"cost": random.random()}, "on equal inputs"), (lambda: {"cost": 1, "more": 2}, "undeclared")],
