@@ -21,7 +21,7 @@ from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.experiment.first_pass import FirstPassCache
 from workloads.relay.experiment.memory_experiment import Experiment, RankCounts, StopLimits, digest
 from workloads.relay.experiment.shards import claim_shards, shard_shots
-from workloads.relay.interop.other_decoders import OutsideEngine
+from workloads.relay.engines.outside import OutsideEngine
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.relay.settings import device_bytes
 from workloads.support.user_input import parse_table

@@ -10,7 +10,7 @@ from typing import Any, Self
 from workloads.errors import BadInput, require_extra, require_gpu_libraries, suggest
 from workloads.relay.engines.interface import Engine
 from workloads.relay.inputs.model import Model
-from workloads.relay.interop.other_decoders import Factory, OutsideEngine, relay_bp_factory
+from workloads.relay.engines.outside import Factory, OutsideEngine, relay_bp_factory
 from workloads.relay.settings import ENGINES, Settings
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
