@@ -18,7 +18,7 @@ __all__ = ["H100", "Machine", "Network", "Plan", "contract", "network", "plan", 
 def _with_whole_groups(keywords: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """A tuned `group_size` divided the devices of its study, and must divide those of this call."""
     if keywords.get("group_size") and "group_size" not in given:
-        return keywords | {"group_size": math.gcd(keywords["group_size"], keywords.get("devices", 1))}
+        return keywords | {"group_size": math.gcd(keywords["group_size"], int(keywords.get("devices", 1)))}
     return keywords
 
 

@@ -19,11 +19,12 @@ from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput
 from workloads.sci.adapter import SciWorkload
 from workloads.sci.description import STAGES
-from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.engines.choice import make_engine
 from workloads.sci.engines.couplings import Couplings
 from workloads.sci.hamiltonian.determinants import Wavefunction, pack
 from workloads.sci.settings import Settings
 from workloads.sci.solver.pipeline import Pipeline
+from workloads.support.device_memory import usable_bytes
 
 ACCURACY = 1.6e-3  # Hartree
 NETWORK_SIZES = {

@@ -33,7 +33,7 @@ def decoder_keywords(studies: Tuned, problem: ProblemLike, given: Mapping[str, A
                     'detectors="all" to apply the winner to the whole model'
                 )
             detectors = "all"
-    return studies.keywords(winners, given, lambda: content(detectors), stacklevel=3) | {"detectors": detectors}
+    return studies.keywords(winners, given, lambda: content(detectors)) | {"detectors": detectors}
 
 
 def _detectors(study: StudyRecord) -> str | None:

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +18,8 @@ from autotune.winners.question import pins
 from autotune.winners.where import Where, as_python
 from workloads.errors import BadInput
 from workloads.registry import find_workload
+from workloads.support.library_calls import warn_caller
+from workloads.support.user_input import whole
 
 Studies: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 R = TypeVar("R")
@@ -81,7 +82,7 @@ class Tuned:
             LookupError: A study has no winner on that device model.
             BadInput: A study is of another workload, or `studies` is no name, path or list of those.
         """
-        self._target = Target.of(keywords.get("device", "auto"), keywords.get("devices"))
+        self._target = Target.of(keywords.get("device", "auto"), whole(keywords.get("devices")))
         if keywords.get("launcher", "local") != "local" and keywords.get("devices") is None:
             self._target = replace(self._target, count=None)  # the devices are not those of this process
         self._named = [self._read(study, db, workload) for study in _as_list(studies)]
@@ -121,7 +122,7 @@ class Tuned:
         return found
 
     def keywords(
-        self, winners: Sequence[Applied], given: Mapping[str, Any], content_hash: Callable[[], str], stacklevel: int
+        self, winners: Sequence[Applied], given: Mapping[str, Any], content_hash: Callable[[], str]
     ) -> dict[str, Any]:
         """The winners' parameters under the `given` keywords, with a warning wherever they may not hold.
 
@@ -129,7 +130,6 @@ class Tuned:
             winners: As `winners` gave them.
             given: The call's own keywords.
             content_hash: That of the call's problem. It is called only where a winner sets an answer parameter.
-            stacklevel: Of the warnings, counted from the caller.
         """
         found: dict[str, Any] = {}
         for winner in winners:
@@ -148,7 +148,7 @@ class Tuned:
                     f"tuned on {which}. The quality that it measured need not hold here; tune this problem too"
                 )
         for message in messages:
-            warnings.warn(message, stacklevel=stacklevel + 1)
+            warn_caller(message)
         return found | dict(given)
 
 
@@ -174,7 +174,7 @@ def with_tuned(
             return function(*arguments, **given)
         content = functools.cache(lambda: content_hash(*arguments))
         studies = Tuned(tuned, db, workload, given)
-        keywords = studies.keywords(studies.winners(lambda _: content()), given, content, stacklevel=2)
+        keywords = studies.keywords(studies.winners(lambda _: content()), given, content)
         return function(*arguments, **(adjust(keywords, given) if adjust else keywords))
 
     call.__module__ = f"autotune.{workload}"  # where pickle finds it

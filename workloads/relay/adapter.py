@@ -15,15 +15,16 @@ from workloads.contract import Answer, Description, Effort, Inputs, Sample, Work
 from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
 from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu, with_extra_errors
 from workloads.relay.bits import ceil_div
-from workloads.relay.description import FILLS, describe, fits, snippet, timing_shots
+from workloads.relay.description import FILLS, describe, snippet, timing_shots
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Engine, Shard
+from workloads.relay.engines.outside import OutsideEngine
+from workloads.relay.experiment.batch_memory import check_room
 from workloads.relay.experiment.first_pass import FirstPassCache
 from workloads.relay.experiment.memory_experiment import Experiment, RankCounts, StopLimits, digest
 from workloads.relay.experiment.shards import claim_shards, shard_shots
-from workloads.relay.engines.outside import OutsideEngine
 from workloads.relay.problem import ProblemTable, load_problem
-from workloads.relay.settings import device_bytes
+from workloads.support.device_memory import nominal_bytes
 from workloads.support.user_input import parse_table
 
 _WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
@@ -67,7 +68,7 @@ class RelayWorkload(Workload):
         size = shard_shots(choice, on_gpu)
         if effort.give_up and not on_gpu:
             size = min(size, _WATCHED_SHARD)
-        self._check_room(rank, choice, min(size, shots))
+        check_room(choice, self._problem.model, on_gpu, min(size, shots), nominal_bytes(rank.device), corrections=False)
         engine = self._engine(rank, choice)
 
         seed = int(fingerprint(inputs.seed, inputs.stream, inputs.part)[:16], 16)
@@ -92,23 +93,6 @@ class RelayWorkload(Workload):
             )
             sample = replace(sample, warnings=[*sample.warnings, warning])
         return sample
-
-    def _check_room(self, rank: Rank, choice: EngineChoice, shard: int) -> None:
-        """Refuses beforehand what the kernel's out-of-memory killer would end less kindly."""
-        model, settings, memory = self._problem.model, choice.settings, rank.device.memory_bytes
-        if rank.device.kind == "gpu":
-            if not choice.is_ours or fits(model, settings, memory):
-                return
-            needed = device_bytes(model, settings)
-        else:
-            unpacked = 0 if choice.is_ours else 3 * model.num_mechanisms + model.num_detectors
-            needed = shard * (model.num_detectors // 4 + model.num_observables + unpacked + 256)
-            if needed <= memory:
-                return
-        raise MemoryError(
-            f"batch_size = {settings.batch_size:,} needs {needed / 1e9:.3g} GB, which does not fit "
-            f"a device of {memory / 1e9:.3g} GB; use a smaller one"
-        )
 
     def _engine(self, rank: Rank, choice: EngineChoice) -> Engine:
         """A checked and warm engine. The last one is kept, since an outside one may be slow to make."""

@@ -11,13 +11,12 @@ from workloads.relay.engines.choice import check_engine, is_factory
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable
 from workloads.relay.settings import ENGINES, Settings, device_bytes
+from workloads.support.device_memory import nominal_bytes
 from workloads.support.metrics import common_metrics
 from workloads.support.settings import devices_knob
 
 FILLS = 4  # a timing fills every device's batch at least this often
-_DEFAULTS = Settings()
 _CPU_BATCH = 256
-_USABLE = 0.85  # of a GPU's memory; the rest is its context's and the allocator's
 # Only for keeping "auto" within a time budget: a shot's iterations, and a device's edge updates per second.
 _ITERATIONS, _RATES = 60, {"cpu": 3e9, "gpu": 1e11}
 
@@ -72,11 +71,6 @@ def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
     )
 
 
-def fits(model: Model, settings: Settings, memory_bytes: int) -> bool:
-    """Whether a batch fits a GPU with this much memory in all."""
-    return device_bytes(model, settings) <= _USABLE * memory_bytes
-
-
 def _knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
     """The declared parameters, fitted to the model and the hardware, with `devices` and `engine`."""
     count, on_gpu = len(hardware.devices), hardware.device.kind == "gpu"
@@ -85,10 +79,10 @@ def _knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
         for name, knob in knobs.items():
             if knob.when == "engine == 'triton'":
                 knobs[name] = replace(knob, when="engine in ['auto', 'triton']")
-        sizes = PowerOfTwo(1, 2**20).values
-        fitting = (n for n in sizes if fits(model, replace(_DEFAULTS, batch_size=n), hardware.device.memory_bytes))
+        sizes, room = PowerOfTwo(1, 2**20).values, nominal_bytes(hardware.device)
+        fitting = (n for n in sizes if device_bytes(model, Settings(batch_size=n)) <= room)
         largest = max(fitting, default=1)
-        default, batches = min(_DEFAULTS.batch_size, largest), PowerOfTwo(min(64, largest), largest)
+        default, batches = min(Settings.batch_size, largest), PowerOfTwo(min(64, largest), largest)
     else:
         # A larger shard would be timed on more shots than the others, and win by that alone.
         default, batches = _CPU_BATCH, PowerOfTwo(16, max(_CPU_BATCH, min(2**14, shots // (FILLS * count))))

@@ -1,11 +1,11 @@
 """The decoder as a library."""
 
+import math
 import os
-import warnings
+import socket
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -14,22 +14,24 @@ import stim
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csc_array, issparse
 
-from runners.launch.launcher import Launcher
-from runners.rank import Rank, single_rank
+from runners.rank import Rank
 from runners.shared_memory import unshared
 from runners.team import Team
-from workloads.errors import BadInput, Infeasible, WrongAnswer
+from workloads.errors import BadInput
 from workloads.relay.bits import ceil_div, pack, unpack
 from workloads.relay.engines.choice import EngineChoice, check_engine
-from workloads.relay.engines.interface import Shard
+from workloads.relay.engines.interface import Decoded, Shard
+from workloads.relay.experiment.batch_memory import check_room, with_fitting_batch
 from workloads.relay.experiment.shards import claim_shards, shard_shots
 from workloads.relay.first_use import check_gpu
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, read_problem
-from workloads.support.user_input import parse_table, whole
+from workloads.relay.settings import Settings
+from workloads.support.device_memory import usable_bytes
+from workloads.support.library_calls import EXPECTED_ERRORS, Resources, warn_caller, with_keywords_help
+from workloads.support.user_input import parse_table
 
 ProblemLike: TypeAlias = Source | str | os.PathLike[str] | Mapping[str, Any]
-_EXPECTED = (BadInput, Infeasible, MemoryError, WrongAnswer)
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,17 @@ class Result:
     legs: NDArray[np.int32]
 
 
+@with_keywords_help(Settings)
 class Decoder:
-    """A Relay-BP decoder for one detector error model or circuit. It takes a winner's parameters as they are.
+    """A Relay-BP decoder for one detector error model or circuit. Its workers, if any, stay until `close`.
 
     Args:
         problem: A `stim.DetectorErrorModel`, a `stim.Circuit`, the path of either (a model's ends in .dem), or a
             study's [problem] table as a dict, such as `{"code": "gross", "noise": 0.003}`.
         detectors: "all" (the default), or "basis" to decode from the detectors of a circuit's memory basis alone.
             `decode` takes whole syndromes either way.
-        device: "cpu", "gpu", or "auto" for a GPU where there is one.
-        devices: How many GPUs or CPU cores. With more than one, a process stays on each until `close`.
-        **parameters: Those of the decoding are `gamma0` (the first pass's memory strength), `gamma_low` and
-            `gamma_high` (the legs' interval of strengths), `gamma_seed`, `pre_iterations`, `leg_iterations`, `legs`,
-            `solutions`, `precision` and `engine`. No answer depends on `batch_size`, `gpu_block_shots`,
-            `gpu_block_nodes`, `gpu_warps` or `devices`.
+        {keywords}
+            engine='auto' *: "numba", "triton", "numpy", "relay-bp", or "module:factory" for another decoder
 
     Attributes:
         source: The circuit or model, to sample from.
@@ -74,7 +73,8 @@ class Decoder:
         priors: Each mechanism's probability.
 
     Raises:
-        BadInput: The problem cannot be read, a parameter is unknown or out of range, or a device is missing.
+        BadInput: The problem cannot be read, or a keyword is unknown or out of range.
+        LaunchError: A device is missing, or the launcher cannot be used.
         WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
     Warns:
@@ -95,32 +95,35 @@ class Decoder:
         detectors: str | None = None,
         device: str = "auto",
         devices: int = 1,
+        launcher: str = "local",
+        device_memory: int | str | None = None,
         **parameters: Any,
     ) -> None:
-        devices = whole(devices)
-        if isinstance(devices, bool) or not isinstance(devices, Integral) or devices < 1:
-            raise BadInput(f"devices must be a whole number from 1, not {devices!r}")
         choice = EngineChoice.of(parameters, Path.cwd())
         check_engine(choice.name, on_gpu=device == "gpu")
         if device == "auto" and choice.needs_cpu:
             device = "cpu"
+        resources = Resources.checked(device, devices, launcher, device_memory)
+        if resources.cap_bytes and not choice.is_ours:
+            raise BadInput(f"engine = {choice.name!r} manages its own memory; leave out device_memory")
         read = _problem(problem, detectors)
         for warning in read.warnings:
-            warnings.warn(warning, stacklevel=2)
+            warn_caller(warning)
         self.source: Source = read.source
         self.num_detectors: int = read.source.num_detectors
         self.checks: csc_array = read.model.checks
         self.observables: csc_array = read.model.observables
         self.priors: NDArray[np.float64] = read.model.priors.view()
         self.priors.flags.writeable = False  # the engine would not notice a change
-        self._decoder: _DeviceDecoder = _DeviceDecoder(choice, read.model, read.kept, self.num_detectors)
+        self._decoder = _DeviceDecoder(
+            choice, read.model, read.kept, self.num_detectors, resources.cap_bytes, "batch_size" in parameters
+        )
         self._team: Team | None = None
-        if devices == 1:
-            self._rank: Rank = single_rank(device)
+        if resources.is_alone:
+            self._rank = resources.rank()
             self._decoder.load(self._rank)
         else:
-            launcher = Launcher("local", device)
-            self._team = launcher.team(launcher.take(int(devices)))
+            self._team = resources.team()
             weakref.finalize(self, self._team.close)
 
     def decode(self, syndromes: ArrayLike, *, corrections: bool = False, bit_packed: bool = False) -> Result:
@@ -137,11 +140,14 @@ class Decoder:
 
         Raises:
             BadInput: The syndromes have the wrong shape, type or values.
-            MemoryError: `batch_size` shots do not fit the device.
+            MemoryError: `batch_size` shots do not fit the device, or `device_memory`.
+            LaunchError: The workers cannot be started.
             WrongAnswer: An outside engine claims convergence for a correction that does not explain its syndrome.
         """
         rows = self._packed(syndromes, bit_packed)
-        empty: Callable[..., NDArray[Any]] = np.empty if self._team is None else self._team.shared_array
+        team = self._team
+        is_shared = team is not None and _is_on_this_host(team)
+        empty: Callable[..., NDArray[Any]] = team.shared_array if team and is_shared else np.empty
 
         def bits(count: int) -> NDArray[Any]:
             width, dtype = (ceil_div(count, 8), np.uint8) if bit_packed else (count, np.bool_)
@@ -152,16 +158,19 @@ class Decoder:
             bits(len(self.priors)) if corrections else None,
             *(empty(len(rows), kind) for kind in (np.bool_, np.int32, np.int32)),
         )
-        if self._team is None:
-            self._decoder.decode(self._rank, rows, result)
-        else:
-            shared = empty(rows.shape, np.uint8)
-            shared[:] = rows
-            if not self._team.running:
-                self._start()
-            self._team.run(_decode, shared, result, expected=_EXPECTED)
-            result = replace(result, **{name: unshared(out) for name, out in vars(result).items() if out is not None})
-        return result
+        if team is None:
+            _store(self._decoder.decode(self._rank, rows, corrections), result)
+            return result
+        if not team.running:
+            self._start(team)
+        if not is_shared:
+            for decoded in team.run(_decode, rows, corrections, expected=EXPECTED_ERRORS):
+                _store(decoded, result)
+            return result
+        shared = empty(rows.shape, np.uint8)
+        shared[:] = rows
+        team.run(_decode_in_place, shared, result, expected=EXPECTED_ERRORS)
+        return replace(result, **{name: unshared(out) for name, out in vars(result).items() if out is not None})
 
     def close(self) -> None:
         """Ends the workers. The next `decode` starts them again."""
@@ -174,12 +183,11 @@ class Decoder:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self) -> None:
-        assert self._team is not None
+    def _start(self, team: Team) -> None:
         try:
-            self._team.run(_load, self._decoder, expected=_EXPECTED)
+            team.run(_load, self._decoder, expected=EXPECTED_ERRORS)
         except BaseException:
-            self._team.close()  # or the next call would take them for loaded
+            team.close()  # or the next call would take them for loaded
             raise
 
     def _packed(self, syndromes: ArrayLike, bit_packed: bool) -> NDArray[np.uint8]:
@@ -260,24 +268,42 @@ class _DeviceDecoder:
     model: Model
     kept: NDArray[np.intp] | None
     num_detectors: int
+    cap_bytes: int | None
+    is_batch_stated: bool  # otherwise it shrinks to fit
 
     def load(self, rank: Rank) -> None:
         check_gpu(rank, self.choice)
+        on_gpu = rank.device.kind == "gpu"
+        is_ours_on_gpu = on_gpu and self.choice.is_ours
+        self._room = usable_bytes(rank, self.cap_bytes) if is_ours_on_gpu else self.cap_bytes or math.inf
+        if not self.is_batch_stated:
+            self.choice = with_fitting_batch(self.choice, self.model, on_gpu, self._room)
         self._engine = self.choice.make(self.model, rank.torch_device)
 
-    def decode(self, rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
-        parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, rank.device.kind == "gpu"))
+    def decode(self, rank: Rank, syndromes: NDArray[np.uint8], corrections: bool) -> Iterator[Decoded]:
+        """Yields the shards that this rank claims, each tagged with its first row."""
+        on_gpu = rank.device.kind == "gpu"
+        check_room(self.choice, self.model, on_gpu, len(syndromes), self._room, corrections)
+        parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, on_gpu))
         shards = (Shard(part.start, self._kept_detectors(syndromes[part])) for part in parts)
-        for decoded in self._engine.decode(shards, corrections=result.corrections is not None):
-            assert isinstance(decoded.tag, int)
-            for name, out in vars(result).items():
-                if out is not None:
-                    rows = getattr(decoded, name)
-                    rows = rows if rows.dtype == out.dtype else unpack(rows, out.shape[1])
-                    out[decoded.tag : decoded.tag + len(rows)] = rows
+        return self._engine.decode(shards, corrections=corrections)
 
     def _kept_detectors(self, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return rows if self.kept is None else pack(unpack(rows, self.num_detectors).take(self.kept, axis=1))
+
+
+def _store(shards: Iterable[Decoded], result: Result) -> None:
+    for decoded in shards:
+        assert isinstance(decoded.tag, int)
+        for name, out in vars(result).items():
+            if out is not None:
+                rows = getattr(decoded, name)
+                rows = rows if rows.dtype == out.dtype else unpack(rows, out.shape[1])
+                out[decoded.tag : decoded.tag + len(rows)] = rows
+
+
+def _is_on_this_host(team: Team) -> bool:
+    return all(device.host == socket.gethostname() for device in team.devices)
 
 
 _worker_decoder: _DeviceDecoder | None = None  # a worker serves one Decoder
@@ -289,6 +315,11 @@ def _load(rank: Rank, decoder: _DeviceDecoder) -> None:
     _worker_decoder = decoder
 
 
-def _decode(rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
+def _decode(rank: Rank, syndromes: NDArray[np.uint8], corrections: bool) -> list[Decoded]:
     assert _worker_decoder is not None
-    _worker_decoder.decode(rank, syndromes, result)
+    return list(_worker_decoder.decode(rank, syndromes, corrections))
+
+
+def _decode_in_place(rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
+    assert _worker_decoder is not None
+    _store(_worker_decoder.decode(rank, syndromes, result.corrections is not None), result)

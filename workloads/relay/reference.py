@@ -13,27 +13,24 @@ messages to the priors and keeps the posteriors. A pass ends when its hard decis
 answer is the solution of least weight.
 """
 
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
-from workloads.relay.bits import flipped, pack, unpack
-from workloads.relay.engines.interface import Decoded, Engine, Shard, check_shard
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
 Bits = NDArray[np.bool_]
 
 
-class ReferenceEngine(Engine):
-    """The engine "numpy". Every other engine must give its answers, bit for bit."""
+class RelayBP:
+    """The decoder of one model. Every engine must give its answers, bit for bit."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        super().__init__(model, settings)
+        self.model, self.settings = model, settings
         edges = model.checks.tocsr().tocoo()  # ordered by check, which is the order in which a mechanism adds up
         self._check, self._mechanism = edges.row, edges.col
         self._saturation = arithmetic.SATURATION[settings.precision]
@@ -44,31 +41,9 @@ class ReferenceEngine(Engine):
         self._mechanism_keys = arithmetic.mechanism_keys(model.num_mechanisms)
         self._leg_keys = arithmetic.leg_keys(settings)
 
-    def decode(
-        self, shards: Iterable[Shard], *, corrections: bool = False, stop: Callable[[], bool] | None = None
-    ) -> Generator[Decoded, None, None]:
-        for shard in shards:
-            check_shard(shard, self.model)
-            syndromes = unpack(shard.syndromes, self.model.num_detectors)
-            found = np.zeros((len(syndromes), self.model.num_mechanisms), bool)
-            converged = np.zeros(len(syndromes), bool)
-            iterations, legs = np.zeros((2, len(syndromes)), np.int32)
-            for shot, syndrome in enumerate(syndromes):
-                began = time.perf_counter()
-                for answer in self._relay(syndrome ^ self._detectors(self._likely)):
-                    found[shot], converged[shot], legs[shot] = answer
-                    iterations[shot] += 1
-                    self.iterations += 1
-                    self.seconds += time.perf_counter() - began
-                    if stop is not None and stop():
-                        return
-                    began = time.perf_counter()
-            found ^= self._likely
-            observables = flipped(self.model.observables, found)
-            yield Decoded(shard.tag, observables, pack(found) if corrections else None, converged, iterations, legs)
-
-    def _relay(self, syndrome: Bits) -> Iterator[tuple[Bits, bool, int]]:
-        """After each iteration: the answer so far, whether it explains the syndrome, and the leg."""
+    def iterate(self, syndrome: Bits) -> Iterator[tuple[Bits, bool, int]]:
+        """Yields, after each iteration, the correction so far, whether it explains the syndrome, and the leg."""
+        syndrome = syndrome ^ self._detectors(self._likely)  # mechanisms above 1/2 are taken to have happened
         settings, cap = self.settings, self._saturation.evidence
         evidence = np.zeros_like(self._priors)  # posterior − prior, so that the bias is prior + γ · evidence
         solutions: list[Bits] = []
@@ -85,7 +60,8 @@ class ReferenceEngine(Engine):
                 decision = posteriors < 0
                 if solved := np.array_equal(self._detectors(decision), syndrome):
                     solutions.append(decision)
-                yield min(solutions, key=lambda s: self._weights[s].sum(), default=decision), bool(solutions), leg
+                lightest = min(solutions, key=lambda s: self._weights[s].sum(), default=decision)
+                yield lightest ^ self._likely, bool(solutions), leg
                 if solved:
                     break
             if len(solutions) == settings.solutions:

@@ -17,7 +17,7 @@ from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.sci import EFFORT_KEYS, KERNEL_VERSION
 from workloads.sci.audit import RoundResult, check_eigenpair, check_kernels, check_round
 from workloads.sci.description import STAGES, describe
-from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.engines.choice import make_engine
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import ProblemTable, content, load_system, system_hash
 from workloads.sci.settings import Settings
@@ -25,6 +25,7 @@ from workloads.sci.solver.convergence import Solution, conclude, converge, spin_
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
+from workloads.support.device_memory import usable_bytes
 from workloads.support.user_input import parse_table
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ class SciWorkload(Workload):
 
     def _pipeline(self, rank: Rank, settings: Settings) -> Pipeline:
         assert self._engine is not None
-        cap_bytes = usable_bytes(rank, self._table.cap_bytes, self._engine)
+        cap_bytes = usable_bytes(rank, self._table.cap_bytes, held_bytes=self._engine.resident_bytes)
         return Pipeline(rank, self._engine.with_settings(settings), self._hamiltonian, settings, cap_bytes)
 
     def _warm_up(self, pipeline: Pipeline) -> None:

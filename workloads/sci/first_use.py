@@ -5,10 +5,11 @@ import numpy as np
 from runners.rank import Rank, single_rank
 from workloads.sci import KERNEL_VERSION
 from workloads.sci.audit import check_kernels, check_round
-from workloads.sci.engines.choice import make_engine, usable_bytes
+from workloads.sci.engines.choice import make_engine
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
 from workloads.sci.settings import Settings
 from workloads.sci.solver.pipeline import Pipeline
+from workloads.support.device_memory import usable_bytes
 from workloads.support.first_use import check_at_first_use
 
 _FILLING = Filling(orbitals=8, alpha=3, beta=3)

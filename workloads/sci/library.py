@@ -1,25 +1,25 @@
 """The solver as a library."""
 
 import os
-import warnings
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from runners.launch.launcher import Launcher
-from runners.rank import Rank, single_rank
-from workloads.errors import BadInput, Infeasible, WrongAnswer, require_extra
-from workloads.sci.engines.choice import make_engine, usable_bytes
+from runners.rank import Rank
+from workloads.errors import BadInput, require_extra
+from workloads.sci.engines.choice import make_engine
 from workloads.sci.first_use import check_gpu
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions, system_hash
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import Solution, conclude, converge, spin_warnings
 from workloads.sci.solver.pipeline import Pipeline
-from workloads.support.user_input import parse_table
+from workloads.support.device_memory import usable_bytes
+from workloads.support.library_calls import Resources, warn_caller, with_keywords_help
+from workloads.support.user_input import parse_table, whole
 
 
+@with_keywords_help(Settings)
 def solve(
     hamiltonian: Hamiltonian,
     /,
@@ -48,14 +48,8 @@ def solve(
         start: The first determinant, such as "22ab00", which fixes the symmetry sector. By default the lowest
             sectors are compared in small solves.
         checkpoint: A file that is replaced after each round, and resumed from if it exists.
-        device_memory: The most memory to use on each device, in bytes or as "40GB". By default, what is free.
         seed: Of the network's first weights.
-        device: "cpu", "gpu", or "auto" for a GPU where there is one.
-        devices: How many GPUs or CPU cores. One works in this process, and several in a process each.
-        launcher: What starts those processes, such as "local" or "mpi".
-        **parameters: Those that change the energy are `selector` ("network" or "perturbative"), `growth`,
-            `final_rounds`, `screening`, `width`, `learning_rate` and `train_steps`. Those that change only the speed
-            are `generate_batch`, `infer_batch`, `energy_batch`, `prefetch`, `samples` and `tile`.
+        {keywords}
 
     Returns:
         The lowest wavefunction that a round found, with its variational energy.
@@ -63,15 +57,16 @@ def solve(
     Raises:
         BadInput: An argument is wrong, or the checkpoint is damaged or belongs to another problem.
         Infeasible: The space or a batch does not fit `device_memory`, or the network's training diverged.
+        LaunchError: A device is missing, or the workers cannot be started.
         WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
     Warns:
         RuntimeWarning: No spin was asked for, and ⟨S²⟩ is not that of the FCIDUMP's MS2.
     """
     _check_hamiltonian(hamiltonian)
-    for name, value, least in (("devices", devices, 1), ("seed", seed, 0)):
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-            raise BadInput(f"{name} must be a whole number from {least}, not {value!r}")
+    resources, seed = Resources.checked(device, devices, launcher, device_memory), whole(seed)
+    if type(seed) is not int or seed < 0:
+        raise BadInput(f"seed must be a whole number from 0, not {seed!r}")
     asked = {
         "max_determinants": max_determinants,
         "target_energy": target_energy,
@@ -79,24 +74,18 @@ def solve(
         "spin": spin,
         "start": start,
         "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
-        "device_memory": device_memory,
+        "device_memory": resources.cap_bytes,
     }
     plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in asked.items()}
     options = parse_table(SolveOptions, plain, "")
     options.check(hamiltonian.filling)
     hamiltonian = hamiltonian.with_spin(options.spin)
     settings = Settings.of(parameters)
-    if settings.selector == "network" or devices > 1:
+    if settings.selector == "network" or resources.devices > 1:
         require_extra("sci", "torch")
-    if devices == 1 and launcher == "local":
-        solution = _solve(single_rank(device), hamiltonian, settings, options, int(seed))
-    else:
-        starter = Launcher(launcher, device)
-        with starter.team(starter.take(int(devices))) as team:
-            expected = (BadInput, Infeasible, MemoryError, WrongAnswer)
-            solution = team.run(_solve, hamiltonian, settings, options, int(seed), expected=expected)[0]
+    solution = resources.run(_solve, hamiltonian, settings, options, seed)
     for message in spin_warnings(hamiltonian, solution):
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn_caller(message, RuntimeWarning)
     return solution
 
 
@@ -117,6 +106,7 @@ def _check_hamiltonian(hamiltonian: object) -> None:
 def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, options: SolveOptions, seed: int) -> Solution:
     check_gpu(rank)
     engine = make_engine(hamiltonian, rank).with_settings(settings)
-    pipeline = Pipeline(rank, engine, hamiltonian, settings, usable_bytes(rank, options.cap_bytes, engine))
+    cap_bytes = usable_bytes(rank, options.cap_bytes, held_bytes=engine.resident_bytes)
+    pipeline = Pipeline(rank, engine, hamiltonian, settings, cap_bytes)
     with pipeline.engine.capped(pipeline.cap_bytes):
         return conclude(pipeline, options, converge(pipeline, options, seed))

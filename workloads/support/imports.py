@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-_OUR_PACKAGES = ("autotune", "runners", "search_spaces", "workloads")  # their kernel versions speak for them
+OUR_PACKAGES = ("autotune", "runners", "search_spaces", "workloads")  # their kernel versions speak for them
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 Module = tuple[str, Path]  # its dotted name, and its file
@@ -25,7 +25,7 @@ def imported_modules(start: Iterable[Module], search_path: Sequence[str] | None 
     waiting = list(start)
     while waiting:
         module = name, file = waiting.pop()
-        if module in found or name.partition(".")[0] in _OUR_PACKAGES or _is_standard(file):
+        if module in found or name.partition(".")[0] in OUR_PACKAGES or _is_standard(file):
             continue
         found.add(module)
         if file.suffix == ".py" and site_folder(file) is None:

@@ -13,6 +13,7 @@ from runners.rank import Rank
 from search_spaces.parameters import Config
 from workloads.contract import Description, Effort, Inputs, Sample, Workload
 from workloads.errors import BadInput, Infeasible, require_extra
+from workloads.support.device_memory import usable_bytes
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.description import describe
 from workloads.tensor_network.problem import read_problem
@@ -58,15 +59,14 @@ class TensorNetworkWorkload(Workload):
         """Restores the job and warms up the engine. Raises BadInput if no configuration fits in memory."""
         from workloads.tensor_network.audit import Audit
         from workloads.tensor_network.execution.underflow import load_compiled_bound
-        from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
+        from workloads.tensor_network.job import Job, on_first_rank
         from workloads.tensor_network.planning.calibration import warm_up
 
         problem = self._problem
         self._job = job = Job.restore(problem.network, problem.tree, prepared)
         warm_up(rank)
         load_compiled_bound()
-        free_bytes = usable_memory_bytes(rank)
-        self._memory_bytes = min(problem.device_memory or free_bytes, free_bytes)
+        self._memory_bytes = usable_bytes(rank, problem.device_memory, coarse=True)
         self._audit = Audit(job, problem.tolerance, self._memory_bytes)
         self._last_plan: Plan | None = None
 

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 
 from runners.rank import Rank
+from workloads.support.device_memory import usable_bytes
 from workloads.support.first_use import check_at_first_use
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.audit import Audit
 from workloads.tensor_network.execution.executor import execute
-from workloads.tensor_network.job import Job, usable_memory_bytes
+from workloads.tensor_network.job import Job
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.planning.machine import H100
 from workloads.tensor_network.settings import Settings
@@ -33,7 +34,7 @@ def _compare(gpu: Rank, is_complex: bool, precision: str) -> None:
         arrays.append(real + 1j * imaginary if is_complex else real)
     network = checked([tuple(term) for term in _INPUTS], tuple(_OUTPUT), arrays)
     # The rates only choose among plans that all give the same value.
-    job, memory_bytes = Job.search(network, None, 0.0, H100), usable_memory_bytes(gpu)
+    job, memory_bytes = Job.search(network, None, 0.0, H100), usable_bytes(gpu, coarse=True)
     plan = job.plan(Settings(precision=precision), memory_bytes)
     audit = Audit(job, _SINGLE_TOLERANCE, memory_bytes)
     audit.check_engine(gpu, plan)

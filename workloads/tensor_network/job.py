@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Self, TypeVar
 
-from runners.meters import free_memory_bytes
 from runners.rank import Rank
 from workloads.errors import BadInput, Infeasible
 from workloads.tensor_network.network import Network
@@ -21,8 +20,6 @@ from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.simplify import simplify
 
 T = TypeVar("T")
-
-_USABLE_SHARE = 0.9  # of the free memory; the rest is for the collectives' buffers and for other processes
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +70,6 @@ class Job:
 
 def _factored(network: Network, given: GivenTree | None) -> Factored:
     return factor(network if given else simplify(network))
-
-
-def usable_memory_bytes(rank: Rank) -> int:
-    """Returns what the fullest device can spare, rounded down coarsely so that small changes leave plans alone."""
-    free = int(_USABLE_SHARE * min(rank.gather(free_memory_bytes(rank))))
-    granule = 2 ** max(free.bit_length() - 4, 0)
-    return free - free % granule
 
 
 def on_first_rank(rank: Rank, function: Callable[[], T]) -> T:

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from runners.launch.launcher import Launcher
 from runners.rank import Rank, single_rank
-from workloads.errors import BadInput, Infeasible, WrongAnswer
-from workloads.support.sizes import parse_bytes
+from workloads.errors import BadInput, Infeasible
+from workloads.support.device_memory import usable_bytes
+from workloads.support.library_calls import Resources, with_keywords_help
 from workloads.tensor_network.execution.executor import execute
 from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.first_use import check_gpu
-from workloads.tensor_network.job import Job, on_first_rank, usable_memory_bytes
+from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.network import Network, checked
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
 from workloads.tensor_network.planning.calibration import calibrate
@@ -43,7 +43,7 @@ def network(file: str | PathLike[str] | None = None, **problem: Any) -> Network:
         The network, simplified unless it comes from a JSON file.
 
     Raises:
-        ValueError: The file cannot be read, or a key is unknown, out of range or has no effect on this source.
+        BadInput: The file cannot be read, or a key is unknown, out of range or has no effect on this source.
     """
     if misplaced := [key for key in RUN_KEYS if key in problem]:
         raise BadInput(f"{misplaced[0]} is no part of a network; contract and plan take {', '.join(CONTRACT_KEYS)}")
@@ -51,12 +51,14 @@ def network(file: str | PathLike[str] | None = None, **problem: Any) -> Network:
     return read_problem({key: value for key, value in table.items() if value is not None}, Path.cwd()).network
 
 
+@with_keywords_help(Settings)
 def contract(
     source: str | Network | ArrayLike,
     /,
     *arrays: Any,
     tree: Any = None,
     device: str = "auto",
+    devices: int = 1,
     launcher: str = "local",
     device_memory: int | str | None = None,
     path_seconds: float = PATH_SECONDS,
@@ -70,31 +72,31 @@ def contract(
         *arrays: The rest of einsum's arguments, or arrays that replace those of the network. They may be torch
             tensors, whose gradients are not followed.
         tree: A cotengra tree or the path of a saved one, to use in place of a searched path.
-        device: "cpu", "gpu" or "auto".
-        launcher: How the workers for several `devices` are started, as in a study.
-        device_memory: The most that each device may use: bytes, or a text such as "40GB".
         path_seconds: The most CPU time for the path search.
         with_exponent: Whether to return (mantissa, exponent), for a value that no float could hold.
-        **parameters: Those of the workload, such as `devices` and `precision`. A winner can be passed as it is.
+        {keywords}
 
     Returns:
         A NumPy array or scalar: of the type that `numpy.einsum` gives, or in double precision for a network. With
         `with_exponent`, a mantissa in double precision and an integer, for the value mantissa × 2^exponent.
 
     Raises:
-        ValueError: The arguments do not fit together or in memory, or the result cannot be represented.
+        BadInput: The arguments do not fit together or in memory, or the result cannot be represented.
+        LaunchError: A device is missing, or the workers cannot be started.
+        WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
     Warns:
         RuntimeWarning: The result is beyond the range of its floating-point type.
     """
     call = _read_call(source, arrays)
-    request = _Request.checked(call.network, tree, device_memory, path_seconds, parameters)
+    resources = Resources.checked(device, devices, launcher, device_memory)
+    request = _Request.checked(call.network, tree, resources, path_seconds, parameters)
     if not all(operand.size for operand in call.operands):
         return (np.zeros(call.shape)[()], 0) if with_exponent else np.zeros(call.shape, call.dtype)[()]
     if call.dtype.kind in "biu" and not with_exponent:
         exact = replace(request, settings=replace(request.settings, precision="double"))
-        return as_integers(call, lambda each: replace(exact, network=each).run(_Request.value, device, launcher))[()]
-    value = request.run(_Request.value, device, launcher)
+        return as_integers(call, lambda each: replace(exact, network=each).run(_Request.value))[()]
+    value = request.run(_Request.value)
     return as_mantissa_and_exponent(value) if with_exponent else as_floats(value, call.dtype)[()]
 
 
@@ -104,6 +106,7 @@ def plan(
     *arrays: Any,
     tree: Any = None,
     device: str = "auto",
+    devices: int = 1,
     launcher: str = "local",
     device_memory: int | str | None = None,
     path_seconds: float = PATH_SECONDS,
@@ -113,7 +116,7 @@ def plan(
     """Plans a contraction without running it.
 
     Args:
-        source, *arrays, tree, device, launcher, device_memory, path_seconds, **parameters: As for `contract`.
+        source, *arrays, tree, device, devices, launcher, device_memory, path_seconds, **parameters: As for `contract`.
         machine: The rates of another machine, such as `H100`, to project the plan for. No device is then touched,
             and `device_memory` is needed.
 
@@ -121,14 +124,16 @@ def plan(
         The plan that `contract` would run, with its predicted time, operations, traffic and memory.
 
     Raises:
-        ValueError: The arguments do not fit together, or no plan fits in memory.
+        BadInput: The arguments do not fit together, or no plan fits in memory.
+        LaunchError: A device is missing, or the workers cannot be started.
     """
-    request = _Request.checked(_read_call(source, arrays).network, tree, device_memory, path_seconds, parameters)
+    resources = Resources.checked(device, devices, launcher, device_memory)
+    request = _Request.checked(_read_call(source, arrays).network, tree, resources, path_seconds, parameters)
     if machine is None:
-        return request.run(_Request.plan, device, launcher)
-    if request.memory_bytes is None:
+        return request.run(_Request.plan)
+    if resources.cap_bytes is None:
         raise BadInput('a plan for another machine needs its memory; add, for example, device_memory="80GB"')
-    return request.plan_for(machine, request.memory_bytes)[1]
+    return request.plan_for(machine, resources.cap_bytes)[1]
 
 
 def content_hash(source: str | Network | ArrayLike, /, *arrays: Any) -> str:
@@ -155,27 +160,23 @@ class _Request:
     network: Network
     settings: Settings
     tree: GivenTree | None
-    memory_bytes: int | None
+    resources: Resources
     path_seconds: float
 
     @classmethod
     def checked(
-        cls, network: Network, tree: Any, memory: int | str | None, path_seconds: float, parameters: dict[str, Any]
+        cls, network: Network, tree: Any, resources: Resources, path_seconds: float, parameters: dict[str, Any]
     ) -> "_Request":
         if not isinstance(path_seconds, int | float) or not 0 <= path_seconds < math.inf:
             raise BadInput(f"path_seconds must be a finite number of seconds, 0 or more, not {path_seconds!r}")
         given_tree = None if tree is None else read_tree(tree, network)
-        memory_bytes = None if memory is None else parse_bytes(memory)
-        return cls(network, Settings.of(parameters), given_tree, memory_bytes, float(path_seconds))
+        settings = Settings.of(parameters | {"devices": resources.devices})
+        return cls(network, settings, given_tree, resources, float(path_seconds))
 
-    def run(self, method: Callable[["_Request", Rank], Any], device: str, launcher: str) -> Any:
+    def run(self, method: Callable[["_Request", Rank], Any]) -> Any:
         """Calls one of this class's methods on every device, and returns the result of the first."""
-        if self.settings.devices == 1 and launcher == "local":
-            with threadpool_limits(1, "blas"):  # a device is one core, and tiles are too small to share
-                return method(self, single_rank(device))
-        allocation = Launcher(launcher, device)
-        with allocation.team(allocation.take(self.settings.devices)) as team:
-            return team.run(functools.partial(method, self), expected=(BadInput, MemoryError, WrongAnswer))[0]
+        with threadpool_limits(1, "blas"):  # a device is one core, and tiles are too small to share
+            return self.resources.run(functools.partial(method, self))
 
     def plan_for(self, machine: Machine, memory_bytes: int) -> tuple[Job, Plan]:
         job = Job.search(self.network, self.tree, self.path_seconds, machine)
@@ -195,7 +196,7 @@ class _Request:
 
     def _planned(self, rank: Rank) -> tuple[Job, Plan, int]:
         machine = calibrate(rank) if rank.size > 1 else _calibrated_alone(rank.device.kind)
-        memory_bytes = int(min(usable_memory_bytes(rank), self.memory_bytes or math.inf))
+        memory_bytes = usable_bytes(rank, self.resources.cap_bytes, coarse=True)
         return *on_first_rank(rank, lambda: self.plan_for(machine, memory_bytes)), memory_bytes
 
 

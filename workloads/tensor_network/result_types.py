@@ -1,13 +1,13 @@
 """Gives the value of a contraction, which is made in floating point, the type that `numpy.einsum` would."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from workloads.errors import BadInput
+from workloads.support.library_calls import warn_caller
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.scaling import Extended, Scaled
 from workloads.tensor_network.sources.equation import Einsum
@@ -23,7 +23,7 @@ def as_floats(value: Scaled | Extended, dtype: np.dtype) -> np.ndarray:
     if not np.finfo(dtype).smallest_normal <= largest < math.inf and value.mantissa.any():
         size = f"the result is about 10^{value.scaled.log10_magnitude:.0f}"
         message = f"{size}, which cannot be represented in {dtype}; pass with_exponent=True"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn_caller(message, RuntimeWarning)
     return array
 
 

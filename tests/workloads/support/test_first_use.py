@@ -83,15 +83,15 @@ def sci_on_a_cpu(monkeypatch, honest):
 
 
 def tensor_network_on_a_cpu(monkeypatch, honest):
-    from workloads.tensor_network.engines.cpu.engine import CpuKernels
+    from workloads.tensor_network.engines.cpu.engine import CpuEngine
 
     def engine(*arguments):
-        made = CpuKernels(*arguments[:-1])
+        made = CpuEngine(*arguments[:-1])
         if not honest:
             made.compile = lambda calls: lambda: None
         return made
 
-    monkeypatch.setattr("workloads.tensor_network.engines.gpu.engine.GpuKernels", engine)
+    monkeypatch.setattr("workloads.tensor_network.engines.gpu.engine.GpuEngine", engine)
 
 
 def decode():
@@ -123,7 +123,7 @@ def test_a_library_refuses_a_wrong_gpu_engine_and_remembers_a_right_one(name, me
     from workloads.tensor_network.planning.machine import H100
 
     stand_in, call = LIBRARIES[name]
-    monkeypatch.setattr(f"workloads.{name}.library.single_rank", lambda device: gpu())
+    monkeypatch.setattr("workloads.support.library_calls.single_rank", lambda device: gpu())
     monkeypatch.setattr("workloads.tensor_network.library._calibrated_alone", lambda kind: H100)
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda *_: (2**31, 2**31))

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from workloads.errors import BadInput, require_extra, require_gpu_libraries, suggest
+from workloads.errors import BadInput, suggest
+from workloads.relay.engines.ibm import relay_bp_factory
 from workloads.relay.engines.interface import Engine
+from workloads.relay.engines.outside import Factory, OutsideEngine
+from workloads.relay.engines.reference_engine import ReferenceEngine
 from workloads.relay.inputs.model import Model
-from workloads.relay.engines.outside import Factory, OutsideEngine, relay_bp_factory
 from workloads.relay.settings import ENGINES, Settings
+from workloads.support.engines import load_engine
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
 
@@ -73,23 +76,10 @@ class EngineChoice:
 
 def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:
     """One of `ENGINES`. `auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
-    if name == "auto":
-        name = "numba" if torch_device == "cpu" else "triton"
-    if name == "numba":
-        from workloads.relay.engines.cpu.engine import CpuEngine
-
-        return CpuEngine(model, settings)
-    if name == "triton":
-        if torch_device == "cpu":  # in Triton's interpreter
-            require_extra("gpu", "torch", "triton")
-        else:
-            require_gpu_libraries()
-        from workloads.relay.engines.gpu.engine import GpuEngine
-
-        return GpuEngine(model, settings, torch_device)
-    from workloads.relay.reference import ReferenceEngine
-
-    return ReferenceEngine(model, settings)
+    if name == "numpy":
+        return ReferenceEngine(model, settings)
+    on_gpu = name == "triton" or (name == "auto" and torch_device != "cpu")
+    return load_engine("workloads.relay.engines", "gpu" if on_gpu else "cpu", torch_device, model, settings)
 
 
 def is_factory(name: Any) -> bool:

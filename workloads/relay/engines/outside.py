@@ -17,7 +17,6 @@ from workloads.errors import BadInput, WrongAnswer, suggest
 from workloads.relay.bits import flipped, pack, unpack
 from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.inputs.model import Model
-from workloads.relay.interop import keywords
 from workloads.relay.settings import Settings
 
 Factory = Callable[..., Any]
@@ -75,23 +74,3 @@ class OutsideEngine(Engine):
             raise WrongAnswer("the engine's corrections hold values other than 0 and 1; give its hard decisions")
         self.reported = set(answers)
         return answers
-
-
-def relay_bp_factory(checks: csr_matrix, priors: NDArray[np.float64], **parameters: Any) -> Factory:
-    """IBM's Rust decoder, in single precision."""
-    import relay_bp
-
-    arguments = keywords.relay_bp(parameters)
-    decoder = relay_bp.RelayDecoderF32(checks, error_priors=priors, **arguments)
-    # It leaves out the last iteration of each pass that finds a solution, and does not say how many did.
-    uncounted = min(arguments["stop_nconv"], arguments["num_sets"] + 1)
-
-    def decode(syndromes: NDArray[np.uint8]) -> dict[str, Any]:
-        results = decoder.decode_detailed_batch(syndromes)
-        return {
-            "corrections": [result.decoding for result in results],
-            "converged": [result.success for result in results],
-            "iterations": [result.iterations + uncounted * result.success for result in results],
-        }
-
-    return decode

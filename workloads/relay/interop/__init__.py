@@ -1,1 +1,1 @@
-"""Sinter, and other people's decoders."""
+"""Sinter, and the keywords of other Relay-BP decoders."""

@@ -4,28 +4,18 @@ All three count legs after the first pass, and a solution found in the first pas
 strengths from a generator of its own, so a setting carries over statistically and a certificate does not.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from workloads.errors import BadInput, suggest
+from workloads.relay.engines.ibm import relay_bp_keywords
 from workloads.relay.settings import Settings
 from workloads.support.settings import refuse_unknown
-
-_NARROWEST = 1e-9  # relay-bp panics on an empty interval
 
 
 def relay_bp(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """For `relay_bp.RelayDecoderF32(check_matrix, error_priors, **these)`."""
-    settings = _settings(parameters)
-    return {
-        "gamma0": settings.gamma0,
-        "pre_iter": settings.pre_iterations,
-        "num_sets": settings.legs,
-        "set_max_iter": settings.leg_iterations,
-        "gamma_dist_interval": (settings.gamma_low, max(settings.gamma_high, settings.gamma_low + _NARROWEST)),
-        "stop_nconv": settings.solutions,
-        "seed": settings.gamma_seed,
-    }
+    return relay_bp_keywords(_settings(parameters))
 
 
 def pelagos(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,11 +47,7 @@ def _settings(parameters: Mapping[str, Any]) -> Settings:
     return Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters})
 
 
-DIALECTS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
-    "relay-bp": relay_bp,
-    "pelagos": pelagos,
-    "cudaq": cudaq,
-}
+DIALECTS = {"relay-bp": relay_bp, "pelagos": pelagos, "cudaq": cudaq}
 
 
 def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:

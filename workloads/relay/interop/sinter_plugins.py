@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import time
 import tomllib
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from workloads.relay.first_use import check_gpu
 from workloads.relay.inputs.dem import keep_detectors, model_from_dem
 from workloads.relay.library import Decoder
 from workloads.relay.problem import Problem, check_detectors
+from workloads.support.library_calls import warn_caller
 from workloads.support.user_input import read_text
 
 require_extra("sinter", "sinter")
@@ -84,7 +84,7 @@ class SinterSampler(sinter.Sampler):
             raise BadInput("SinterSampler does not postselect; use SinterDecoder for this task")
         problem = Problem(task.circuit, self._detectors, "the task's circuit")
         for warning in problem.warnings:
-            warnings.warn(warning, stacklevel=2)
+            warn_caller(warning)
         model = problem.model
         if task.detector_error_model is not None:  # it may differ from the circuit's on purpose
             model = model_from_dem(task.detector_error_model)

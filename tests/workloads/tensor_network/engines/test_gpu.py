@@ -47,7 +47,7 @@ def interpreted(rank, plan):
 def test_a_gpu_that_torch_cannot_use_is_refused(monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(BadInput, match="CUDA or ROCm build"):
-        make_engine(SimpleNamespace(device=SimpleNamespace(kind="gpu")), 1, 1, False, Settings())
+        make_engine(SimpleNamespace(device=SimpleNamespace(kind="gpu"), torch_device="cuda:0"), 1, 1, False, Settings())
 
 
 def interpret_products(dtypes):
