@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ _GROUPS = ("parameters", "metrics")
 
 
 def trial_json(trial: TrialRecord) -> dict[str, Any]:
-    """The public form of a trial, which has three states: one that has not ended counts as failed."""
+    """Returns the public form of a trial, which has three states: one that has not ended counts as failed."""
     running = trial.state == "running"
     return {
         "number": trial.number,
@@ -29,7 +30,7 @@ def trial_json(trial: TrialRecord) -> dict[str, Any]:
 
 
 def winner_json(winner: Winner) -> dict[str, Any]:
-    """A finalist's `speedup` over the default is [estimate, low, high]."""
+    """Returns the public form of a winner. A finalist's `speedup` over the default is [estimate, low, high]."""
     finalists = [
         {
             "parameters": dict(each.parameters),
@@ -46,22 +47,19 @@ def winner_json(winner: Winner) -> dict[str, Any]:
 
 def flat(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Gives each parameter and metric a column. A name that two would share is written `parameters.NAME`."""
-    columns: list[tuple[str, str | None]] = []
+    columns: list[tuple[str | None, str]] = []  # the group that holds the value, or None for the row, and its name
     for key in _keys(rows):
-        columns += [(key, name) for name in _keys([row[key] for row in rows])] if key in _GROUPS else [(key, None)]
-    names = [key if name is None else name for key, name in columns]
-    titles = [key if name is None else name if names.count(name) == 1 else f"{key}.{name}" for key, name in columns]
-    return [
-        {
-            title: row.get(key) if name is None else row[key].get(name)
-            for title, (key, name) in zip(titles, columns, strict=True)
-        }
-        for row in rows
-    ]
+        if key in _GROUPS:
+            columns += [(key, name) for name in _keys([row[key] for row in rows])]
+        else:
+            columns.append((None, key))
+    uses = Counter(name for _, name in columns)
+    titled = {f"{group}.{name}" if group and uses[name] > 1 else name: (group, name) for group, name in columns}
+    return [{title: (row[group] if group else row).get(key) for title, (group, key) in titled.items()} for row in rows]
 
 
 def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
-    """A header of every key, and a line per row. Text that a spreadsheet would compute gets a leading apostrophe."""
+    """Returns `rows` as CSV under a header. Text that a spreadsheet would compute gets a leading apostrophe."""
     if not (columns := _keys(rows)):
         return ""
     text = io.StringIO()

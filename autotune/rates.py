@@ -10,25 +10,30 @@ ALPHA = 0.05
 
 
 def upper_bound(count: float, units: int, alpha: float = ALPHA) -> float:
-    """The one-sided Clopper-Pearson bound."""
+    """Returns the one-sided Clopper-Pearson upper bound on a rate, at confidence 1 - `alpha`."""
     return 1.0 if count >= units else float(betaincinv(count + 1, units - count, 1 - alpha))
 
 
 def lower_bound(count: float, units: int, alpha: float = ALPHA) -> float:
+    """Returns the one-sided Clopper-Pearson lower bound on a rate, at confidence 1 - `alpha`."""
     return 0.0 if count <= 0 else float(betaincinv(min(count, units), max(units - count, 0) + 1, alpha))
 
 
 def sign_test(only_first: int, only_second: int) -> float:
-    """The one-sided exact p-value for the first having fewer events, from the units where just one had an event."""
+    """Returns the exact one-sided p-value for the first having fewer events, from the units where only one had one."""
     return float(bdtr(only_first, only_first + only_second, 0.5)) if only_second else 1.0
 
 
 def paired_p_value(only_first: int, only_second: int) -> float:
-    """The two-sided exact sign test, which is McNemar's exact test."""
+    """Returns the p-value of the exact two-sided sign test, which is McNemar's exact test."""
     return min(1.0, 2 * sign_test(*sorted((only_first, only_second))))
 
 
 def rates(metric: Metric, count: float, units: int, alpha: float | None) -> dict[str, float]:
+    """Returns the metrics that the tuner derives from a count, by name; none for a metric without a `rate`.
+
+    They are <rate>, then <rate>_upper unless `alpha` is None, and <rate>_per_round of each if the metric has `rounds`.
+    """
     if metric.rate is None:
         return {}
     found = {"": count / units} | ({"_upper": upper_bound(count, units, alpha)} if alpha else {})
@@ -38,5 +43,5 @@ def rates(metric: Metric, count: float, units: int, alpha: float | None) -> dict
 
 
 def _per_round(rate: float, rounds: int) -> float:
-    """The rate at which `rounds` independent rounds fail, at least one of them, at `rate`."""
+    """Returns the rate of one round, given the `rate` at which at least one of `rounds` independent rounds fails."""
     return 1.0 if rate >= 1 else abs(math.expm1(math.log1p(-rate) / rounds))

@@ -15,11 +15,14 @@ Cause = Literal[
 
 
 def now() -> str:
+    """Returns the present time as records hold it."""
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 @dataclass(frozen=True)
 class StudyRecord:
+    """What was tuned, and where. It is stored once, before the first trial."""
+
     id: str  # unique across machines
     name: str
     workload: str  # a built-in's name, or a class's name without its module
@@ -47,6 +50,8 @@ class StudyRecord:
 
 @dataclass(frozen=True)
 class TrialRecord:
+    """One configuration that the search proposed, and how it fared."""
+
     number: int
     state: State
     parameters: Config  # pinned ones included, inactive ones left out
@@ -67,6 +72,8 @@ class TrialRecord:
 
 @dataclass(frozen=True)
 class SampleRecord:
+    """One measurement: a `Sample` of the workload, with its configuration and its `Inputs`."""
+
     id: str  # unique across machines
     trial: int | None  # None in finals and certificates
     parameters: Config
@@ -84,6 +91,8 @@ class SampleRecord:
 
 @dataclass(frozen=True)
 class Finalist:
+    """A configuration that was measured again on new inputs, in the finals."""
+
     parameters: Config
     metrics: Mapping[str, float]  # from the finals alone
     role: Literal["winner", "tie", "front", "beaten", "failed"]  # front: another point of a Pareto front

@@ -80,10 +80,11 @@ def tune(
     changes = {f"parameters.{key}": value for key, value in (parameters or {}).items()}
     changes |= {f"defaults.{key}": value for key, value in (defaults or {}).items()}
     if minimize or maximize:
-        changes |= {"objective.minimize": _typed(minimize or []), "objective.maximize": _typed(maximize or [])}
+        changes["objective.minimize"] = _as_in_toml(minimize or [])
+        changes["objective.maximize"] = _as_in_toml(maximize or [])
     changes |= parse_changes((), trials=trials, minutes=minutes, seed=seed)
     if require is not None:
-        changes["objective.require"] = _typed(require)
+        changes["objective.require"] = _as_in_toml(require)
     changes = _plain(changes)
     if isinstance(study, str | os.PathLike):
         definition = read_study(Path(study), changes, name)
@@ -106,7 +107,7 @@ def tune(
     return result.json()
 
 
-def _typed(names: str | Sequence[str]) -> str | list[str]:
+def _as_in_toml(names: str | Sequence[str]) -> str | list[str]:
     return names if isinstance(names, str) else list(names)
 
 

@@ -65,8 +65,7 @@ def best(
     asked = parse_options(where or [])
     with Reader(db) as reader:
         name = None if study is None else reader.named(study)[0].name
-        winners = reader.winners(name)  # first, so that no winner's study can be missing
-        studies = reader.studies(name)
+        studies, winners = reader.studies_and_winners(name)
     what = reader.shown if name is None else f"{name!r} in {reader.shown}"
     target = Target.of(device_model or "auto", devices) if device_model or nearest else None
     rows = []

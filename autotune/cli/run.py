@@ -89,13 +89,13 @@ def _write_report(result: "Result", db: str | None) -> Path | None:
     from autotune.report.page import write_report
     from autotune.report.snippet import Catalogue
     from autotune.store.errors import StoreError
-    from autotune.store.location import MEMORY, locate
+    from autotune.store.location import locate
     from autotune.store.reader import Reader
 
     name, catalogue = result.stored.study.name, None
     path = _report_path(name, db)  # again, since a file may have appeared during the run
     try:
-        if locate(db).shown != MEMORY:
+        if not locate(db).is_memory:
             with Reader(db) as reader:
                 catalogue = Catalogue.read(reader, name)
         write_report([result.stored], path, catalogue)

@@ -9,6 +9,8 @@ Row = Sequence[Any]
 
 @dataclass(frozen=True)
 class TableBlock:
+    """A table that the reader can sort, filter and save."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Row]
@@ -17,6 +19,7 @@ class TableBlock:
     marked: int | None = None  # the row that stands out
 
     def without_empty_columns(self) -> "TableBlock":
+        """Returns the table less the columns that hold nothing but None."""
         kept = [index for index in range(len(self.columns)) if any(row[index] is not None for row in self.rows)]
         return replace(
             self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
@@ -25,7 +28,7 @@ class TableBlock:
 
 @dataclass(frozen=True)
 class Figure:
-    """`traces` and `layout` are Plotly's, with their text escaped by `plot`. The rows are what it saves as CSV."""
+    """A chart. `traces` and `layout` are Plotly's, with their text escaped by `plot`. It saves `rows` as CSV."""
 
     title: str
     traces: Sequence[Mapping[str, Any]]
@@ -37,17 +40,23 @@ class Figure:
 
 @dataclass(frozen=True)
 class Sentences:
+    """Paragraphs of running text."""
+
     lines: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Facts:
+    """A card of names and values."""
+
     title: str
     facts: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class CodeBlock:
+    """Text in a fixed-width font, such as a study file or a program's output."""
+
     title: str
     text: str
     file_name: str = ""  # offers it as a file
@@ -60,5 +69,7 @@ Block = TableBlock | Figure | Sentences | Facts | CodeBlock
 
 @dataclass(frozen=True)
 class Section:
+    """A heading over some blocks. One that has none is left out."""
+
     title: str
     blocks: Sequence[Block]

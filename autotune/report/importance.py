@@ -18,17 +18,19 @@ MIN_SPARE_TRIALS = 6  # beyond the model's columns
 
 @dataclass(frozen=True)
 class Importance:
+    """How much of the trials' ranking each parameter explains."""
+
     shares: Mapping[str, float]  # of the ranks' variance
     explained: float  # by all the parameters together
 
 
 def importance(configs: Sequence[Config], scores: Sequence[float], names: Sequence[str]) -> Importance | None:
-    """None where the trials are too few to say, or all alike."""
+    """Returns the importance of the parameters `names`, or None where the trials are too few or all alike."""
     count = len(scores)
     _, which, ties = np.unique(scores, return_inverse=True, return_counts=True)
     if len(ties) < 2:
         return None
-    ranks = (np.cumsum(ties) - ties / 2)[which]
+    ranks = (np.cumsum(ties) - ties / 2)[which]  # equal scores share their mean rank
     ranks -= ranks.mean()
     ranges = int(np.clip(count // (2 * len(names)), 2, MAX_RANGES))
     columns = [_indicators([config.get(name) for config in configs], ranges) for name in names]
@@ -53,14 +55,15 @@ def importance(configs: Sequence[Config], scores: Sequence[float], names: Sequen
 
 
 def _indicators(values: Sequence[object], ranges: int) -> np.ndarray:
-    """(trials, groups). Centred on the trials where the parameter is active, so its condition keeps its own credit."""
+    """Returns one-hot columns, centred on the trials where the parameter is active, so its condition keeps credit."""
     active = np.array([value is not None for value in values])
     given = [value for value in values if value is not None]
     if not given:
         return np.zeros((len(values), 0))
     if any(isinstance(value, str) for value in given):
         _, groups, sizes = np.unique([str(value) for value in given], return_inverse=True, return_counts=True)
-        groups = np.minimum(np.argsort(np.argsort(-sizes))[groups], MAX_CHOICES - 1)
+        rank_by_size = np.argsort(np.argsort(-sizes))
+        groups = np.minimum(rank_by_size[groups], MAX_CHOICES - 1)
     else:
         distinct, groups = np.unique(np.array(given, dtype=float), return_inverse=True)
         groups = groups * min(ranges, len(distinct)) // len(distinct)

@@ -19,6 +19,7 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def certificate(view: StudyView) -> list[Block]:
+    """Returns a table of the attempts at a certificate, and the last one's verdict."""
     if not view.attempts:
         return []
     count = view.attempts[-1].count
@@ -35,29 +36,32 @@ def certificate(view: StudyView) -> list[Block]:
         "Every attempt stays on record, and a later one gets a smaller share of the 5% risk."
     )
     columns = ["attempt", "state", view.metric(count).get("out_of") or "units", *names, "settings", "seed"]
-    told = view.winner.verdict if view.winner else ()
-    untold = [sentence for sentence in view.attempts[-1].verdict if sentence not in told]
-    return [Sentences(untold), TableBlock("Attempts", columns, rows, note)]
+    in_summary = view.winner.verdict if view.winner else ()
+    sentences = [sentence for sentence in view.attempts[-1].verdict if sentence not in in_summary]
+    return [Sentences(sentences), TableBlock("Attempts", columns, rows, note)]
 
 
 def failures(view: StudyView) -> list[Block]:
+    """Returns a table of the failed trials by cause, and an example of each common message."""
     causes: dict[str, list[TrialRecord]] = defaultdict(list)
     for trial in view.trials:
         if trial.state == "failed":
             causes[words(trial.cause or "error")].append(trial)
     rows, examples = [], []
     for cause, trials in sorted(causes.items(), key=lambda item: -len(item[1])):
-        # Messages that differ only in their numbers tell one story.
-        stories = [re.sub(r"\d+", "0", _headline(trial)) for trial in trials]
-        common = [(trials[stories.index(s)], n) for s, n in Counter(stories).most_common(MESSAGES_PER_CAUSE)]
-        rows.append([cause, len(trials), _shared(view, trials), _headline(common[0][0])])
-        examples += [_example(view, cause, trial, alike) for trial, alike in common]
+        by_message = defaultdict(list)  # messages that differ only in their numbers are shown once
+        for trial in trials:
+            by_message[re.sub(r"\d+", "0", _headline(trial))].append(trial)
+        commonest = sorted(by_message.values(), key=len, reverse=True)[:MESSAGES_PER_CAUSE]
+        rows.append([cause, len(trials), _shared(view, trials), _headline(commonest[0][0])])
+        examples += [_example(view, cause, alike[0], len(alike)) for alike in commonest]
     if not rows:
         return []
     return [TableBlock("Failures by cause", ["cause", "trials", "in common", "commonest message"], rows), *examples]
 
 
 def trial_table(view: StudyView) -> list[Block]:
+    """Returns a table of every trial, with the winner's row marked."""
     if not view.trials:
         return []
     seen = dict.fromkeys(name for trial in view.trials for name in trial.metrics)
@@ -86,6 +90,7 @@ def trial_table(view: StudyView) -> list[Block]:
 
 
 def reproduce(view: StudyView) -> list[Block]:
+    """Returns the study file, and the facts of the study and its machine."""
     study = view.study
     environment = {**study.environment, **(view.winner.environment if view.winner else {})}
     versions = environment.pop("versions", None) or {}
@@ -125,11 +130,11 @@ def _shared(view: StudyView, failed: list[TrialRecord]) -> str:
         good = {trial.parameters[name] for trial in view.measured if name in trial.parameters}
         if None in bad or not good or bad & good:
             continue
-        numbers = [x for x in map(finite, bad) if x is not None], [x for x in map(finite, good) if x is not None]
-        if all(numbers) and min(numbers[0]) > max(numbers[1]):
-            found.append(f"{name} ≥ {min(numbers[0])}")
-        elif all(numbers) and max(numbers[0]) < min(numbers[1]):
-            found.append(f"{name} ≤ {max(numbers[0])}")
+        failing, working = ([x for x in map(finite, values) if x is not None] for values in (bad, good))
+        if failing and working and min(failing) > max(working):
+            found.append(f"{name} ≥ {min(failing)}")
+        elif failing and working and max(failing) < min(working):
+            found.append(f"{name} ≤ {max(failing)}")
         elif len(bad) == 1 and len(failed) > 1:
             found.append(settings(failed[0].parameters, [name]))
     return ", ".join(found)

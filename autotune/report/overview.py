@@ -14,7 +14,7 @@ from autotune.winners.question import Question
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:
-    """`views` has the newest of each name first."""
+    """Returns the sections that compare studies, or none for one study. `views` has each name's newest first."""
     if len(views) < 2:
         return []
     problems: dict[tuple[Question, str], dict[str, StudyView]] = defaultdict(dict)

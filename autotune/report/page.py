@@ -64,7 +64,7 @@ def is_report(path: Path) -> bool:
 
 
 def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, first: Collection[str] = ()) -> str:
-    """The whole page, with the arguments of `write_report`."""
+    """Returns the whole page as text. The arguments are those of `write_report`."""
     views = views_of(results)
     lead = None
     if len({view.study.name for view in views}) == 1:  # the study that ran last comes first
@@ -93,6 +93,7 @@ def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, 
 
 
 def sections(view: StudyView) -> list[Section]:
+    """Returns the sections that follow a study's summary."""
     gains, finalists = finals(view)
     progress = [*search.best_so_far(view), *search.parameter_importance(view), *search.proposer_shares(view)]
     return [

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from autotune.records import StudyRecord, Winner
-from autotune.store.location import Location
+from autotune.store.location import DbLocation
 from autotune.winners.promotion import Entry, current_entries
 from autotune.winners.where import as_python, choices
 
@@ -18,18 +18,17 @@ if TYPE_CHECKING:
 class Catalogue:
     """A database's reigning winners, among which a lookup must pick the one of a card."""
 
-    location: Location
+    location: DbLocation
     entries: Sequence[Entry]
 
     @classmethod
     def read(cls, reader: "Reader", name: str | None = None) -> Self:
-        """The winners of `name`, or of every name."""
-        winners = reader.winners(name)  # first, so that no winner's study can be missing
-        return cls(reader.database.location, current_entries(reader.studies(name), winners))
+        """Reads the winners of `name`, or of every name."""
+        return cls(reader.database.location, current_entries(*reader.studies_and_winners(name)))
 
 
 def snippet(study: StudyRecord, winner: Winner, catalogue: Catalogue | None) -> str:
-    """The study's own code, around a lookup of `winner`; or around its settings, where no lookup would give them."""
+    """Returns the study's own code around a lookup of `winner`, or around its settings if no lookup gives them."""
     settings, remark = _settings(winner, catalogue)
     code = study.snippet.replace("{best}", settings)
     if re.search(r"\bautotune\.", study.snippet + settings) and not re.search(r"(?m)^import autotune$", code):

@@ -12,6 +12,8 @@ from search_spaces.parameters import Config
 
 @dataclass(frozen=True)
 class Tile:
+    """A large figure, with a label and a line of detail under it."""
+
     value: str
     label: str
     detail: str = ""
@@ -19,6 +21,8 @@ class Tile:
 
 @dataclass(frozen=True)
 class Summary:
+    """The card that opens a study's report."""
+
     status: str
     confirmed: bool
     context: str
@@ -49,9 +53,10 @@ def summary(view: StudyView, catalogue: Catalogue | None = None) -> Summary:
 
 
 def status(view: StudyView) -> str:
+    """Returns how far the study has come, in a few words."""
     if view.winner:
         return "Confirmed winner" + (": the default" if view.winner.parameters == view.study.default else "")
-    if view.attempts and view.attempts[-1].state == "failed":
+    if view.certificate_state == "failed":
         return "Certificate failed"
     if view.eligible:
         return "Best so far, not confirmed"
@@ -63,6 +68,7 @@ def status(view: StudyView) -> str:
 
 
 def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> Tile | None:
+    """Returns the tile of the metric `name`, or None where `metrics` has no finite value for it."""
     if (value := finite(metrics.get(name))) is None:
         return None
     metric = view.metric(name)
@@ -93,14 +99,13 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
         tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}" if low < high else ""))
     if ties := [finalist for finalist in view.finalists if finalist.role == "tie"]:
         label = "other setting ties with it" if len(ties) == 1 else "other settings tie with it"
-        tiles.append(
-            Tile(str(len(ties)), label, "the default among them" if any(tie.is_default for tie in ties) else "")
-        )
+        detail = "the default among them" if any(tie.is_default for tie in ties) else ""
+        tiles.append(Tile(str(len(ties)), label, detail))
     return tiles
 
 
 def _why_no_winner(view: StudyView) -> list[str]:
-    if view.attempts and view.attempts[-1].state == "failed":
+    if view.certificate_state == "failed":
         return [*view.attempts[-1].verdict, "The figures here are the search's own, and hold no promise."]
     if view.leader:
         return [
@@ -130,8 +135,8 @@ def _caveats(view: StudyView) -> list[str]:
     if view.winner:
         if later := sum(trial.started > view.winner.created for trial in view.trials):
             caveats.append(f"The study ran {counted(later, 'more trial')} after this winner was confirmed.")
-        if view.attempts and view.attempts[-1].state == "failed" and view.attempts[-1].created > view.winner.created:
+        if view.certificate_state == "failed" and view.attempts[-1].created > view.winner.created:
             caveats.append("A later attempt at a certificate failed; see Certificate.")
-    if view.attempts and view.attempts[-1].state == "running":
+    if view.certificate_state == "running":
         caveats.append("A certificate is unfinished. Run the study again to resume it.")
     return caveats

@@ -15,13 +15,26 @@ MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would
 
 
 class StudyView:
-    """One study on a page. `siblings` are the page's studies of its name, itself among them, by their ids."""
+    """One study on a page.
+
+    Args:
+        results: Its records.
+        siblings: The page's studies of its name, itself among them, by their ids.
+        anchor: The id of its place on the page.
+        crowded: Whether the page has too many trials to spell out the settings of each.
+
+    Attributes:
+        measured: The trials that have figures, pruned ones included.
+        eligible: The complete trials that met the requirements.
+        searched: The names of the parameters that have more than one value.
+    """
 
     def __init__(self, results: StudyResults, siblings: Mapping[str, Asked], anchor: str, crowded: bool) -> None:
         self._crowded = crowded
         self.study = results.study
         self.trials = results.trials
         self.attempts = results.attempts
+        self.certificate_state = self.attempts[-1].state if self.attempts else None
         self.winner = results.winners[-1] if results.winners else None
         own = siblings[self.study.id]
         self.question = own.question
@@ -31,7 +44,9 @@ class StudyView:
         self.label = _with_remarks(self.study.name, [*_problem_apart(own, siblings.values()), demands])
         self.anchor = anchor
         self.problem = _problem(self.study)
-        self.objectives = (self.winner and self.winner.objectives) or self.study.objectives
+        self.objectives = self.study.objectives
+        if self.winner and self.winner.objectives:  # another objective took over during the run
+            self.objectives = self.winner.objectives
         self.objective = next(iter(self.objectives))
         self.measured = [trial for trial in self.trials if trial.state in ("complete", "pruned")]
         self.eligible = [trial for trial in self.measured if trial.state == "complete" and not trial.violation > 0]
@@ -39,11 +54,13 @@ class StudyView:
 
     @property
     def hardware(self) -> str:
+        """The device model and count, as in "4 × NVIDIA H100"."""
         count, device = self.study.device_count, self.study.device
         return device if count == 1 else f"{count} × {device}"
 
     @cached_property
     def updated(self) -> str:
+        """The time of its newest record."""
         times = [self.study.created, *(trial.finished or trial.started for trial in self.trials)]
         return max(times + [record.created for record in (self.winner, *self.attempts) if record])
 
@@ -54,11 +71,12 @@ class StudyView:
 
     @property
     def finalists(self) -> list[Finalist]:
+        """The newest winner's finalists, if there is a winner."""
         return list(self.winner.finalists) if self.winner else []
 
     @property
     def gain(self) -> tuple[float, ...] | None:
-        """The winner's, unless it is the default itself."""
+        """The winner's gain over the default as (estimate, low, high), or None if it has none or is the default."""
         gains = [f.gain for f in self.finalists if f.role == "winner" and not f.is_default]
         return tuple(gains[0]) if gains and gains[0] else None
 
@@ -68,32 +86,40 @@ class StudyView:
         return next((finalist.metrics for finalist in self.finalists if finalist.is_default), {})
 
     def metric(self, name: str) -> Mapping[str, Any]:
+        """Returns the fields of a metric's declaration, or none for one that was not declared."""
         return self.study.metrics.get(name, {})
 
     def is_count(self, name: str) -> bool:
+        """Returns whether the metric is a count whose number of units is a metric too."""
         return self.metric(name).get("kind") == "count" and bool(self.metric(name).get("out_of"))
 
     def sign(self, name: str) -> int:
-        """Times this, a lower value of the metric is better."""
+        """Returns the factor, 1 or -1, that makes lower values of the metric the better ones."""
         if name in self.objectives:
             return -1 if self.objectives[name] == "maximize" else 1
         return -1 if self.metric(name).get("better") == "higher" else 1
 
     def comparable(self, metrics: Mapping[str, float], name: str) -> float | None:
-        """A metric's value. Trials get unequal numbers of units, so a count is given as a rate."""
+        """Returns a metric's value, or None. Trials get unequal numbers of units, so a count becomes a rate."""
         value = finite(metrics.get(name))
         if value is None or not self.is_count(name):
             return value
         units = finite(metrics.get(self.metric(name)["out_of"]))
         return value / units if units else None
 
+    def comparable_by_trial(self, name: str) -> dict[int, float]:
+        """Returns `comparable` of each measured trial that has the metric, by the trial's number."""
+        values = {trial.number: self.comparable(trial.metrics, name) for trial in self.measured}
+        return {number: value for number, value in values.items() if value is not None}
+
     def comparable_name(self, name: str) -> str:
+        """Returns the name of what `comparable` gives."""
         if not self.is_count(name):
             return name
         return self.metric(name).get("rate") or f"{name} / {self.metric(name)['out_of']}"
 
     def describe(self, trial: TrialRecord, metrics: Iterable[str]) -> str:
-        """A few lines on a trial, for the pointer to show."""
+        """Returns a trial's hover text."""
         lines = [f"trial {trial.number}, {words(trial.cause or trial.state)}"]
         for name in dict.fromkeys(metrics):
             if name in trial.metrics:
@@ -104,7 +130,7 @@ class StudyView:
 
 
 def views_of(results: Sequence[StudyResults]) -> list[StudyView]:
-    """By name, and the newest of each name first."""
+    """Returns a view of each study, by name and with the newest of each name first."""
     by_name: dict[str, dict[str, Asked]] = defaultdict(dict)
     for study_id, asked in asked_by([result.study for result in results]).items():
         by_name[asked.study.name][study_id] = asked

@@ -8,11 +8,12 @@ from typing import Any
 
 
 def finite(value: Any) -> float | None:
-    """The value where it is a number that can be drawn."""
+    """Returns `value` where it is a number that can be drawn, and otherwise None."""
     return value if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf else None
 
 
 def number(value: float, digits: int = 4) -> str:
+    """Writes a number with about `digits` significant digits, and with an exponent only if it is huge or tiny."""
     if finite(value) is None:
         return str(value)
     if abs(value) < 1e9 and (value == int(value) or abs(value) >= 10 ** (digits - 1)):
@@ -24,12 +25,12 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def bound(rate: float) -> str:
-    """Two digits, rounded up so that it stays a bound."""
+    """Writes two digits, rounded up so that the figure stays a bound."""
     return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(rate)):.1e}"
 
 
 def amount(name: str, value: float, digits: int = 4) -> str:
-    """A metric's value. Its unit is in its name, and only bytes need another."""
+    """Writes a metric's value. Its unit is in its name, and only bytes need another."""
     if name.endswith("_bytes"):
         for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
             if value >= size:
@@ -38,19 +39,23 @@ def amount(name: str, value: float, digits: int = 4) -> str:
 
 
 def words(name: str) -> str:
+    """Writes an identifier as words."""
     return name.replace("_", " ")
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    """Writes a count with its noun, as in "3 trials"."""
+    return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
 def literal(value: Any) -> str:
-    """A value in full, as a study file has it, but for the quotes around a text."""
+    """Writes a value in full, as a study file has it, but for the quotes around a text."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def settings(parameters: Mapping[str, Any], names: Iterable[str], separator: str = ", ") -> str:
+    """Writes those of `parameters` that are among `names`, as in "legs = 20, gamma0 = 0.125"."""
+
     def brief(value: Any) -> str:
         return f"{value:.4g}" if isinstance(value, float) else literal(value)
 
@@ -58,14 +63,16 @@ def settings(parameters: Mapping[str, Any], names: Iterable[str], separator: str
 
 
 def differing(tables: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys on which the tables do not all agree."""
+    """Returns the keys on which the tables do not all agree."""
     keys = dict.fromkeys(key for table in tables for key in table)
     return [key for key in keys if any(table.get(key) != tables[0].get(key) for table in tables)]
 
 
 def shortened(text: str, length: int) -> str:
+    """Returns at most `length` characters of `text`, with an ellipsis where it was cut."""
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def moment(iso: str) -> str:
+    """Writes a stored time to the minute."""
     return f"{iso[:10]} {iso[11:16]} UTC"

@@ -1,8 +1,8 @@
 """Who may write: one controller a study, and one host a SQLite file.
 
-A claim is a row that its holder renews every few seconds and with every write. A holder on this machine is judged by
-its process, and any other by whether the row still changes. A holder that was given up for dead and wakes again
-finds its row gone, and its write is undone.
+A claim is a lease: a row that its holder renews with a heartbeat every few seconds and with every write. A holder on
+this machine is judged by its process, and any other by whether the row still changes. A holder that was given up for
+dead and wakes again finds its row gone, and its write is undone.
 """
 
 import logging
@@ -25,6 +25,8 @@ from autotune.store.encoding import decode, encode
 from autotune.store.errors import StoreError
 from workloads.errors import BadInput
 
+log = logging.getLogger("autotune")
+
 BEAT_SECONDS = 2.0
 LAPSE_SECONDS = 15.0  # of silence, after which a holder counts as dead
 SKEW_SECONDS = 600.0  # the most that two hosts' clocks are taken to differ
@@ -35,6 +37,8 @@ _held_here: set[str] = set()  # tokens; a release can fail, and leave a row that
 
 @dataclass(frozen=True)
 class Holder:
+    """The process that holds a claim on the study `key`, which messages call `label`."""
+
     key: str
     label: str
     host: str
@@ -45,37 +49,41 @@ class Holder:
 
 
 @dataclass(frozen=True)
-class _Row:
+class _ClaimRow:
     token: str
     beat: float
     holder: Holder
 
 
 @dataclass(frozen=True)
-class Claim:
+class StudyClaim:
+    """A claim that this process holds."""
+
     token: str
     label: str
 
     def renew(self, connection: Connection) -> None:
+        """Records a heartbeat. Raises StoreError if the claim has been taken over, which undoes the transaction."""
         if not connection.execute(_RENEW, {"holder": self.token, "beat": time.time()}).rowcount:
             raise StoreError(f"another controller took over {self.label} while this one was silent, so this one stops")
 
 
 @contextmanager
-def held(database: Database, key: str, label: str) -> Iterator[Claim]:
-    claim, released = Claim(uuid.uuid4().hex, label), threading.Event()
-    heart = threading.Thread(target=_beat, args=(database, claim, released), name="claim", daemon=True)
+def held(database: Database, key: str, label: str) -> Iterator[StudyClaim]:
+    """Holds the claim on `key` for the length of the block. Raises BadInput where a living controller has it."""
+    claim, released = StudyClaim(uuid.uuid4().hex, label), threading.Event()
+    heartbeat = threading.Thread(target=_send_heartbeats, args=(database, claim, released), name="claim", daemon=True)
     _held_here.add(claim.token)
     try:
         with unrivalled(database, key) as connection:
             row = {"token": claim.token, "beat": time.time(), "record": encode(_this_process(database, key, label))}
             connection.execute(schema.claims.insert(), row)
-        heart.start()
+        heartbeat.start()
         try:
             yield claim
         finally:
             released.set()
-            heart.join()
+            heartbeat.join()
             # A claim that stays behind lapses, and its error must not hide the one that ended the study.
             with suppress(StoreError, BadInput), database.writing() as connection:
                 connection.execute(schema.claims.delete().where(schema.claims.c.token == claim.token))
@@ -85,7 +93,7 @@ def held(database: Database, key: str, label: str) -> Iterator[Claim]:
 
 @contextmanager
 def unrivalled(database: Database, key: str = "") -> Iterator[Connection]:
-    """A transaction in which no living controller holds `key`, nor a SQLite file from another host."""
+    """Opens a transaction in which no living controller holds `key`, nor a SQLite file from another host."""
     me = _this_process(database, key, "")
     while True:
         with database.reading() as connection:
@@ -100,7 +108,7 @@ def unrivalled(database: Database, key: str = "") -> Iterator[Connection]:
                 return
 
 
-def _beat(database: Database, claim: Claim, released: threading.Event) -> None:
+def _send_heartbeats(database: Database, claim: StudyClaim, released: threading.Event) -> None:
     while not released.wait(BEAT_SECONDS):
         # The controller's next write meets the same fault, if it lasts, and reports it.
         with suppress(StoreError, BadInput), database.writing() as connection:
@@ -118,16 +126,18 @@ def _this_process(database: Database, key: str, label: str) -> Holder:
     return Holder(key, label, host, os.getpid(), pid_space, psutil.Process().create_time(), inode)
 
 
-def _rivals(connection: Connection, me: Holder) -> set[_Row]:
-    rows = {_Row(token, beat, decode(Holder, text)) for token, beat, text in connection.execute(select(schema.claims))}
+def _rivals(connection: Connection, me: Holder) -> set[_ClaimRow]:
+    stored = connection.execute(select(schema.claims))
+    rows = {_ClaimRow(token, beat, decode(Holder, text)) for token, beat, text in stored}
     one_host_only = connection.dialect.name == "sqlite"
     return {row for row in rows if row.holder.key == me.key or (one_host_only and row.holder.host != me.host)}
 
 
-def _first_living(database: Database, rivals: set[_Row], me: Holder) -> Holder | None:
+def _first_living(database: Database, rivals: set[_ClaimRow], me: Holder) -> Holder | None:
+    """Returns a rival that is alive, or None. It waits for a heartbeat from those that cannot be seen from here."""
     doubtful = {}
     for row in rivals:
-        alive = _alive_at_a_glance(row, me)
+        alive = _is_alive(row, me)
         if alive:
             return row.holder
         if alive is None:
@@ -136,10 +146,10 @@ def _first_living(database: Database, rivals: set[_Row], me: Holder) -> Holder |
         return None
     silence = max(0.0, time.time() - max(row.beat for row in doubtful.values()))
     # However old a beat looks, watch for a few more: the other host's clock may be behind.
-    patience = max(LAPSE_SECONDS - silence, 3 * BEAT_SECONDS)
+    wait_seconds = max(LAPSE_SECONDS - silence, 3 * BEAT_SECONDS)
     hosts = ", ".join(sorted({row.holder.host for row in doubtful.values()}))
-    logging.getLogger("autotune").info("waiting up to %.0f s to see if a controller on %s still runs", patience, hosts)
-    deadline = time.monotonic() + patience
+    log.info("waiting up to %.0f s to see if a controller on %s still runs", wait_seconds, hosts)
+    deadline = time.monotonic() + wait_seconds
     while time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 8)
         with database.reading() as connection:
@@ -149,8 +159,8 @@ def _first_living(database: Database, rivals: set[_Row], me: Holder) -> Holder |
     return None
 
 
-def _alive_at_a_glance(row: _Row, me: Holder) -> bool | None:
-    """None where only watching its beats can tell."""
+def _is_alive(row: _ClaimRow, me: Holder) -> bool | None:
+    """Returns whether the row's holder still runs, or None where only waiting for a heartbeat can tell."""
     holder, silence = row.holder, time.time() - row.beat
     if holder.pid_space != me.pid_space:
         return False if silence > SKEW_SECONDS else None

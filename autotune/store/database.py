@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from autotune.store import faults, schema
 from autotune.store.errors import NotFound
-from autotune.store.location import Location
+from autotune.store.location import DbLocation
 from workloads.errors import BadInput, require_extra, suggest
 
 PATIENCE_SECONDS = 120  # for another program's lock
@@ -36,12 +36,15 @@ _SESSION = (
 
 
 class Database:
-    """Checks the format on opening and, if `writable`, creates it. No driver's error gets past it."""
+    """An open database. Opening checks its format and, if `writable`, creates it where there is none.
 
-    def __init__(self, location: Location, *, writable: bool) -> None:
+    A driver's error never gets past it: it becomes BadInput or StoreError.
+    """
+
+    def __init__(self, location: DbLocation, *, writable: bool) -> None:
         self.location = location
-        self._writable = writable or (location.path is None and location.url is None)
-        self._turn = threading.RLock()  # claims beat from a thread of their own
+        self._writable = writable or location.is_memory
+        self._lock = threading.RLock()  # claims beat from a thread of their own
         self._recovered: tempfile.TemporaryDirectory[str] | None = None
         self._opening = True
         if location.path is not None:
@@ -55,15 +58,16 @@ class Database:
         self._opening = False
 
     def close(self) -> None:
-        with self._turn:
+        """Closes the connection, and removes any private copy."""
+        with self._lock:
             self._engine.dispose()
             if self._recovered is not None:
                 self._recovered.cleanup()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """A transaction that sees one state of the database."""
-        with self._turn, self._explained():
+        """Opens a transaction that sees one state of the database."""
+        with self._lock, self._translating_errors():
             if self.location.path is not None and not self._writable:
                 self._recover(self.location.path)
             with self._engine.begin() as connection:
@@ -75,8 +79,8 @@ class Database:
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[Connection]:
-        """A transaction that is stored whole or not at all. While one runs `alone`, no other writes."""
-        with self._turn, self._explained(), self._engine.begin() as connection:
+        """Opens a transaction that is stored whole or not at all. While one runs `alone`, no other writes."""
+        with self._lock, self._translating_errors(), self._engine.begin() as connection:
             if self._engine.name == "sqlite":
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif not self._opening:
@@ -86,7 +90,7 @@ class Database:
             yield connection
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except DBAPIError as error:
@@ -109,19 +113,19 @@ class Database:
     def _recover(self, path: Path) -> None:
         """A writer killed inside a transaction leaves a journal to roll back. A reader does that in a private copy."""
         journal = Path(f"{path.resolve()}-journal")
-        while self._recovered is None and (before := _stamp(journal)) and self._needs_rollback():
+        while self._recovered is None and (before := _inode_and_time(journal)) and self._needs_rollback():
             folder = tempfile.TemporaryDirectory(prefix="autotune-")
             copy = Path(folder.name, "copy.db")
             try:
                 shutil.copyfile(journal, f"{copy}-journal")
                 shutil.copyfile(path, copy)
             except OSError as error:
-                if _stamp(journal) == before:
+                if _inode_and_time(journal) == before:
                     raise BadInput(
                         f"{self.location.shown} was left in the middle of a write, and cannot be copied to be read "
                         f"({error.strerror}); resume its study, which mends it"
                     ) from None
-            if _stamp(journal) != before:  # a writer came back meanwhile
+            if _inode_and_time(journal) != before:  # a writer came back meanwhile
                 folder.cleanup()
                 continue
             self._engine.dispose()
@@ -138,7 +142,7 @@ class Database:
         return False
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _inode_and_time(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
     except OSError:
@@ -146,7 +150,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def _check_file(location: Location, path: Path, writable: bool) -> None:
+def _check_file(location: DbLocation, path: Path, writable: bool) -> None:
     if os.path.isdir(path):
         raise BadInput(f"{location.shown} is a folder; give the path of a database file")
     if os.path.exists(path):
@@ -170,7 +174,7 @@ def _sqlite_engine(path: Path | None, writable: bool) -> Engine:
     return create_engine("sqlite://", creator=connect, poolclass=StaticPool, hide_parameters=True)
 
 
-def _server_engine(location: Location) -> Engine:
+def _server_engine(location: DbLocation) -> Engine:
     url = location.url
     assert url is not None
     if url.drivername == "postgresql+psycopg":

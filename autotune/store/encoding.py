@@ -14,11 +14,15 @@ R = TypeVar("R")
 
 
 def encode(value: Any) -> str:
+    """Returns a record, or any other value made of JSON values, as compact text."""
     return json.dumps(value, default=_plain, separators=(",", ":"))
 
 
 def decode(kind: type[R], text: str) -> R:
-    """A field that is a sequence comes back as a tuple, and any sequence deeper down as a list."""
+    """Returns the record in `text`, brought up to the present format.
+
+    A field that is a sequence comes back as a tuple, and any sequence deeper down as a list.
+    """
     fields = json.loads(text)
     if kind is StudyRecord:
         fields = upgraded_study(fields)
@@ -28,7 +32,7 @@ def decode(kind: type[R], text: str) -> R:
 
 
 def column_text(text: str) -> str:
-    """Text for a column of its own. Databases refuse NUL, and the stray bytes that a file's name may hold."""
+    """Returns `text` with NUL and a file name's stray bytes escaped, since databases refuse them in a column."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 

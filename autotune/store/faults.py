@@ -3,22 +3,27 @@
 from sqlalchemy.exc import DBAPIError
 
 from autotune.store.errors import StoreError
-from autotune.store.location import Location
+from autotune.store.location import DbLocation
 from workloads.errors import BadInput
 
 _KEPT = "finished trials are kept, so run the same command again"
 
 
-def foreign(location: Location) -> BadInput:
+def foreign(location: DbLocation) -> BadInput:
+    """Returns the error for a file or a database that another program made."""
     return BadInput(f"{location.shown} is not an autotune database, and was left as it is; name another database")
 
 
 def sqlite_code(error: DBAPIError) -> str:
+    """Returns the name of SQLite's error code, such as "BUSY", or "" for another driver's error."""
     return getattr(error.orig, "sqlite_errorname", "").removeprefix("SQLITE_")
 
 
-def explain(error: DBAPIError, location: Location, *, opening: bool) -> Exception:
-    """`opening`: the database has not answered yet, so its address is the likely fault."""
+def explain(error: DBAPIError, location: DbLocation, *, opening: bool) -> Exception:
+    """Returns the error to raise in place of a driver's, chosen by its SQLite code or SQLSTATE.
+
+    While `opening`, the database has not answered yet, so its address is the likely fault.
+    """
     shown, code, state = location.shown, sqlite_code(error), getattr(error.orig, "sqlstate", None)
     detail = " ".join(location.scrub(str(error.orig)).partition("\n")[0].split())
     if code == "NOTADB":

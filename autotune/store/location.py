@@ -21,15 +21,21 @@ _BAD_URL = (
     "the database URL cannot be read; write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///PATH, "
     "with %40 for an @ and %3F for a ? in a name or password"
 )
+_BAD_SQLITE_URL = "a SQLite URL holds a path and nothing else: sqlite:///relative.db or sqlite:////absolute.db"
 
 
 @dataclass(frozen=True)
-class Location:
-    """A SQLite file (`path`), a server (`url`), or neither: this process's memory."""
+class DbLocation:
+    """A SQLite file (`path`), a server (`url`), or neither: this process's memory. `shown` has no password in it."""
 
     shown: str
     path: Path | None = None
     url: "URL | None" = field(default=None, repr=False)
+
+    @property
+    def is_memory(self) -> bool:
+        """Whether the database ends with this process."""
+        return self.path is None and self.url is None
 
     @property
     def has_password(self) -> bool:
@@ -37,20 +43,22 @@ class Location:
         return self.url is not None and bool(self.url.password or _secret_keys(self.url))
 
     def scrub(self, text: str) -> str:
-        """`text`, such as a driver's message, without this location's passwords."""
+        """Returns `text`, such as a driver's message, without this location's passwords."""
         if self.url is not None:
             query = self.url.normalized_query
             for secret in [self.url.password, *(value for key in _secret_keys(self.url) for value in query[key])]:
                 text = text.replace(secret, "***") if secret else text
         return text
 
-    def same_as(self, other: "Location") -> bool:
+    def same_as(self, other: "DbLocation") -> bool:
+        """Returns whether both are one database, also where a file is reached by two paths."""
         if self.path and other.path:
             return self.path.exists() and other.path.exists() and self.path.samefile(other.path)
         return self.url is not None and self.shown == other.shown
 
 
-def locate(db: Db) -> Location:
+def locate(db: Db) -> DbLocation:
+    """Returns where `db` is, without opening it. None is $AUTOTUNE_DB, or autotune.db. Raises BadInput."""
     text = os.fspath(db) if db is not None else os.environ.get("AUTOTUNE_DB") or "autotune.db"
     if not _LIKE_A_URL.search(text):
         return _file(text)
@@ -59,23 +67,21 @@ def locate(db: Db) -> Location:
         raise BadInput(_BAD_URL)
     if url.get_backend_name() == "sqlite":
         if url.host or url.username or url.query:
-            raise BadInput(
-                "a SQLite URL holds a path and nothing else: sqlite:///relative.db or sqlite:////absolute.db"
-            )
+            raise BadInput(_BAD_SQLITE_URL)
         return _file(url.database or MEMORY)
     public = url.create(url.drivername, url.username, None, url.host, url.port, url.database, url.query)
     shown = public.difference_update_query(_secret_keys(url)).render_as_string()
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
-    return Location(shown, url=url)
+    return DbLocation(shown, url=url)
 
 
-def _file(text: str) -> Location:
+def _file(text: str) -> DbLocation:
     if text == MEMORY:
-        return Location(MEMORY)
+        return DbLocation(MEMORY)
     if not text.strip():
         raise BadInput("the database's path is empty; give a path, a URL or :memory:")
-    return Location(text, path=Path(os.path.expanduser(text)).absolute())
+    return DbLocation(text, path=Path(os.path.expanduser(text)).absolute())
 
 
 def _parse(text: str) -> "URL | None":

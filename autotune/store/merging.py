@@ -20,11 +20,12 @@ def merge(sources: Sequence[Db], target: Db) -> Counter[str]:
 
     A source that is the target itself is passed over, so that `*.db` may name it.
     """
-    place = locate(target)
-    if place.path is None and place.url is None:
+    location = locate(target)
+    if location.is_memory:
         raise BadInput("a merge into :memory: would keep nothing; give -o a path or a URL")
-    if not (others := [source for source in sources if not locate(source).same_as(place)]):
-        raise BadInput(f"{place.shown} cannot be merged into itself; name the other databases too")
+    others = [source for source in sources if not locate(source).same_as(location)]
+    if not others:
+        raise BadInput(f"{location.shown} cannot be merged into itself; name the other databases too")
     added: Counter[str] = Counter()
     with ExitStack() as stack:
         readers = [stack.enter_context(Reader(source)) for source in others]  # a bad one must not create the target
@@ -76,7 +77,7 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
 def _merge_trials(
     trials: Mapping[str, TrialRecord], study: StudyRecord, target: Connection
 ) -> tuple[dict[int, int], int]:
-    """Gives the target's number for each of the source's, and how many trials were added or finished.
+    """Returns the target's number for each of the source's, and how many trials were added or finished.
 
     Two copies of a database give the same numbers to different trials, so a new trial takes the next free one.
     """
@@ -84,7 +85,8 @@ def _merge_trials(
     numbers, finished = {}, 0
     new: dict[str, TrialRecord] = {}
     for key, trial in trials.items():
-        number = numbers[trial.number] = held[key].number if key in held else first + len(new)
+        number = held[key].number if key in held else first + len(new)
+        numbers[trial.number] = number
         if key not in held:
             new[key] = replace(trial, number=number)
         elif _progress(trial) > _progress(held[key]):

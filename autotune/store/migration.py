@@ -22,18 +22,17 @@ _ANSWER_PARAMETERS = {
 
 
 def upgraded_study(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a stored StudyRecord of any format, as the present format has them."""
+    """Returns the fields of a stored StudyRecord of any format, as the present format has them."""
     if "effort_keys" in fields:
         return fields
     workload, definition = fields["workload"], dict(fields["definition"])
     if "problem" in definition:
         definition["problem"] = without_secrets(workload, definition["problem"])
+    snippet = fields["snippet"].replace(f"autotune.best({fields['name']!r})", "{best}")
     return fields | {
         "format": 1,
         "definition": definition,
-        "snippet": _upgraded_snippet(
-            fields["snippet"].replace(f"autotune.best({fields['name']!r})", "{best}"), workload
-        ),
+        "snippet": _upgraded_snippet(snippet, workload),
         "effort_keys": _EFFORT_KEYS.get(workload, []),
         "answer_parameters": _ANSWER_PARAMETERS.get(workload, []),
     }
@@ -48,7 +47,11 @@ def _upgraded_snippet(snippet: str, workload: str) -> str:
 
 
 def upgraded_trial(fields: dict[str, Any]) -> dict[str, Any]:
-    """A trial of format 1 says only in its message that it was killed from outside, or how its program exited."""
+    """Returns the fields of a stored TrialRecord of any format, as the present format has them.
+
+    A trial of format 1 says only in its message that it was killed from outside, or how its program exited. The
+    patterns are release 0.1.0's wording, which no later change to a message affects.
+    """
     if "killed" in fields:
         return fields
     error = fields.get("error") or ""

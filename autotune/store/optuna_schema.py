@@ -107,6 +107,7 @@ _revision = Table("alembic_version", metadata, Column("version_num", String(32),
 
 
 def create(connection: Connection) -> None:
+    """Creates the tables, with the version rows that Optuna checks on opening."""
     metadata.create_all(connection)
     connection.execute(_version.insert(), {"version_info_id": 1, "schema_version": 12, "library_version": "5.0.0"})
     connection.execute(_revision.insert(), {"version_num": REVISION})

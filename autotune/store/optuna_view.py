@@ -32,7 +32,7 @@ _STUDY_ID = select(optuna.studies.c.study_id).where(
 
 
 def free_name(connection: Connection, study: StudyRecord) -> str:
-    """The study's own name, or for a sibling one with its device model and a count."""
+    """Returns a name that is unique in Optuna: the study's own, or for a sibling one with a count and its model."""
     taken = {*connection.scalars(select(optuna.studies.c.study_name))}
     taken.update(connection.scalars(select(schema.studies.c.optuna_name)))
     stem, device = _key(study.name, 300), _key(study.device, 150)
@@ -41,15 +41,17 @@ def free_name(connection: Connection, study: StudyRecord) -> str:
 
 
 def find_study(connection: Connection, study: StudyRecord) -> int | None:
+    """Returns Optuna's id of the study, or None where it has been deleted or renamed there."""
     return connection.scalar(_STUDY_ID, {"study": study.id})
 
 
 def add_study(connection: Connection, study: StudyRecord) -> int:
+    """Adds the study to Optuna's tables, and returns its id there."""
     name = connection.scalar(select(schema.studies.c.optuna_name).where(schema.studies.c.id == study.id))
     _insert(connection, optuna.studies, [{"study_name": name}])
     optuna_id = find_study(connection, study)
     assert optuna_id is not None
-    directions = [{"objective": index, "direction": way.upper()} for index, way in enumerate(study.objectives.values())]
+    directions = [{"objective": i, "direction": each.upper()} for i, each in enumerate(study.objectives.values())]
     about = {"workload": study.workload, "device": study.device, "require": study.require}
     for table, rows in (
         (optuna.directions, directions),
@@ -61,33 +63,33 @@ def add_study(connection: Connection, study: StudyRecord) -> int:
 
 
 def put_trials(connection: Connection, optuna_id: int, study: StudyRecord, trials: Sequence[TrialRecord]) -> None:
-    """Adds or replaces them, by number."""
+    """Adds `trials` to Optuna's tables, or replaces those of the same numbers."""
     numbers = [trial.number for trial in trials]
     span = {"study": optuna_id, "low": min(numbers), "high": max(numbers)}
     ids = dict(connection.execute(_TRIAL_IDS, span).all())
     for trial in trials:
         if trial.number in ids:
-            connection.execute(_UPDATE, {"trial": ids[trial.number], **_head(study, trial)})
+            connection.execute(_UPDATE, {"trial": ids[trial.number], **_trial_row(study, trial)})
             for clear in _CLEAR:
                 connection.execute(clear, {"trial": ids[trial.number]})
-    if new := [_head(study, trial) for trial in trials if trial.number not in ids]:
+    if new := [_trial_row(study, trial) for trial in trials if trial.number not in ids]:
         _insert(connection, optuna.trials, [{"study_id": optuna_id, **row} for row in new])
         ids = dict(connection.execute(_TRIAL_IDS, span).all())
 
     space = {name: from_table(table) for name, table in study.space.items()}
-    parts = [(ids[trial.number], _parts(study, space, trial)) for trial in trials]
+    parts = [(ids[trial.number], _child_rows(study, space, trial)) for trial in trials]
     for table in _OF_A_TRIAL:
         _insert(connection, table, [{"trial_id": owner, **row} for owner, part in parts for row in part[table]])
 
 
-def _head(study: StudyRecord, trial: TrialRecord) -> Row:
+def _trial_row(study: StudyRecord, trial: TrialRecord) -> Row:
     # Optuna has no complete trial without its values.
     state = "FAIL" if trial.state == "complete" and not _objective_values(study, trial) else _STATES[trial.state]
-    times = {"datetime_start": _naive(trial.started), "datetime_complete": _naive(trial.finished)}
+    times = {"datetime_start": _naive_utc(trial.started), "datetime_complete": _naive_utc(trial.finished)}
     return {"number": trial.number, "state": state, **times}
 
 
-def _parts(study: StudyRecord, space: Mapping[str, Parameter], trial: TrialRecord) -> dict[Table, list[Row]]:
+def _child_rows(study: StudyRecord, space: Mapping[str, Parameter], trial: TrialRecord) -> dict[Table, list[Row]]:
     notes = {"proposer": trial.proposer, "cause": trial.cause, "error": trial.error}
     violation = math.inf if math.isnan(trial.violation) else trial.violation
     constraints = {"constraints:require": violation} if study.require and trial.state != "running" else {}
@@ -104,12 +106,8 @@ def _objective_values(study: StudyRecord, trial: TrialRecord) -> list[Row]:
     if trial.state not in ("complete", "pruned") or any(map(math.isnan, values)):
         return []
     return [
-        {
-            "objective": index,
-            "value": None if value in _INFINITE else value,
-            "value_type": _INFINITE.get(value, "FINITE"),
-        }
-        for index, value in enumerate(values)
+        {"objective": i, "value": None if value in _INFINITE else value, "value_type": _INFINITE.get(value, "FINITE")}
+        for i, value in enumerate(values)
     ]
 
 
@@ -146,7 +144,7 @@ def _key(name: str, limit_bytes: int = optuna.NAME_LENGTH) -> str:
     return column_text(name).encode()[:limit_bytes].decode(errors="ignore")
 
 
-def _naive(time: str | None) -> datetime | None:
+def _naive_utc(time: str | None) -> datetime | None:
     if not time:
         return None
     moment = datetime.fromisoformat(time)

@@ -14,7 +14,7 @@ _RECORDS = "SELECT record FROM {}, autotune_format WHERE name = ? AND version <=
 
 
 def studies_and_winners(db: Db, study: str | os.PathLike[str]) -> tuple[list[StudyRecord], list[Winner]]:
-    """The studies that `study` names and their winners, oldest first, as a Reader gives them.
+    """Returns the studies that `study` names and their winners, oldest first, as a Reader gives them.
 
     Raises:
         NotFound: There is no such database, or no study of that name.
@@ -29,9 +29,7 @@ def studies_and_winners(db: Db, study: str | os.PathLike[str]) -> tuple[list[Stu
     from autotune.store.reader import Reader
 
     with Reader(db) as reader:
-        name = reader.named(study)[0].name
-        winners = reader.winners(name)  # first, so that no winner's study can be missing
-        return reader.studies(name), winners
+        return reader.studies_and_winners(reader.named(study)[0].name)
 
 
 def _from_file(path: Path, name: str) -> tuple[list[StudyRecord], list[Winner]]:

@@ -16,7 +16,18 @@ from workloads.errors import suggest
 
 
 class Reader:
-    """`db` is a path, a URL, ":memory:", or None for $AUTOTUNE_DB or autotune.db. Lists are oldest first."""
+    """A database that is open for reading. Its lists are oldest first.
+
+    Args:
+        db: A path, a URL, ":memory:", or None for $AUTOTUNE_DB or autotune.db.
+
+    Attributes:
+        shown: What messages call the database.
+
+    Raises:
+        NotFound: There is no such database.
+        BadInput: It is another program's, of a newer format, or cannot be opened.
+    """
 
     _writable = False
 
@@ -31,15 +42,17 @@ class Reader:
         self.close()
 
     def close(self) -> None:
+        """Closes the connection."""
         self.database.close()
 
     def studies(self, name: str | None = None) -> list[StudyRecord]:
+        """Returns the studies called `name`, or all of them."""
         where = [] if name is None else [schema.studies.c.name == column_text(name)]
         with self.database.reading() as connection:
             return rows.oldest_first(connection, schema.studies, StudyRecord, *where)
 
     def named(self, argument: str | os.PathLike[str]) -> list[StudyRecord]:
-        """The studies that a command line's STUDY means: a name, or the path of a study file, whose stem it is."""
+        """Returns the studies that a name or a study file's path means. Raises NotFound where there are none."""
         for name in names_meant(argument):
             if found := self.studies(name):
                 return found
@@ -48,21 +61,30 @@ class Reader:
         raise NotFound(f"{self.shown} has no study named {name!r}; {cure}")
 
     def trials(self, study_id: str) -> list[TrialRecord]:
+        """Returns a study's trials."""
         with self.database.reading() as connection:
             return list(rows.trials(connection, study_id).values())
 
     def samples(self, study_id: str, stream: str | None = None) -> list[SampleRecord]:
+        """Returns a study's samples on one `stream` of inputs, or on all."""
         table = schema.samples
         where = [] if stream is None else [table.c.stream == column_text(stream)]
         with self.database.reading() as connection:
             return list(rows.fetch(connection, table, SampleRecord, table.c.study_id == study_id, *where).values())
 
     def winners(self, name: str | None = None) -> list[Winner]:
+        """Returns the winners of `name`, or of every name, superseded ones included."""
         where = [] if name is None else [schema.winners.c.name == column_text(name)]
         with self.database.reading() as connection:
             return rows.winners(connection, *where)
 
+    def studies_and_winners(self, name: str | None = None) -> tuple[list[StudyRecord], list[Winner]]:
+        """Returns both for `name`, or for every name. No winner lacks its study, even while a run is writing."""
+        winners = self.winners(name)  # first, since a study is stored before its winners
+        return self.studies(name), winners
+
     def attempts(self, name: str | None = None) -> list[Attempt]:
+        """Returns the attempts at a certificate of the studies called `name`, or of all."""
         where = []
         if name is not None:
             owners = select(schema.studies.c.id).where(schema.studies.c.name == column_text(name))
@@ -71,10 +93,12 @@ class Reader:
             return rows.oldest_first(connection, schema.attempts, Attempt, *where)
 
     def prepared(self, study_id: str) -> bytes | None:
+        """Returns what the study's workload prepared, or None if nothing is stored."""
         with self.database.reading() as connection:
             return rows.prepared(connection, study_id)
 
     def results(self, study_id: str) -> StudyResults:
+        """Returns one study with its trials, winners and attempts, as they stood at one moment."""
         with self.database.reading() as connection:
             return StudyResults(
                 rows.study(connection, study_id),

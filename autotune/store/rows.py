@@ -23,22 +23,23 @@ _STUDY = select(schema.studies.c.record).where(schema.studies.c.id == bindparam(
 
 
 def fetch(connection: Connection, table: Table, kind: type[R], *where: ColumnElement[bool]) -> dict[str, R]:
-    """The matching records by id, in their order of arrival."""
+    """Returns the matching records by id, in their order of arrival."""
     found = connection.execute(select(table.c.id, table.c.record).where(*where).order_by(table.c.position)).all()
     return {row_id: decode(kind, text) for row_id, text in found}
 
 
 def oldest_first(connection: Connection, table: Table, kind: type[Dated], *where: ColumnElement[bool]) -> list[Dated]:
-    """A merge brings old records late, so the order of arrival only breaks ties."""
+    """Returns the matching records by date. A merge brings old records late, so arrival only breaks ties."""
     return sorted(fetch(connection, table, kind, *where).values(), key=lambda record: record.created)
 
 
 def study(connection: Connection, study_id: str) -> StudyRecord:
+    """Returns the study with this id, which must exist."""
     return decode(StudyRecord, connection.execute(_STUDY, {"study": study_id}).scalar_one())
 
 
 def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
-    """The study's trials by id, in their order of arrival."""
+    """Returns the study's trials by id, in their order of arrival, with no secret in them."""
     found = fetch(connection, schema.trials, TrialRecord, schema.trials.c.study_id == study_id)
     if not found:
         return {}
@@ -47,7 +48,7 @@ def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
 
 
 def winners(connection: Connection, *where: ColumnElement[bool]) -> list[Winner]:
-    """The matching winners, oldest first."""
+    """Returns the matching winners, oldest first, with no secret in them."""
     return [
         _scrubber(connection, winner.study_id).winner(winner) if any(f.error for f in winner.finalists) else winner
         for winner in oldest_first(connection, schema.winners, Winner, *where)
@@ -61,53 +62,61 @@ def _scrubber(connection: Connection, study_id: str) -> Scrubber:
 
 
 def prepared(connection: Connection, study_id: str) -> bytes | None:
+    """Returns what the study's workload prepared, or None if nothing is stored."""
     table = schema.prepared
     pieces = connection.scalars(select(table.c.data).where(table.c.study_id == study_id).order_by(table.c.piece)).all()
     return b"".join(pieces) if pieces else None
 
 
 def add_study(connection: Connection, record: StudyRecord) -> None:
+    """Adds a study, to our tables and to Optuna's."""
     optuna_name = optuna_view.free_name(connection, record)
     connection.execute(schema.studies.insert(), _row(record, name=column_text(record.name), optuna_name=optuna_name))
     optuna_view.add_study(connection, record)
 
 
 def next_number(connection: Connection, study_id: str) -> int:
+    """Returns the number for the study's next trial."""
     last = connection.scalar(_LAST_NUMBER, {"study": study_id})
     return 0 if last is None else last + 1
 
 
 def add_trials(connection: Connection, owner: StudyRecord, by_id: Mapping[str, TrialRecord]) -> None:
-    if new := [{"id": key, "study_id": owner.id, "number": t.number, "record": encode(t)} for key, t in by_id.items()]:
+    """Adds trials of the study `owner`, to our tables and to Optuna's."""
+    new = [{"id": key, "study_id": owner.id, "number": t.number, "record": encode(t)} for key, t in by_id.items()]
+    if new:
         connection.execute(_ADD_TRIAL, new)
-        _show(connection, owner, list(by_id.values()))
+        _update_optuna_view(connection, owner, list(by_id.values()))
 
 
 def replace_trial(connection: Connection, owner: StudyRecord, trial: TrialRecord) -> None:
-    if not connection.execute(
-        _REPLACE_TRIAL, {"study": owner.id, "trial": trial.number, "record": encode(trial)}
-    ).rowcount:
+    """Replaces the trial of this number. Raises KeyError where there is none."""
+    values = {"study": owner.id, "trial": trial.number, "record": encode(trial)}
+    if not connection.execute(_REPLACE_TRIAL, values).rowcount:
         raise KeyError(f"trial {trial.number} of {owner.name!r} was never started")
-    _show(connection, owner, [trial])
+    _update_optuna_view(connection, owner, [trial])
 
 
 def add_samples(connection: Connection, study_id: str, samples: Iterable[SampleRecord]) -> None:
+    """Adds samples, which never change afterwards."""
     if new := [_row(sample, study_id=study_id, stream=column_text(sample.stream)) for sample in samples]:
         connection.execute(_ADD_SAMPLE, new)
 
 
 def add_winner(connection: Connection, winner: Winner) -> None:
+    """Adds a winner, and leaves the earlier ones in place."""
     connection.execute(schema.winners.insert(), _row(winner, study_id=winner.study_id, name=column_text(winner.name)))
 
 
 def save_attempt(connection: Connection, attempt: Attempt) -> None:
+    """Adds an attempt at a certificate, or replaces the one with its id."""
     table, row = schema.attempts, _row(attempt, study_id=attempt.study_id)
     if not connection.execute(table.update().where(table.c.id == attempt.id), {"record": row["record"]}).rowcount:
         connection.execute(table.insert(), row)
 
 
 def save_prepared(connection: Connection, study_id: str, data: bytes) -> None:
-    """In pieces, since SQLite and PostgreSQL both limit one value to 1 GB and copy it several times."""
+    """Stores `data` in pieces, since SQLite and PostgreSQL both limit one value to 1 GB and copy it several times."""
     table = schema.prepared
     connection.execute(table.delete().where(table.c.study_id == study_id))
     for piece, start in enumerate(range(0, len(data) or 1, schema.PIECE_BYTES)):
@@ -119,8 +128,8 @@ def _row(record: StudyRecord | SampleRecord | Winner | Attempt, **columns: str) 
     return {"id": record.id, "record": encode(record), **columns}
 
 
-def _show(connection: Connection, owner: StudyRecord, shown: Sequence[TrialRecord]) -> None:
+def _update_optuna_view(connection: Connection, owner: StudyRecord, changed: Sequence[TrialRecord]) -> None:
     if (optuna_id := optuna_view.find_study(connection, owner)) is None:  # deleted or renamed in optuna-dashboard
         optuna_id = optuna_view.add_study(connection, owner)
-        shown = list(trials(connection, owner.id).values())
-    optuna_view.put_trials(connection, optuna_id, owner, shown)
+        changed = list(trials(connection, owner.id).values())
+    optuna_view.put_trials(connection, optuna_id, owner, changed)

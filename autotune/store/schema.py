@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 from autotune.store import faults, optuna_schema
 from autotune.store.encoding import FORMAT
-from autotune.store.location import Location
+from autotune.store.location import DbLocation
 from workloads.errors import BadInput
 
 PIECE_BYTES = 2**23
@@ -71,8 +71,8 @@ claims = Table(
 )
 
 
-def exists(connection: Connection, location: Location) -> bool:
-    """False for an empty database. Refuses another program's, and one in a newer format."""
+def exists(connection: Connection, location: DbLocation) -> bool:
+    """Returns False for an empty database. Raises BadInput for another program's, or one of a newer format."""
     tables = inspect(connection).get_table_names()
     if not tables:
         return False
@@ -96,6 +96,7 @@ def raise_version(connection: Connection) -> None:
 
 
 def create(connection: Connection) -> None:
+    """Creates our tables and Optuna's in an empty database."""
     optuna_schema.create(connection)
     metadata.create_all(connection, checkfirst=False)
     connection.execute(format_version.insert(), {"version": FORMAT})

@@ -10,19 +10,19 @@ from workloads.registry import scrub
 
 @dataclass(frozen=True)
 class Scrubber:
-    """For one study, given its workload's name and its [problem] table with the secrets in the clear."""
+    """Hides one study's secrets. `problem` is its [problem] table, with the secrets in the clear."""
 
     workload: str
     problem: Mapping[str, Any]
 
     def trial(self, trial: TrialRecord) -> TrialRecord:
-        """`trial` with no secret in its error or its output."""
+        """Returns `trial` with no secret in its error or its output."""
         if trial.error is None and trial.output is None:
             return trial
         return replace(trial, error=self._text(trial.error), output=self._text(trial.output))
 
     def winner(self, winner: Winner) -> Winner:
-        """`winner` with no secret in a finalist's error, which its verdict may quote."""
+        """Returns `winner` with no secret in a finalist's error, which its verdict may quote."""
         finalists = tuple(replace(each, error=self._text(each.error)) for each in winner.finalists)
         if finalists == tuple(winner.finalists):
             return winner

@@ -21,7 +21,7 @@ class Store(Reader):
 
     def __init__(self, db: Db = None) -> None:
         super().__init__(db)
-        self._claims: list[claims.Claim] = []
+        self._claims: list[claims.StudyClaim] = []
         self._scrubbers: dict[str, Scrubber] = {}
 
     @contextmanager
@@ -45,6 +45,7 @@ class Store(Reader):
             rows.add_study(connection, record)
 
     def start_trial(self, study_id: str, parameters: Config, proposer: str, started: str) -> int:
+        """Stores a running trial, and returns its number."""
         with self._writing() as connection:
             trial = TrialRecord(rows.next_number(connection, study_id), "running", parameters, proposer, started)
             rows.add_trials(connection, rows.study(connection, study_id), {uuid.uuid4().hex: trial})
@@ -58,6 +59,7 @@ class Store(Reader):
             rows.add_samples(connection, study_id, samples)
 
     def add_samples(self, study_id: str, samples: Iterable[SampleRecord]) -> None:
+        """Stores samples that belong to no trial, such as those of the finals."""
         with self._writing() as connection:
             rows.add_samples(connection, study_id, samples)
 
@@ -68,10 +70,12 @@ class Store(Reader):
             rows.add_winner(connection, winner)
 
     def save_attempt(self, attempt: Attempt) -> None:
+        """Stores an attempt at a certificate, or replaces the one with its id."""
         with self._writing() as connection:
             rows.save_attempt(connection, attempt)
 
     def save_prepared(self, study_id: str, data: bytes) -> None:
+        """Stores what the study's workload prepared, in place of anything earlier."""
         with self._writing() as connection:
             rows.save_prepared(connection, study_id, data)
 

@@ -12,19 +12,28 @@ from autotune.report.view import StudyView
 from autotune.report.wording import finite, literal, number, words
 from workloads.contract import Chart
 
-KNEE = 0.95
+KNEE = 0.95  # of the best value
 
 
 @dataclass(frozen=True)
 class Point:
+    """The best trial at one value of the parameter. `error` is the standard error of `y`."""
+
     x: Any
     y: float
     error: float | None
     trial: TrialRecord
 
+    @property
+    def is_hollow(self) -> bool:
+        """Whether its trial was stopped early or misses a requirement."""
+        return self.trial.state == "pruned" or self.trial.violation > 0
+
 
 @dataclass(frozen=True)
 class Curve:
+    """One metric of one study, with how it is drawn."""
+
     view: StudyView
     metric: str
     points: Sequence[Point]
@@ -34,9 +43,10 @@ class Curve:
 
 
 def curve(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
+    """Returns a figure of the curves, with their knees and the values that ran out of memory."""
     curves = _curves(chart, views)
-    unfit = [_out_of_memory(view, chart.x) for view in views]
-    xs = [point.x for each in curves for point in each.points] + [x for sizes in unfit for x in sizes]
+    too_large = [_out_of_memory(view, chart.x) for view in views]
+    xs = [point.x for each in curves for point in each.points] + [x for sizes in too_large for x in sizes]
     if len(set(xs)) < 2 or not curves:
         return []
     traces = [_line(each, each.points) for each in curves]
@@ -52,7 +62,7 @@ def curve(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
         hover = [f"knee: {chart.x} = {literal(point.x)}" for _, point in knees]
         at = [point.x for _, point in knees], [point.y for _, point in knees]
         traces.append(plot.dots("knee", *at, hover, symbol="circle-open", size=17, color="ink", line={"width": 1.5}))
-    for index, (view, sizes) in enumerate(zip(views, unfit, strict=True)):
+    for index, (view, sizes) in enumerate(zip(views, too_large, strict=True)):
         if sizes:
             name = "out of memory" if len(views) == 1 else f"out of memory on {view.study.device}"
             hover = [f"{chart.x} = {literal(x)}\n{name}" for x in sizes]
@@ -62,22 +72,22 @@ def curve(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
             rows += [[view.study.device, None, x, None, None, None, "out of memory"] for x in sizes]
     ys = [point.y for each in curves for point in each.points]
     title = chart.unit or curves[0].view.comparable_name(curves[0].metric)
-    layout = {
+    layout: plot.Json = {
         "xaxis": plot.axis(chart.x, xs, log=chart.log_x, ticks=True),
         "yaxis": plot.axis(title, ys, rangemode="tozero" if min(ys) >= 0 else "normal"),
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
     }
-    layout_marks = {"annotations": [plot.label(mark.label, mark.x, mark.y, layout) for mark in chart.marks]}
+    layout["annotations"] = [plot.label(mark.label, mark.x, mark.y, layout) for mark in chart.marks]
     note = _note(chart, curves)
     if knees:
         found = [literal(p.x) + (f" on {each.view.study.device}" if len(views) > 1 else "") for each, p in knees]
         note = f"The knee, the smallest {chart.x} within 5% of the best, is {', '.join(found)}. {note}"
     columns = ["device", "metric", chart.x, "value", "standard_error", "trial", "remark"]
-    return [Figure(chart.title, traces, layout | layout_marks, columns, rows, note)]
+    return [Figure(chart.title, traces, layout, columns, rows, note)]
 
 
 def speedup(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
-    """Speed-up and efficiency. Each curve is relative to its own smallest `x`."""
+    """Returns a figure of speed-up and one of parallel efficiency. Each curve is relative to its smallest `x`."""
     curves = [
         each
         for each in _curves(chart, views)
@@ -92,7 +102,7 @@ def speedup(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
     for each in curves:
         base = each.points[0]
         relative = [_relative(point, base, each.view.sign(each.metric)) for point in each.points]
-        shares = [Point(p.x, p.y * base.x / p.x, p.error and p.error * base.x / p.x, p.trial) for p in relative]
+        shares = [_efficiency(point, base) for point in relative]
         gains.append(_line(each, relative, "speed-up"))
         efficiencies.append(_line(each, shares, "efficiency"))
         rows += [
@@ -142,21 +152,17 @@ def _best_at_each(view: StudyView, parameter: str, metric: str) -> list[Point]:
             points.append(Point(trial.parameters[parameter], y, finite(trial.standard_errors.get(metric)), trial))
     sign = view.sign(metric)
     points.sort(key=lambda p: (p.trial.violation > 0, p.trial.state == "pruned", sign * p.y), reverse=True)
-    return sorted({point.x: point for point in points}.values(), key=lambda point: _in_order(point.x))
-
-
-def _in_order(value: Any) -> tuple[bool, Any]:
-    return isinstance(value, str), value
+    return sorted({point.x: point for point in points}.values(), key=lambda point: plot.in_order(point.x))
 
 
 def _out_of_memory(view: StudyView, parameter: str) -> list[Any]:
     """The values that ran out of memory, and never fitted with other settings."""
-    unfit = {trial.parameters.get(parameter) for trial in view.trials if trial.cause == "out_of_memory"}
-    return sorted(unfit - {None} - {trial.parameters.get(parameter) for trial in view.measured}, key=_in_order)
+    too_large = {trial.parameters.get(parameter) for trial in view.trials if trial.cause == "out_of_memory"}
+    return sorted(too_large - {None} - {trial.parameters.get(parameter) for trial in view.measured}, key=plot.in_order)
 
 
 def _knee(each: Curve) -> Point | None:
-    """Where a rising rate levels off."""
+    """Returns the point at which a rising rate levels off, or None for any other curve."""
     points = each.points
     if len(points) < 3 or each.view.sign(each.metric) > 0 or any(finite(point.x) is None for point in points):
         return None
@@ -171,13 +177,18 @@ def _relative(point: Point, base: Point, sign: int) -> Point:
     return Point(point.x, ratio, ratio * math.hypot(point.error / point.y, base.error / base.y), point.trial)
 
 
+def _efficiency(gain: Point, base: Point) -> Point:
+    error = None if gain.error is None else gain.error * base.x / gain.x
+    return Point(gain.x, gain.y * base.x / gain.x, error, gain.trial)
+
+
 def _line(each: Curve, points: Sequence[Point], quantity: str = "") -> plot.Json:
     points = plot.thinned(points)
     hover = [
         (f"{quantity}: {number(p.y, 3)}\n" if quantity else "") + each.view.describe(p.trial, [each.metric])
         for p in points
     ]
-    symbols = ["circle-open" if p.trial.state == "pruned" or p.trial.violation > 0 else "circle" for p in points]
+    symbols = ["circle-open" if p.is_hollow else "circle" for p in points]
     return plot.trace(
         each.name,
         [point.x for point in points],
@@ -197,7 +208,7 @@ def _note(chart: Chart, curves: Sequence[Curve]) -> str:
         parts.append(f"Each point is the best trial at its {chart.x}; the other parameters may differ.")
     if any(point.error for point in points):
         parts.append("Bars are ± one standard error.")
-    if any(point.trial.state == "pruned" or point.trial.violation > 0 for point in points):
+    if any(point.is_hollow for point in points):
         parts.append("Hollow points were stopped early or miss a requirement.")
     helps = {each.metric: each.view.metric(each.metric).get("help") for each in curves}
     if len(helps) > 1:

@@ -15,6 +15,7 @@ CURVES = {"curve": curve, "speedup": speedup}
 
 
 def of_study(view: StudyView) -> list[Block]:
+    """Returns those of the workload's charts for which the study has something to draw."""
     blocks: list[Block] = []
     for chart in _charts(view):
         if chart.kind in CURVES:
@@ -28,7 +29,7 @@ def of_study(view: StudyView) -> list[Block]:
 
 
 def across_devices(views: Sequence[StudyView]) -> list[Figure]:
-    """The curves of one problem's studies together. Each view is of another device model."""
+    """Returns the curves of one problem's studies together. Each view is of another device model."""
     charts = {chart.title: chart for view in views for chart in _charts(view) if chart.kind in CURVES}
     return [figure for chart in charts.values() for figure in CURVES[chart.kind](chart, views)]
 

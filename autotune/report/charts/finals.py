@@ -10,6 +10,7 @@ ROLE_COLORS = {"winner": plot.color(2), "tie": plot.color(0), "front": plot.colo
 
 
 def finals(view: StudyView) -> tuple[list[Figure], list[TableBlock]]:
+    """Returns a figure of the finalists' gains and a table of their figures, or neither without a rival."""
     finalists = sorted(view.finalists, key=lambda f: (f.role != "winner", -f.gain[0] if f.gain else 0))
     if len(finalists) < 2:
         return [], []
@@ -17,7 +18,9 @@ def finals(view: StudyView) -> tuple[list[Figure], list[TableBlock]]:
 
     def name(place: int, finalist: Finalist) -> str:
         trial = numbers.get(tuple(sorted(finalist.parameters.items())))
-        return "default" if finalist.is_default else f"finalist {place}" if trial is None else f"trial {trial}"
+        if finalist.is_default:
+            return "default"
+        return f"finalist {place}" if trial is None else f"trial {trial}"
 
     named = {name(place, finalist): finalist for place, finalist in enumerate(finalists, start=1)}
     metrics = [m for o in view.objectives for m in (o, view.metric(o).get("out_of")) if m]
@@ -29,7 +32,7 @@ def finals(view: StudyView) -> tuple[list[Figure], list[TableBlock]]:
             *map(f.metrics.get, metrics),
             *(f.gain or (None, None, None)),
             *map(f.parameters.get, view.searched),
-            f.error and shortened(f.error, 300),
+            shortened(f.error, 300) if f.error else None,
         ]
         for label, f in named.items()
     ]

@@ -15,12 +15,13 @@ SCALE = [[0, "#4a5fb0"], [0.35, "#26969b"], [0.7, "#7ccf54"], [1, "#f5d920"]]
 
 
 def plane(chart: Chart, view: StudyView) -> list[Figure]:
+    """Returns the figure, or none where the trials do not differ in the two parameters."""
     across, up, metric = chart.x, chart.y[0], chart.color or view.objective
     placed = [t for t in view.trials if None not in (finite(t.parameters.get(across)), finite(t.parameters.get(up)))]
     if len({(trial.parameters[across], trial.parameters[up]) for trial in placed}) < 2:
         return []
-    values = {t.number: value for t in view.measured if (value := view.comparable(t.metrics, metric)) is not None}
-    counted = view.is_count(metric)
+    values = view.comparable_by_trial(metric)
+    is_count = view.is_count(metric)
     units = view.metric(metric).get("out_of") or ""
 
     def dots(name: str, trials: Sequence[TrialRecord], **marker: object) -> plot.Json:
@@ -29,25 +30,23 @@ def plane(chart: Chart, view: StudyView) -> list[Figure]:
 
     # The best are drawn last, on top.
     measured = sorted((t for t in placed if t.number in values), key=lambda t: -view.sign(metric) * values[t.number])
-    clean = [trial for trial in measured if counted and values[trial.number] == 0]
-    tinted = [trial for trial in measured if not counted or values[trial.number] != 0]
+    zeros = [trial for trial in measured if is_count and values[trial.number] == 0]
+    colored = [trial for trial in measured if not is_count or values[trial.number] != 0]
     failed = [trial for trial in placed if trial.state == "failed"]
     traces = []
     if failed:
         traces.append(dots("failed", plot.thinned(failed), symbol="x", size=7, color="muted"))
-    if tinted:
-        shown = plot.thinned(tinted)
+    if colored:
+        shown = plot.thinned(colored)
         colors = _colors([values[trial.number] for trial in shown], view.comparable_name(metric))
         traces.append({**dots("trials", shown, size=10, **colors), "showlegend": False})
-    if clean:
-        traces.append(dots(f"no {words(metric)}", plot.thinned(clean), symbol="circle-open", size=9, color="ink"))
+    if zeros:
+        traces.append(dots(f"no {words(metric)}", plot.thinned(zeros), symbol="circle-open", size=9, color="ink"))
     rows: list[Row] = [
         [f"trial {t.number}", t.parameters[across], t.parameters[up], values.get(t.number), t.state] for t in placed
     ]
-    for name, config, symbol in (
-        ("default", view.study.default, "square-open"),
-        ("winner", view.winner and view.winner.parameters, "star"),
-    ):
+    winner = view.winner.parameters if view.winner else None
+    for name, config, symbol in (("default", view.study.default, "square-open"), ("winner", winner, "star")):
         if config and across in config and up in config:
             hover = [f"{name}: {settings(config, [across, up])}"]
             marker = {"symbol": symbol, "size": 15, "color": plot.COLORS[4], "line": {"width": 1.5, "color": "card"}}
@@ -55,9 +54,8 @@ def plane(chart: Chart, view: StudyView) -> list[Figure]:
             rows.append([name, config[across], config[up], None, None])
     if marks := chart.marks:
         hover = [f"{mark.label}: {number(mark.x)}, {number(mark.y)}" for mark in marks]
-        diamonds = plot.dots(
-            "", [m.x for m in marks], [m.y for m in marks], hover, symbol="diamond", size=8, color="ink"
-        )
+        xs, ys = [mark.x for mark in marks], [mark.y for mark in marks]
+        diamonds = plot.dots("", xs, ys, hover, symbol="diamond", size=8, color="ink")
         traces.append({**diamonds, "showlegend": False})
         rows += [[mark.label, mark.x, mark.y, None, None] for mark in marks]
     layout: plot.Json = {
@@ -72,11 +70,12 @@ def plane(chart: Chart, view: StudyView) -> list[Figure]:
         plot.label(mark.label, mark.x, mark.y, layout, ax=0 if abs(offset) > 15 else 70, ay=offset)
         for mark, offset in zip(ranked, offsets, strict=True)
     ]
-    note = f"Trials get unequal numbers of {units}, so the colour is a rate. " if counted else ""
+    note = f"Trials get unequal numbers of {units}, so the colour is a rate. " if is_count else ""
     if others := [name for name in view.searched if name not in (across, up)]:
         note += f"They also differ in {', '.join(others)}."
     columns = ["point", across, up, view.comparable_name(metric), "state"]
-    return [Figure(chart.title, traces, layout, columns, rows, note + plot.thinning_note(tinted, clean, failed))]
+    note += plot.thinning_note(colored, zeros, failed)
+    return [Figure(chart.title, traces, layout, columns, rows, note)]
 
 
 def _colors(values: Sequence[float], name: str) -> plot.Json:

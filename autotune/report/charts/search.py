@@ -12,10 +12,12 @@ from autotune.report.wording import counted, settings, words
 
 
 def best_so_far(view: StudyView) -> list[Figure]:
+    """Returns a figure for each objective, of every trial's value and the best up to it."""
     return [figure for index, name in enumerate(view.objectives) for figure in _progress(view, name, index)]
 
 
 def parameter_importance(view: StudyView) -> list[Figure]:
+    """Returns a figure of how much each searched parameter matters, where the trials can tell."""
     scored = [trial for trial in view.measured if trial.scores and view.objective in trial.metrics]
     if len(view.searched) < 2:
         return []
@@ -39,10 +41,11 @@ def parameter_importance(view: StudyView) -> list[Figure]:
 
 
 def proposer_shares(view: StudyView) -> list[Figure]:
+    """Returns a figure of each search technique's share of the trials and of the new bests."""
     proposed = Counter(trial.proposer for trial in view.trials)
     if not view.measured or len(proposed.keys() - {"default"}) < 2:
         return []
-    improved = Counter(trial.proposer for trial in _records(view)[1:])
+    improved = Counter(trial.proposer for trial in _new_bests(view)[1:])
     names = [name for name, _ in proposed.most_common()]
     traces = []
     for index, (what, counts) in enumerate({"trials": proposed, "new bests": improved}.items()):
@@ -62,27 +65,27 @@ def proposer_shares(view: StudyView) -> list[Figure]:
 
 
 def pareto_fronts(view: StudyView) -> list[Figure]:
-    """One figure for each pair of objectives."""
+    """Returns a figure for each pair of objectives."""
     return [figure for pair in combinations(view.objectives, 2) for figure in _front(view, *pair)]
 
 
-def _records(view: StudyView, index: int = 0) -> list[TrialRecord]:
+def _new_bests(view: StudyView, index: int = 0) -> list[TrialRecord]:
     """The trials that led the search on one objective when they finished."""
-    records: list[TrialRecord] = []
+    bests: list[TrialRecord] = []
     for trial in view.eligible:
-        if trial.scores and (not records or trial.scores[index] < records[-1].scores[index]):
-            records.append(trial)
-    return records
+        if trial.scores and (not bests or trial.scores[index] < bests[-1].scores[index]):
+            bests.append(trial)
+    return bests
 
 
 def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
-    values = {t.number: value for t in view.measured if (value := view.comparable(t.metrics, metric)) is not None}
+    values = view.comparable_by_trial(metric)
     if len(values) < 2:
         return []
     groups: dict[str, list[TrialRecord]] = {"complete": [], "pruned": [], "misses a requirement": []}
     rows: list[Row] = []
     steps: list[tuple[int, float]] = []
-    leaders = {trial.number for trial in _records(view, index)}
+    leaders = {trial.number for trial in _new_bests(view, index)}
     for trial in view.measured:
         if (value := values.get(trial.number)) is not None:
             group = "misses a requirement" if trial.violation > 0 else trial.state
@@ -106,9 +109,8 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
         traces.append(plot.reference("default", [min(values), last], [values[default[0]]] * 2))
     if steps:
         line = {"shape": "hv", "color": plot.color(1), "width": 2}
-        traces.append(
-            plot.trace("best so far", *zip(*steps, (last, steps[-1][1]), strict=True), mode="lines", line=line)
-        )
+        numbers, bests = zip(*steps, (last, steps[-1][1]), strict=True)  # the last step runs on to the last trial
+        traces.append(plot.trace("best so far", numbers, bests, mode="lines", line=line))
     traces = [{**trace, "y": [y or zero for y in trace["y"]]} for trace in traces]
     layout = {"xaxis": plot.axis("trial", dtick=1 if last < 10 else None), "yaxis": up}
     heading = "Best so far" if len(view.objectives) == 1 else f"Best so far: {words(title)}"
@@ -130,9 +132,13 @@ def _front(view: StudyView, first: str, second: str) -> list[Figure]:
     sign_x, sign_y = view.sign(first), view.sign(second)
     front: list[tuple[float, float, TrialRecord]] = []
     beaten: list[tuple[float, float, TrialRecord]] = []
-    for point in sorted(points, key=lambda point: (sign_x * point[0], sign_y * point[1])):
-        unbeaten = not front or sign_y * point[1] < sign_y * front[-1][1] or point[:2] == front[-1][:2]
-        (front if unbeaten and point[2].state == "complete" else beaten).append(point)
+    # In order of x, a point is non-dominated if its y beats that of the last point on the front, or it is equal to it.
+    for x, y, trial in sorted(points, key=lambda point: (sign_x * point[0], sign_y * point[1])):
+        non_dominated = not front or sign_y * y < sign_y * front[-1][1] or (x, y) == front[-1][:2]
+        if non_dominated and trial.state == "complete":
+            front.append((x, y, trial))
+        else:
+            beaten.append((x, y, trial))
     traces = []
     for name, group, color, size in (("other trials", beaten, "muted", 5), ("front", front, plot.color(0), 9)):
         if shown := plot.thinned(group):
@@ -145,9 +151,8 @@ def _front(view: StudyView, first: str, second: str) -> list[Figure]:
     if confirmed := [finalist for finalist in view.finalists if finalist.role in ("winner", "front")]:
         xs, ys = ([view.comparable(f.metrics, metric) for f in confirmed] for metric in (first, second))
         hover = [settings(finalist.parameters, view.searched, "\n") for finalist in confirmed]
-        traces.append(
-            plot.dots("measured again in the finals", xs, ys, hover, symbol="star", size=11, color=plot.color(1))
-        )
+        stars = plot.dots("measured again in the finals", xs, ys, hover, symbol="star", size=11, color=plot.color(1))
+        traces.append(stars)
         rows += [["finalist", x, y, True] for x, y in zip(xs, ys, strict=True)]
     names = view.comparable_name(first), view.comparable_name(second)
     layout = {
@@ -157,6 +162,5 @@ def _front(view: StudyView, first: str, second: str) -> list[Figure]:
     corner = f"{'bottom' if sign_y > 0 else 'top'} {'left' if sign_x > 0 else 'right'}"
     note = f"No complete trial beats a point of the front on both. Better is to the {corner}."
     title = "Pareto front" if len(view.objectives) == 2 else f"Pareto front: {' and '.join(map(words, names))}"
-    return [
-        Figure(title, traces, layout, ["point", *names, "on_front"], rows, note + plot.thinning_note(beaten, front))
-    ]
+    note += plot.thinning_note(beaten, front)
+    return [Figure(title, traces, layout, ["point", *names, "on_front"], rows, note)]

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from autotune.report.blocks import Figure, Row
@@ -11,11 +11,13 @@ from autotune.report.charts import plot
 from autotune.report.view import StudyView
 from autotune.report.wording import bound, differing, finite, literal, number, settings, words
 
-RISK = 0.05
+ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Reading:
+    """One study's confirmed result, at its value `x` of the swept key."""
+
     x: Any
     value: float
     events: float | None = None  # this and the rest are a count's
@@ -25,6 +27,7 @@ class Reading:
 
 
 def sweeps(views: Sequence[StudyView]) -> list[Figure]:
+    """Returns a figure for each metric and each key of [problem] in which the confirmed studies differ."""
     questions: dict[tuple[str, str], list[StudyView]] = defaultdict(list)
     for view in sorted(views, key=lambda view: view.winner.created if view.winner else ""):
         if view.winner:
@@ -71,24 +74,23 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
         labels = [settings(first.problem, apart) or (first.approach if several_names else "")]
         labels += [first.study.device] if several_devices else []
         for setting in ("tuned", "default"):
-            ordered = sorted(members, key=lambda x: (isinstance(x, str), x))
+            ordered = sorted(members, key=plot.in_order)
             readings = [reading for x in ordered if (reading := _reading(members[x], metric, x, setting))]
             name = ", ".join(filter(None, [*labels, setting]))
             color = plot.color(index if len(series) > 1 else setting == "default")
             traces += _traces(name, readings, color, dashed=setting == "default")
-            rows += [
-                [members[r.x].study.name, first.study.device, labels[0], setting, *vars(r).values()] for r in readings
-            ]
-    counted, name = firsts[0].is_count(metric), firsts[0].comparable_name(metric)
+            for reading in readings:
+                rows.append([members[reading.x].study.name, first.study.device, labels[0], setting, *astuple(reading)])
+    is_count, name = firsts[0].is_count(metric), firsts[0].comparable_name(metric)
     xs, ys = [x for members in series for x in members], [y for trace in traces for y in trace["y"]]
     layout = {
         "xaxis": plot.axis(key, xs, log=None, ticks=True),
-        "yaxis": plot.axis(name, ys, log=counted or None),
+        "yaxis": plot.axis(name, ys, log=is_count or None),
         "showlegend": True,
     }
     columns = ["study", "device", "problem", "setting", key, name]
     note = "Each point is one study's confirmed result."
-    if counted:
+    if is_count:
         columns += [metric, firsts[0].metric(metric)["out_of"], "low", "high"]
         note += f" Bars are 95% Clopper-Pearson intervals. A triangle means no {words(metric)}: it is the upper limit."
     title = f"{words(name).capitalize()} against {words(key)}"
@@ -109,11 +111,10 @@ def _reading(view: StudyView, metric: str, x: Any, setting: str) -> Reading | No
         return None
     if events == 0:
         # A certificate's own bound is the wider one where earlier attempts used some of the risk.
-        return Reading(x, 0, 0, units, 0, metrics.get(f"{rate}_upper", 1 - RISK ** (1 / units)))
-    from scipy.special import betaincinv
+        return Reading(x, 0, 0, units, 0, metrics.get(f"{rate}_upper", 1 - ALPHA ** (1 / units)))
+    from autotune.rates import lower_bound, upper_bound  # SciPy is slow to load, and only this chart needs it
 
-    low = float(betaincinv(events, units - events + 1, RISK / 2))
-    high = float(betaincinv(events + 1, units - events, 1 - RISK / 2)) if events < units else 1.0
+    low, high = lower_bound(events, int(units), ALPHA / 2), upper_bound(events, int(units), ALPHA / 2)
     return Reading(x, events / units, events, units, low, high)
 
 
@@ -129,13 +130,13 @@ def _traces(name: str, readings: Sequence[Reading], color: str, dashed: bool) ->
             + (f" ({number(r.events)} in {number(r.units)})" if r.events and r.units else "")
             for r in values
         ]
-        bars = plot.errors([r.high and r.high - r.value for r in values], [r.low and r.value - r.low for r in values])
-        dots = plot.dots(
-            name, [r.x for r in values], [r.value for r in values], hover, symbol=f"circle{hollow}", size=7
-        )
+        above = [r.high - r.value if r.high else None for r in values]
+        below = [r.value - r.low if r.low else None for r in values]
+        xs, ys = [r.x for r in values], [r.value for r in values]
+        dots = plot.dots(name, xs, ys, hover, symbol=f"circle{hollow}", size=7)
         line = {"color": color, "dash": "dash" if dashed else "solid"}
         mode = "markers" if isinstance(values[0].x, str) else "lines+markers"
-        traces.append({**dots, "mode": mode, "line": line, "error_y": {**bars, "color": color}})
+        traces.append({**dots, "mode": mode, "line": line, "error_y": {**plot.errors(above, below), "color": color}})
     if limits:
         hover = [f"{name}: 0 in {number(r.units or 0)}, so below {bound(r.high or 1)}" for r in limits]
         at = [r.x for r in limits], [r.high for r in limits]
