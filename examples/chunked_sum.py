@@ -31,12 +31,13 @@ class ChunkedSum(Workload):
         )
 
     def measure(self, rank, config, inputs, effort):
-        numbers, chunk = np.random.default_rng(inputs.entropy).random(self.count), config["chunk"]
-        rank.gather(None)  # all start together
-        began, mine = time.perf_counter(), 0.0
-        while (start := rank.claim() * chunk) < self.count:
-            mine += np.square(numbers[start : start + chunk]).sum()
-        total = sum(rank.gather(mine))
+        numbers = np.random.default_rng(inputs.entropy).random(self.count)
+        chunk, partial_sum = config["chunk"], 0.0
+        rank.gather(None)  # a barrier, so that all ranks start together
+        began = time.perf_counter()
+        while (start := rank.claim() * chunk) < self.count:  # each claim is the next chunk that no rank has taken
+            partial_sum += np.square(numbers[start : start + chunk]).sum()
+        total = sum(rank.gather(partial_sum))
         seconds = time.perf_counter() - began
         if not math.isclose(total, numbers @ numbers, rel_tol=1e-9):
             raise WrongAnswer(f"the sum is {total}, and should be {numbers @ numbers}")

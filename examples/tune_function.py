@@ -8,8 +8,9 @@ TEXT = b" ".join(b"%d" % (n * n) for n in range(50_000))
 
 
 def compress(level, memory_level):
-    packer = zlib.compressobj(level, memLevel=memory_level)
-    return {"ratio": len(TEXT) / len(packer.compress(TEXT) + packer.flush())}
+    """Takes the parameters as keywords, and returns a metric of its own. The tuner measures its seconds."""
+    compressor = zlib.compressobj(level, memLevel=memory_level)
+    return {"ratio": len(TEXT) / len(compressor.compress(TEXT) + compressor.flush())}
 
 
 if __name__ == "__main__":

@@ -42,8 +42,8 @@ class Coordinates:
         self.sizes = np.array([scale.parameter.size for scale in self.scales], dtype=float)
         self.ordered = np.array([scale.ordered for scale in self.scales], dtype=bool)
         self.movable: list[int] = np.flatnonzero(self.sizes > 1).tolist()
-        self._conditions = {self.names.index(name): self._test(when, False) for name, when in conditions.items()}
-        self._constraints = [self._test(constraint, True) for constraint in constraints]
+        self._conditions = {self.names.index(name): self._vectorized(when, False) for name, when in conditions.items()}
+        self._constraints = [self._vectorized(constraint, True) for constraint in constraints]
         self.listed = None if listed is None else self.points(listed)
         self._listed_keys = set() if self.listed is None else set(keys(self.listed))
 
@@ -99,7 +99,7 @@ class Coordinates:
             valid[valid] = holds(points[valid])
         return valid
 
-    def _test(self, expression: Expression, if_inactive: bool) -> Callable[[np.ndarray], np.ndarray]:
+    def _vectorized(self, expression: Expression, if_inactive: bool) -> Callable[[np.ndarray], np.ndarray]:
         """Makes an expression a test of many points. It gives `if_inactive` where it needs an inactive parameter."""
         names = sorted(expression.names)
         columns = [self.names.index(name) for name in names]

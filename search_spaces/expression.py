@@ -129,8 +129,8 @@ def _parse(text: str) -> ast.expr:
         raise ValueError(f"it cannot be read ({fault.msg}); {_cure(text)}") from None
     if isinstance(tree, ast.Tuple):
         raise ValueError("it has a stray comma; write numbers as 1000.5, and join conditions with 'and'")
-    if isinstance(tree, ast.BinOp | ast.Call) and not isinstance(getattr(tree, "op", None), ast.BitAnd | ast.BitOr):
-        _compile(tree, 0)
+    if isinstance(tree, ast.BinOp | ast.Call):
+        _compile(tree, 0)  # a fault inside it, such as & for "and", is the one to report
         raise ValueError("it is a number and not a condition; compare it with something")
     return tree
 
@@ -238,10 +238,13 @@ def _compile_distance(node: ast.expr) -> Term:
 
 
 def _gap(left: ast.expr, op: type, right: ast.expr) -> Term:
+    """Compiles the distance between the sides of one comparison, as a fraction of its limit; 0 where it holds."""
     holds = _compare(left, op, right, lambda side: _compile(side, 0))
     if op in (ast.In, ast.NotIn, ast.NotEq):
         return lambda values: float(not holds(values))
-    measured, limit = (_compile(side, 0) for side in ((left, right) if _names(left) else (right, left)))
+    if not _names(left):  # as in "4096 >= batch_size"
+        left, right = right, left
+    measured, limit = _compile(left, 0), _compile(right, 0)
 
     def gap(values: Values) -> float:
         if holds(values):

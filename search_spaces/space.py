@@ -14,6 +14,7 @@ from search_spaces.scales import Scale
 
 MAX_WALK_STEPS = 300_000  # values tried while listing a space; past it, the space counts as too large to list
 MAX_LISTED = 4096  # a space that may be larger is sampled, unless it comes as a list
+_REJECTION_DRAWS = 20  # of rejection sampling, before a draw is repaired
 _REPAIR_STEPS = 60  # per parameter
 _DRAWS_BEFORE_EMPTY = 200
 
@@ -60,6 +61,7 @@ class Space:
             if unknown := set(expression.names) - self.parameters.keys():
                 raise ValueError(f"{expression.text!r} names {min(unknown)}, which is not a parameter; {known}")
         self.order = self._order()  # each parameter after those that its condition names
+        self._conditions_in_order = {name: self.conditions[name] for name in self.order if name in self.conditions}
         self.scales = {name: Scale(parameter) for name, parameter in self.parameters.items()}
         distinct = {config_key(point): point for point in map(self.active, points or ())}
         self._valid_points = {key: point for key, point in distinct.items() if self._allows(point)}
@@ -68,14 +70,14 @@ class Space:
     def active(self, config: Config) -> dict[str, Value]:
         """Returns `config` without its inactive parameters."""
         kept = dict(config)
-        for name in self.order if self.conditions else ():
+        for name in self._conditions_in_order:
             if name in kept and not self._is_active(name, kept):
                 del kept[name]
         return kept
 
     def violation(self, config: Config) -> float:
         """Returns 0 where the constraints are met, and more the further off they are."""
-        return sum(c.violation(config) for c in self.constraints if c.names <= config.keys())
+        return sum(each.violation(config) for each in self.constraints if each.names <= config.keys())
 
     def __contains__(self, config: Config) -> bool:
         """Whether `config`, less its inactive parameters, is valid."""
@@ -85,9 +87,8 @@ class Space:
     @cached_property
     def coordinates(self) -> Coordinates:
         """This space as arrays."""
-        conditions = {name: self.conditions[name] for name in self.order if name in self.conditions}
         listable = self.points is not None or self.size_bound <= MAX_LISTED
-        return Coordinates(self.scales, conditions, self.constraints, self.walk() if listable else None)
+        return Coordinates(self.scales, self._conditions_in_order, self.constraints, self.walk() if listable else None)
 
     @property
     def size_bound(self) -> int | float:
@@ -106,7 +107,7 @@ class Space:
         if self.points is not None:
             yield from self.points
             return
-        # Checking a constraint as soon as its last parameter is set skips whole branches.
+        # A constraint is due at the depth where its last parameter is set. Checking it there skips whole branches.
         due: list[list[Expression]] = [[] for _ in range(len(self.order) + 1)]
         for constraint in self.constraints:
             due[max((self.order.index(name) + 1 for name in constraint.names), default=0)].append(constraint)
@@ -114,7 +115,7 @@ class Space:
         config: dict[str, Value] = {}
 
         def extend(depth: int) -> Iterator[dict[str, Value]]:
-            if not all(c.holds(config) for c in due[depth] if c.names <= config.keys()):
+            if not all(each.holds(config) for each in due[depth] if each.names <= config.keys()):
                 return
             if depth == len(self.order):
                 yield {name: config[name] for name in self.parameters if name in config}
@@ -138,7 +139,7 @@ class Space:
         """Returns a random valid configuration, or None where this try found none."""
         if self.points is not None:
             return dict(rng.choice(self.points)) if self.points else None
-        for _ in range(20):  # rejection sampling
+        for _ in range(_REJECTION_DRAWS):
             whole = {name: scale.value(scale.position_at(rng.random())) for name, scale in self.scales.items()}
             config = self.active(whole)
             violation = self.violation(config)

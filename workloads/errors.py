@@ -31,7 +31,7 @@ def nearest_spelling(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown `word`: its nearest right spelling, or else all of them."""
+    """Returns the end of a message about an unknown `word`: its nearest right spelling, or else all of them."""
     spellings = {name.lower(): name for name in known}
     if (nearest := nearest_spelling(word, spellings.values())) is not None:
         return f"did you mean {nearest!r}?"
@@ -39,14 +39,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Refuses, without importing anything, when one of an extra's modules is not installed."""
+    """Raises BadInput, without importing anything, if one of the `modules` of a pip `extra` is not installed."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise BadInput(f"{module} is not installed; in the qhpc-autotune checkout, run: pip install '.[{extra}]'")
 
 
 def require_gpu_libraries() -> None:
-    """In a worker that has a GPU."""
+    """Raises BadInput unless torch and Triton can use this worker's GPU. It imports both, so call it in a worker."""
     try:
         require_extra("gpu", "torch", "triton")
     except BadInput as error:

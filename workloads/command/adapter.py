@@ -81,7 +81,7 @@ class CommandWorkload(Workload):
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
         affinity = team_affinity(rank)  # the other ranks only hold their devices for the program
-        if rank.index:
+        if rank.index > 0:
             return Sample({})
         values = {"seed": inputs.entropy, **config}
         words = [word for template in self._words if (word := template.fill(values)) is not None]
@@ -117,7 +117,8 @@ class CommandWorkload(Workload):
         except OSError as error:
             raise ProgramFailed(f"{words[0]} cannot be started: {error.strerror or error}", "") from None
         if finished.status:
-            reason = "".join(f": {line[:200]}" for line in finished.stderr.strip().splitlines()[-1:])
+            errors = finished.stderr.strip().splitlines()
+            reason = f": {errors[-1][:200]}" if errors else ""
             message = f"the command {describe_exit(finished.status)}{reason}"
             raise ProgramFailed(message, _end_of_output(finished), finished.status)
         return finished

@@ -14,26 +14,26 @@ SHORTEST_PART = 8  # of a longer value
 _HIDDEN = re.compile(r"<hidden [0-9a-f]{12}>")
 
 
-def is_hidden(value: object) -> bool:
-    """Whether `value` is the mark that stands for a value in a stored study."""
+def _is_hidden(value: object) -> bool:
+    """Returns whether `value` is the mark that stands for a value in a stored study."""
     return isinstance(value, str) and _HIDDEN.fullmatch(value) is not None
 
 
 def refuse_hidden(problem: Mapping[str, Any]) -> None:
     """Raises BadInput for a study file that was copied from a report, and would give its program the marks."""
-    if names := [name for name, value in _env(problem).items() if is_hidden(value)]:
+    if names := [name for name, value in _env(problem).items() if _is_hidden(value)]:
         raise BadInput(f"[problem] env: a report hides the value of {', '.join(names)}; write the real value back in")
 
 
 def without_secrets(problem: Mapping[str, Any]) -> dict[str, Any]:
-    """`problem` with a hash in place of each `env` value that has no placeholder. Doing it twice changes nothing."""
+    """Returns `problem` with a hash in place of each `env` value without a placeholder. It is idempotent."""
     if not (values := _secret_values(problem)):
         return dict(problem)
     return {**problem, "env": {**problem["env"], **{name: _hidden(name, value) for name, value in values.items()}}}
 
 
 def scrub(text: str, problem: Mapping[str, Any]) -> str:
-    """`text`, such as a program's output, with the variable's name in place of each secret value of `problem`."""
+    """Returns `text`, such as a program's output, with the variable's name in place of each secret of `problem`."""
     names = {}
     for name, value in _secret_values(problem).items():
         # Output is kept by the line, so each line of a value such as a private key counts as a secret of its own.
@@ -60,7 +60,7 @@ def _without_cut_secrets(line: str, names: Mapping[str, str]) -> str:
 
 def _secret_values(problem: Mapping[str, Any]) -> dict[str, str]:
     values = {name: str(value) for name, value in _env(problem).items()}
-    return {name: value for name, value in values.items() if not is_hidden(value) and not Template(value).names}
+    return {name: value for name, value in values.items() if not _is_hidden(value) and not Template(value).names}
 
 
 def _env(problem: Mapping[str, Any]) -> Mapping[str, Any]:

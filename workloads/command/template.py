@@ -40,5 +40,5 @@ def _format_pieces(text: str) -> list[tuple[str, str | None]] | None:
 def _loose_pieces(text: str) -> list[tuple[str, str | None]]:
     """Splits `text` at {name} and {{name}}, and leaves all other braces alone."""
     parts = [*_PLACEHOLDER.split(text), None, None]
-    triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)  # text, the name in {{name}}, the name in {name}
     return [(f"{literal}{{{escaped}}}" if escaped else literal or "", name) for literal, escaped, name in triples]

@@ -23,9 +23,8 @@ class ReplayWorkload(Workload):
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
         super().__init__(problem, folder)
         table = parse_table(ProblemTable, problem, "[problem]")
-        self._recording = recording = read_recording(
-            folder / Path(table.table).expanduser(), table.metrics, table.decimal
-        )
+        recording = read_recording(folder / Path(table.table).expanduser(), table.metrics, table.decimal)
+        self._recording = recording
         self._device = table.device or recording.device
         names = sorted(recording.parameters)
         # Of the content alone: the same table in another format or order resumes the same study.
@@ -54,5 +53,6 @@ class ReplayWorkload(Workload):
             shown = ", ".join(f"{name} = {value!r}" for name, value in config.items())
             raise BadInput(f"the table has no row with {shown}; choose one that it has")
         if not row.metrics:
-            raise Infeasible(f"it failed when it was recorded ({': '.join(filter(None, [row.place, row.failure]))})")
+            reason = f": {row.failure}" if row.failure else ""
+            raise Infeasible(f"it failed when it was recorded ({row.place}{reason})")
         return Sample(row.metrics)

@@ -24,8 +24,8 @@ _TRUTHS = {"true": True, "false": False}
 
 def csv_rows(text: str, metrics: Sequence[str] | None, decimal: str | None) -> Iterator[Row]:
     """Yields the table's rows. Raises BadInput, with the line, where a cell could be read in two ways or in none."""
-    separator, start, header = _header(text)
-    lines = list(itertools.islice(_body(text, separator, start, header), MAX_ROWS + 1))
+    separator, header_line, header = _header(text)
+    lines = list(itertools.islice(_body(text, separator, header_line, header), MAX_ROWS + 1))
     columns = _columns(header, lines)
     results = _measured_columns(list(columns), metrics)
     parameters = {name: column for name, column in columns.items() if name not in results}
@@ -38,12 +38,14 @@ def csv_rows(text: str, metrics: Sequence[str] | None, decimal: str | None) -> I
         for name, column in parameters.items():
             if not cells[column] or _SPREADSHEET_ERROR.fullmatch(cells[column]):
                 raise BadInput(f"{place} has no value for {name}; fill it in, or remove the line")
-        if _SUMMARY.fullmatch(first := cells[min(columns.values())]) and line == lines[-1][0]:
+        first = cells[min(columns.values())]
+        if line == lines[-1][0] and _SUMMARY.fullmatch(first):
             raise BadInput(f"{place} is a summary ({first}) and no configuration; remove it")
         config = {name: value(cells[column]) for name, column in parameters.items()}
         figures, failure = {}, None
         for name, (metric, factor) in results.items():
-            if (figure := number(cell := cells[columns[name]], mark)) is not None:
+            cell = cells[columns[name]]
+            if (figure := number(cell, mark)) is not None:
                 figures[metric] = figure * factor
             elif _FAILED.fullmatch(cell):
                 failure = cell
@@ -56,6 +58,7 @@ def csv_rows(text: str, metrics: Sequence[str] | None, decimal: str | None) -> I
 
 
 def _lines(text: str, separator: str) -> Iterator[Line]:
+    """Yields the lines that are not empty, with no spaces around their cells."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
@@ -69,7 +72,8 @@ def _header(text: str) -> tuple[str, int, list[str]]:
     """Returns the separator, and the header's line and cells.
 
     The header is a row of two or more names, as wide as the row below it. A row that names a time comes first, then the
-    widest, then the highest. `csv.Sniffer` cannot stand in: it gives up on comments, a "sep=;" line and short rows.
+    widest, then the highest. No library stands in for this: `csv.Sniffer` gives up on comments, a "sep=;" line and
+    short rows, pandas on titles and joined tables, and CleverCSV finds the separator but not the header's line.
     """
     found = []
     for separator in _SEPARATORS:
@@ -88,12 +92,13 @@ def _header(text: str) -> tuple[str, int, list[str]]:
     return max(found)[1]
 
 
-def _body(text: str, separator: str, start: int, header: list[str]) -> Iterator[Line]:
+def _body(text: str, separator: str, header_line: int, header: list[str]) -> Iterator[Line]:
+    """Yields the lines of data below the header, each as wide as the header."""
     if len(header) > 2 * MAX_COLUMNS:
         raise BadInput(f"it has {len(header):,} columns, and the limit is {MAX_COLUMNS}")
     for line, cells in _lines(text, separator):
         is_comment = cells[0].startswith("#") and not any(map(is_number, cells))
-        if line <= start or cells == header or is_comment:  # tables that were joined repeat their header
+        if line <= header_line or cells == header or is_comment:  # joined tables repeat their header
             continue
         if any(cells[len(header) :]):
             raise BadInput(f"line {line} has more cells than the header; quote any value that holds {separator!r}")
@@ -112,7 +117,8 @@ def _columns(header: list[str], lines: list[Line]) -> dict[str, int]:
             columns[name] = column
             continue
         cells = [row[column] for _, row in lines]
-        if any(cells) and not (column == 0 and all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)):
+        numbers_the_rows = column == 0 and all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+        if any(cells) and not numbers_the_rows:
             raise BadInput(f"column {column + 1} has values but no name; name it in the header, or remove it")
     return columns
 
@@ -138,9 +144,8 @@ def _measured_columns(names: list[str], metrics: Sequence[str] | None) -> dict[s
 
 def _decimal(lines: list[Line], results: list[int], parameters: list[int], separator: str) -> str:
     """Returns the decimal mark. The measured columns decide first, since a parameter may be a text such as "16,16"."""
-    for columns in (results, parameters):
-        if mark := decimal_mark(cells[column] for _, cells in lines for column in columns):
-            return mark
+    if mark := decimal_mark(cells[i] for columns in (results, parameters) for _, cells in lines for i in columns):
+        return mark
     doubtful = ",." if separator == ";" else ","
     for line, cells in lines:
         for cell in cells:

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-Direction = Literal["lower", "higher"]
+Better = Literal["lower", "higher"]
 
 # These take in Kernel Tuner's `objective_default_map`: time, energy, cost and loss are minimized, and fitness and the
 # work per second, watt or joule are maximized.
@@ -14,7 +14,7 @@ _HIGHER = re.compile(
 _LOWER = re.compile(r"\b((run)?time|duration|latency|seconds|energy|joules|cost|loss)\b")
 
 
-def usual_direction(name: str) -> Direction | None:
+def usual_direction(name: str) -> Better | None:
     """Returns None for a name that says neither, such as "score", or both, such as "time_speedup"."""
     words = name.lower().replace("_", " ")
     is_higher, is_lower = bool(_HIGHER.search(words)), bool(_LOWER.search(words))

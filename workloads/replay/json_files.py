@@ -8,7 +8,7 @@ from typing import Any
 
 from search_spaces.parameters import Value
 from workloads.errors import BadInput, suggest
-from workloads.replay.direction import Direction
+from workloads.replay.direction import Better
 from workloads.replay.recording import TIME, Recording, Row, collect, measured, milliseconds_per, time_factor
 
 _ERRORS = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")
@@ -26,7 +26,7 @@ def read_json(text: str, metrics: Sequence[str] | None) -> Recording:
     return replace(collect(rows), device=device or None, directions=_directions(document))
 
 
-def _directions(document: Mapping[str, Any]) -> dict[str, Direction]:
+def _directions(document: Mapping[str, Any]) -> dict[str, Better]:
     """Kernel Tuner takes one flag for one objective, or a list of flags for a list of objectives."""
     flags = document.get("objective_higher_is_better")
     pairs = zip(_objectives(document.get("objective")), flags if isinstance(flags, list) else [flags], strict=False)
@@ -79,8 +79,10 @@ def _t4_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iter
 def _row(config: Mapping[str, Value], figures: Mapping[str, tuple[Any, str]], wanted: Sequence[str], place: str) -> Row:
     """`figures` gives each measurement's value and unit. A recorded time is reported even where it is not wanted."""
     time = next((name for name in (TIME, *wanted, *figures) if name in figures and time_factor(name)), None)
+    if time:  # the file's own name for the time
+        wanted = [time if name == TIME else name for name in (*wanted, time)]
     metrics = {}
-    for name in dict.fromkeys([*(time if time and name == TIME else name for name in wanted), *filter(None, [time])]):
+    for name in dict.fromkeys(wanted):
         if name not in figures:
             raise BadInput(f"{place} has no {name!r}; {suggest(name, figures)} (metrics in [problem] names them)")
         value, unit = figures[name]
@@ -89,10 +91,12 @@ def _row(config: Mapping[str, Value], figures: Mapping[str, tuple[Any, str]], wa
             return Row(config, {}, place, value if isinstance(value, str) else "")
         if not all(type(each) is float or (type(each) is int and abs(each) < 1e308) for each in values):
             raise BadInput(f"{place} has {name} = {str(value)[:50]!r}, which is not a number; correct it")
-        factor = 1.0 if name != time else milliseconds_per(unit) if unit and name != TIME else time_factor(name)
-        if factor is None:
+        if name != time:
+            metrics[name] = statistics.fmean(values)
+        elif factor := milliseconds_per(unit) if unit and name != TIME else time_factor(name):
+            metrics[TIME] = statistics.fmean(values) * factor
+        else:
             raise BadInput(f"{place} gives its time in {unit!r}; use s, ms, us or ns")
-        metrics[TIME if name == time else name] = statistics.fmean(values) * factor
     return measured(config, metrics, place)
 
 

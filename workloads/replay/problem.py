@@ -18,6 +18,8 @@ MAX_BYTES = 2**29  # also once unpacked
 
 
 class ProblemTable(Table):
+    """The [problem] table of a replay. docs/replay.md explains its keys."""
+
     table: str
     metrics: list[str] | None = Field(None, min_length=1)
     decimal: Literal[".", ","] | None = None

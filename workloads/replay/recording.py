@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from search_spaces.parameters import Choice, Config, Value, value_key
 from workloads.errors import BadInput
-from workloads.replay.direction import Direction
+from workloads.replay.direction import Better
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 500
@@ -40,7 +40,7 @@ class Recording:
     metrics: tuple[str, ...]  # the first is the objective where the study names none
     rows: Mapping[Hashable, Row]
     device: str | None = None  # the model that it was measured on, where the file names one
-    directions: Mapping[str, Direction] = field(default_factory=dict)  # of the metrics for which the file gives one
+    directions: Mapping[str, Better] = field(default_factory=dict)  # of the metrics for which the file gives one
 
     def find(self, config: Config) -> Row | None:
         """Returns the row of `config`, or None if the table has none."""
