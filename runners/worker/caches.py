@@ -27,6 +27,17 @@ def cache_folder(name: str) -> Path:
     return root / name
 
 
+def write_cache_file(file: Path, content: bytes) -> None:
+    """Replaces `file` in one step, so that other processes never read half of it. A full disk only costs the entry."""
+    draft = file.with_suffix(f".{os.uname().nodename}.{os.getpid()}")
+    with contextlib.suppress(OSError):
+        try:
+            draft.write_bytes(content)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
 def use_local_compile_caches() -> None:
     """Points Numba and Triton at `cache_folder`, unless the user has placed their caches. Call it before they load."""
     for variable, name in COMPILE_CACHES.items():

@@ -50,10 +50,13 @@ def _atom_lines(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, str
             f"{path} announces {count} atoms, and has {len(atoms)} lines after its comment line; "
             "it is truncated, or lacks the comment line"
         )
+    # After atoms that have symbols, a row of numbers is something else, such as a bond list or a cell.
+    has_atomic_numbers = any(line.lstrip()[0].isdigit() for _, line in atoms)
     for number, line in (*lines[1 : len(lines) - len(body)], *trailer):
         if _BOHR.search(line):
             raise BadInput(f"{path}: line {number} speaks of Bohr; give coordinates in Ångström, and drop that word")
-        if number > comment_number and _atom(line, more_columns=True):
+        atom = _atom(line, more_columns=True) if number > comment_number else None
+        if atom and (has_atomic_numbers or not atom[0].isdigit()):
             raise BadInput(
                 f"{path} announces {count} atoms, and line {number} holds another; "
                 "the count is wrong, or the file holds more than one geometry"
@@ -73,9 +76,10 @@ def _atoms(where: str, entries: list[tuple[str, str]], *, counted: bool) -> tupl
                 "such as 'H 0 0 0.74'"
             )
         atoms.append(atom)
-    # GAMESS and Gaussian put a nuclear charge or a flag before x.
-    xs = [position[0] for _, position in atoms]
-    if all(len(text.split()) > 4 for _, text in entries) and any(xs) and all(x.is_integer() for x in xs):
+    # Before x, GAMESS puts the nuclear charge, and Gaussian a flag of 0 or -1.
+    xs = {position[0] for _, position in atoms}
+    may_be_labels = all(x >= 1 and x.is_integer() for x in xs) or xs in ({-1}, {-1, 0})
+    if may_be_labels and all(len(text.split()) > 4 for _, text in entries):
         raise BadInput(
             f"{where}: the second column has only whole numbers, so it may be a charge or a flag and not x; "
             "keep only the element and three coordinates"

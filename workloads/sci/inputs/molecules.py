@@ -4,7 +4,6 @@ import hashlib
 import math
 import os
 import re
-import tempfile
 import warnings
 import zipfile
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from runners.worker.caches import cache_folder
+from runners.worker.caches import cache_folder, write_cache_file
 from workloads.errors import BadInput, require_extra
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
 from workloads.sci.inputs.geometry import Atom, read_geometry
@@ -166,9 +165,7 @@ class Molecule:
             integrals = Hamiltonian.from_bytes(path.read_bytes())
         except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile):  # it is missing or damaged
             data = self._computed().to_bytes()
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
-                partial.write(data)
-            os.replace(partial.name, path)
+            write_cache_file(path, data)
             integrals = Hamiltonian.from_bytes(data)
         return replace(integrals, origin=self.origin, spin=self.spin)
 

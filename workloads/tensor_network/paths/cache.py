@@ -1,13 +1,12 @@
 """Trees kept on disk between runs. A file that is missing or damaged is a miss, and is written again."""
 
-import contextlib
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from runners.worker.caches import write_cache_file
 from workloads.tensor_network.paths.tree import Graph, Tree, checked_pairs
 
 
@@ -51,11 +50,5 @@ def read_cached(file: Path, graph: Graph) -> Cached | None:
 
 
 def write_cached(file: Path, trees: Sequence[Tree], seconds: float = 0.0) -> None:
-    """Replaces `file` in one step, so that other processes never read half of it. A full disk only costs the entry."""
-    draft = file.with_suffix(f".{os.uname().nodename}.{os.getpid()}")
-    with contextlib.suppress(OSError):
-        try:
-            draft.write_text(json.dumps([as_json(trees), seconds]))
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+    """Saves `trees` in `file`, with the CPU time that was spent on finding them."""
+    write_cache_file(file, json.dumps([as_json(trees), seconds]).encode())

@@ -48,6 +48,16 @@ def test_a_cut_cache_of_integrals_is_rebuilt(tmp_path, monkeypatch, kept):
     assert len(cached.read_bytes()) == len(whole)
 
 
+def test_a_cache_that_cannot_be_written_costs_only_its_entry(tmp_path, monkeypatch):
+    monkeypatch.setattr("workloads.sci.inputs.molecules.cache_folder", lambda name: tmp_path / "absent")
+    assert molecule("H 0 0 0; H 0 0 0.74", "sto-3g").first_orbitals_energy == pytest.approx(-1.116759, abs=1e-6)
+
+
+def test_whole_coordinates_may_come_with_charges(tmp_path):
+    (tmp_path / "chain.xyz").write_text("3\n\nH 0 0 0 0.1\nH 1 0 0 -0.2\nH 2.0 0 0 0.1\n")
+    assert read_geometry("chain.xyz", tmp_path) == (("H", (0, 0, 0)), ("H", (1, 0, 0)), ("H", (2, 0, 0)))
+
+
 def test_a_trailer_and_a_diffuse_basis_have_their_right_energies(reference_data):
     hydrogen = molecule(reference_data / "faults/trailer.xyz", "sto-3g")
     assert solve_here(hydrogen).energy == pytest.approx(-1.13728383, abs=1e-8)
@@ -71,6 +81,7 @@ def test_integrals_are_computed_once(monkeypatch):
         LINES,
         f"3\ngdb 3\t799.5\n{LINES}\n1671.4\t3803.6\t3907.6\nO\tO\nInChI=1S/H2O/h1H2\n".replace("0.1173", "1.173*^-1"),
         f"3\n\n{LINES}\n\n# optimised\n$end\n",
+        f"3\nwith its bonds and its cell\n{LINES}\n\n1 2 1.0 3 1.0\n2\n3\n10 0 0 0\n",
     ],
 )
 def test_every_form_of_an_xyz_file_gives_the_same_atoms(tmp_path, text):
@@ -91,6 +102,8 @@ def test_every_form_of_an_xyz_file_gives_the_same_atoms(tmp_path, text):
         ("", "0 atoms"),
         (f"3\nwater, in Bohr\n{LINES}", "line 2 speaks of Bohr"),
         ("2\nfrom GAMESS\nO 8.0 0 0 0\nH 1.0 0 0 0.97", "may be a charge"),
+        ("2\nfrom Gaussian\nO -1 0 0 0\nH 0 0 0 0.97", "or a flag"),
+        ("1\n\n8 0 0 0\n1 0 0 0.97", "line 4 holds another"),
         ("O 0 0 0 0\nH 0 0 0.97 0", "line 1"),
     ],
 )
