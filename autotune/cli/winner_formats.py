@@ -129,7 +129,7 @@ def _toml(row: WinnerRow, rows: Sequence[WinnerRow]) -> str:
 
 
 def _keywords(rows: Sequence[WinnerRow], dialect: str) -> dict[str, Any]:
-    from workloads.relay.interop.keywords import DIALECTS
+    from workloads.relay.interop.keywords import keywords_for
 
     if not (relays := [row for row in rows if row.entry.winner.workload == "relay"]):
         workload = rows[0].entry.winner.workload
@@ -139,4 +139,4 @@ def _keywords(rows: Sequence[WinnerRow], dialect: str) -> dict[str, Any]:
             f"--format {dialect} takes one winner; pick it with STUDY, --where, --device-model or --devices: "
             + "; ".join(map(_heading, relays))
         )
-    return DIALECTS[dialect](rows[0].entry.winner.parameters)
+    return keywords_for(dialect, rows[0].entry.winner.parameters)

@@ -56,7 +56,6 @@ class SinterSampler(untuned.SinterSampler):
     ) -> None:
         super().__init__(settings, detectors=detectors or "all", device=device)
         self._studies, self._given = _read(settings, tuned, db, detectors, device)
-        self._asked_device = device
 
     def compiled_sampler_for_task(self, task: "sinter.Task") -> "sinter.CompiledSampler":
         """What sinter calls for each task, in a worker."""
@@ -64,7 +63,7 @@ class SinterSampler(untuned.SinterSampler):
             return super().compiled_sampler_for_task(task)
         settings = decoder_keywords(self._studies, task.circuit, self._given)
         detectors = settings.pop("detectors")
-        sampler = untuned.SinterSampler(settings, detectors=detectors, device=self._asked_device)
+        sampler = untuned.SinterSampler(settings, detectors=detectors, device=self._device)
         return sampler.compiled_sampler_for_task(task)
 
 

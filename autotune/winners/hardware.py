@@ -4,14 +4,13 @@ import os
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from numbers import Integral
 from typing import Self
 
 from autotune.records import Winner
 from autotune.store.errors import NotFound
 from runners.errors import LaunchError
 from runners.hardware import devices as discovery
-from workloads.errors import BadInput
+from workloads.support.settings import DEVICES, checked_value
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,7 @@ class Target:
             NotFound: A GPU is asked for, and this machine has none.
             BadInput: `count` is not a whole number from 1.
         """
-        if count is not None and (isinstance(count, bool) or not isinstance(count, Integral) or count < 1):
-            raise BadInput(f"devices must be a whole number from 1, not {count!r}")
+        count = None if count is None else checked_value("devices", count, DEVICES)
         if device.lower() not in ("auto", "cpu", "gpu"):
             models = [gpu.model for gpu in discovery.visible_gpus()]
             models += [core.model for core in discovery.local_devices("cpu")]

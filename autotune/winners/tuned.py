@@ -18,8 +18,7 @@ from autotune.winners.question import pins
 from autotune.winners.where import Where, as_python
 from workloads.errors import BadInput
 from workloads.registry import find_workload
-from workloads.support.library_calls import warn_caller
-from workloads.support.user_input import whole
+from workloads.support.library_calls import Resources, warn_caller
 
 Studies: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 R = TypeVar("R")
@@ -82,7 +81,7 @@ class Tuned:
             LookupError: A study has no winner on that device model.
             BadInput: A study is of another workload, or `studies` is no name, path or list of those.
         """
-        self._target = Target.of(keywords.get("device", "auto"), whole(keywords.get("devices")))
+        self._target = Target.of(keywords.get("device", "auto"), keywords.get("devices"))
         if keywords.get("launcher", "local") != "local" and keywords.get("devices") is None:
             self._target = replace(self._target, count=None)  # the devices are not those of this process
         self._named = [self._read(study, db, workload) for study in _as_list(studies)]
@@ -189,9 +188,10 @@ def documented(original: object) -> str:
 
 
 def signature_with_tuned(function: Callable[..., Any]) -> inspect.Signature:
-    """The signature that `help` shows for `function` once it takes `tuned=` and `db=`."""
+    """The signature that `help` shows for `function`, with the keywords of `Resources`, `tuned=` and `db=`."""
     signature = inspect.signature(function)
-    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("tuned", "db")]
+    defaults = vars(Resources()) | {"tuned": None, "db": None}
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each) for name, each in defaults.items()]
     return signature.replace(parameters=sorted([*signature.parameters.values(), *added], key=lambda each: each.kind))
 
 

@@ -24,7 +24,7 @@ def check_gpu(rank: Rank, choice: EngineChoice) -> None:
 
     It runs the kernels that `choice` will run, so they are compiled only once. All ranks call it together.
     """
-    if choice.is_ours and not choice.needs_cpu:
+    if choice.is_ours:
         launch = {key: value for key, value in asdict(choice.settings).items() if key.startswith(("gpu_", "precision"))}
         kernel = {"name": "relay", "version": KERNEL_VERSION, **launch}
         check_at_first_use(rank, kernel, partial(_compare, settings=replace(_DECODING, **launch)))

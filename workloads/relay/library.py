@@ -14,12 +14,12 @@ import stim
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csc_array, issparse
 
-from runners.rank import Rank
+from runners.rank import Rank, single_rank
 from runners.shared_memory import unshared
 from runners.team import Team
 from workloads.errors import BadInput
 from workloads.relay.bits import ceil_div, pack, unpack
-from workloads.relay.engines.choice import EngineChoice, check_engine
+from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Decoded, Shard
 from workloads.relay.experiment.batch_memory import check_room, with_fitting_batch
 from workloads.relay.experiment.shards import claim_shards, shard_shots
@@ -87,24 +87,11 @@ class Decoder:
         (100, 12)
     """
 
-    def __init__(
-        self,
-        problem: ProblemLike,
-        /,
-        *,
-        detectors: str | None = None,
-        device: str = "auto",
-        devices: int = 1,
-        launcher: str = "local",
-        device_memory: int | str | None = None,
-        **parameters: Any,
-    ) -> None:
-        choice = EngineChoice.of(parameters, Path.cwd())
-        check_engine(choice.name, on_gpu=device == "gpu")
-        if device == "auto" and choice.needs_cpu:
-            device = "cpu"
-        resources = Resources.checked(device, devices, launcher, device_memory)
-        if resources.cap_bytes and not choice.is_ours:
+    def __init__(self, problem: ProblemLike, /, *, detectors: str | None = None, **keywords: Any) -> None:
+        resources = Resources.taken_from(keywords)
+        choice = EngineChoice.of(keywords, Path.cwd())
+        resources = replace(resources, device=choice.device_for(resources.device))
+        if resources.device_memory and not choice.is_ours:
             raise BadInput(f"engine = {choice.name!r} manages its own memory; leave out device_memory")
         read = _problem(problem, detectors)
         for warning in read.warnings:
@@ -116,11 +103,11 @@ class Decoder:
         self.priors: NDArray[np.float64] = read.model.priors.view()
         self.priors.flags.writeable = False  # the engine would not notice a change
         self._decoder = _DeviceDecoder(
-            choice, read.model, read.kept, self.num_detectors, resources.cap_bytes, "batch_size" in parameters
+            choice, read.model, read.kept, self.num_detectors, resources.device_memory, "batch_size" in keywords
         )
         self._team: Team | None = None
         if resources.is_alone:
-            self._rank = resources.rank()
+            self._rank = single_rank(resources.device)
             self._decoder.load(self._rank)
         else:
             self._team = resources.team()
@@ -162,14 +149,18 @@ class Decoder:
             _store(self._decoder.decode(self._rank, rows, corrections), result)
             return result
         if not team.running:
-            self._start(team)
+            try:
+                team.run(_load, self._decoder, expected=EXPECTED_ERRORS)
+            except BaseException:
+                team.close()  # or the next call would take them for loaded
+                raise
         if not is_shared:
-            for decoded in team.run(_decode, rows, corrections, expected=EXPECTED_ERRORS):
+            for decoded in team.run(_decode, rows, corrections, None, expected=EXPECTED_ERRORS):
                 _store(decoded, result)
             return result
         shared = empty(rows.shape, np.uint8)
         shared[:] = rows
-        team.run(_decode_in_place, shared, result, expected=EXPECTED_ERRORS)
+        team.run(_decode, shared, corrections, result, expected=EXPECTED_ERRORS)
         return replace(result, **{name: unshared(out) for name, out in vars(result).items() if out is not None})
 
     def close(self) -> None:
@@ -182,13 +173,6 @@ class Decoder:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _start(self, team: Team) -> None:
-        try:
-            team.run(_load, self._decoder, expected=EXPECTED_ERRORS)
-        except BaseException:
-            team.close()  # or the next call would take them for loaded
-            raise
 
     def _packed(self, syndromes: ArrayLike, bit_packed: bool) -> NDArray[np.uint8]:
         if issparse(syndromes):
@@ -315,11 +299,11 @@ def _load(rank: Rank, decoder: _DeviceDecoder) -> None:
     _worker_decoder = decoder
 
 
-def _decode(rank: Rank, syndromes: NDArray[np.uint8], corrections: bool) -> list[Decoded]:
+def _decode(rank: Rank, syndromes: NDArray[np.uint8], corrections: bool, shared: Result | None) -> list[Decoded]:
+    """Writes this worker's answers into the `shared` result, or returns them where there is none."""
     assert _worker_decoder is not None
-    return list(_worker_decoder.decode(rank, syndromes, corrections))
-
-
-def _decode_in_place(rank: Rank, syndromes: NDArray[np.uint8], result: Result) -> None:
-    assert _worker_decoder is not None
-    _store(_worker_decoder.decode(rank, syndromes, result.corrections is not None), result)
+    decoded = _worker_decoder.decode(rank, syndromes, corrections)
+    if shared is None:
+        return list(decoded)
+    _store(decoded, shared)
+    return []

@@ -30,12 +30,8 @@ def solve(
     spin: int | None = None,
     start: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
-    device_memory: int | str | None = None,
     seed: int = 0,
-    device: str = "auto",
-    devices: int = 1,
-    launcher: str = "local",
-    **parameters: Any,
+    **keywords: Any,
 ) -> Solution:
     """Finds the lowest state of a Hamiltonian by selected CI.
 
@@ -64,7 +60,7 @@ def solve(
         RuntimeWarning: No spin was asked for, and ⟨S²⟩ is not that of the FCIDUMP's MS2.
     """
     _check_hamiltonian(hamiltonian)
-    resources, seed = Resources.checked(device, devices, launcher, device_memory), whole(seed)
+    resources, seed = Resources.taken_from(keywords), whole(seed)
     if type(seed) is not int or seed < 0:
         raise BadInput(f"seed must be a whole number from 0, not {seed!r}")
     asked = {
@@ -74,13 +70,13 @@ def solve(
         "spin": spin,
         "start": start,
         "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
-        "device_memory": resources.cap_bytes,
+        "device_memory": resources.device_memory,
     }
     plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in asked.items()}
     options = parse_table(SolveOptions, plain, "")
     options.check(hamiltonian.filling)
     hamiltonian = hamiltonian.with_spin(options.spin)
-    settings = Settings.of(parameters)
+    settings = Settings.of(keywords)
     if settings.selector == "network" or resources.devices > 1:
         require_extra("sci", "torch")
     solution = resources.run(_solve, hamiltonian, settings, options, seed)

@@ -24,36 +24,22 @@ class Settings(CheckedSettings):
     infer_batch: int | None = parameter(None, _BATCH, "determinants in a batch of stage 2 or of training")
     energy_batch: int | None = parameter(None, _BATCH, "rows of the Hamiltonian in a batch of stage 3")
     prefetch: int = parameter(
-        2,
-        Integer(0, 16),
-        "spilled batches copied to a GPU ahead of their use; 0 overlaps nothing",
-        suggested=Integer(0, 4),
-        searched="gpu",
+        2, Integer(0, 16), "spilled batches sent to a GPU ahead of their use", suggested=Integer(0, 4), searched="gpu"
     )
     samples: int = parameter(
-        256,
-        Integer(1, 2**14),
-        "keys that each device offers for the choice of splitters",
-        suggested=PowerOfTwo(16, 4096),
-        searched=False,
+        256, Integer(1, 2**14), "splitter samples from each device", suggested=PowerOfTwo(16, 4096), searched=False
     )
     tile: int | None = parameter(
-        None,
-        PowerOfTwo(1, 1024),
-        "table entries per step of a GPU program; sources that share a row on a CPU",
-        searched="gpu",
+        None, PowerOfTwo(1, 1024), "entries per step of a GPU program; sources to a row on a CPU", searched="gpu"
     )
 
     # These change the determinants that are found.
     selector: str = _answer("network", Choice(["network", "perturbative"]), "what ranks the candidates")
     screening: float = _answer(
-        1e-5,
-        Real(0, 1),
-        "a source proposes those whose |H c| is above it, in Hartree",
-        suggested=Real(1e-7, 1e-3, log=True),
+        1e-5, Real(0, 1), "the |H c| that a candidate must pass, in Hartree", suggested=Real(1e-7, 1e-3, log=True)
     )
-    width: int = _network(64, Integer(1, 4096), "of the network's two hidden layers", suggested=PowerOfTwo(16, 256))
-    learning_rate: float = _network(0.005, Real(1e-6, 1), "Adam's", suggested=Real(1e-3, 2e-2, log=True))
+    width: int = _network(64, Integer(1, 4096), "neurons in each hidden layer", suggested=PowerOfTwo(16, 256))
+    learning_rate: float = _network(0.005, Real(1e-6, 1), "Adam's step size", suggested=Real(1e-3, 2e-2, log=True))
     train_steps: int = _network(50, Integer(0, 100_000), "Adam steps in a round", suggested=Integer(10, 100, 10))
     growth: float = _answer(
         2.0, Real(1.1, 16), "the factor by which a solve's space grows in a round", suggested=Real(1.5, 4, 0.25)

@@ -3,11 +3,11 @@
 import inspect
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
 
 from runners.launch.launcher import Launcher
-from runners.rank import Rank, single_rank
+from runners.rank import single_rank
 from runners.team import Team
 from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.support.imports import OUR_PACKAGES
@@ -17,40 +17,40 @@ from workloads.support.sizes import parse_bytes
 T = TypeVar("T")
 
 EXPECTED_ERRORS = (BadInput, Infeasible, MemoryError, WrongAnswer)  # these reach the caller from workers as themselves
-_RESOURCES_HELP = """\
-device: "cpu", "gpu", or "auto" for a GPU where there is one.
-    devices: How many GPUs or CPU cores. One works in this process, and several in a process each.
-    launcher: What starts those processes: "local", "mpi", "srun", "mpiexec", or a whole command.
-    device_memory: The most memory to use on each device, in bytes or as "40GB". It is never over 90% of what is free.
-    **parameters: A winner's can be passed as they are. Those marked * can change the answer, and the rest only the
-        speed:"""
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Where a library call runs: the keywords `device`, `devices`, `launcher` and `device_memory`."""
+    """The keywords that say where a library call runs. Making one raises BadInput for a value of the wrong kind.
 
-    device: str
-    devices: int
-    launcher: str
-    cap_bytes: int | None
+    Args:
+        device: "cpu", "gpu", or "auto" for a GPU where there is one.
+        devices: How many GPUs or CPU cores. One works in this process, and several in a process each.
+        launcher: What starts those processes: "local", "mpi", "srun", "mpiexec", or a whole command.
+        device_memory: The most to use on each device, in bytes or as "40GB". It is never over 90% of what is free.
+    """
+
+    device: str = "auto"
+    devices: int = 1
+    launcher: str = "local"
+    device_memory: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.launcher, str):
+            raise BadInput(f'launcher must be a text, such as "local" or "mpi", not {self.launcher!r}')
+        object.__setattr__(self, "devices", checked_value("devices", self.devices, DEVICES))
+        if self.device_memory is not None:
+            object.__setattr__(self, "device_memory", parse_bytes(self.device_memory))
 
     @classmethod
-    def checked(cls, device: str, devices: int, launcher: str, device_memory: int | str | None) -> Self:
-        """Returns the resources that a call's keywords ask for. Raises BadInput for a value of the wrong kind."""
-        if not isinstance(launcher, str):
-            raise BadInput(f'launcher must be a text, such as "local" or "mpi", not {launcher!r}')
-        cap_bytes = None if device_memory is None else parse_bytes(device_memory)
-        return cls(device, checked_value("devices", devices, DEVICES), launcher, cap_bytes)
+    def taken_from(cls, keywords: dict[str, Any]) -> Self:
+        """Removes the resources from a call's `keywords`, which leaves its parameters."""
+        return cls(**{each.name: keywords.pop(each.name, each.default) for each in fields(cls)})
 
     @property
     def is_alone(self) -> bool:
         """Whether the call runs in the caller's own process."""
         return self.devices == 1 and self.launcher == "local"
-
-    def rank(self) -> Rank:
-        """Returns the rank of a call that runs alone. Raises LaunchError if there is no such device."""
-        return single_rank(self.device)
 
     def team(self) -> Team:
         """Returns the workers, which start at their first use. Raises LaunchError if there are too few devices."""
@@ -60,18 +60,20 @@ class Resources:
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls `function(rank, *arguments)` on every device, and returns the result of the first."""
         if self.is_alone:
-            return function(self.rank(), *arguments)
+            return function(single_rank(self.device), *arguments)
         with self.team() as team:
             return team.run(function, *arguments, expected=EXPECTED_ERRORS)[0]
 
 
 def with_keywords_help(settings: type[CheckedSettings]) -> Callable[[T], T]:
     """Returns a decorator that writes the resources and `settings` into a docstring, in place of "{keywords}"."""
-    lines = [_RESOURCES_HELP]
+    lines = [inspect.cleandoc(Resources.__doc__ or "").partition("Args:\n")[2].lstrip()]
+    lines.append(
+        "    **keywords: Also these parameters. Those marked * can change the answer, and the rest only the speed."
+    )
     for name, knob in settings.declared.items():
         if name != "devices":
-            mark = " *" if knob.changes_answer else ""
-            lines.append(f"        {name}={knob.default!r}{mark}: {knob.help}")
+            lines.append(f"        {name}={knob.default!r}{' *' if knob.changes_answer else ''}: {knob.help}")
 
     def complete(documented: T) -> T:
         documented.__doc__ = inspect.cleandoc(documented.__doc__ or "").replace("{keywords}", "\n".join(lines))

@@ -57,13 +57,9 @@ def contract(
     /,
     *arrays: Any,
     tree: Any = None,
-    device: str = "auto",
-    devices: int = 1,
-    launcher: str = "local",
-    device_memory: int | str | None = None,
     path_seconds: float = PATH_SECONDS,
     with_exponent: bool = False,
-    **parameters: Any,
+    **keywords: Any,
 ) -> Any:
     """Contracts a network, or evaluates the arguments of `numpy.einsum`.
 
@@ -89,8 +85,7 @@ def contract(
         RuntimeWarning: The result is beyond the range of its floating-point type.
     """
     call = _read_call(source, arrays)
-    resources = Resources.checked(device, devices, launcher, device_memory)
-    request = _Request.checked(call.network, tree, resources, path_seconds, parameters)
+    request = _Request.checked(call.network, tree, path_seconds, keywords)
     if not all(operand.size for operand in call.operands):
         return (np.zeros(call.shape)[()], 0) if with_exponent else np.zeros(call.shape, call.dtype)[()]
     if call.dtype.kind in "biu" and not with_exponent:
@@ -105,18 +100,14 @@ def plan(
     /,
     *arrays: Any,
     tree: Any = None,
-    device: str = "auto",
-    devices: int = 1,
-    launcher: str = "local",
-    device_memory: int | str | None = None,
     path_seconds: float = PATH_SECONDS,
     machine: Machine | None = None,
-    **parameters: Any,
+    **keywords: Any,
 ) -> Plan:
     """Plans a contraction without running it.
 
     Args:
-        source, *arrays, tree, device, devices, launcher, device_memory, path_seconds, **parameters: As for `contract`.
+        source, *arrays, tree, path_seconds, **keywords: As for `contract`.
         machine: The rates of another machine, such as `H100`, to project the plan for. No device is then touched,
             and `device_memory` is needed.
 
@@ -127,13 +118,12 @@ def plan(
         BadInput: The arguments do not fit together, or no plan fits in memory.
         LaunchError: A device is missing, or the workers cannot be started.
     """
-    resources = Resources.checked(device, devices, launcher, device_memory)
-    request = _Request.checked(_read_call(source, arrays).network, tree, resources, path_seconds, parameters)
+    request = _Request.checked(_read_call(source, arrays).network, tree, path_seconds, keywords)
     if machine is None:
         return request.run(_Request.plan)
-    if resources.cap_bytes is None:
+    if request.resources.device_memory is None:
         raise BadInput('a plan for another machine needs its memory; add, for example, device_memory="80GB"')
-    return request.plan_for(machine, resources.cap_bytes)[1]
+    return request.plan_for(machine, request.resources.device_memory)[1]
 
 
 def content_hash(source: str | Network | ArrayLike, /, *arrays: Any) -> str:
@@ -164,13 +154,12 @@ class _Request:
     path_seconds: float
 
     @classmethod
-    def checked(
-        cls, network: Network, tree: Any, resources: Resources, path_seconds: float, parameters: dict[str, Any]
-    ) -> "_Request":
+    def checked(cls, network: Network, tree: Any, path_seconds: float, keywords: dict[str, Any]) -> "_Request":
         if not isinstance(path_seconds, int | float) or not 0 <= path_seconds < math.inf:
             raise BadInput(f"path_seconds must be a finite number of seconds, 0 or more, not {path_seconds!r}")
         given_tree = None if tree is None else read_tree(tree, network)
-        settings = Settings.of(parameters | {"devices": resources.devices})
+        resources = Resources.taken_from(keywords)
+        settings = Settings.of(keywords | {"devices": resources.devices})
         return cls(network, settings, given_tree, resources, float(path_seconds))
 
     def run(self, method: Callable[["_Request", Rank], Any]) -> Any:
@@ -196,7 +185,7 @@ class _Request:
 
     def _planned(self, rank: Rank) -> tuple[Job, Plan, int]:
         machine = calibrate(rank) if rank.size > 1 else _calibrated_alone(rank.device.kind)
-        memory_bytes = usable_bytes(rank, self.resources.cap_bytes, coarse=True)
+        memory_bytes = usable_bytes(rank, self.resources.device_memory, coarse=True)
         return *on_first_rank(rank, lambda: self.plan_for(machine, memory_bytes)), memory_bytes
 
 

@@ -10,6 +10,8 @@ from workloads.support.settings import DEVICES, CheckedSettings, parameter
 SMALLEST_TILE_BYTES = 2**6
 
 _group = partial(parameter, when="devices > 1 and plan != 'slice'")
+_answer = partial(parameter, changes_answer=True)
+_cpu = partial(parameter, searched="cpu")
 _gpu = partial(parameter, searched="gpu")
 
 
@@ -19,9 +21,7 @@ class Settings(CheckedSettings):
 
     devices: int = parameter(1, DEVICES, "GPUs, or CPU cores")
     plan: str = parameter(
-        "auto",
-        Choice(["slice", "distribute", "auto"]),
-        "slice, distribute (and slice what still does not fit), or let the planner mix them",
+        "auto", Choice(["slice", "distribute", "auto"]), "how devices share the work; auto mixes the two ways"
     )
     group_size: int = parameter(
         0, Integer(0, 2**16), "devices to a slice; 0: the planner's choice", when="devices > 1 and plan == 'auto'"
@@ -30,35 +30,20 @@ class Settings(CheckedSettings):
         2**20, Integer(1, 2**50), "smaller tensors stay whole on each device", suggested=PowerOfTwo(2**16, 2**28)
     )
     overlap_chunks: int = _group(8, Integer(1, 256), "pieces in which an exchange arrives", suggested=PowerOfTwo(1, 32))
-    precision: str = parameter(
-        "double",
-        Choice(["single", "double"]),
-        "a trial that strays from double by more than tolerance fails",
-        changes_answer=True,
-    )
+    precision: str = _answer("double", Choice(["single", "double"]), "a study holds single to its tolerance")
     layout: str = parameter(
-        "lifetime",
-        Choice(["lifetime", "operand"]),
-        "order a result's modes by when they are contracted, or as in its operands",
+        "lifetime", Choice(["lifetime", "operand"]), "a result's modes go by when they are contracted, or as given"
     )
-    cpu_tile_bytes: int = parameter(
-        2**16,
-        Integer(SMALLEST_TILE_BYTES, 2**24),
-        "of a gathered tile",
-        suggested=PowerOfTwo(2**13, 2**20),
-        searched="cpu",
+    cpu_tile_bytes: int = _cpu(
+        2**16, Integer(SMALLEST_TILE_BYTES, 2**24), "of a tile that a core gathers", suggested=PowerOfTwo(2**13, 2**20)
     )
     # A GPU's tiles shrink to fit a step.
     gpu_tile_m: int = _gpu(64, Choice([32, 64, 128, 256], ordered=True), "rows of a program's tile")
     gpu_tile_n: int = _gpu(64, Choice([16, 32, 64, 128], ordered=True), "its columns, in real numbers")
     gpu_tile_k: int = _gpu(32, Choice([16, 32, 64], ordered=True), "the real numbers that it sums over at a time")
     gpu_warps: int = _gpu(4, Choice([2, 4, 8], ordered=True), "warps that run one program")
-    gpu_dot: str = parameter(
-        "ieee",
-        Choice(["ieee", "tf32x3"]),
-        "tf32x3 uses NVIDIA's tensor cores",
-        when="precision == 'single'",
-        changes_answer=True,
+    gpu_dot: str = _answer(
+        "ieee", Choice(["ieee", "tf32x3"]), "tf32x3 uses NVIDIA's tensor cores", when="precision == 'single'"
     )
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ from autotune.store.writer import Store
 from tests.autotune.store.examples import H100, contents, day, fill, parameters, run_trial, study
 from tests.postgres import PASSWORD
 from workloads.errors import BadInput
-from workloads.relay.interop.keywords import DIALECTS
+from workloads.relay.interop.keywords import DIALECTS, keywords_for
 
 MI300X = "AMD Instinct MI300X"
 NOISIER = {"problem_hash": "ffee0011aabb", "definition": {"problem": {"code": "gross", "noise": 0.005}}}
@@ -79,8 +79,8 @@ def test_toml_is_plain_lines_for_one_winner_and_a_table_each_for_several(run, se
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_dialect_is_the_keyword_arguments_of_one_relay_winner(run, several, dialect):
     words = ("best", "gross", "--format", dialect, "--problem", "ffee")
-    assert eval(f"dict(\n{run(*words).out})") == DIALECTS[dialect](parameters(4))
-    assert json.loads(run(*words, "--json").out) == json.loads(json.dumps(DIALECTS[dialect](parameters(4))))
+    assert eval(f"dict(\n{run(*words).out})") == keywords_for(dialect, parameters(4))
+    assert json.loads(run(*words, "--json").out) == json.loads(json.dumps(keywords_for(dialect, parameters(4))))
     with pytest.raises(BadInput, match=r"2 different questions.*--where noise=0\.003; --where noise=0\.005"):
         run("best", "gross", "--format", dialect)
     with pytest.raises(BadInput, match=f"takes one winner; pick .*on 1 × {MI300X}; .*on 1 × {H100}"):

@@ -12,6 +12,7 @@ from autotune.relay import Decoder, keywords_for
 from runners.errors import LaunchError
 from runners.hardware import Device
 from runners.hardware.devices import local_devices
+from runners.rank import SingleRank
 from workloads.errors import BadInput
 from workloads.relay.bits import pack
 from workloads.support.stim_circuits import surface_circuit
@@ -157,7 +158,7 @@ def test_keywords_leave_out_a_factorys_parameters_but_no_misspelt_one():
 
 
 def test_a_gpu_without_torch_points_to_the_cpu(monkeypatch):
-    monkeypatch.setattr("runners.rank.local_devices", lambda _: [Device("gpu", "H100", 80 << 30)])
+    monkeypatch.setattr("workloads.relay.library.single_rank", lambda _: SingleRank(Device("gpu", "H100", 80 << 30)))
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(BadInput, match=r"pip install.*choose the device cpu"):
         Decoder(DEM)

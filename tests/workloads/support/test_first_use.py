@@ -123,7 +123,8 @@ def test_a_library_refuses_a_wrong_gpu_engine_and_remembers_a_right_one(name, me
     from workloads.tensor_network.planning.machine import H100
 
     stand_in, call = LIBRARIES[name]
-    monkeypatch.setattr("workloads.support.library_calls.single_rank", lambda device: gpu())
+    for module in ("support.library_calls", "relay.library"):
+        monkeypatch.setattr(f"workloads.{module}.single_rank", lambda device: gpu())
     monkeypatch.setattr("workloads.tensor_network.library._calibrated_alone", lambda kind: H100)
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda *_: (2**31, 2**31))

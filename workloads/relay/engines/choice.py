@@ -10,7 +10,7 @@ from typing import Any, Self
 from workloads.errors import BadInput, suggest
 from workloads.relay.engines.ibm import relay_bp_factory
 from workloads.relay.engines.interface import Engine
-from workloads.relay.engines.outside import Factory, OutsideEngine
+from workloads.relay.engines.outside import OutsideEngine
 from workloads.relay.engines.reference_engine import ReferenceEngine
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import ENGINES, Settings
@@ -53,25 +53,22 @@ class EngineChoice:
         """Whether it is one of this package's engines, which all give the same answers."""
         return self.name in ENGINES
 
-    @property
-    def needs_cpu(self) -> bool:
-        return self.name in _HOST_ONLY
+    def device_for(self, device: str) -> str:
+        """The device to use where a call asks for `device`. Raises BadInput for "gpu" if the engine needs a CPU."""
+        check_engine(self.name, on_gpu=device == "gpu")
+        return "cpu" if device == "auto" and self.name in _HOST_ONLY else device
 
     def make(self, model: Model, torch_device: str) -> Engine:
         """The engine for `model`. A factory gets the Relay-BP parameters that its signature takes, and the extras."""
         if self.is_ours:
             return make_engine(self.name, model, self.settings, torch_device)
-        factory = self._factory()
+        factory = relay_bp_factory if self.name == "relay-bp" else load_object(self.name, self.folder)
+        if not callable(factory):
+            raise BadInput(f"engine = {self.name!r} is a {type(factory).__name__}; name a function or a class")
         asked = inspect.signature(factory).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in asked.values())
         shared = {key: getattr(self.settings, key) for key in _FOR_OUTSIDE_ENGINES if takes_all or key in asked}
         return OutsideEngine(model, self.settings, factory, {**shared, **self.extra})
-
-    def _factory(self) -> Factory:
-        factory = relay_bp_factory if self.name == "relay-bp" else load_object(self.name, self.folder)
-        if not callable(factory):
-            raise BadInput(f"engine = {self.name!r} is a {type(factory).__name__}; name a function or a class")
-        return factory
 
 
 def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:

@@ -13,19 +13,13 @@ from workloads.relay.settings import Settings
 from workloads.support.settings import refuse_unknown
 
 
-def relay_bp(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """For `relay_bp.RelayDecoderF32(check_matrix, error_priors, **these)`."""
-    return relay_bp_keywords(_settings(parameters))
-
-
-def pelagos(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _pelagos(settings: Settings) -> dict[str, Any]:
     """For `pelagos.RelayBPDecoder(H_csr, error_priors, **these)`, which has no default for `algo`."""
-    return relay_bp(parameters) | {"algo": "relay"}
+    return relay_bp_keywords(settings) | {"algo": "relay"}
 
 
-def cudaq(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _cudaq(settings: Settings) -> dict[str, Any]:
     """For `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, **these)`, from version 0.6."""
-    settings = _settings(parameters)
     return {
         "use_sparsity": True,
         "bp_method": 3,  # min-sum with disordered memory
@@ -43,11 +37,7 @@ def cudaq(parameters: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _settings(parameters: Mapping[str, Any]) -> Settings:
-    return Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters})
-
-
-DIALECTS = {"relay-bp": relay_bp, "pelagos": pelagos, "cudaq": cudaq}
+DIALECTS = {"relay-bp": relay_bp_keywords, "pelagos": _pelagos, "cudaq": _cudaq}
 
 
 def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,4 +57,4 @@ def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
     if ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own
         refuse_unknown(map(str, parameters), (*Settings.allowed, "engine", "devices"))
-    return DIALECTS[decoder](parameters)
+    return DIALECTS[decoder](Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters}))

@@ -14,10 +14,10 @@ import numpy as np
 import stim
 from numpy.typing import NDArray
 
-from runners.hardware.devices import local_devices, visible_gpus
-from runners.rank import SingleRank
+from runners.hardware.devices import visible_gpus
+from runners.rank import single_rank
 from workloads.errors import BadInput, require_extra
-from workloads.relay.engines.choice import EngineChoice, check_engine
+from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.experiment.sampling import ShotSource, shot_source
 from workloads.relay.experiment.shards import shard_shots
@@ -75,8 +75,7 @@ class SinterSampler(sinter.Sampler):
     def __init__(self, settings: SettingsSource = None, *, detectors: str = "all", device: str = "auto") -> None:
         check_detectors(detectors)
         self._choice, self._detectors = _read(settings)[1], detectors
-        check_engine(self._choice.name, on_gpu=device == "gpu")
-        self._device = "cpu" if self._choice.needs_cpu else device
+        self._device = self._choice.device_for(device)
 
     def compiled_sampler_for_task(self, task: sinter.Task) -> sinter.CompiledSampler:
         """Sinter calls this once in each worker for each task. It raises BadInput for a task that postselects."""
@@ -89,12 +88,12 @@ class SinterSampler(sinter.Sampler):
         if task.detector_error_model is not None:  # it may differ from the circuit's on purpose
             model = model_from_dem(task.detector_error_model)
             model = model if problem.kept is None else keep_detectors(model, problem.kept)
-        device = local_devices(self._device)[0]
-        on_gpu = device.kind == "gpu"
+        rank = single_rank(self._device)
+        on_gpu = rank.device.kind == "gpu"
         if on_gpu:
             _take_one_gpu()
-            check_gpu(SingleRank(device), self._choice)
-        engine = self._choice.make(model, "cuda:0" if on_gpu else "cpu")
+            check_gpu(rank, self._choice)
+        engine = self._choice.make(model, rank.torch_device)
         return _CompiledSampler(engine, shot_source(problem), shard_shots(self._choice, on_gpu))
 
 

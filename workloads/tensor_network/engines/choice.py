@@ -13,14 +13,7 @@ def make_engine(rank: Rank, elements: int, tensors: int, is_complex: bool, setti
 
     Raises BadInput if a GPU's libraries are missing, and MemoryError if the arena does not fit.
     """
-    return _engine(rank.device.kind, rank.torch_device, elements, tensors, is_complex, settings)
-
-
-def make_cpu_engine(elements: int, tensors: int, is_complex: bool, settings: Settings) -> Engine:
-    """Returns the CPU engine, with an arena of `elements` for a number of `tensors`."""
-    return _engine("cpu", "cpu", elements, tensors, is_complex, settings)
-
-
-def _engine(kind: str, torch_device: str, elements: int, tensors: int, is_complex: bool, settings: Settings) -> Engine:
     dtype = np.dtype(f"{'c' if is_complex else 'f'}{settings.element_bytes(is_complex)}")
-    return load_engine("workloads.tensor_network.engines", kind, torch_device, elements, tensors, dtype, settings)
+    return load_engine(
+        "workloads.tensor_network.engines", rank.device.kind, rank.torch_device, elements, tensors, dtype, settings
+    )

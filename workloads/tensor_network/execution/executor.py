@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from runners.rank import Rank
-from workloads.tensor_network.engines.choice import make_cpu_engine, make_engine
+from runners.rank import Rank, single_rank
+from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import SMALLEST_NONZERO, Call, Engine
 from workloads.tensor_network.execution.shared_step import SharedStep, WorkDone
 from workloads.tensor_network.execution.underflow import UnderflowBound
@@ -45,16 +45,13 @@ class PartialSum:
 
 def device_engine(rank: Rank, plan: Plan) -> Engine:
     """Returns the engine of the rank's device, with the plan's arena."""
-    return make_engine(rank, plan.arena_elements, _tensor_count(plan), plan.is_complex, plan.settings)
+    tensors = len(plan.tree.legs) + 2  # and two for packing: the number 1, and a result whose scale is ignored
+    return make_engine(rank, plan.arena_elements, tensors, plan.is_complex, plan.settings)
 
 
 def cpu_engine(rank: Rank, plan: Plan) -> Engine:
     """Returns the CPU engine with the plan's arena, whatever the rank's device is."""
-    return make_cpu_engine(plan.arena_elements, _tensor_count(plan), plan.is_complex, plan.settings)
-
-
-def _tensor_count(plan: Plan) -> int:
-    return len(plan.tree.legs) + 2  # and two for packing: the number 1, and a result whose scale is ignored
+    return device_engine(single_rank("cpu"), plan)
 
 
 class Executor:

@@ -13,7 +13,7 @@ from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
-from workloads.relay.interop.keywords import DIALECTS
+from workloads.relay.interop.keywords import keywords_for
 
 WINNER = {
     "gamma0": 0.2,
@@ -111,7 +111,7 @@ def test_relay_bp_decodes_the_same_shots_to_much_the_same_failures():
 def test_relay_bp_means_the_same_by_passes_and_solutions(change):
     """An empty syndrome is solved by every pass's first iteration, and an impossible one by none."""
     relay_bp = pytest.importorskip("relay_bp")
-    assert set(DIALECTS["relay-bp"](WINNER)) <= set(inspect.signature(relay_bp.RelayDecoderF32).parameters)
+    assert set(keywords_for("relay-bp", WINNER)) <= set(inspect.signature(relay_bp.RelayDecoderF32).parameters)
     dem = stim.DetectorErrorModel("error(0.1) D0 D1\nerror(0.2) D1 D2\nerror(0.1) D0 D2")
     ours, theirs = (
         Decoder(dem, engine=name, **WINNER | change).decode([[0, 0, 0], [1, 0, 0]]) for name in ("auto", "relay-bp")
@@ -122,7 +122,7 @@ def test_relay_bp_means_the_same_by_passes_and_solutions(change):
 
 def test_each_dialect_puts_every_value_under_its_own_name():
     shared = {"gamma0": 0.2, "pre_iter": 11, "num_sets": 3, "set_max_iter": 7, "stop_nconv": 2, "seed": 9}
-    assert DIALECTS["pelagos"](WINNER) == shared | {"gamma_dist_interval": (-0.1, 0.7), "algo": "relay"}
-    cudaq = DIALECTS["cudaq"](WINNER)
+    assert keywords_for("pelagos", WINNER) == shared | {"gamma_dist_interval": (-0.1, 0.7), "algo": "relay"}
+    cudaq = keywords_for("cudaq", WINNER)
     assert cudaq["srelay_config"] == {"pre_iter": 11, "num_sets": 3, "stopping_criterion": "NConv", "stop_nconv": 2}
     assert [cudaq[key] for key in ("gamma0", "gamma_dist", "max_iterations", "bp_seed")] == [0.2, [-0.1, 0.7], 7, 9]
