@@ -7,7 +7,6 @@ from dataclasses import asdict
 
 from autotune.records import StudyRecord, TrialRecord, now
 from autotune.search.session import Guide, TrialOutcome
-from autotune.store.scrubbing import Scrubber
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.resuming import differences
@@ -24,16 +23,8 @@ log = logging.getLogger("autotune")
 
 
 def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
-    """The newest stored study of this identity, or else a new one. The store is told which secrets to keep out."""
-    workload, problem = study.recipe.name, study.definition.tables["problem"]
-    refuse_hidden(workload, problem)
-    record = _resumed_or_new(store, study, fresh)
-    store.keep_secrets(record.id, Scrubber(workload, problem))
-    return record
-
-
-def _resumed_or_new(store: Store, study: Study, fresh: bool) -> StudyRecord:
     """The newest stored study of this identity, or else a new one."""
+    refuse_hidden(study.recipe.name, study.definition.tables["problem"])
     name = study.definition.name
     siblings = store.studies(name)
     same = [sibling for sibling in siblings if not differences(sibling, study)]

@@ -19,6 +19,7 @@ from runners.team import Team
 from search_spaces.parameters import Config
 from workloads.contract import Answer, Effort, Inputs, Sample
 from workloads.errors import BadInput, Infeasible, ProgramFailed, WrongAnswer
+from workloads.registry import scrub
 
 LOAD_SECONDS = 900.0  # loading compiles, so a short trial_timeout does not apply to it
 _STARTS = 3
@@ -95,7 +96,7 @@ class Bench:
         if not effort.stated and (missing := self.study.goal.missing(sample.metrics, timed=effort.units is None)):
             name = missing[0]
             reason = "is not a finite number" if name in sample.metrics else f"is not among {', '.join(sample.metrics)}"
-            raise Failure("no_objective", f"the metric {name} {reason}")
+            raise self._without_secrets(Failure("no_objective", f"the metric {name} {reason}"))
         return SampleRecord(
             id=uuid.uuid4().hex,
             trial=trial,
@@ -154,6 +155,15 @@ class Bench:
         self._loaded, self.load_seconds = True, time.monotonic() - began
 
     def _failure(self, fault: WorkerFailure) -> Failure:
+        return self._without_secrets(self._with_cause(fault))
+
+    def _without_secrets(self, failure: Failure) -> Failure:
+        """All that quotes a workload's output passes through here, so no message, record or report gets a secret."""
+        recipe = self.study.recipe
+        error, output = (scrub(text or "", recipe.name, recipe.problem) for text in (failure.error, failure.output))
+        return Failure(failure.cause, error, output, failure.exit_status, failure.killed)
+
+    def _with_cause(self, fault: WorkerFailure) -> Failure:
         error = fault.exception
         if isinstance(error, BadInput):
             raise BadInput(f"{self.study.definition.origin}: {error}") from None
@@ -163,7 +173,7 @@ class Bench:
             return Failure("error", *error.args)
         for kind, cause in _CAUSES.items():
             if isinstance(error, kind):
-                return Failure(cause, str(error) or "out of memory", fault.output)
+                return Failure(cause, str(error) or cause.replace("_", " "), fault.output)
         return Failure(fault.cause, str(fault), fault.output, fault.exit_status, fault.killed)
 
     def _warn(self, warning: str) -> None:

@@ -1,4 +1,4 @@
-"""Taking a problem's secrets out of the records that quote a program's output."""
+"""Taking a problem's secrets out of the records of format 1, which quote a program's output as it was."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -10,7 +10,6 @@ from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Wi
 from autotune.store import claims, rows, schema
 from autotune.store.location import Db
 from autotune.store.reader import Reader
-from autotune.store.scrubbing import Scrubber
 from search_spaces.parameters import Config
 
 
@@ -22,7 +21,6 @@ class Store(Reader):
     def __init__(self, db: Db = None) -> None:
         super().__init__(db)
         self._claims: list[claims.StudyClaim] = []
-        self._scrubbers: dict[str, Scrubber] = {}
 
     @contextmanager
     def claim(self, key: str, label: str) -> Iterator[None]:
@@ -36,10 +34,6 @@ class Store(Reader):
             finally:
                 self._claims.remove(claim)
 
-    def keep_secrets(self, study_id: str, scrubber: Scrubber) -> None:
-        """Passes the study's trials and winners through `scrubber` before they are written."""
-        self._scrubbers[study_id] = scrubber
-
     def add_study(self, record: StudyRecord) -> None:
         with self._writing(alone=True) as connection:
             rows.add_study(connection, record)
@@ -52,8 +46,6 @@ class Store(Reader):
         return trial.number
 
     def finish_trial(self, study_id: str, trial: TrialRecord, samples: Iterable[SampleRecord] = ()) -> None:
-        if scrubber := self._scrubbers.get(study_id):
-            trial = scrubber.trial(trial)
         with self._writing() as connection:
             rows.replace_trial(connection, rows.study(connection, study_id), trial)
             rows.add_samples(connection, study_id, samples)
@@ -64,8 +56,6 @@ class Store(Reader):
             rows.add_samples(connection, study_id, samples)
 
     def add_winner(self, winner: Winner) -> None:
-        if scrubber := self._scrubbers.get(winner.study_id):
-            winner = scrubber.winner(winner)
         with self._writing() as connection:
             rows.add_winner(connection, winner)
 

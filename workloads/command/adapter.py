@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -48,6 +49,7 @@ class CommandWorkload(Workload):
         super().__init__(problem, folder)
         if isinstance(problem.get("command"), str):
             raise BadInput('[problem] command is a list of words, since no shell reads it: ["python", "bench.py"]')
+        _check_env(problem.get("env", {}))
         table = parse_table(ProblemTable, problem, "[problem]")
         self._words = [Template(str(word)) for word in table.command]
         self._env = {name: Template(str(value)) for name, value in table.env.items()}
@@ -163,6 +165,15 @@ class CommandWorkload(Workload):
 
     def _modification_times(self) -> set[tuple[Path, int]]:
         return {(file, file.stat().st_mtime_ns) for file in self._named_files()}
+
+
+def _check_env(env: Any) -> None:
+    """Raises BadInput without quoting a value, as the table's own check would. It may be a secret."""
+    if not isinstance(env, Mapping):
+        raise BadInput('[problem] env is a table of variables, as in env = { OMP_NUM_THREADS = "4" }')
+    for name, value in env.items():
+        if isinstance(value, bool) or not isinstance(value, str | Real):
+            raise BadInput(f"[problem] env: the value of {name} should be a text or a number; put it in quotes")
 
 
 def _refuse_unfilled(names: Sequence[str], texts: Sequence[str]) -> None:

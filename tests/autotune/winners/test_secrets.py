@@ -1,6 +1,7 @@
 """The values in a command's `env` reach neither a database nor a report."""
 
 import html
+import json
 import re
 import tomllib
 from dataclasses import replace
@@ -13,7 +14,6 @@ from hypothesis import strategies as st
 import autotune
 from autotune.controller.run import run_study
 from autotune.records import Finalist
-from autotune.store.scrubbing import Scrubber
 from autotune.store.writer import Store
 from autotune.study.definition import read_study
 from tests.autotune.store.examples import study, winner
@@ -62,14 +62,28 @@ def test_a_released_study_with_a_secret_resumes(released, monkeypatch):
     assert (result.stored.study.id, len(result.stored.trials)) == (earlier.id, 3)
 
 
-@pytest.mark.parametrize("stored_in_the_clear", [False, True])
-def test_a_finalists_error_is_scrubbed_too(stored_in_the_clear):
-    problem = {"env": {"TOKEN": TOKEN}}
-    owner = study(workload="command", definition={"problem": problem} if stored_in_the_clear else {})
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [("run", "echo $TOKEN; echo no $TOKEN >&2; exit 1"), ("run", 'echo "{$TOKEN"'), ("measure", "echo $TOKEN; exit 1")],
+)
+def test_a_value_that_a_failing_program_prints_does_not_reach_the_terminal(cli, command, script):
+    Path("job.toml").write_text(JOB)
+    words = json.dumps(["sh", "-c", script])
+    shown = cli(command, "job.toml", "--set", "n=1", "--set", f"problem.command={words}", status=1).err
+    assert "<hidden TOKEN>" in shown and TOKEN[4:10] not in shown
+
+
+@pytest.mark.parametrize("env", [f"TOKEN={TOKEN}", [f"TOKEN={TOKEN}"], {"TOKEN": [TOKEN]}])
+def test_a_faulty_env_is_refused_without_its_values(env):
+    with pytest.raises(autotune.BadInput, match=r"\[problem\] env") as refusal:
+        autotune.tune({"workload": "command", "problem": {"command": ["true"], "env": env}})
+    assert TOKEN not in str(refusal.value)
+
+
+def test_a_finalists_error_that_was_stored_in_the_clear_is_scrubbed_too():
+    owner = study(workload="command", definition={"problem": {"env": {"TOKEN": TOKEN}}})
     with Store() as store:
         store.add_study(owner)
-        if not stored_in_the_clear:
-            store.keep_secrets(owner.id, Scrubber("command", problem))
         store.add_winner(winner(owner, finalists=[Finalist({}, {}, "failed", error=f"no {TOKEN}")]))
         assert store.results(owner.id).winners[0].finalists[0].error == "no <hidden TOKEN>"
 
