@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 from runners.hardware import Hardware
 from runners.rank import Rank
 from search_spaces.parameters import Config, Parameter, Value
+from workloads.support.json_values import json_value
 
 
 @dataclass(frozen=True)
@@ -341,8 +342,5 @@ class Workload(ABC):
 
 
 def fingerprint(*parts: Any) -> str:
-    """A hash of JSON values and bytes."""
-    text = json.dumps(
-        parts, sort_keys=True, default=lambda v: hashlib.sha256(v).hexdigest() if isinstance(v, bytes) else str(v)
-    )
-    return hashlib.sha256(text.encode()).hexdigest()
+    """A hash of JSON values, bytes, sets and arrays, which is the same in every process."""
+    return hashlib.sha256(json.dumps(json_value(parts), sort_keys=True).encode()).hexdigest()

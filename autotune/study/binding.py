@@ -18,6 +18,7 @@ from search_spaces.parameters import Config, Parameter, to_table
 from search_spaces.space import Space
 from workloads.contract import Description, Guard, Workload, fingerprint
 from workloads.errors import BadInput
+from workloads.support.json_values import json_value
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Study:
         elif "parameters" in tables:
             searched = [name for name, knob in self.description.knobs.items() if knob.is_searched_by_default]
             tables["parameters"] = dict.fromkeys(searched, "auto") | tables["parameters"]
+        if "problem" in tables:
+            tables["problem"] = json_value(tables["problem"])
         return json.loads(json.dumps(tables, default=_as_typed))
 
     @property
@@ -82,9 +85,10 @@ class Study:
         return self.description.device or self.hardware.device.model
 
     def searched(self, config: Config) -> dict[str, Any]:
-        """Returns the part of `config` that the search chose, or all of it where nothing is searched."""
-        parameters = self.space.parameters
-        return {name: value for name, value in config.items() if parameters[name].size > 1} or dict(config)
+        """Returns the part of `config` that this search or an earlier one chose, or all of it where none did."""
+        fixed = {name: each for name, each in self.space.parameters.items() if each.size == 1}
+        chosen = {name: value for name, value in config.items() if name not in fixed or value not in fixed[name]}
+        return chosen or dict(config)
 
     def answer_parameters(self, config: Config) -> dict[str, Any]:
         """Returns the part of `config` that may change the answer. A parameter that has no knob may."""

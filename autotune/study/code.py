@@ -7,6 +7,7 @@ may change. A plain pickle would not do for that: it holds paths, line numbers, 
 
 import dis
 import hashlib
+import json
 import pickle
 import sys
 import warnings
@@ -48,6 +49,8 @@ def code_of(given: Any, recipe: Recipe, workload: Workload) -> CodeDigest | None
     if not isinstance(given, str):
         in_memory = _digest((given, sorted(recipe.problem.items())), modules, {})
     elif given not in BUILT_IN:
+        if not _is_json(recipe.problem):  # it comes from Python, and may hold functions
+            in_memory = _digest(sorted(recipe.problem.items()), modules, {})
         loaded = [sys.modules[base.__module__] for base in type(workload).__mro__ if base.__module__ in sys.modules]
         if ":" in given:
             loaded.append(load_module(given, recipe.folder))
@@ -58,6 +61,14 @@ def code_of(given: Any, recipe: Recipe, workload: Workload) -> CodeDigest | None
         return None
     digest = fingerprint(in_memory, sorted((file.name, file_digest(file)) for file in files), _installed(modules))
     return CodeDigest(digest, max((file.stat().st_mtime for file in files if site_folder(file) is None), default=0.0))
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        json.dumps(value)
+    except TypeError:
+        return False
+    return True
 
 
 def _installed(modules: set[Module]) -> list[str]:

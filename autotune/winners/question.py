@@ -5,7 +5,6 @@ the content of files, code and effort are no part of it: a study that differs on
 """
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from autotune.records import StudyRecord
+from workloads.support.json_values import json_value
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def fixed_values(study: StudyRecord) -> dict[str, Any]:
 def flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The values in `value`, each under its dotted key."""
     if isinstance(value, Mapping):
-        for inner_key, inner in value.items():
+        for inner_key, inner in json_value(value).items():
             yield from flattened(f"{key}.{inner_key}", inner)
     else:
         yield key, value
@@ -119,19 +119,13 @@ def one_or_list(values: Any) -> Any:
 
 def canonical(value: Any) -> str:
     """JSON that is equal for equal values: 1e3 is 1000, a tuple is a list, and a path is its text."""
-    plain = json.loads(json.dumps(value, default=_plain), parse_float=_number)
+    plain = json.loads(json.dumps(json_value(value)), parse_float=_number)
     return json.dumps(plain, sort_keys=True)
 
 
 def _number(text: str) -> float | int:
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        return value.tolist()
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def _typed_values(entry: Any) -> list[Any]:

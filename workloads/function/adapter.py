@@ -1,6 +1,5 @@
 """The workload behind `autotune.tune(function, …)`."""
 
-import json
 from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -10,7 +9,7 @@ from runners.hardware import Hardware
 from runners.meters import Meter
 from runners.rank import Rank
 from search_spaces.parameters import Config
-from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload, fingerprint
+from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload
 
 
 class FunctionWorkload(Workload):
@@ -20,8 +19,6 @@ class FunctionWorkload(Workload):
         super().__init__(problem, folder)
         self._function = function
         self._warmed_up: Config | None = None
-        # Arrays and other objects have no text that is the same in every process. The digest of the code covers them.
-        self.fingerprint = fingerprint(json.dumps(problem, sort_keys=True, default=lambda value: type(value).__name__))
 
     def describe(self, hardware: Hardware) -> Description:
         return Description(
