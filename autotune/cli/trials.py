@@ -70,10 +70,18 @@ def _choose(
         which = "the newest with this file's question" if newest.id in asked else "the newest"
         note(f"Showing {which} of {len(numbered)} studies named {name!r}; choose with --device-model or --sibling:")
         for number, each in numbered.items():
-            differing = ", ".join(part for part, value in each.identity.items() if value != newest.identity.get(part))
+            differing = _differences(each, newest)
             remark = f" (differs in {differing})" if differing else ""
             note(f"  {number}: {each.device}, started {moment(each.created)}{' (shown)' if each is newest else remark}")
     return newest
+
+
+def _differences(sibling: "StudyRecord", shown: "StudyRecord") -> str:
+    from autotune.study.software import software_differences
+
+    parts = [part for part, value in sibling.identity.items() if value != shown.identity.get(part)]
+    software = software_differences(sibling.environment, shown.environment)
+    return ", ".join([*parts, *(f"{name} {version}" for name, (version, _) in software.items())])
 
 
 def _abridged(rows: Sequence[dict[str, Any]], study: "StudyRecord") -> list[dict[str, Any]]:

@@ -4,19 +4,18 @@ import functools
 import inspect
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 from autotune.records import StudyRecord
 from autotune.study.binding import Study
 from autotune.study.code import code_of
-from runners.hardware import Hardware
+from autotune.study.software import software_differences
 from search_spaces.parameters import from_table
 from workloads.contract import fingerprint
 from workloads.function.adapter import FunctionWorkload
 
-KERNEL_LIBRARIES = ("numpy", "numba", "torch", "triton", "stim", "mpi4py")
 _READABLE_PARTS = ("workload", "device model", "device count", "kernel version")  # the others are hashes
 
 
@@ -31,7 +30,8 @@ def differences(stored: StudyRecord, study: Study) -> list[str]:
         if earlier.get(part) != value
     ]
     if any(metric.kind != "exact" for metric in study.description.metrics.values()):
-        changed += _software_changes(stored, study.hardware)
+        software = software_differences(stored.environment, study.environment)
+        changed += [f"{name} (was {was}, is {current})" for name, (was, current) in software.items()]
     if not changed and (unguarded := _unguarded_answer_parameters(stored, study)):
         changed.append(f"the earlier one searched {', '.join(unguarded)} with no guard on the answer")
     return changed
@@ -44,16 +44,6 @@ def _unguarded_answer_parameters(stored: StudyRecord, study: Study) -> list[str]
     searched = [name for name, table in stored.space.items() if from_table(table).size > 1]
     still_free = [] if study.guard else study.searched_answer_parameters
     return [name for name in searched if name in stored.answer_parameters and name not in still_free]
-
-
-def _software_changes(stored: StudyRecord, hardware: Hardware) -> Iterator[str]:
-    """A library that only one of the two runs had is no change, since the workload ran without it."""
-    versions = stored.environment.get("versions", {})
-    pairs: dict[str, tuple[Any, Any]] = {"the driver": (stored.environment.get("driver"), hardware.device.driver)}
-    pairs |= {name: (versions.get(name), hardware.versions.get(name)) for name in KERNEL_LIBRARIES}
-    for name, (was, current) in pairs.items():
-        if was and current and was != current:
-            yield f"{name} (was {was}, is {current})"
 
 
 def _parts_that_format_1_lacks(stored: StudyRecord, study: Study) -> dict[str, str]:

@@ -7,6 +7,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tomli_w
 
@@ -15,7 +16,7 @@ from autotune.controller.run import run_study
 from autotune.report.overview import overview
 from autotune.report.view import views_of
 from autotune.store.reader import Reader
-from autotune.study.definition import read_study
+from autotune.study.definition import define, read_study
 from autotune.winners.promotion import reigning
 from tests.autotune.store.examples import H100, ROOT, day, fill, parameters
 from tests.autotune.studying import NO_WORKERS
@@ -204,3 +205,36 @@ def test_a_trial_run_stands_for_its_question_alone_in_an_overview():
     rates = {row[0]: row[1].split()[0] for row in models.blocks[0].rows}
     assert rates == {"gross (noise = 0.1)": "100", "gross (noise = 0.2)": "101", "gross (noise = 0.2, legs = 0)": "102"}
     assert [row[-2:] for row in studies.blocks[1].rows] == [[0.1, 100], [0.2, 101]]
+
+
+def run_on(problem, xs=(0, 5)):
+    tables = BOWL | {"problem": problem, "parameters": {"x": list(xs)}}
+    return run_study(define(tables, {}, "toy", "toy", Path.cwd()), None, NO_WORKERS)
+
+
+def test_arrays_and_numpys_numbers_in_a_problem_tell_its_questions_apart():
+    weights = np.zeros(5000)
+    changed = np.where(np.arange(5000) == 2500, 1.0, 0.0)
+    run_on({"weights": weights, "size": np.int64(4)}, [0, 5])
+    run_on({"weights": changed, "size": np.int64(5)}, [0, 4])
+    assert autotune.best("toy", where={"size": 4}) == autotune.best("toy", where={"weights": weights})
+    assert [autotune.best("toy", where={"weights": each})["x"] for each in (weights, changed)] == [5, 4]
+
+
+def test_a_problem_of_python_objects_resumes_and_new_code_in_it_asks_the_same_question():
+    def problem(weight):
+        return {"edges": {(0, 1): 2.0, "rest": 1}, "lock": object(), "weight": weight}
+
+    first, again = (run_on(problem(lambda x: x)) for _ in range(2))
+    edited = run_on(problem(lambda x: 2 * x))
+    assert first.stored.study.id == again.stored.study.id != edited.stored.study.id
+    assert autotune.best("toy") == edited.winner.parameters
+
+
+def test_trials_names_the_software_in_which_siblings_differ(cli, monkeypatch):
+    hardware = NO_WORKERS.hardware()
+    for driver, numpy in ("550.1", "2.0"), ("560.2", "2.1"):
+        devices = tuple(replace(each, driver=driver) for each in hardware.devices)
+        monkeypatch.setattr(NO_WORKERS, "_hardware", replace(hardware, devices=devices, versions={"numpy": numpy}))
+        run()
+    assert "(differs in the driver 550.1, numpy 2.0)" in cli("trials", "toy").err
