@@ -10,6 +10,7 @@ from autotune.records import Winner
 from autotune.store.errors import NotFound
 from runners.errors import LaunchError
 from runners.hardware import devices as discovery
+from workloads.errors import BadInput
 from workloads.support.settings import DEVICES, checked_value
 
 
@@ -31,8 +32,10 @@ class Target:
 
         Raises:
             NotFound: A GPU is asked for, and this machine has none.
-            BadInput: `count` is not a whole number from 1.
+            BadInput: `device` is no text, or `count` is not a whole number from 1.
         """
+        if not isinstance(device, str):
+            raise BadInput(f'device must be "auto", "cpu", "gpu" or the name of a model, not {device!r}')
         count = None if count is None else checked_value("devices", count, DEVICES)
         if device.lower() not in ("auto", "cpu", "gpu"):
             models = [gpu.model for gpu in discovery.visible_gpus()]

@@ -4,6 +4,7 @@ Python, the command line, `tuned=` and the report all narrow a name's reigning w
 and the study file, by device model, to a single question, and by device count.
 """
 
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -15,11 +16,13 @@ from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
 from autotune.store.quick_reader import studies_and_winners
+from autotune.winners.format_1 import doubts_about
 from autotune.winners.hardware import Target
 from autotune.winners.promotion import Entry, current_entries, for_count
 from autotune.winners.question import asked_by
 from autotune.winners.where import Where, as_options, as_python, choices, differences, matching
 from runners.hardware import devices as discovery
+from workloads.errors import BadInput
 from workloads.registry import kernel_version
 
 MOST_CHOICES = 20  # that an error lists
@@ -56,7 +59,7 @@ def best(
         UserWarning: The winner was measured with another driver or kernel version, or needs more devices.
     """
     candidates = Candidates.read(name, db, where)
-    target = Target.of(device or "auto", devices)
+    target = Target.of("auto" if device is None else device, devices)
     entry = candidates.on_model(target, nearest=nearest).single(target)
     for caution in cautions(entry, target):
         warnings.warn(caution, stacklevel=2)
@@ -89,6 +92,9 @@ class Candidates:
         cls, study: str | os.PathLike[str], db: Db, where: Where | None = None, spelling: Spelling = PYTHON
     ) -> Self:
         """The winners that `study`, a name or a study file, and `where` can mean, on any hardware."""
+        if not isinstance(study, str | os.PathLike):
+            cure = f"; a function's study has its name, {study.__name__!r}" if inspect.isfunction(study) else ""
+            raise BadInput(f"a lookup takes a study's name or file, not a {type(study).__name__}{cure}")
         studies, winners = studies_and_winners(db, study)
         name = studies[0].name
         found = cls(f"{name!r} in {locate(db).shown}", current_entries(studies, winners), spelling)
@@ -185,7 +191,7 @@ def cautions(entry: Entry, target: Target | None) -> list[str]:
             f"{winner.name!r} was tuned on {winner.device!r} with kernel version {winner.kernel_version} of "
             f"{winner.workload}, and this release has {version}; tune again"
         )
-    return found
+    return found + doubts_about(entry)
 
 
 def listed(names: Iterable[str]) -> str:

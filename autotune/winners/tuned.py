@@ -48,10 +48,14 @@ class Applied:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Those that the study searched or pinned. The rest are defaults, which must not undo another study's."""
-        pinned = pins(self.entry.study.definition, self.entry.study)
-        won = self.entry.winner.parameters
-        return {name: value for name, value in won.items() if name in pinned or name not in self.entry.fixed}
+        """All but those that the study left at their defaults, which must not undo another study's.
+
+        A reigning winner that has stayed may set a parameter that only an earlier study searched.
+        """
+        study, fixed = self.entry.study, self.entry.fixed
+        untouched = fixed.keys() - pins(study.definition, study).keys()
+        defaults = [(name, (study.default or {}).get(name, fixed[name])) for name in untouched]
+        return {name: value for name, value in self.entry.winner.parameters.items() if (name, value) not in defaults}
 
     @property
     def answer_parameters(self) -> list[str]:

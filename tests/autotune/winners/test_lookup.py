@@ -106,3 +106,24 @@ def test_a_database_that_cannot_be_used_is_not_taken_for_a_missing_entry(path, g
     with pytest.raises(autotune.BadInput, match="newer format") as refused:
         autotune.best("gross", db=path)
     assert not isinstance(refused.value, LookupError)
+
+
+def test_a_number_of_devices_may_be_any_whole_number(path, gpu):
+    fill(path, xs=[2])
+    assert autotune.best("gross", db=path, devices=8.0) == parameters(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "message"),
+    [
+        ("gross", {"devices": 1.5}, "whole number"),
+        ("gross", {"devices": True}, "whole number"),
+        ("gross", {"device": 0}, "device must be"),
+        (None, {}, "name or file"),
+        (day, {}, "has its name, 'day'"),
+    ],
+)
+def test_a_faulty_argument_is_named(path, name, keywords, message):
+    fill(path, xs=[2])
+    with pytest.raises(autotune.BadInput, match=message):
+        autotune.best(name, db=path, **keywords)

@@ -102,7 +102,8 @@ def test_later_studies_and_keywords_override_and_devices_are_no_more_than_there_
     crown("wide", {"circuit": "memory.stim"}, {"batch_size": 64}, pinned={"devices": 1})
     with Store() as store:
         (record,) = store.studies("wide")
-        store.add_winner(winner(record, parameters={"batch_size": 64, "devices": 4096, "legs": 1}, created=now()))
+        won = record.default | {"batch_size": 64, "devices": 4096}
+        store.add_winner(winner(record, parameters=won, created=now()))
     relay.Decoder(CIRCUIT, tuned=[*both, "wide"], gamma_low=-0.1)
     cores = len(NO_WORKERS.hardware().devices)
     assert options == {"batch_size": 64, "devices": cores, "detectors": "basis", "gamma_low": -0.1, "gamma_high": 0.3}
@@ -199,3 +200,15 @@ def test_help_shows_every_keyword_and_a_process_pool_can_take_the_function(funct
 def test_the_decoders_code_in_a_report_runs_from_another_folder(both, options, copied):
     copied("strengths")
     assert options.items() >= {"detectors": "basis", **STRENGTHS}.items()
+
+
+def test_a_reigning_winner_that_stayed_is_applied_whole(both, options):
+    """On a count it can stay in a study that does not search all that it sets."""
+    crown("strengths", BASIS, {"gamma_low": -0.1})
+    study = bind_here(read_study(Path("strengths.toml"), {}), NO_WORKERS)
+    with Store() as store:
+        record = open_study(store, study, fresh=False)
+        store.add_winner(winner(record, parameters=study.default | STRENGTHS, created=now()))
+    assert study.space.parameters["gamma_high"].size == 1
+    relay.Decoder(CIRCUIT, tuned="strengths", devices=1.0)
+    assert STRENGTHS.items() <= options.items()
