@@ -24,6 +24,7 @@ from autotune.objectives.edges import edge_sentences
 from autotune.objectives.fallback import fallback_sentence, gives_a_result, with_fallback
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.timing.racing import scores
+from autotune.objectives.wording import settings
 from autotune.records import Attempt, StudyResults, TrialRecord, Winner, now
 from autotune.search.session import Guide, Search
 from autotune.store.location import Db
@@ -75,8 +76,13 @@ def run_study(
         try:
             with ExitStack() as teams:
                 winner = run.execute(launcher, devices, teams)
-        except (Unmet, StudyFailed, Stopped) as error:
+        except Stopped as error:
             ending = error
+        except (Unmet, StudyFailed) as error:
+            ending = error
+            if earlier := reigning(store, run.record):
+                shown = settings(run.study.searched(earlier.parameters))
+                log.warning(f"this run has no winner, so lookups still give that of {earlier.created[:10]}: {shown}")
         except OutOfTime:
             if winner := reigning(store, run.record):
                 log.warning("there was no time to compare with the reigning winner, so it stays; allow more minutes")
@@ -170,9 +176,9 @@ class _Run:
             search = self._resumed_search(guides)
 
     def _resumed_search(self, guides: Sequence[Guide]) -> Search:
-        study, settings = self.study, self.study.definition.search
+        study, table = self.study, self.study.definition.search
         objectives, spacing = len(study.goal.objectives), self.objective.spacing
-        search = Search(study.space, settings.sampler, settings.seed, objectives, study.default, guides, spacing)
+        search = Search(study.space, table.sampler, table.seed, objectives, study.default, guides, spacing)
         for trial in self.history.latest.values():
             search.tell(trial.parameters, siblings.outcome(trial), trial.proposer)
         return search
@@ -217,6 +223,7 @@ class _Run:
     def _crown(self, decision: Decision) -> Winner:
         """Stores a decision as the study's winner."""
         record, verdict = self.record, [*decision.verdict, *edge_sentences(self.study, decision.parameters)]
+        verdict += _uncompared(self.study, reigning(self.store, record))
         if self.objective.guard:
             verdict.append(self.objective.guard.sentence())
         if self.study is not self._as_written:
@@ -248,9 +255,13 @@ class _Run:
         return [attempt for attempt in self.store.attempts(self.record.name) if attempt.study_id in alike]
 
     def _attempt_to_resume(self) -> Attempt | None:
-        """Another `confirm_shots` gives it up: it stays on record, and its share of the 5% is spent."""
+        """A newer winner or another `confirm_shots` gives it up. It stays on record, with its share of the 5% spent."""
         own = [attempt for attempt in self._attempts() if attempt.study_id == self.record.id]
         if not own or own[-1].state != "running":
+            return None
+        winner = reigning(self.store, self.record)
+        if winner and winner.created > own[-1].created:
+            log.info(f"Attempt {own[-1].number} stays unfinished, since another winner was chosen after it began.")
             return None
         if self.study.definition.search.confirm_shots in (None, own[-1].units):
             return own[-1]
@@ -275,3 +286,16 @@ class _Run:
         if self._wanted_trials <= len(self.history.latest) < self.study.space.size_bound:
             sentences.insert(1, "Raise --trials to search on.")
         log.info(" ".join(sentences))
+
+
+def _uncompared(study: Study, earlier: Winner | None) -> list[str]:
+    """Says so where the finals could not hold the reigning winner as it is stored."""
+    if earlier is None:
+        return []
+    config = study.runnable(earlier.parameters)
+    if config is None:
+        shown = settings(study.searched(earlier.parameters))
+        return [f"The reigning winner ({shown}) cannot run in this study, so it was not compared."]
+    if lost := {name: value for name, value in earlier.parameters.items() if name not in config}:
+        return [f"The reigning winner was compared without its {settings(lost)}, which this study does not have."]
+    return []

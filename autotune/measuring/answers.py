@@ -32,6 +32,11 @@ class AnswerCheck:
         """A configuration that has failed is not waited for again as a reference."""
         self._unmeasurable.add(config_key(config))
 
+    def is_unchecked(self, config: Config) -> bool:
+        """Whether a trial that passed may still have a wrong answer, since its reference was not measured for it."""
+        reference = self._study.with_default_speed(config)
+        return reference not in (None, config, self._study.default) and config_key(config) not in self._verified
+
     def check(
         self,
         config: Config,

@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement
 from autotune.measuring.pooling import pool
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.guard import QualityGuard
 from autotune.objectives.objective import Objective, TrialResult
 from autotune.objectives.timing.judging import judge
-from autotune.objectives.timing.rounds import hold_rounds
+from autotune.objectives.timing.rounds import Candidate, hold_rounds
 from autotune.objectives.timing.shortlist import candidates_of, pareto_front, qualified
 from autotune.objectives.timing.verdict import decision_of
 from autotune.records import SampleRecord, TrialRecord
@@ -41,7 +42,24 @@ class ExactObjective(Objective):
         return 0.0, 0.0
 
     def confirm(self, finals: Finals, ranked: Sequence[TrialRecord]) -> Decision:
-        """An exact figure needs no second look, so only an incumbent that was no trial is measured."""
+        """An exact figure needs no second look, so only an incumbent that was no trial is measured for its figures.
+
+        A winner whose answer has not been compared with its reference's is measured for that, and is out if it differs.
+        """
+        failed: list[Candidate] = []
+        while True:
+            decision = self._decide(finals, ranked, failed)
+            if not finals.bench.answers.is_unchecked(decision.parameters):
+                return decision
+            try:
+                finals.measurement(decision.parameters).take_with_retry(SEARCH_STREAM, 0, Effort())
+                return decision
+            except Failure as failure:
+                failed.append(Candidate(decision.parameters, error=failure.error))
+
+    def _decide(self, finals: Finals, ranked: Sequence[TrialRecord], failed: Sequence[Candidate]) -> Decision:
+        errors = {config_key(each.config): each.error for each in failed}
+        ranked = [trial for trial in ranked if config_key(trial.parameters) not in errors]
         is_pareto = len(self._goal.objectives) > 1
         if is_pareto:
             best = pareto_front(ranked)
@@ -50,9 +68,12 @@ class ExactObjective(Objective):
             ties = sum(trial.scores == ranked[0].scores for trial in ranked)
             shortlist = qualified(finals, self.guard, [trial.parameters for trial in ranked], ties)
         candidates = candidates_of(finals, shortlist, self.guard)
+        candidates += [each for each in failed if each.config not in finals.incumbents]
         tried = [trial.parameters for trial in finals.store.trials(finals.record.id) if trial.cause != "interrupted"]
         for candidate in candidates:
-            if sample := self._samples.get(config_key(candidate.config)):
+            if error := errors.get(config_key(candidate.config)):
+                candidate.error = error
+            elif sample := self._samples.get(config_key(candidate.config)):
                 candidate.samples = [sample]
             elif candidate.config in tried:
                 candidate.error = "its trial failed"

@@ -89,9 +89,22 @@ class PairedComparison:
                 finalists.append(Finalist(side.config, metrics, "beaten" if is_beaten else "tie", is_default))
         return finalists
 
+    def failures(self) -> list[str]:
+        """A sentence for each configuration that could not be measured."""
+        return [f"In the finals, {self._name(side)} failed: {side.error}" for side in self._sides if side.error]
+
+    def lack_of_challenger(self, leader: Config, count: float) -> list[str]:
+        """Says what would give evidence, where the search's `leader`, which had `count` there, is an incumbent."""
+        holder = next((side for side in self._incumbents if side.config == leader), None)
+        if holder is None:
+            return []
+        cure = self._better_challenger
+        if not count:
+            cure = f"Evidence needs {self._plan.count} to compare: raise {self._plan.noun}, or tune a noisier problem."
+        return [f"No trial did better than {self._name(holder)} in the search, so there was no challenger. {cure}"]
+
     def verdict(self, winner: Config) -> list[str]:
-        sentences = [f"In the finals, {self._name(side)} failed: {side.error}" for side in self._sides if side.error]
-        running = self._running()
+        sentences, running = self.failures(), self._running()
         if len(running) < 2 or not self._units:
             return sentences
         counts = "; ".join(f"{self._name(side)} had {side.totals.count:,.0f}" for side in running)
@@ -116,6 +129,10 @@ class PairedComparison:
             return f"If its lead is real, confirm_shots = {rounded:.0f} would be likely to show it."
         if ours == theirs == 0:
             return f"Evidence needs {self._plan.count} to compare: raise confirm_shots, or tune a noisier problem."
+        return self._better_challenger
+
+    @property
+    def _better_challenger(self) -> str:
         return f"Evidence needs a better challenger: give the search more {self._plan.noun}, or more trials."
 
     def _best_open_p_value(self) -> float | None:

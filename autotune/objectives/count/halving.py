@@ -31,7 +31,7 @@ class SuccessiveHalving:
         self._table = table
 
     def climb(
-        self, measurement: Measurement, leader: Config, highest: int, *, prunes: bool, telling: int
+        self, measurement: Measurement, leader: Config, highest: int, *, prunes: bool, lead: int
     ) -> tuple[float, bool]:
         """Takes a candidate up the rungs against the leader.
 
@@ -40,7 +40,7 @@ class SuccessiveHalving:
             leader: The best so far, which has been measured up to `highest`.
             highest: The last rung.
             prunes: Whether the candidate may be dropped on the way.
-            telling: The tie-breaker cannot drop a candidate that may still end this many events ahead of the leader.
+            lead: The tie-breaker cannot drop a candidate that may still end this many events ahead of the leader.
 
         Returns:
             Its `gap` to the leader on the last rung that it reached, and whether it was dropped.
@@ -52,7 +52,7 @@ class SuccessiveHalving:
             if rival is None:  # another team's trial has just raised the highest rung
                 return gap, False
             limits = {table.count: _hopeless_count(rival.count)}
-            if self._has_tie_breaker(config, leader, rival) and table.widest(leader).count - count_so_far < telling:
+            if self._has_tie_breaker(config, leader, rival) and table.widest(leader).count - count_so_far < lead:
                 limits[table.metric.tie_breaker or ""] = HOPELESS_TIE_BREAKER * rival.tie_breaker
             try:
                 totals = table.reach(measurement, rung, limits if prunes else None)
@@ -65,7 +65,7 @@ class SuccessiveHalving:
                 return gap, True
             if prunes and rung < highest and gap > 0 and not self._is_in_best_third(gap, leader, rung):
                 is_behind_on_count = totals.count > rival.count and is_separated(totals, rival)
-                if is_behind_on_count or table.widest(leader).count - totals.count < telling:
+                if is_behind_on_count or table.widest(leader).count - totals.count < lead:
                     return gap, True
         return gap, False
 

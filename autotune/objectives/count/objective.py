@@ -23,8 +23,8 @@ from workloads.contract import Effort
 
 # While a candidate may still end this many events ahead of the leader, its tie-breaker cannot drop it. The search
 # asks for a lead of two standard errors, to save work. The last choice reopens those trials, and asks for one.
-TELLING_IN_SEARCH = 4
-TELLING_AT_THE_END = 2
+LEAD_IN_SEARCH = 4
+LEAD_AT_THE_END = 2
 
 log = logging.getLogger("autotune")
 
@@ -59,7 +59,7 @@ class CountObjective(Objective):
             return self._result(measurement, 0.0, pruned=False)
         leader = self._leaders[-1]
         gap, pruned = self._halving.climb(
-            measurement, leader.parameters, self._highest_rung(), prunes=self._prunes, telling=TELLING_IN_SEARCH
+            measurement, leader.parameters, self._highest_rung(), prunes=self._prunes, lead=LEAD_IN_SEARCH
         )
         return self._result(measurement, leader.scores[0] + gap, pruned=pruned)
 
@@ -86,12 +86,14 @@ class CountObjective(Objective):
         comparison.run(self._table)
         preference = comparison.preference()
         if not preference:
-            raise StudyFailed(f"every finalist failed when it was measured again. {comparison.verdict({})[0]}")
+            raise StudyFailed(f"every finalist failed when it was measured again. {comparison.failures()[0]}")
         (chosen,) = self.certifier.screen(finals, distinct([*preference, *ranking]), 1)
         decision = self.certifier.certify(finals, chosen, default_may_win=finals.study.default in incumbents)
         *facts, scope = decision.verdict
-        verdict = [*facts, *comparison.verdict(chosen), scope]
-        return replace(decision, verdict=verdict, finalists=comparison.finalists(decision.parameters))
+        facts += comparison.verdict(decision.parameters)
+        if len(ranking) > 1 and decision.parameters == ranking[0]:
+            facts += comparison.lack_of_challenger(ranking[0], self._table.widest(ranking[0]).count)
+        return replace(decision, verdict=[*facts, scope], finalists=comparison.finalists(decision.parameters))
 
     def resume(self, finals: Finals, attempt: Attempt) -> Decision:
         may_win = attempt.default is not None and self._meets_other_requirements(finals, attempt.default)
@@ -112,7 +114,7 @@ class CountObjective(Objective):
                         table.reach(measurement, table.top)
                         leader = config
                     else:
-                        self._halving.climb(measurement, leader, table.top, prunes=True, telling=TELLING_AT_THE_END)
+                        self._halving.climb(measurement, leader, table.top, prunes=True, lead=LEAD_AT_THE_END)
                         leader = self._halving.best_first([leader, config], table.top)[0]
         ranking = distinct([*self._halving.best_first(configs, table.top), *configs])
         if self.certifier.plan.units > table.units(table.top) and len(ranking) > 1:

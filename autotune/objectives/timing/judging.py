@@ -143,6 +143,8 @@ class _Comparison:
             return Finalist(config, metrics, "winner", is_default, gain)
         if self._is_pareto:
             return Finalist(config, metrics, "front" if candidate in self._front else "beaten", is_default, gain)
+        if winner and not candidate.eligible and self._lead(candidate, winner).is_shown:
+            return Finalist(config, metrics, "failed", is_default, gain, candidate.barred)
         is_tied = winner is not None and self._lead(winner, candidate).low <= 0
         return Finalist(config, metrics, "tie" if is_tied else "beaten", is_default, gain)
 

@@ -102,7 +102,8 @@ class TimingObjective(Objective):
         """The timings are taken again, but the winner is not chosen again."""
         candidates = candidates_of(finals, [attempt.parameters], self.guard)
         for candidate in candidates:
-            candidate.eligible = candidate.config == attempt.parameters
+            is_chosen = candidate.config == attempt.parameters
+            candidate.barred = None if is_chosen else "the winner was chosen before its certificate began"
         return self._certified(finals, decision_of(finals, self._finals(finals, candidates, finals.stream)), attempt)
 
     def _repeat(self, measurement: Measurement) -> tuple[list[SampleRecord], bool]:
@@ -149,8 +150,9 @@ class TimingObjective(Objective):
         shortlist = self.certifier.screen(finals, distinct([*in_order, *incumbents]), wanted)
         candidates = candidates_of(finals, shortlist, None)
         for candidate in candidates:
-            if candidate.eligible and candidate.config not in shortlist:
-                candidate.eligible = self.certifier.is_promising(finals, candidate.config)
+            is_unscreened = candidate.eligible and candidate.config not in shortlist
+            if is_unscreened and not self.certifier.is_promising(finals, candidate.config):
+                candidate.barred = "it is not likely to pass the certificate"
         return candidates
 
     def _finals(self, finals: Finals, candidates: list[Candidate], stream: str) -> Judgement:

@@ -24,9 +24,13 @@ class Candidate:
     config: Config
     is_default: bool = False
     is_reigning: bool = False
-    eligible: bool = True  # an incumbent outside the searched ranges is compared, but cannot win
+    barred: str | None = None  # why it is compared but cannot win, as an incumbent outside the searched ranges is
     samples: list[SampleRecord] = field(default_factory=list)  # one a round
     error: str | None = None
+
+    @property
+    def eligible(self) -> bool:
+        return self.barred is None
 
     @property
     def is_incumbent(self) -> bool:

@@ -50,16 +50,20 @@ def qualified(finals: Finals, guard: QualityGuard | None, configs: Sequence[Conf
 
 
 def candidates_of(finals: Finals, shortlist: Sequence[Config], guard: QualityGuard | None) -> list[Candidate]:
-    """The shortlist with the incumbents. The reigning winner is measured first, and the default, often slow, last."""
+    """The shortlist with the incumbents, in the order in which they are measured.
+
+    The reigning winner is first. The default keeps its rank, so that where time runs out in the first round, none that
+    did worse in the search wins unopposed. Off the shortlist it is often slow, and comes last.
+    """
     default, reigning = finals.study.default, finals.reigning
-    others = [config for config in shortlist if config != default]
     candidates = []
-    for config in distinct(each for each in (reigning, *others, default) if each is not None):
+    for config in distinct(each for each in (reigning, *shortlist, default) if each is not None):
         candidate = Candidate(config, config == default, config == reigning)
         if config not in shortlist:
             # The default is what the guard falls back on, so it may then win from outside the ranges.
             is_last_resort = guard is not None and candidate.is_default and not shortlist
-            candidate.eligible = config in finals.study.space or is_last_resort
+            if config not in finals.study.space and not is_last_resort:
+                candidate.barred = "it lies outside this study's ranges; widen them to let it win"
             if guard and not guard.qualifies(finals, config):
                 candidate.error = f"misses the guard ({guard.rule.meaning})"
         candidates.append(candidate)

@@ -1,6 +1,7 @@
 """The result of the finals, in sentences."""
 
 import math
+from collections.abc import Mapping
 
 from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.failure import OutOfTime
@@ -56,27 +57,33 @@ def _verdict(finals: Finals, judgement: Judgement) -> list[str]:
 def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
     winner, lead = judgement.winner, judgement.over_default
     assert winner is not None
-    value = judgement.finalists[0].metrics.get(objective)
-    result = objective if value is None else f"{objective} = {figure(value)}"
+    result = _figure_of(study, judgement.finalists[0].metrics, objective)
     if study.default is None:
         return f"The best has {result}; there is no default to compare it with."
     if lead is None:
         return f"The best has {result}."
     if winner.is_default:
-        if study.goal.is_exact:
-            return f"Nothing beats the default, which has {result}."
-        if len(judgement.finalists) == 1:
-            return f"Nothing beats the default, which has {result}; it was the only finalist."
-        if len(winner.samples) == 1:
-            cure = "one round of finals can show no gain, so allow more minutes"
-            return f"Nothing beats the default, which has {result}; {cure}."
-        return f"Nothing beats the default, which has {result}."
+        remark = ""
+        if not study.goal.is_exact and len(judgement.finalists) == 1:
+            remark = "; it was the only finalist"
+        elif not study.goal.is_exact and len(winner.samples) == 1:
+            remark = "; one round of finals can show no gain, so allow more minutes"
+        return f"Nothing beats the default, which has {result}{remark}."
     if math.isinf(lead.low):
         return f"The best has {result}. One round of finals cannot compare it with the default; allow more minutes."
     size = _size(study, judgement, lead, "the default")
     if lead.low > 0:
         return f"The winner has {result}, {size}."
     return f"Nothing that can be chosen beats the default. The winner has {result}, {size}."
+
+
+def _figure_of(study: Study, metrics: Mapping[str, float], objective: str) -> str:
+    if objective not in metrics:
+        return objective
+    text, metric = f"{objective} = {figure(metrics[objective])}", study.goal.metrics.get(objective)
+    if metric and metric.out_of and metric.out_of in metrics:
+        text += f" in {metrics[metric.out_of]:,.0f} {metric.out_of}"
+    return text
 
 
 def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
@@ -87,10 +94,7 @@ def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
     if winner is reigning:
         return ["The reigning winner stays, since nothing is shown to beat it."]
     whom = f"the reigning winner, {settings(study.searched(reigning.config))}"
-    sentence = f"It is {_size(study, judgement, lead, whom)}."
-    if not reigning.eligible:
-        sentence += " That one lies outside this study's ranges, so it cannot stay; widen them to have it back."
-    return [sentence]
+    return [f"It is {_size(study, judgement, lead, whom)}."]
 
 
 def _unproven_gain(study: Study, judgement: Judgement) -> list[str]:
@@ -108,6 +112,6 @@ def _size(study: Study, judgement: Judgement, lead: Lead, whom: str) -> str:
         size, interval = f"{gain[0]:.3g}× as good as {whom}", f"{gain[1]:.3g}× to {gain[2]:.3g}×"
     else:
         size, interval = f"{figure(lead.estimate)} better than {whom}", f"{figure(lead.low)} to {figure(lead.high)}"
-    if study.goal.is_exact:
+    if study.goal.metric(next(iter(study.goal.objectives))).kind == "exact" and lead.low == lead.high:
         return size
     return f"{size} (95% interval {interval}, corrected for {len(judgement.finalists)} finalists)"

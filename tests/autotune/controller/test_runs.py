@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 
 import autotune
+from autotune.controller.run import run_study
 from autotune.errors import Unmet
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import OutOfTime
 from autotune.records import TrialRecord
 from autotune.store.encoding import decode
 from autotune.store.reader import Reader
+from autotune.study.definition import define
 from runners.errors import WorkerFailure
 from tests.autotune.studying import NO_WORKERS, calls, run_here
 from tests.autotune.toys import FAULTS, Bowl, _raise, cost
@@ -158,3 +160,58 @@ def test_a_default_that_timed_out_is_not_waited_for_again(tmp_path, monkeypatch)
 def test_a_trial_of_format_1_still_says_whether_it_was_killed_from_outside(error, killed):
     stored = {"number": 0, "state": "failed", "parameters": {}, "proposer": "", "started": "", "cause": "crash"}
     assert decode(TrialRecord, json.dumps(stored | {"error": error})).killed == killed
+
+
+def test_a_better_reigning_winner_outside_the_ranges_is_no_tie(tmp_path):
+    run_here(tmp_path, "Bowl", parameters={"x": [5, 6], "y": [0, 2]}, objective=TIMED)
+    winner = run_here(tmp_path, "Bowl", parameters={"x": [5, 6]}, objective=TIMED).winner
+    assert "tie" not in [finalist.role for finalist in winner.finalists]
+    assert "The reigning winner x=6, y=2 is out: it lies outside this study's ranges" in " ".join(winner.verdict)
+
+
+def test_where_time_ends_in_the_first_round_a_worse_trial_does_not_beat_the_default(tmp_path, monkeypatch):
+    sample, taken = Bench.sample, []
+
+    def one_sample_of_finals(bench, config, stream, *rest):
+        taken.append(stream)
+        if taken.count("finals-0") > 1:
+            raise OutOfTime
+        return sample(bench, config, stream, *rest)
+
+    monkeypatch.setattr(Bench, "sample", one_sample_of_finals)
+    assert run_here(tmp_path, "Clockwork", problem={"seconds": [1, 2, 3]}).winner.parameters == {"k": 0}
+
+
+def test_a_run_with_no_winner_says_what_lookups_still_give(tmp_path, caplog):
+    objective = {"minimize": "cost", "require": "memory < 5"}
+    run_here(tmp_path, "Bowl", parameters={"x": [6, 7]}, objective=objective)
+    assert run_here(tmp_path, "Bowl", parameters={"x": [1, 2]}, objective=objective).winner is None
+    assert "lookups still give" in caplog.text and caplog.text.rstrip().endswith("x=6")
+
+
+def tune_here(folder, function, **parameters):
+    tables = {"workload": function, "parameters": parameters, "objective": {"minimize": "value"}}
+    return run_study(define(tables, {}, "toy", "toy", folder), folder / "autotune.db", NO_WORKERS)
+
+
+def distance(a=0, b=0, c=0):
+    return 1 + abs(a - 2) + abs(b - 2) + abs(c - 2)
+
+
+@pytest.mark.parametrize(
+    ("later", "sentence"),
+    [({"a": [1, 2]}, "compared without its b=2"), ({"a": [1, 2], "c": [1, 2]}, "(a=2, b=2) cannot run in this study")],
+)
+def test_a_reigning_winner_with_other_parameters_is_not_superseded_in_silence(tmp_path, later, sentence):
+    tune_here(tmp_path, distance, a=[1, 2], b=[1, 2])
+    assert sentence in " ".join(tune_here(tmp_path, distance, **later).winner.verdict)
+
+
+def test_a_reigning_winner_with_other_parameters_can_be_shown_where_it_stays(tmp_path, monkeypatch):
+    def no_time(*_):
+        raise OutOfTime
+
+    tune_here(tmp_path, distance, a=[1, 2], b=[1, 2])
+    monkeypatch.setattr(Bench, "sample", no_time)
+    result = tune_here(tmp_path, distance, a=[1, 2])
+    assert result.study.searched(result.winner.parameters) == {"a": 2, "b": 2}

@@ -35,3 +35,12 @@ def test_a_wrong_setting_does_not_win_where_answer_parameters_are_searched_too(t
     tables = {"problem": {"errors": [0.01, 0.005], "broken_batch": 4}, "parameters": {"batch": [3, 4], "skip": [0, 1]}}
     winner = run_here(tmp_path, "Shortcut", search={"seed": seed, "sampler": "random"}, **tables).winner
     assert winner.parameters == {"batch": 3, "skip": 1}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_wrong_setting_does_not_win_on_an_exact_figure(tmp_path, seed):
+    problem = {"errors": [0.01, 0.005], "broken_batch": 4, "guarded": "error"}
+    tables = {"problem": problem, "parameters": {"batch": [3, 4], "skip": [0, 1]}, "objective": {"minimize": "work"}}
+    result = run_here(tmp_path, "Shortcut", search={"seed": seed, "sampler": "random", "trials": 3}, **tables)
+    right = [trial for trial in result.stored.trials if trial.scores and trial.parameters["batch"] != 4]
+    assert result.winner.parameters == min(right, key=lambda trial: trial.metrics["work"]).parameters

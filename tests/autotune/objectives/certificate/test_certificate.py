@@ -115,3 +115,16 @@ def test_a_killed_certificate_resumes_where_it_was(cli, tmp_path):
     metrics = cli("run", study, "--json")["best"]["metrics"]
     assert (metrics["shots"], metrics["confidence"]) == (2560, 0.95)
     assert all(sample in certified() for sample in before) and sum(each.units for each in certified()) == 2 * 2560
+
+
+def test_an_unfinished_certificate_does_not_displace_a_winner_that_came_after_it(tmp_path, monkeypatch):
+    def stop(*_, **__):
+        raise Stopped(2)
+
+    problem = {"rates": [0.2, 0.1, 0.0]}
+    with monkeypatch.context() as stopping:
+        stopping.setattr("autotune.objectives.certificate.certifier.complete_attempt", stop)
+        (attempt,) = run_here(tmp_path, "Coin", problem=problem, parameters={"k": [0, 1]}).stored.attempts
+    assert (attempt.state, attempt.parameters) == ("running", {"k": 1})
+    for ks in [0, 1, 2], [0, 1]:
+        assert run_here(tmp_path, "Coin", problem=problem, parameters={"k": ks}).winner.parameters == {"k": 2}

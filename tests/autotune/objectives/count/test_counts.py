@@ -70,3 +70,16 @@ def test_a_stored_winner_is_hardly_ever_worse_than_what_the_user_had(tmp_path, s
             uncovered += truth > winner.metrics["failure_rate_upper"]
             had = min(had, truth)
     assert worse <= 2 * studies / 100 and uncovered <= 2 * studies * 0.05 + 2
+
+
+@pytest.mark.parametrize(("rates", "cure"), [([0, 0, 0], "tune a noisier problem"), ([0.05, 0.2, 0.3], "more trials")])
+def test_a_search_that_the_default_leads_says_what_would_give_evidence(tmp_path, rates, cure):
+    (sentence,) = [each for each in winner_of(tmp_path, 0, rates=rates).verdict if "no challenger" in each]
+    assert "than the default" in sentence and cure in sentence
+
+
+def test_a_count_on_a_pareto_front_says_what_it_is_out_of(tmp_path):
+    objective = {"minimize": ["failures", "seconds"]}
+    winner = run_here(tmp_path, "Coin", problem={"rates": [0.1, 0.01]}, objective=objective).winner
+    figures = winner.finalists[0].metrics
+    assert f"failures = {figures['failures']:,} in {figures['shots']:,} shots" in winner.verdict[0]
