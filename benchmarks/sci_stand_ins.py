@@ -14,7 +14,7 @@ from tests.workloads.sci.cases import fcidump_text
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
 
 # The orbitals, the electrons of each spin, and the irreducible representations.
-SHAPES = {"n2_16o_sqd": (16, 5, 8), "h2o_ccpvdz_cdfci": (24, 5, 4), "cr2_svp_block2": (42, 12, 8)}
+SHAPES = {"n2_16o_sqd": (16, 5, 8), "h2o_ccpvdz_cdfci": (24, 5, 4), "cr2_svp_block2": (42, 24, 8)}
 
 
 def stand_in(orbitals: int, pairs: int, irreps: int) -> Hamiltonian:
@@ -23,8 +23,8 @@ def stand_in(orbitals: int, pairs: int, irreps: int) -> Hamiltonian:
     p, q = np.tril_indices(orbitals)
     symmetry = (p % irreps) ^ (q % irreps)
     factors = random.standard_normal((len(p), 2 * orbitals)) * np.exp(-3 * random.random((len(p), 1)))
-    two_body = 0.1 * factors @ factors.T / factors.shape[1] * (symmetry[:, None] == symmetry)
-    levels = 0.1 * np.arange(orbitals) + 0.5 * (np.arange(orbitals) >= pairs)
+    two_body = factors @ factors.T / factors.shape[1] * (symmetry[:, None] == symmetry)
+    levels = 0.2 * np.arange(orbitals) + 3.0 * (np.arange(orbitals) >= pairs)
     return Hamiltonian(Filling(orbitals, pairs, pairs), 0.0, np.diag(levels), two_body)
 
 
