@@ -11,6 +11,7 @@ GENERATED = {
     "gross": {"code": "gross", "noise": 0.003},
     "gross (basis)": {"code": "gross", "noise": 0.003, "detectors": "basis"},
     "two-gross": {"code": "two_gross", "noise": 0.003},
+    "two-gross (basis)": {"code": "two_gross", "noise": 0.003, "detectors": "basis"},
 }
 _workloads = {}
 
@@ -22,7 +23,11 @@ def problem_file(options, name, **more):
 
 def named_problem(options, file, generated):
     """A name and a problem: the `generated` one in a GPU's section, and otherwise the reference `file`."""
-    return (f"{generated}, generated", GENERATED[generated]) if options.for_gpu else (file, problem_file(options, file))
+    if not options.for_gpu:
+        return file, problem_file(options, file)
+    if options.quick:
+        generated += " (basis)"
+    return f"{generated}, generated", GENERATED[generated]
 
 
 def measure(rank, problem, config, effort=STATED, seed=0):

@@ -109,7 +109,7 @@ def two_devices(options):
     if len(devices := launcher.hardware().devices[:2]) < 2:
         return [{"problem": "there is only one device"}]
     config = {"batch_size": 256 if options.device == "cpu" else 4096}
-    name, problem = named_problem(options, "gross_X_p003_basis.dem", "gross (basis)" if options.quick else "gross")
+    name, problem = named_problem(options, "gross_X_p003_basis.dem", "gross")
     problem = problem | {"shots": 2**12 if options.quick else 2**16}
     with (
         launcher.team(devices) as both,
