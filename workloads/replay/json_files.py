@@ -22,8 +22,14 @@ def read_json(text: str, metrics: Sequence[str] | None) -> Recording:
     if not document.keys() & {"cache", "results"}:
         raise BadInput('it has neither "cache", as a Kernel Tuner cache does, nor "results", as a T4 file does')
     rows = _cache_rows(document, metrics) if "cache" in document else _t4_rows(document, metrics)
-    device = str(document.get("device_name") or "").strip()
+    device = str(document.get("device_name") or _metadata(document).get("device") or "").strip()
     return replace(collect(rows), device=device or None, directions=_directions(document))
+
+
+def _metadata(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A T4 file may give its unit of time there, and one from KTT names its device."""
+    metadata = document.get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
 
 
 def _directions(document: Mapping[str, Any]) -> dict[str, Better]:
@@ -57,8 +63,7 @@ def _cache_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> I
 
 
 def _t4_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iterator[Row]:
-    metadata = document.get("metadata")
-    usual_unit = str(metadata.get("timeunit", "")) if isinstance(metadata, dict) else ""
+    usual_unit = str(_metadata(document).get("timeunit", ""))
     for count, result in enumerate(_field(document, "results", list, "the file"), 1):
         place = f"result {count}"
         config = {name: _value(value) for name, value in _field(result, "configuration", dict, place).items()}

@@ -103,6 +103,9 @@ def test_the_winner_belongs_to_the_recorded_device(tmp_path):
     write_cache(tmp_path, "cost", device_name="NVIDIA A100")
     assert replay(tmp_path, {"table": "cache.json"}).device == "NVIDIA A100"
     assert replay(tmp_path, write(tmp_path / "t.csv", TIMES) | {"device": "MI250X"}).device == "MI250X"
+    results = [{"configuration": {"block": 32}, "times": {"runtimes": [1.0]}}]
+    (tmp_path / "t4.json").write_text(json.dumps({"metadata": {"device": "Radeon VII"}, "results": results}))
+    assert replay(tmp_path, {"table": "t4.json"}).device == "Radeon VII"
 
 
 def test_a_recording_resumes_on_any_machine_and_not_for_another_device(tmp_path):
