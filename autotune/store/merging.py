@@ -42,12 +42,12 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
     # One short transaction, since a study may be running in the source, and waits while SQLite is read.
     with source.database.reading() as connection:
         trials = rows.trials(connection, study.id)
-        samples = rows.fetch(connection, schema.samples, SampleRecord, schema.samples.c.study_id == study.id)
-        winners = rows.winners(connection, schema.winners.c.study_id == study.id)
-        attempts = rows.fetch(connection, schema.attempts, Attempt, schema.attempts.c.study_id == study.id)
+        samples = rows.fetch(connection, schema.samples, SampleRecord, study_id=study.id)
+        winners = rows.winners(connection, study_id=study.id)
+        attempts = rows.fetch(connection, schema.attempts, Attempt, study_id=study.id)
 
     added: Counter[str] = Counter()
-    if not rows.fetch(target, schema.studies, StudyRecord, schema.studies.c.id == study.id):
+    if not rows.fetch(target, schema.studies, StudyRecord, id=study.id):
         rows.add_study(target, study)
         added["studies"] = 1
     if not _has_prepared(target, study) and (prepared := source.prepared(study.id)) is not None:
@@ -66,7 +66,7 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
             rows.add_winner(target, winner)
             added["winners"] += 1
 
-    held = rows.fetch(target, schema.attempts, Attempt, schema.attempts.c.study_id == study.id)
+    held = rows.fetch(target, schema.attempts, Attempt, study_id=study.id)
     for attempt in attempts.values():
         if attempt.id not in held or (held[attempt.id].state == "running" and attempt.state != "running"):
             rows.save_attempt(target, attempt)

@@ -3,12 +3,9 @@
 import os
 from typing import Self
 
-from sqlalchemy import select
-
 from autotune.records import Attempt, SampleRecord, StudyRecord, StudyResults, TrialRecord, Winner
 from autotune.store import rows, schema
 from autotune.store.database import Database
-from autotune.store.encoding import column_text
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
 from autotune.store.names import names_meant
@@ -47,9 +44,8 @@ class Reader:
 
     def studies(self, name: str | None = None) -> list[StudyRecord]:
         """Returns the studies called `name`, or all of them."""
-        where = [] if name is None else [schema.studies.c.name == column_text(name)]
         with self.database.reading() as connection:
-            return rows.oldest_first(connection, schema.studies, StudyRecord, *where)
+            return rows.oldest_first(connection, schema.studies, StudyRecord, name=name)
 
     def named(self, argument: str | os.PathLike[str]) -> list[StudyRecord]:
         """Returns the studies that a name or a study file's path means. Raises NotFound where there are none."""
@@ -67,16 +63,13 @@ class Reader:
 
     def samples(self, study_id: str, stream: str | None = None) -> list[SampleRecord]:
         """Returns a study's samples on one `stream` of inputs, or on all."""
-        table = schema.samples
-        where = [] if stream is None else [table.c.stream == column_text(stream)]
         with self.database.reading() as connection:
-            return list(rows.fetch(connection, table, SampleRecord, table.c.study_id == study_id, *where).values())
+            return list(rows.fetch(connection, schema.samples, SampleRecord, study_id=study_id, stream=stream).values())
 
     def winners(self, name: str | None = None) -> list[Winner]:
         """Returns the winners of `name`, or of every name, superseded ones included."""
-        where = [] if name is None else [schema.winners.c.name == column_text(name)]
         with self.database.reading() as connection:
-            return rows.winners(connection, *where)
+            return rows.winners(connection, name=name)
 
     def studies_and_winners(self, name: str | None = None) -> tuple[list[StudyRecord], list[Winner]]:
         """Returns both for `name`, or for every name. No winner lacks its study, even while a run is writing."""
@@ -85,12 +78,10 @@ class Reader:
 
     def attempts(self, name: str | None = None) -> list[Attempt]:
         """Returns the attempts at a certificate of the studies called `name`, or of all."""
-        where = []
-        if name is not None:
-            owners = select(schema.studies.c.id).where(schema.studies.c.name == column_text(name))
-            where.append(schema.attempts.c.study_id.in_(owners))
         with self.database.reading() as connection:
-            return rows.oldest_first(connection, schema.attempts, Attempt, *where)
+            owners = rows.fetch(connection, schema.studies, StudyRecord, name=name)
+            found = [rows.fetch(connection, schema.attempts, Attempt, study_id=owner) for owner in owners]
+        return sorted((attempt for by_id in found for attempt in by_id.values()), key=lambda attempt: attempt.created)
 
     def prepared(self, study_id: str) -> bytes | None:
         """Returns what the study's workload prepared, or None if nothing is stored."""
@@ -103,6 +94,6 @@ class Reader:
             return StudyResults(
                 rows.study(connection, study_id),
                 list(rows.trials(connection, study_id).values()),
-                rows.winners(connection, schema.winners.c.study_id == study_id),
-                rows.oldest_first(connection, schema.attempts, Attempt, schema.attempts.c.study_id == study_id),
+                rows.winners(connection, study_id=study_id),
+                rows.oldest_first(connection, schema.attempts, Attempt, study_id=study_id),
             )

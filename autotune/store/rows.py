@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store import optuna_view, schema
@@ -22,15 +22,16 @@ _ADD_TRIAL, _ADD_SAMPLE = schema.trials.insert(), schema.samples.insert()
 _STUDY = select(schema.studies.c.record).where(schema.studies.c.id == bindparam("study"))
 
 
-def fetch(connection: Connection, table: Table, kind: type[R], *where: ColumnElement[bool]) -> dict[str, R]:
-    """Returns the matching records by id, in their order of arrival."""
-    found = connection.execute(select(table.c.id, table.c.record).where(*where).order_by(table.c.position)).all()
+def fetch(connection: Connection, table: Table, kind: type[R], **columns: str | None) -> dict[str, R]:
+    """Returns the records whose `columns` have these values, by id and in order of arrival. None matches any value."""
+    wanted = {name: column_text(value) for name, value in columns.items() if value is not None}
+    found = connection.execute(select(table.c.id, table.c.record).filter_by(**wanted).order_by(table.c.position)).all()
     return {row_id: decode(kind, text) for row_id, text in found}
 
 
-def oldest_first(connection: Connection, table: Table, kind: type[Dated], *where: ColumnElement[bool]) -> list[Dated]:
+def oldest_first(connection: Connection, table: Table, kind: type[Dated], **columns: str | None) -> list[Dated]:
     """Returns the matching records by date. A merge brings old records late, so arrival only breaks ties."""
-    return sorted(fetch(connection, table, kind, *where).values(), key=lambda record: record.created)
+    return sorted(fetch(connection, table, kind, **columns).values(), key=lambda record: record.created)
 
 
 def study(connection: Connection, study_id: str) -> StudyRecord:
@@ -40,18 +41,18 @@ def study(connection: Connection, study_id: str) -> StudyRecord:
 
 def trials(connection: Connection, study_id: str) -> dict[str, TrialRecord]:
     """Returns the study's trials by id, in their order of arrival, with no secret in them."""
-    found = fetch(connection, schema.trials, TrialRecord, schema.trials.c.study_id == study_id)
+    found = fetch(connection, schema.trials, TrialRecord, study_id=study_id)
     if not found:
         return {}
     scrubber = _scrubber(connection, study_id)
     return {key: scrubber.trial(trial) for key, trial in found.items()}
 
 
-def winners(connection: Connection, *where: ColumnElement[bool]) -> list[Winner]:
+def winners(connection: Connection, **columns: str | None) -> list[Winner]:
     """Returns the matching winners, oldest first, with no secret in them."""
     return [
         _scrubber(connection, winner.study_id).winner(winner) if any(f.error for f in winner.finalists) else winner
-        for winner in oldest_first(connection, schema.winners, Winner, *where)
+        for winner in oldest_first(connection, schema.winners, Winner, **columns)
     ]
 
 

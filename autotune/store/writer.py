@@ -35,6 +35,7 @@ class Store(Reader):
                 self._claims.remove(claim)
 
     def add_study(self, record: StudyRecord) -> None:
+        """Stores a new study."""
         with self._writing(alone=True) as connection:
             rows.add_study(connection, record)
 
@@ -46,6 +47,7 @@ class Store(Reader):
         return trial.number
 
     def finish_trial(self, study_id: str, trial: TrialRecord, samples: Iterable[SampleRecord] = ()) -> None:
+        """Replaces the trial of this number and adds its samples, both or neither."""
         with self._writing() as connection:
             rows.replace_trial(connection, rows.study(connection, study_id), trial)
             rows.add_samples(connection, study_id, samples)
@@ -56,6 +58,7 @@ class Store(Reader):
             rows.add_samples(connection, study_id, samples)
 
     def add_winner(self, winner: Winner) -> None:
+        """Stores a winner. The earlier ones stay."""
         with self._writing() as connection:
             rows.add_winner(connection, winner)
 
