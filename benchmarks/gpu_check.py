@@ -15,8 +15,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 # This package is imported only in functions, after the check that it can be.
+if TYPE_CHECKING:
+    from runners.programs.run import ProgramResult
+
 ROOT = Path(__file__).resolve().parents[1]
 WHEELS = Path(__file__).with_name("gpu_check_wheels.txt")
 LARGE_PACKAGES = {"numpy": (2, 0), "scipy": (1, 13), "numba": (0, 61), "torch": (2, 10)}  # with their oldest versions
@@ -25,6 +29,18 @@ STEP_SECONDS = 540  # only a hang should reach this, even where every kernel has
 LEAST_SECONDS = 60  # no step is begun with less than this left
 DATA = "AUTOTUNE_REFERENCE_DATA"
 TWO_DEVICES = "a second device"
+START_TRITON = """
+from runners.rank import single_rank
+from runners.worker.caches import use_local_compile_caches
+from workloads.errors import require_gpu_libraries
+
+use_local_compile_caches()
+single_rank("gpu")
+require_gpu_libraries()
+import triton
+
+triton.runtime.driver.active.get_current_target()  # which builds Triton's own C module
+"""
 
 
 @dataclass(frozen=True)
@@ -175,20 +191,35 @@ class Progress:
         return sorted((step for step in steps if self.state(step) != "passed"), key=turn)
 
 
-def run_steps(steps: Sequence[Step], progress: Progress, seconds: float) -> None:
-    """A failure stops no other step. One that the end of the call interrupts has not failed, and stays due."""
-    from runners.programs.run import describe_exit, run_program
+def run_python(words: Sequence[str], seconds: float) -> "ProgramResult":
+    from runners.programs.run import run_program
 
-    deadline = time.monotonic() + seconds
-    # The steps run in ROOT, where a relative path would mean another folder.
+    # It runs in ROOT, where a relative path would mean another folder.
     paths = [ROOT, *(os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path)]
     environment = {"PYTHONUNBUFFERED": "1", "PYTHONPATH": os.pathsep.join(map(str, paths))}
+    return run_program([sys.executable, *words], environment, ROOT, timeout=seconds)
+
+
+def require_toolchain() -> None:
+    """Stops at what would make every step fail alike."""
+    if run_python(("-c", START_TRITON), 120).status:
+        sys.exit(
+            "error: torch and Triton cannot start on this GPU. They need a CUDA or ROCm build of torch that suits the "
+            "driver, a C compiler, and Python's headers"
+        )
+
+
+def run_steps(steps: Sequence[Step], progress: Progress, seconds: float) -> None:
+    """A failure stops no other step. One that the end of the call interrupts has not failed, and stays due."""
+    from runners.programs.run import describe_exit
+
+    deadline = time.monotonic() + seconds
     for number, step in enumerate(steps):
         left = deadline - time.monotonic()
         if number and left < LEAST_SECONDS:
             return
         print(f"\n# {step.name}", flush=True)
-        ran = run_program([sys.executable, *step.words], environment, ROOT, timeout=min(left, step.limit_seconds))
+        ran = run_python(step.words, min(left, step.limit_seconds))
         interrupted = ran.timed_out and number > 0 and left < step.limit_seconds
         if ran.timed_out:
             outcome = "left for the next call" if interrupted else "failed: it ran out of time"
@@ -246,6 +277,8 @@ def main() -> None:
     require_packages()
     sys.path.insert(0, str(ROOT))
     platform = platform_of("cpu" if arguments.rehearse else "gpu")
+    if not arguments.rehearse:
+        require_toolchain()
     arguments.out.mkdir(parents=True, exist_ok=True)
     file = arguments.out / ("gpu-check-rehearsal.json" if arguments.rehearse else "gpu-check.json")
     progress = Progress(file, platform, code_digest())

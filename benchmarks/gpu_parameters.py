@@ -24,12 +24,15 @@ TOO_LARGE = ("infeasible", "out_of_memory")  # which is no fault of a kernel
 
 
 def changes(study):
-    """Returns the other values of each switch, and the values beside the default in each range."""
+    """Returns the other values of each switch, and the values beside the default in each range.
+
+    A switch is a choice that has no order, or whose default is off (0 or False).
+    """
     switches, steps = [], []
     for name, default in study.default.items():
         parameter = study.space.parameters[name]
         values = list(parameter.values) if parameter.size > 1 else []
-        if isinstance(parameter, Choice) and (not parameter.ordered or parameter.size == 2):
+        if isinstance(parameter, Choice) and not (parameter.ordered and default):
             switches += [{name: value} for value in values if value != default]
         elif default in values:
             place = values.index(default)

@@ -118,3 +118,15 @@ def test_every_step_can_be_rehearsed_with_the_listed_packages_alone(tmp_path):
     while (ran := subprocess.run(words, cwd=ROOT, env=environment, capture_output=True, text=True)).returncode:
         assert "not run yet" in ran.stdout and "failed" not in ran.stdout, ran.stdout + ran.stderr
     assert re.search(r"relay.batch_study +skipped: it needs sqlalchemy", ran.stdout)
+
+
+def test_a_torch_that_cannot_start_is_reported_before_any_step(monkeypatch, tmp_path, capfd):
+    (tmp_path / "torch.py").write_text("class cuda: is_available = bool\n__version__ = '2.10.0+cpu'")
+    (tmp_path / "triton.py").write_text("__version__ = '3.6.0'")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", f".:{ROOT / 'tests/runners/fakes'}")
+    monkeypatch.setenv("FAKE_NVML", '[{"name": "H100", "uuid": "GPU-a", "memory": 1, "bus": 1}]')
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with pytest.raises(SystemExit, match="cannot start on this GPU"):
+        gpu_check.require_toolchain()
+    assert "torch 2.10.0+cpu cannot use this GPU" in capfd.readouterr().err
