@@ -34,7 +34,18 @@ class SinterDecoder(untuned.SinterDecoder):
         super().__init__(settings)
 
     def compile_decoder_for_dem(self, *, dem: stim.DetectorErrorModel) -> "sinter.CompiledDecoder":
-        """What sinter calls for each task, in a worker."""
+        """Makes the decoder of one task. Sinter calls it in each worker.
+
+        Args:
+            dem: The task's detector error model.
+
+        Returns:
+            A decoder of that model's bit-packed syndromes.
+
+        Raises:
+            BadInput: The model cannot be decoded, or a study of `tuned` decoded the detectors of one basis.
+            LookupError: Of a study's several questions, not exactly one is on this model.
+        """
         if self._studies is None:
             return super().compile_decoder_for_dem(dem=dem)
         settings = decoder_keywords(self._studies, dem, self._given)
@@ -58,7 +69,19 @@ class SinterSampler(untuned.SinterSampler):
         self._studies, self._given = _read(settings, tuned, db, detectors, device)
 
     def compiled_sampler_for_task(self, task: "sinter.Task") -> "sinter.CompiledSampler":
-        """What sinter calls for each task, in a worker."""
+        """Makes the sampler of one task. Sinter calls it in each worker.
+
+        Args:
+            task: Its circuit is sampled. Its error model, if it has one, is what is decoded.
+
+        Returns:
+            A sampler that counts the task's shots and errors.
+
+        Raises:
+            BadInput: The task postselects, or its circuit cannot be decoded.
+            LookupError: Of a study's several questions, not exactly one is on this circuit.
+            WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
+        """
         if self._studies is None:
             return super().compiled_sampler_for_task(task)
         settings = decoder_keywords(self._studies, task.circuit, self._given)

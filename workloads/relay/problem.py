@@ -28,11 +28,11 @@ class ProblemTable(Table):
     circuit: str | None = None
     dem: str | None = None
     code: str | None = None
-    noise: float | None = Field(None, ge=0, le=0.5)
-    distance: int | None = Field(None, ge=2, le=101)
-    rounds: int | None = Field(None, ge=1, le=10**9)
+    noise: float | None = Field(default=None, ge=0, le=0.5)
+    distance: int | None = Field(default=None, ge=2, le=101)
+    rounds: int | None = Field(default=None, ge=1, le=10**9)
     detectors: Literal["all", "basis"] = "all"
-    shots: int = Field(4096, ge=1, le=10**12)
+    shots: int = Field(default=4096, ge=1, le=10**12)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Where to start. Selection never leaves the symmetry sector of its first determinant, so the low sectors race."""
+"""Where to start. Selection never leaves the symmetry sector of its first determinant, so low ones are compared."""
 
 import math
 from dataclasses import replace

@@ -38,9 +38,17 @@ class Step:
 class Plan:
     """How a network will be contracted, and what that is predicted to cost. It prints as a table of its steps.
 
-    Groups of `group_size` devices take the slices of `tree` in turn. Each device has an arena of the same layout, and
-    needs `peak_memory_bytes` with its work space. `layouts` and `offsets` place the tensors of `steps` in the arena's
-    `arena_elements`, which are complex if `is_complex`. It was made for `settings`, at the rates of `machine`.
+    Attributes:
+        tree: The order of the contraction, and its sliced modes.
+        settings: The parameters that it was made for.
+        machine: The rates at which its times are predicted.
+        is_complex: Whether the tensors are complex.
+        group_size: The devices that share one slice. Such groups take the slices in turn.
+        steps: The pairwise contractions of one slice, in their order.
+        layouts: The order of each tensor's modes.
+        offsets: Where each tensor lies in the arena, which has the same layout on every device.
+        arena_elements: The size of that arena.
+        peak_memory_bytes: What a device needs, with its work space.
     """
 
     tree: Tree
@@ -153,7 +161,10 @@ class Plan:
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the plan to `path` as JSON. Modes are numbered, and a step's figures are those of one slice."""
+        """Writes the plan to `path` as JSON. Modes are numbered, and a step's figures are those of one slice.
+
+        Raises OSError if the file cannot be written.
+        """
         steps = [
             {**vars(step), "choice": vars(step.choice), "product": vars(step.product)}
             | {"layout": self.layouts[step.result]}

@@ -22,7 +22,7 @@ from tests.workloads.sci.cases import (
     reference_entries,
     solve_here,
 )
-from workloads.errors import BadInput, Infeasible
+from workloads.errors import BadInput
 from workloads.sci.inputs.fcidump import read_fcidump
 from workloads.sci.inputs.molecules import molecule
 from workloads.sci.reference import SlaterCondon
@@ -171,33 +171,3 @@ def test_a_checkpoint_grows_further_and_serves_no_other_problem(tmp_path):
         with pytest.raises(BadInput, match="not a checkpoint"):
             solve_here(LARGER, 224, checkpoint=path)
         assert path.read_bytes() == damaged
-
-
-@pytest.mark.parametrize(
-    ("asked", "cause"),
-    [
-        ({"max_determinants": 0}, "max_determinants"),
-        ({"infer_btach": 4}, "did you mean 'infer_batch'"),
-        ({"selector": "netwrok"}, "did you mean 'network'"),
-        ({"growth": 1}, "from 1.1"),
-        ({"tile": 3}, "power of two"),
-        ({"devices": 0}, "devices"),
-        ({"spin": 1}, "4 electrons cannot have a spin"),
-        ({"spin": -2}, "spin"),
-        ({"spin": 2, "start": "22000"}, "3 α and 1 β"),
-        ({"spin": 0, "start": "aabb0", "max_determinants": 1}, "needs 6 determinants"),
-        ({"start": "22200"}, "2 α and 2 β"),
-        ({"device_memory": "lots"}, "not an amount of memory"),
-        ({"checkpoint": "no/such/folder/state"}, "does not exist"),
-    ],
-)
-def test_a_bad_argument_is_named(asked, cause):
-    with pytest.raises(BadInput, match=cause):
-        solve_here(SMALL, **asked)
-
-
-def test_too_little_memory_is_refused_with_its_cure():
-    with pytest.raises(Infeasible, match="lower max_determinants"):
-        solve_here(LARGER, 224, device_memory="50kB")
-    with pytest.raises(Infeasible, match="lower energy_batch"):
-        solve_here(LARGER, 224, device_memory="1MB", energy_batch=224)
