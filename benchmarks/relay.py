@@ -169,7 +169,7 @@ def correctness(options):
 
 
 def curve(options, name):
-    """Each size is checked against the CPU engine and then timed, as in a study's trial."""
+    """Each size is checked against the CPU engine and then timed, as in a study's trial. The first compiles."""
     rank, deadline = single_rank(options.device), time.monotonic() + CURVE_SECONDS
     problem = GENERATED[name] | ({"shots": 64} if options.quick else {})
     sizes, seconds = (16, 32) if options.quick else BATCH_SIZES, 0.0
@@ -178,6 +178,7 @@ def curve(options, name):
         if time.monotonic() + 2 * seconds > deadline:
             yield row | {"left out": "no time for this size and those above"}
             return
+        began = time.monotonic()
         try:
             metrics = measure(rank, problem, {"batch_size": size}, Effort()).metrics
         except MemoryError:
@@ -185,10 +186,10 @@ def curve(options, name):
                 raise
             yield row | {"left out": "no memory for this size and those above"}
             return
-        seconds, shot_rate = metrics["seconds"], metrics["shots_per_second"]
+        seconds, shot_rate = time.monotonic() - began if size > sizes[0] else 0, metrics["shots_per_second"]
         yield row | {
-            "shots": metrics["shots"],
             "shots/s": shot_rate,
+            "saturating shots": metrics.get("saturating_shots", ""),
             "G edge updates/s, decoding": metrics["edge_updates_per_second"] / 1e9,
             "G edge updates/s, end to end": shot_rate * metrics["edge_updates"] / metrics["shots"] / 1e9,
             "peak GB": metrics["peak_memory_bytes"] / 1e9,

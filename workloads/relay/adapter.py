@@ -13,9 +13,9 @@ from runners.rank import Rank
 from search_spaces.parameters import Config
 from workloads.contract import Answer, Description, Effort, Inputs, Sample, Workload, fingerprint
 from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
-from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu, with_extra_errors
+from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu, audit_gpu_sampling, with_extra_errors
 from workloads.relay.bits import ceil_div
-from workloads.relay.description import FILLS, describe, snippet, timing_shots
+from workloads.relay.description import describe, snippet
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.engines.outside import OutsideEngine
@@ -23,6 +23,7 @@ from workloads.relay.experiment.batch_memory import check_room
 from workloads.relay.experiment.first_pass import FirstPassCache
 from workloads.relay.experiment.memory_experiment import Experiment, RankCounts, StopLimits, digest
 from workloads.relay.experiment.shards import claim_shards, shard_shots
+from workloads.relay.experiment.timing import FILLS, speed_metrics, timing_shots
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.support.device_memory import nominal_bytes
 from workloads.support.user_input import parse_table
@@ -48,7 +49,7 @@ class RelayWorkload(Workload):
             self.fingerprint = fingerprint(self.fingerprint, self._problem.model.num_detectors)
         self._first_passes = FirstPassCache()
         self._audited_precisions: set[str] = set()
-        self._ready: tuple[EngineChoice, Engine] | None = None
+        self._ready: tuple[EngineChoice, Engine, set[int]] | None = None  # with the call sizes that are warm
 
     def describe(self, hardware: Hardware) -> Description:
         return replace(describe(self._problem, self._shots, hardware), snippet=self._snippet)
@@ -63,30 +64,34 @@ class RelayWorkload(Workload):
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
         choice = EngineChoice.of(config, self.folder)
         settings, on_gpu = choice.settings, rank.device.kind == "gpu"
-        filling = timing_shots(0, {"batch_size": settings.batch_size, "devices": rank.size})
-        shots = effort.units or (self._shots if effort.stated else max(self._shots, filling))
-        size = shard_shots(choice, on_gpu)
+        shots, size = effort.units or self._shots, shard_shots(choice, on_gpu)
         if effort.give_up and not on_gpu:
             size = min(size, _WATCHED_SHARD)
-        check_room(choice, self._problem.model, on_gpu, min(size, shots), nominal_bytes(rank.device), corrections=False)
-        engine = self._engine(rank, choice)
+        # An effort that names no shots asks for a timing, which may decode extra shots. Those are never counted.
+        is_timing = effort.units is None and not effort.stated
+        is_steady = is_timing and on_gpu and choice.is_ours
+        decoded = timing_shots(shots, choice, rank.size) if is_timing and not is_steady else shots
+        shard = size if is_timing else min(size, shots)  # a winner's shards will be whole
+        check_room(choice, self._problem.model, on_gpu, shard, nominal_bytes(rank.device), corrections=False)
+        engine = self._engine(rank, choice, {size if decoded >= size else 0, decoded % size} - {0})
 
         seed = int(fingerprint(inputs.seed, inputs.stream, inputs.part)[:16], 16)
         first_pass = None
-        if effort.reuse and choice.is_ours and settings.solutions == 1:
+        if effort.reuse and choice.is_ours and settings.solutions == 1 and not is_timing:
             key = inputs, choice.name, settings.gamma0, settings.pre_iterations, settings.precision
             first_pass = self._first_passes.record(key, shots)
         limits = StopLimits(effort.give_up.get("failures", np.inf), effort.give_up.get("mean_iterations", np.inf))
-        # A timing takes more shots for a larger batch, so its answer covers only those that every timing has.
-        experiment = Experiment(rank, engine, self._source, seed, first_pass, limits, effort.units or self._shots)
+        on_device = self._samples_on_device(rank, choice)
+        experiment = Experiment(rank, engine, self._source, seed, first_pass, limits, shots, on_device)
         with Meter(rank) as meter:
-            team = experiment.run(claim_shards(rank, shots, size))
+            shards = claim_shards(rank, decoded, size, shrink=choice.is_ours)
+            team = experiment.run_steadily(shards, size) if is_steady else experiment.run(shards)
         timings = team_metrics(rank, meter)
 
         sample = self._sample(team, shots, engine, timings)
         if choice.is_ours and not sample.cut_short:  # other decoders draw γ from a running generator
             sample = replace(sample, answer=Answer(digest(team)))
-        if effort.stated and shots < filling:
+        if effort.stated and shots < (filling := FILLS * rank.size * settings.batch_size):
             warning = (
                 f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
                 f"times, so the throughput is too low; use shots = {filling} or more, or a smaller batch_size"
@@ -94,17 +99,28 @@ class RelayWorkload(Workload):
             sample = replace(sample, warnings=[*sample.warnings, warning])
         return sample
 
-    def _engine(self, rank: Rank, choice: EngineChoice) -> Engine:
-        """A checked and warm engine. The last one is kept, since an outside one may be slow to make."""
+    def _samples_on_device(self, rank: Rank, choice: EngineChoice) -> bool:
+        """Only Stim can sample a circuit that has no exact model."""
+        return choice.settings.gpu_sampling and _runs_triton(rank, choice) and self._problem.exact
+
+    def _engine(self, rank: Rank, choice: EngineChoice, shard_sizes: set[int]) -> Engine:
+        """A checked and warm engine. The last one is kept, since an outside one may be slow to make.
+
+        An outside engine may compile or tune itself for each size of call, as Pêlagos does, so it is warmed up on each.
+        """
         if self._ready is None or self._ready[0] != choice:
             self._ready = None  # its device memory goes first
             if choice.is_ours:
                 self._audit(rank, choice)
-            model = self._problem.model
-            engine = choice.make(model, rank.torch_device)
-            list(engine.decode([Shard(0, np.zeros((1, ceil_div(model.num_detectors, 8)), np.uint8))]))
-            self._ready = choice, engine
-        return self._ready[1]
+            self._ready = choice, choice.make(self._problem.model, rank.torch_device), set()
+        _, engine, warm_sizes = self._ready
+        for size in sorted(({1} if choice.is_ours else shard_sizes) - warm_sizes):
+            syndromes = np.zeros((size, ceil_div(self._problem.model.num_detectors, 8)), np.uint8)
+            if rank.device.kind == "gpu" and not choice.is_ours:  # empty shots would reach no leg's kernels
+                syndromes = self._source.sample(0, np.arange(size)).syndromes
+            list(engine.decode([Shard(0, syndromes)]))
+            warm_sizes.add(size)
+        return engine
 
     def _audit(self, rank: Rank, choice: EngineChoice) -> None:
         """Checks one of our engines before it is timed, which also compiles it."""
@@ -113,8 +129,10 @@ class RelayWorkload(Workload):
         if settings.precision not in self._audited_precisions:
             audit_cpu(model, settings.precision, syndromes)
             self._audited_precisions.add(settings.precision)
-        if rank.device.kind == "gpu" or choice.name == "triton":
+        if _runs_triton(rank, choice):
             audit_gpu(model, settings, rank.torch_device, syndromes)
+        if self._samples_on_device(rank, choice):
+            audit_gpu_sampling(model, settings, rank.torch_device, self._source)
 
     def _sample(self, team: list[RankCounts], wanted: int, engine: Engine, timings: Mapping[str, float]) -> Sample:
         def total(name: str) -> int:
@@ -126,15 +144,16 @@ class RelayWorkload(Workload):
         reported = engine.reported if isinstance(engine, OutsideEngine) else {"iterations", "legs"}
         metrics: dict[str, float] = {"shots": shots, "failures": len(failed), "unconverged": len(unconverged)}
         if "iterations" in reported:
-            metrics["mean_iterations"] = (total("iterations") + total("cached_iterations")) / shots
-            metrics["edge_updates"] = total("iterations") * engine.model.num_edges
+            run = total("iterations") if cut_short else total("answered_iterations") - total("cached_iterations")
+            metrics["mean_iterations"] = (run + total("cached_iterations")) / shots
+            metrics["edge_updates"] = run * engine.model.num_edges
         if "legs" in reported:
             metrics |= {"mean_legs": total("legs") / shots, "first_pass_failures": total("first_pass_failures")}
         if not cut_short and not total("cached_iterations"):
-            decoding = max(counts.decode_seconds for counts in team)
-            metrics |= {**timings, "shots_per_second": shots / timings["seconds"]}
-            metrics["decode_shots_per_second"] = shots / decoding
-            if "edge_updates" in metrics:
-                metrics["edge_updates_per_second"] = metrics["edge_updates"] / decoding
+            metrics |= speed_metrics(team, timings, engine.model.num_edges if "iterations" in reported else None)
         events = {"failures": failed, "unconverged": unconverged}
         return Sample(metrics, shots, events, warnings=self._problem.warnings, cut_short=cut_short)
+
+
+def _runs_triton(rank: Rank, choice: EngineChoice) -> bool:
+    return choice.name == "triton" or (choice.name == "auto" and rank.device.kind == "gpu")

@@ -5,6 +5,7 @@ the CPU engine does, with a full batch of the trial's own size. Other people's d
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,12 @@ from workloads.errors import WrongAnswer
 from workloads.relay.bits import ceil_div, flipped
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.interface import Decoded, Engine, Shard
+from workloads.relay.experiment.tally import ShotStream, tallies
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
+
+if TYPE_CHECKING:
+    from workloads.relay.experiment.sampling import ShotSource
 
 AUDIT_SHOTS = 61  # a prime, so that the copies of a shot that fill a batch fall on every place in a tile
 _CPU_SETTINGS = Settings(pre_iterations=10, leg_iterations=4, legs=1)
@@ -69,6 +74,30 @@ def audit_gpu(model: Model, settings: Settings, torch_device: str, syndromes: ND
     for tried, shots, corrections in ((settings, copies, False), (small, syndromes, True)):
         found = _decode(make_engine("triton", model, tried, torch_device), shots, corrections)
         _compare(found, expected, f"the CPU engine, at batch_size = {tried.batch_size:,}")
+
+
+def audit_gpu_sampling(model: Model, settings: Settings, torch_device: str, source: "ShotSource") -> None:
+    """Compares what the GPU samples and counts with what the host does, on enough copies of some shots to refill.
+
+    Raises:
+        WrongAnswer: They differ in a total, or in some shot's true or predicted observables or iterations.
+    """
+    settings = replace(settings, legs=min(settings.legs, _GPU_LEGS))
+    shots, copies = np.arange(AUDIT_SHOTS), 1 + ceil_div(settings.batch_size, AUDIT_SHOTS)
+    on_host = ShotStream(source, 0, [shots], AUDIT_SHOTS, list_all=True, on_device=False)
+    on_device = replace(on_host, parts=[shots] * copies, on_device=True)
+    totals, rows = _tally(make_engine("numba", model, settings), on_host)
+    device_totals, device_rows = _tally(make_engine("triton", model, settings, torch_device), on_device)
+    if not (np.array_equal(device_totals, copies * totals) and np.array_equal(device_rows, rows.repeat(copies, 0))):
+        raise WrongAnswer("with gpu_sampling, the engine samples or counts other shots than the host does")
+
+
+def _tally(engine: Engine, stream: ShotStream) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The totals, and a row for each listed shot, in the order of their numbers."""
+    found = list(tallies(engine, stream, lambda: False))
+    parts = [np.column_stack([t.shots, t.truth, t.decoded.observables, t.decoded.iterations]) for t in found]
+    rows = np.concatenate(parts) if parts else np.empty((0, 1))
+    return np.sum([(t.answered, t.iterations, t.legs) for t in found], axis=0), rows[np.argsort(rows[:, 0])]
 
 
 def _decode(engine: Engine, syndromes: NDArray[np.uint8], corrections: bool) -> Decoded:

@@ -8,17 +8,18 @@ from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Config, PowerOfTwo
 from workloads.contract import Chart, Description, Guard, Knob, Mark, Metric
 from workloads.relay.engines.choice import check_engine, is_factory
-from workloads.relay.inputs.model import Model
+from workloads.relay.experiment.steady_rate import SATURATION, TURNOVER_ITERATIONS, WINDOW_END
+from workloads.relay.experiment.timing import FILLS
 from workloads.relay.problem import Problem, ProblemTable
 from workloads.relay.settings import ENGINES, Settings, device_bytes
 from workloads.support.device_memory import nominal_bytes
 from workloads.support.metrics import common_metrics
 from workloads.support.settings import devices_knob
 
-FILLS = 4  # a timing fills every device's batch at least this often
 _CPU_BATCH = 256
-# Only for keeping "auto" within a time budget: a shot's iterations, and a device's edge updates per second.
-_ITERATIONS, _RATES = 60, {"cpu": 3e9, "gpu": 1e11}
+# Only for keeping "auto" within a time budget: a shot's iterations, a device's edge updates per second, and the shots
+# that a GPU's host can hand over.
+_ITERATIONS, _RATES, _HOST_SHOTS_PER_SECOND = 60, {"cpu": 3e9, "gpu": 2.5e11}, 2e6
 
 _PUBLISHED = (Mark("gross", -0.24, 0.66), Mark("two-gross", -0.161, 0.815), Mark("surface", -0.254, 0.985))
 _QUALITY = ("failure_rate", "failure_rate_upper", "failure_rate_per_round", "unconverged")
@@ -28,6 +29,9 @@ _CHARTS = (
     Chart("speedup", "Speed-up against devices, end to end and decode only", "devices", _RATES_SHOWN),
     Chart("plane", "Memory strengths", "gamma_low", ("gamma_high",), color="mean_iterations", marks=_PUBLISHED),
 )
+_GPU_METRICS = {
+    "saturating_shots": Metric("timing", help=f"that a call needs to reach {SATURATION:.0%} of a study's steady rate")
+}
 _SNIPPET = """\
 import autotune
 
@@ -46,21 +50,21 @@ def snippet(table: ProblemTable, folder: Path) -> str:
     return _SNIPPET.format(problem=problem, detectors=table.detectors, sample=sample)
 
 
-def timing_shots(shots: int, config: Config) -> int:
-    """The stated `shots`, or as many more as fill every device's batch `FILLS` times."""
-    return max(shots, FILLS * int(config["batch_size"]) * int(config["devices"]))
-
-
 def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
     """The parameters, metrics and charts of a study of `problem` with this many stated shots."""
 
     def estimate_seconds(config: Config) -> float:
-        updates = timing_shots(shots, config) * problem.model.num_edges * _ITERATIONS
-        return updates / _RATES[hardware.device.kind] / int(config["devices"])
+        kind, device_shots = hardware.device.kind, shots / int(config["devices"])
+        iterations = device_shots * _ITERATIONS
+        if kind == "cpu":
+            return iterations * problem.model.num_edges / _RATES[kind]
+        window = WINDOW_END * int(config["batch_size"])
+        updates = max(iterations, window * TURNOVER_ITERATIONS) * problem.model.num_edges
+        return max(updates / _RATES[kind], max(device_shots, window) / _HOST_SHOTS_PER_SECOND)
 
     return Description(
-        knobs=_knobs(problem.model, shots, hardware),
-        metrics=_metrics(problem),
+        knobs=_knobs(problem, shots, hardware),
+        metrics=_metrics(problem) | (_GPU_METRICS if hardware.device.kind == "gpu" else {}),
         objective="shots_per_second",
         constraints={"gamma_low <= gamma_high": "the interval is reversed: swap gamma_low and gamma_high"},
         charts=_CHARTS,
@@ -71,10 +75,12 @@ def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
     )
 
 
-def _knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
+def _knobs(problem: Problem, shots: int, hardware: Hardware) -> dict[str, Knob]:
     """The declared parameters, fitted to the model and the hardware, with `devices` and `engine`."""
-    count, on_gpu = len(hardware.devices), hardware.device.kind == "gpu"
+    model, count, on_gpu = problem.model, len(hardware.devices), hardware.device.kind == "gpu"
     knobs = Settings.knobs(hardware)
+    if not problem.exact:  # Stim samples the circuit, on the host
+        knobs["gpu_sampling"] = replace(knobs["gpu_sampling"], suggested=Choice([False]))
     if on_gpu:
         for name, knob in knobs.items():
             if knob.when == "engine == 'triton'":
@@ -84,7 +90,7 @@ def _knobs(model: Model, shots: int, hardware: Hardware) -> dict[str, Knob]:
         largest = max(fitting, default=1)
         default, batches = min(Settings.batch_size, largest), PowerOfTwo(min(64, largest), largest)
     else:
-        # A larger shard would be timed on more shots than the others, and win by that alone.
+        # Every size is timed on the same shots, which must fill it several times.
         default, batches = _CPU_BATCH, PowerOfTwo(16, max(_CPU_BATCH, min(2**14, shots // (FILLS * count))))
     batch_size = replace(knobs.pop("batch_size"), default=default, suggested=batches)
     engines = f"{', '.join(ENGINES)}, relay-bp or module:factory"
@@ -127,7 +133,7 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
         ),
         "mean_iterations": Metric("exact", help="per shot, over all passes"),
         "mean_legs": Metric("exact", help="per shot, after the first pass"),
-        "edge_updates": Metric("exact", pool="sum", help="edges × iterations really run"),
+        "edge_updates": Metric("exact", pool="sum", help="edges × iterations really run on those shots"),
         "shots_per_second": Metric("timing", "higher", help="end to end: sampling, decoding and counting"),
         "decode_shots_per_second": Metric("timing", "higher", help="over the busiest device's decoding time alone"),
         "edge_updates_per_second": Metric("timing", "higher", help="over the same time"),

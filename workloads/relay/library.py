@@ -268,7 +268,7 @@ class _DeviceDecoder:
         """Yields the shards that this rank claims, each tagged with its first row."""
         on_gpu = rank.device.kind == "gpu"
         check_room(self.choice, self.model, on_gpu, len(syndromes), self._room, corrections)
-        parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, on_gpu))
+        parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, on_gpu), shrink=self.choice.is_ours)
         shards = (Shard(part.start, self._kept_detectors(syndromes[part])) for part in parts)
         return self._engine.decode(shards, corrections=corrections)
 

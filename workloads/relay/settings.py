@@ -29,7 +29,10 @@ class Settings(CheckedSettings):
     gpu_block_nodes: int = _launch(
         8, Choice([1, 2, 4, 8, 16, 32], ordered=True), "checks or mechanisms in one program's tile"
     )
-    gpu_warps: int = _launch(4, Choice([1, 2, 4, 8], ordered=True), "warps that run one program")
+    gpu_warps: int = _launch(1, Choice([1, 2, 4, 8], ordered=True), "warps that run one program, at least")
+    # These two stay off by default until they have run on a GPU, so that a fault in one costs a study only a trial.
+    gpu_graphs: bool = _launch(False, Choice([False, True]), "replay rounds of iterations as CUDA or HIP graphs")
+    gpu_sampling: bool = _launch(False, Choice([False, True]), "sample a study's shots and count failures on the GPU")
 
     gamma0: float = _answer(0.125, _STRENGTH, "the first pass's memory strength", suggested=Real(0, 0.7, 0.025))
     gamma_low: float = _answer(-0.24, _STRENGTH, "the least memory strength of a leg", suggested=Real(-0.6, 0.3))
@@ -63,8 +66,11 @@ def device_bytes(model: "Model", settings: Settings, corrections: bool = False) 
     width = 2 if settings.precision == "int16" else 4
     mechanisms, detectors, observable_words = model.num_mechanisms, model.num_detectors, model.num_observables // 64 + 1
     sign_bytes = model.num_edges // 8 + detectors
-    record = 8 * (4 + observable_words + (mechanisms // 64 + 1 if corrections else 0))
+    truth = 8 * (observable_words + 2) if settings.gpu_sampling else 0  # with a shot's number, and padding to words
+    record = 8 * (4 + observable_words + (mechanisms // 64 + 1 if corrections else 0)) + truth
     slot = 64 + record + width * mechanisms + (2 * width + 3) * detectors + sign_bytes
-    shot = slot + slot // MOVE_SHARE + RING_BATCHES * (record + detectors // 8 + 1)
+    shot = slot + slot // MOVE_SHARE + RING_BATCHES * (record + detectors // 8 + 1 + 2 * truth)
     tables = (24 + 8 * observable_words) * mechanisms + 8 * model.num_edges + 64 * sign_bytes + 16 * detectors
-    return tables + 16 * (settings.legs + 4) + (settings.batch_size + settings.gpu_block_shots) * shot
+    if settings.gpu_sampling:
+        tables += 16 * (mechanisms + 2) + 4 * (model.num_edges + model.observables.nnz)
+    return tables + 16 * (settings.legs + 12) + (settings.batch_size + settings.gpu_block_shots) * shot

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from runners.hardware import Device
@@ -16,6 +17,7 @@ from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
 from workloads.relay.engines.cpu.engine import CpuEngine
+from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.library import content_hash
 from workloads.relay.settings import Settings, device_bytes
 from workloads.support.stim_circuits import surface_circuit
@@ -25,6 +27,7 @@ CONFIG = {"batch_size": 64, "legs": 3}
 INPUTS = Inputs(0, "test")
 COUNTS = ("shots", "failures", "first_pass_failures", "unconverged", "mean_iterations", "mean_legs")
 HOPELESS = {"gamma_low": 1.5, "gamma_high": 1.9, "legs": 50}
+GPU_KNOBS = {"gpu_block_shots", "gpu_block_nodes", "gpu_warps", "gpu_graphs", "gpu_sampling"}
 CPU = local_hardware("cpu")
 _workloads = {}
 
@@ -99,8 +102,14 @@ def test_other_inputs_are_other_shots(stated, inputs):
     assert len(set(failures) & set(stated.events["failures"])) < len(failures) / 3
 
 
-def test_a_timing_fills_the_batches_and_a_stated_measurement_warns(team):
-    assert team.run(measure_on, Effort(), {"batch_size": 256})[0].units == 4 * 256 * 2
+def test_every_batch_size_is_timed_on_the_same_shots_and_a_stated_measurement_warns(stated, team, monkeypatch):
+    sampled, sample_shots = [], ModelShots.sample
+    monkeypatch.setattr(ModelShots, "sample", lambda *given: sampled.append(given[2]) or sample_shots(*given))
+    for batch_size in (16, 500, 4096):
+        measure(Effort(units=1), {"batch_size": batch_size})  # the audit samples too
+        sampled.clear()
+        assert counts(measure(Effort(), {"batch_size": batch_size})) == counts(stated)
+        assert np.array_equal(np.concatenate(sampled), np.arange(1500))
     sample = team.run(measure_on, Effort(stated=True), {"batch_size": 256})[0]
     assert sample.units == 1500
     assert "shots = 2048" in sample.warnings[0]
@@ -178,9 +187,10 @@ def test_a_gpu_must_decode_as_the_cpu_does_at_the_trials_own_batch_size(stated, 
         measure_on(gpu, Effort(stated=True), {"batch_size": 512})
 
 
-def test_a_timing_that_takes_more_shots_has_the_stated_answer(stated):
-    timing = measure(Effort(), {"batch_size": 500})
-    assert timing.units == 2000 and timing.answer == stated.answer
+def test_a_teams_extra_shots_are_timed_and_not_counted(stated, team):
+    timing = team.run(measure_on, Effort())[0]
+    assert counts(timing) == counts(stated) and timing.metrics["edge_updates"] == stated.metrics["edge_updates"]
+    assert timing.metrics["shots_per_second"] == 1500 / timing.metrics["seconds"]
 
 
 def test_the_answer_follows_the_decodings(stated):
@@ -191,7 +201,7 @@ def test_the_answer_follows_the_decodings(stated):
 
 def test_answer_parameters_are_marked_and_guarded(description):
     speed = {name for name, knob in description.knobs.items() if not knob.changes_answer}
-    assert speed == {"batch_size", "devices", "gpu_block_shots", "gpu_block_nodes", "gpu_warps"}
+    assert speed == {"batch_size", "devices", *GPU_KNOBS}
     assert (description.guard.metric, description.guard.margin) == ("failures", 0)
 
 
@@ -245,7 +255,8 @@ def test_only_knobs_that_change_no_answer_are_searched(description):
 
     assert searched(description) == {"batch_size", "devices"}
     on_gpu = searched(RelayWorkload(PROBLEM, Path()).describe(on_gpus(1, 10**10)))
-    assert on_gpu - searched(description) == {"gpu_block_shots", "gpu_block_nodes", "gpu_warps"}
+    assert on_gpu - searched(description) == GPU_KNOBS
+    assert description.knobs["gpu_graphs"].default is description.knobs["gpu_sampling"].default is False
 
 
 @pytest.mark.parametrize(("text", "cure"), [("error(0.1) D0", "no observables"), ("error(0) D0 L0", "no noise")])
@@ -273,8 +284,9 @@ def test_ten_times_the_shots_take_the_same_memory(team):
 
 
 @pytest.mark.gpu
-def test_a_gpu_gives_the_counts_of_a_cpu_at_any_batch_size(stated):
+@pytest.mark.parametrize("switch", [{}, {"gpu_graphs": True}, {"gpu_sampling": True}], ids=str)
+def test_a_gpu_gives_the_counts_of_a_cpu_at_any_batch_size(stated, switch):
     for batch_size in (64, 1000, 4096):
-        for reuse in (False, True, True):
-            sample = measure_on(single_rank("gpu"), Effort(units=1500, reuse=reuse), {"batch_size": batch_size})
+        for effort in (Effort(), *(Effort(units=1500, reuse=reuse) for reuse in (False, True, True))):
+            sample = measure_on(single_rank("gpu"), effort, {"batch_size": batch_size} | switch)
             assert counts(sample) == counts(stated)

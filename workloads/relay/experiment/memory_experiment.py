@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 from runners.rank import Rank
 from workloads.contract import fingerprint
 from workloads.errors import BadInput, Infeasible, WrongAnswer
-from workloads.relay.engines.interface import Decoded, Engine, Shard
+from workloads.relay.engines.interface import Engine
+from workloads.relay.experiment.steady_rate import SteadyRate, SteadyWindow
+from workloads.relay.experiment.tally import ShotStream, Tally, tallies
 
 if TYPE_CHECKING:
     from workloads.relay.experiment.sampling import ShotSource
 
 SYNC_SECONDS = 0.25  # how often ranks add up their totals, where there is a limit on them
+_RANK_SHOTS = 2**40  # the numbers set aside for each rank's extra shots
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,29 @@ class StopLimits:
     iterations: float = math.inf
 
 
+NO_LIMITS = StopLimits()
+
+
 @dataclass
 class RankCounts:
     """What one rank did. After an early stop, the counts are the least that its `shots` can come to."""
 
     shots: int = 0  # taken up
+    extra_shots: int = 0  # decoded only to be timed; `iterations` and the timings alone include them
     answered: int = 0
     failed: list[int] = field(default_factory=list)  # the shots' numbers
     unconverged: list[int] = field(default_factory=list)
     first_pass_failures: int = 0
     legs: int = 0
     iterations: int = 0  # run here
+    answered_iterations: int = 0  # of the answered shots, wherever they were run
     cached_iterations: int = 0  # of the shots that the first-pass cache answered
     decode_seconds: float = 0.0
+    steady: SteadyRate | None = None
     # The shots that the first pass got right, for its cache.
     settled: list[tuple[NDArray[np.int64], NDArray[np.int32]]] = field(default_factory=list)  # shots, iterations
     # For `digest`. Any shot that is not listed converged to the true observables.
     failed_decodings: list[tuple[NDArray[Any], ...]] = field(default_factory=list)  # shots, converged, observables
-    digest_iterations: int = 0
-    digest_legs: int = 0
 
 
 def digest(team_counts: list[RankCounts]) -> str:
@@ -55,8 +62,8 @@ def digest(team_counts: list[RankCounts]) -> str:
     table = np.concatenate(failures) if failures else np.empty((0, 1))
     return fingerprint(
         table[np.argsort(table[:, 0])].astype("<i8").tobytes(),
-        sum(counts.digest_iterations for counts in team_counts),
-        sum(counts.digest_legs for counts in team_counts),
+        sum(counts.answered_iterations for counts in team_counts),
+        sum(counts.legs for counts in team_counts),
     )
 
 
@@ -80,7 +87,8 @@ class Experiment:
         seed: Picks the stream of shots.
         first_pass: A record of `FirstPassCache`. The shots in it are not decoded, and newly settled ones are added.
         limits: Where the team stops early.
-        digest_shots: How many shots, from the first, go into the `digest`.
+        counted: How many shots, from the first, are counted. Any others are only timed.
+        on_device: Whether the GPU engine samples the shots and counts their failures.
     """
 
     def __init__(
@@ -89,25 +97,34 @@ class Experiment:
         engine: Engine,
         source: "ShotSource",
         seed: int,
-        first_pass: NDArray[np.int32] | None,
-        limits: StopLimits,
-        digest_shots: int,
+        first_pass: NDArray[np.int32] | None = None,
+        limits: StopLimits = NO_LIMITS,
+        counted: int = _RANK_SHOTS,
+        on_device: bool = False,
     ) -> None:
         self._rank, self._engine, self._source, self._seed = rank, engine, source, seed
-        self._first_pass, self._limits, self._digest_shots = first_pass, limits, digest_shots
+        self._first_pass, self._limits, self._counted, self._on_device = first_pass, limits, counted, on_device
         self._counts = RankCounts()
-        self._waiting: dict[object, tuple[NDArray[np.int64], NDArray[np.uint8]]] = {}  # shots, true observables
+        self._window: SteadyWindow | None = None
         self._iterations_before, self._seconds_before = engine.iterations, engine.seconds
-        self._next_sync = math.inf if limits == StopLimits() else time.monotonic() + SYNC_SECONDS
+        self._next_sync = math.inf if limits == NO_LIMITS else time.monotonic() + SYNC_SECONDS
         self._team: list[_Progress] = []
         self._team_must_stop = False
+
+    def run_steadily(self, shards: Iterable[slice], size: int) -> list[RankCounts]:
+        """As `run`, with as many extra shards of `size` shots as it takes to time each rank's `steady` rate."""
+        self._window = SteadyWindow(self._engine)
+        return self.run(self._window.keep_full(shards, self._counted + self._rank.index * _RANK_SHOTS, size))
 
     def run(self, shards: Iterable[slice]) -> list[RankCounts]:
         """Gives every rank's counts, on every rank. An error that costs only the trial is raised on all of them."""
         error = None
+        caches = self._first_pass is not None
+        stream = ShotStream(self._source, self._seed, self._parts(shards), self._counted, caches, self._on_device)
         try:
-            for decoded in self._engine.decode(self._sample(shards), stop=self._should_stop):
-                self._count(decoded)
+            for tally in tallies(self._engine, stream, self._should_stop):
+                self._count(tally)
+            self._counts.steady = self._window.rate() if self._window else None
         except (BadInput, Infeasible, MemoryError, WrongAnswer) as caught:
             error = caught
         self._synchronise(done=True, error=error)
@@ -124,16 +141,17 @@ class Experiment:
                 self._first_pass[shots] = entries
         return team_counts
 
-    def _sample(self, shards: Iterable[slice]) -> Iterator[Shard]:
+    def _parts(self, shards: Iterable[slice]) -> Iterator[NDArray[np.int64]]:
+        """The numbers of each shard's shots that need decoding."""
         for shard in shards:
             shots = np.arange(shard.start, shard.stop)
-            self._counts.shots += len(shots)
+            extra = max(0, shard.stop - max(shard.start, self._counted))
+            self._counts.shots += len(shots) - extra
+            self._counts.extra_shots += extra
             if self._first_pass is not None:
                 shots = self._skip_cached(shots, self._first_pass[shard])
             if len(shots):
-                sampled = self._source.sample(self._seed, shots)
-                self._waiting[shard.start] = shots, sampled.observables
-                yield Shard(shard.start, sampled.syndromes)
+                yield shots
             if self._team_must_stop or self._over_limits([self._progress()]):
                 return
 
@@ -141,30 +159,27 @@ class Experiment:
         """Counts the shots that the first-pass cache has settled, and gives the others."""
         self._counts.answered += int(np.count_nonzero(entries))
         self._counts.cached_iterations += int(entries.sum())
-        self._counts.digest_iterations += int(entries[shots < self._digest_shots].sum())
+        self._counts.answered_iterations += int(entries.sum())
         return np.asarray(shots[entries == 0])
 
-    def _count(self, decoded: Decoded) -> None:
-        shots, truth = self._waiting.pop(decoded.tag)
-        wrong = (decoded.observables != truth).any(axis=1)
+    def _count(self, tally: Tally) -> None:
+        counts, shots, decoded, wrong = self._counts, tally.shots, tally.decoded, tally.wrong
+        counts.answered += tally.answered
+        counts.answered_iterations += tally.iterations
+        counts.legs += tally.legs
         settled = decoded.converged & (decoded.legs == 0)
-        counts = self._counts
-        counts.answered += len(shots)
         failed = wrong | ~decoded.converged
-        counts.failed += shots[failed].tolist()
-        counts.first_pass_failures += int(np.count_nonzero(wrong & settled))
-        counts.unconverged += shots[~decoded.converged].tolist()
-        counts.legs += int(decoded.legs.sum())
-        covered = slice(np.searchsorted(shots, self._digest_shots))
-        if failed[covered].any():
-            rows = np.flatnonzero(failed[covered])
-            counts.failed_decodings.append((shots[rows], decoded.converged[rows], decoded.observables[rows]))
-        counts.digest_iterations += int(decoded.iterations[covered].sum())
-        counts.digest_legs += int(decoded.legs[covered].sum())
+        if failed.any():
+            counts.failed += shots[failed].tolist()
+            counts.first_pass_failures += int(np.count_nonzero(wrong & settled))
+            counts.unconverged += shots[~decoded.converged].tolist()
+            counts.failed_decodings.append((shots[failed], decoded.converged[failed], decoded.observables[failed]))
         if self._first_pass is not None and (right := settled & ~wrong).any():
             counts.settled.append((shots[right], decoded.iterations[right]))
 
     def _should_stop(self) -> bool:
+        if self._window is not None:
+            self._window.look()
         if not self._team_must_stop and self._rank.size > 1 and time.monotonic() >= self._next_sync:
             self._synchronise()
         return self._team_must_stop or self._over_limits([self._progress()])

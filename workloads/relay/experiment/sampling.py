@@ -1,5 +1,6 @@
 """Seeded streams of shots. A shot depends on the seed and its own number alone, however the stream is cut up."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,7 +15,9 @@ from workloads.relay.problem import Problem
 from workloads.support.jit import cached_njit
 
 CHUNK_SHOTS = 256  # Stim's shots depend on how many are asked for, so it is always asked for this many
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment
+LOG_TERMS = 11  # of the series in `exponential`; the next is below 2⁻⁶⁰ of the sum
+LOG_2, SQRT_2 = 0.6931471805599453, 1.4142135623730951
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class ModelShots:
 
     Mechanism `j` owns a stretch of length -log(1 - p_j) on a line. An exponential step from the end of the last
     stretch that fired lands in the next one that fires, as in a Poisson process. A guide table (Chen and Asau's
-    indexed search) finds that stretch in constant expected time.
+    indexed search) finds that stretch in constant expected time. gpu_sampling.py draws the same shots on a GPU.
     """
 
     def __init__(self, model: Model) -> None:
@@ -54,15 +57,15 @@ class ModelShots:
         self._starts = flips.indptr.astype(np.uint32)
         with np.errstate(divide="ignore"):
             lengths = np.minimum(-np.log1p(-model.priors), 40.0)  # longer than any step: p = 1 always fires
-        self._ends = np.concatenate([[0.0], np.cumsum(lengths)])
-        self._scale = len(lengths) / max(self._ends[-1], 1e-200)
+        self.ends = np.concatenate([[0.0], np.cumsum(lengths)])
+        self.scale = len(lengths) / max(self.ends[-1], 1e-200)
         # For each of as many equal cells as there are mechanisms: the first stretch that can reach into it.
-        cells = (self._ends * self._scale).astype(np.int64)
-        self._guide = np.searchsorted(cells, np.arange(len(lengths) + 2)).astype(np.uint32)
+        cells = (self.ends * self.scale).astype(np.int64)
+        self.guide = np.searchsorted(cells, np.arange(len(lengths) + 2)).astype(np.uint32)
 
     def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
         rows = np.zeros((len(shots), self._row_bytes), np.uint8)
-        _sample_mechanisms(np.uint64(seed), shots, self._ends, self._guide, self._scale, self._starts, self._bits, rows)
+        _sample_mechanisms(np.uint64(seed), shots, self.ends, self.guide, self.scale, self._starts, self._bits, rows)
         return Shots(np.ascontiguousarray(rows[:, : self._syndrome_bytes]), rows[:, self._syndrome_bytes :].copy())
 
 
@@ -101,6 +104,23 @@ def _splitmix64(state: np.uint64) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
+@cached_njit(inline="always")
+def exponential(bits: np.uint64) -> float:
+    """−log(u), for the u in (0, 1) that the top 52 of the random `bits` give.
+
+    Libraries' logarithms differ in the last bit, and +, × and ÷ do not, so every CPU and GPU gets this same number.
+    With u = m · 2ᵉ and m within √2 of 1, log(m) = 2 artanh(s) for s = (m − 1) / (m + 1), whose series is short.
+    """
+    fraction, exponent = math.frexp(((bits >> np.uint64(12)) + 0.5) * 2.0**-52)
+    is_small = 2 * fraction < SQRT_2
+    mantissa = 2 * fraction if is_small else fraction
+    s = (mantissa - 1) / (mantissa + 1)
+    series = 0.0
+    for term in range(LOG_TERMS - 1, -1, -1):
+        series = series * (s * s) + 2 / (2 * term + 1)
+    return -((exponent - is_small) * LOG_2 + s * series)
+
+
 @cached_njit(nogil=True)
 def _sample_mechanisms(
     seed: np.uint64,
@@ -114,11 +134,11 @@ def _sample_mechanisms(
 ) -> None:
     """Mechanism `j` owns [ends[j], ends[j + 1]) and flips bits[starts[j] : starts[j + 1]] of a shot's row."""
     for row in range(len(shots)):
-        state = _splitmix64(_splitmix64(seed) + np.uint64(shots[row]) * _GOLDEN)
+        state = _splitmix64(_splitmix64(seed) + np.uint64(shots[row]) * GOLDEN)
         position = 0.0
         while True:
-            state += _GOLDEN
-            position -= np.log(((_splitmix64(state) >> np.uint64(12)) + 0.5) * 2.0**-52)
+            state += GOLDEN
+            position += exponential(_splitmix64(state))
             if position >= ends[-1]:
                 break
             end = np.int64(guide[int(position * scale)])

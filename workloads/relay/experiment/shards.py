@@ -21,12 +21,17 @@ def shard_shots(choice: EngineChoice, on_gpu: bool) -> int:
     return batch
 
 
-def claim_shards(rank: Rank, shots: int, size: int) -> Iterator[slice]:
-    """This rank's part of `shots`. The last shards shrink (guided self-scheduling), so ranks finish together."""
-    whole = max(0, shots // size - (2 * rank.size if rank.size > 1 else 0))
+def claim_shards(rank: Rank, shots: int, size: int, shrink: bool = True) -> Iterator[slice]:
+    """This rank's part of `shots`, in shards of `size` and what is left over.
+
+    With `shrink`, a team's last shards get smaller (guided self-scheduling), so that its ranks finish together. An
+    outside engine goes without, since it may tune itself anew for each size.
+    """
+    shrink = shrink and rank.size > 1
+    whole = max(0, shots // size - (2 * rank.size if shrink else 0))
     bounds = [whole * size]
     while left := shots - bounds[-1]:
-        share = left // (2 * rank.size) if rank.size > 1 else left
+        share = left // (2 * rank.size) if shrink else left
         bounds.append(bounds[-1] + min(size, left, max(_SMALLEST, share)))
     for index in itertools.count() if rank.size == 1 else iter(rank.claim, None):
         if index < whole:

@@ -87,6 +87,10 @@ CASES = {
             gamma0=1.99, gamma_low=-1.99, gamma_high=1.99, legs=2, solutions=3, pre_iterations=25, leg_iterations=9
         ),
     ),
+    "widest packed mechanisms": (
+        random_model(8, 20, 24, 1, degrees=(15, 16, 2)),
+        replace(SHORT, gamma0=1.5, pre_iterations=14),
+    ),
     "weak priors": (random_model(7, 12, 14, noise=(0.49, 0.51)), SHORT),
     "nothing": (empty_model(0, 0, 0), SHORT),
     "no mechanisms": (empty_model(3, 0, 2), SHORT),

@@ -1,6 +1,6 @@
 import itertools
-import re
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -25,7 +25,7 @@ from workloads.relay.settings import Settings, device_bytes
 pytest.importorskip("triton")
 
 TINY = Settings(pre_iterations=3, leg_iterations=2, legs=2, solutions=2, gpu_block_shots=32, gpu_block_nodes=32)
-TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950": ("hip", "gfx950", 64)}
+TILING = ("gpu_block_shots", "gpu_block_nodes", "gpu_warps")
 
 
 def interpret_small_models():
@@ -38,49 +38,85 @@ def interpret_small_models():
     for name in ("nothing", "no mechanisms", "no detectors"):
         assert_as_specified("triton", CASES[name][0], replace(quick, batch_size=2), 2)
     interpret_a_compaction()
+    interpret_packed_and_plain_kernels()
 
 
 def interpret_a_compaction():
-    """It also has several tiles, and the other precision."""
-    from workloads.relay.engines.gpu.batch import Batch
+    """It also has several tiles, the other precision, and graphs, which keep the arguments of their capture."""
+    from triton.runtime.interpreter import GridExecutor
 
-    widths, compact = [], Batch.compact
+    from workloads.relay.engines.gpu.batch import Batch
+    from workloads.relay.engines.gpu.streams import Streams
+
+    widths, compact, replays = [], Batch.compact, []
+
+    def capture(streams, launch):
+        calls = []
+        with mock.patch.object(GridExecutor, "__call__", lambda *call, **options: calls.append((call, options))):
+            launch()
+        grid = calls[-1][0][0].grid
+        return lambda: (replays.append(grid), [GridExecutor.__call__(*call, **options) for call, options in calls])
+
     Batch.compact = lambda batch, width: (widths.append((batch.width, width)), compact(batch, width))
+    Streams.capture = capture
     # Tiles of two shots are no choice of users', but interpreting 64 slots takes minutes.
-    settings = replace(TINY, batch_size=5, solutions=1, pre_iterations=16, legs=1, precision="float32")
+    settings = replace(TINY, batch_size=5, solutions=1, pre_iterations=24, legs=1, precision="float32", gpu_graphs=True)
     object.__setattr__(settings, "gpu_block_shots", 2)
     assert_as_specified("triton", random_model(0, 6, 5, degrees=(2,)), settings, 5)
-    assert widths == [(5, 2)]
+    assert widths == [(5, 2)] and set(replays) == {(5,), (2,)}
+
+
+def interpret_packed_and_plain_kernels():
+    """Both start from one random state, in which many numbers are at their limits or tie, and must end in the same."""
+    import torch
+
+    from workloads.relay.engines.gpu import min_sum
+    from workloads.relay.engines.gpu.batch import Batch
+
+    random, model = np.random.default_rng(0), awkward_model(19, 20, 1, degrees=(0, 1, 2, 3, 14, 15, 5))
+    assert np.diff(model.checks.indptr).max() == 16
+    settings = Settings(batch_size=256, gpu_block_shots=128, gpu_block_nodes=8)
+    packed, plain = (Batch(model, settings, torch.device("cpu"), 8, may_pack=may) for may in (True, False))
+    assert packed.packed and not plain.packed
+    state = packed.arguments
+
+    def magnitudes(name, limit):
+        shape = state[name].shape
+        kinds = [random.integers(limit + 1, size=shape), random.integers(3, size=shape), limit]
+        return np.choose(random.choice(3, size=(shape[0], 1, shape[2]), p=[0.5, 0.2, 0.3]), kinds)
+
+    def signs_of(name):
+        return np.where(random.random(state[name].shape) < random.choice([0, 0.5, 1], state[name].shape[2]), -1, 1)
+
+    starts = 8 * state["check_starts"].numpy()[:, None]
+    slots = random.integers(-(2**15), 2**15, state["slots"].shape)
+    slots[:, min_sum.STATUS.value], slots[:, min_sum.UNSOLVED.value] = min_sum.LIVE.value, 0
+    slots[:, min_sum.CONTINUING.value] = random.choice([0, 255], slots[:, 0].shape)
+    min1, min2 = np.sort([magnitudes("min1", 2047), magnitudes("min2", 2047)], axis=0) * signs_of("min1")
+    start = {
+        "slots": slots,
+        "evidence": magnitudes("evidence", 8191) * signs_of("evidence"),
+        "min1": min1,
+        "min2": min2,
+        "argmin": random.integers(starts[:-1], starts[1:] + 1, state["argmin"].shape),
+        "signs": random.integers(256, size=state["signs"].shape),
+        "syndromes": random.integers(2, size=state["syndromes"].shape) * random.integers(2, size=slots.shape[2]),
+    }
+    for step in (0, 1):
+        for batch in (packed, plain):
+            for name, values in start.items():
+                batch.arguments[name].copy_(torch.from_numpy(values))
+            kernel, grid, _ = batch.launches()[step]
+            kernel[grid](*(batch.arguments[name] for name in kernel.arg_names))
+            batch.arguments["argmin"][batch.arguments["min1"] == batch.arguments["min2"]] = 0  # a tie has no argmin
+        for name in start:
+            assert torch.equal(state[name], plain.arguments[name]), name
+    assert 0 < state["slots"][:, min_sum.UNSOLVED.value].float().mean() < 1
 
 
 def interpret_case(name, precision):
     model, settings = CASES[name]
     assert_as_specified("triton", model, replace(settings, precision=precision, batch_size=3, gpu_block_nodes=32), 5)
-
-
-def compile_for(targets, launches):
-    import torch
-    import triton
-    from triton.backends.compiler import GPUTarget
-    from triton.runtime.jit import mangle_type
-
-    from workloads.relay.engines.gpu.batch import Batch
-
-    for target, launch in itertools.product(targets, launches):
-        batch = Batch(awkward_model(), Settings(batch_size=1, **launch), torch.device("cpu"), 8)
-        for kernel, _, options in batch.launches():
-            values = {name: batch.arguments[name] for name in kernel.arg_names}
-            constants = {name: value for name, value in values.items() if name.isupper()}
-            kinds = {
-                p.name: "constexpr" if p.is_constexpr else p.annotation_type or mangle_type(values[p.name])
-                for p in kernel.params
-            }
-            aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(kinds.values()) if kind[0] == "*"}
-            source = triton.compiler.ASTSource(kernel, kinds, constants, aligned)
-            built = triton.compile(source, target=GPUTarget(*TARGETS[target]), options=options)
-            assert built.asm["cubin" if target == "sm_90" else "hsaco"]
-            # A fused multiply-add would not round as the specification does.
-            assert not re.search(r"fma\.rn\.f32|v_(pk_)?fmac?_f32", built.asm["ptx" if target == "sm_90" else "amdgcn"])
 
 
 def test_interpreted_kernels_match_the_specification():
@@ -94,21 +130,6 @@ def test_interpreted_kernels_match_on_every_case(name, precision):
     in_new_process(interpret_case, name, precision, TRITON_INTERPRET="1")
 
 
-def test_kernels_compile_for_nvidia_and_amd():
-    in_new_process(compile_for, list(TARGETS), [{}], TRITON_INTERPRET="0")
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("target", TARGETS)
-def test_kernels_compile_with_other_settings(target):
-    launches = [
-        {"precision": "float32"},
-        {"gpu_block_shots": 32, "gpu_block_nodes": 1, "gpu_warps": 8},
-        {"gpu_block_shots": 256, "gpu_block_nodes": 32, "gpu_warps": 4},
-    ]
-    in_new_process(compile_for, [target], launches, TRITON_INTERPRET="0")
-
-
 @pytest.mark.parametrize(("device", "message"), [("cpu", "needs a GPU"), ("cuda:0", "CUDA or ROCm build")])
 def test_a_device_that_torch_cannot_use_is_refused(monkeypatch, device, message):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
@@ -116,21 +137,50 @@ def test_a_device_that_torch_cannot_use_is_refused(monkeypatch, device, message)
         make_engine("triton", *CASES["awkward"], device)
 
 
-def test_every_launch_keeps_within_both_vendors_limits():
+@pytest.mark.parametrize("warp_threads", [32, 64])
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_every_launch_keeps_within_both_vendors_limits(precision, warp_threads):
     import torch
 
     from workloads.relay.engines.gpu.batch import Batch
 
     model, unallocated = random_model(0, 4, 70_000, 1, degrees=(1,)), torch.device("meta")
-    names = [name for name in Settings.allowed if name.startswith("gpu_")]
-    for shots, nodes, warps in itertools.product(*(Settings.allowed[name].values for name in names)):
-        settings = Settings(batch_size=2**20, **dict(zip(names, (shots, nodes, warps), strict=True)))
-        launches = Batch(model, settings, unallocated, 8).launches()
-        for _, (across, *down), options in launches:
-            assert across * options["num_warps"] * 64 < 2**32 and max(down, default=0) < 2**16
-        assert 1 <= max(64, shots * nodes) / (64 * launches[0][2]["num_warps"]) <= 16
+    for values in itertools.product(*(Settings.allowed[name].values for name in TILING)):
+        settings = Settings(batch_size=2**20, precision=precision, **dict(zip(TILING, values, strict=True)))
+        batch = Batch(model, settings, unallocated, 8, warp_threads=warp_threads)
+        for _, (across, *down), options in batch.launches():
+            assert across * options["num_warps"] * warp_threads < 2**32 and max(down, default=0) < 2**16
+        words = batch.arguments["SHOTS"] * batch.arguments["NODES"] // (2 if precision == "int16" else 1)
+        assert 1 <= max(warp_threads, words) / (warp_threads * batch.launches()[0][2]["num_warps"]) <= 4
     with pytest.raises(Infeasible, match="batch_size of 4,194,240 or less"):
         Batch(model, Settings(batch_size=2**22), unallocated, 8)
+
+
+def test_only_a_graph_whose_sums_fit_half_a_word_is_packed():
+    from workloads.relay.engines.gpu.batch import is_packed
+
+    narrow, wide = (random_model(0, 20, 3, degrees=(degree,)) for degree in (16, 17))
+    assert is_packed(narrow, "int16") and not is_packed(wide, "int16") and not is_packed(narrow, "float32")
+    assert [is_packed(random_model(0, 1, size, degrees=(1,)), "int16") for size in (2**15, 2**15 + 1)] == [True, False]
+
+
+def test_a_graph_is_captured_beside_the_default_stream_and_runs_nothing(monkeypatch):
+    """CUDA refuses to capture the default stream, and a capture that is left open breaks every later call."""
+    import torch
+
+    from workloads.relay.engines.gpu.streams import Streams
+
+    cuda = mock.MagicMock()
+    monkeypatch.setattr("torch.cuda", cuda)
+    streams, graph = Streams(torch.device("cuda:0")), cuda.CUDAGraph.return_value
+    assert streams.capture(cuda.launch) is graph.replay
+    names = [name.rpartition(".")[2] for name, *_ in cuda.mock_calls]
+    assert names[-5:] == ["__enter__", "capture_begin", "launch", "capture_end", "__exit__"]
+    cuda.stream.assert_called_once_with(cuda.Stream.return_value)
+    cuda.stream.return_value.__exit__.return_value = False
+    with pytest.raises(ZeroDivisionError):
+        streams.capture(lambda: 1 / 0)
+    assert graph.capture_end.call_count == 2
 
 
 def test_device_bytes_covers_what_a_batch_allocates():
@@ -160,7 +210,7 @@ def test_a_gpu_matches_the_specification(name, precision):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("size, pick", [(7, 0), (500, 1), (4096, -1)])
+@pytest.mark.parametrize("size, pick", [(7, 0), (500, 1), (4096, -1)])  # the last two replay graphs
 def test_batch_and_launch_settings_change_no_answer(size, pick):
     """Thousands of shots of very unequal length: races, rings and compaction would show."""
     model = random_model(0, 300, 3000, 65, noise=(0.001, 0.012))

@@ -1,7 +1,9 @@
 """Other decoders through the same adapter, and our parameters in their words."""
 
 import inspect
+import itertools
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +11,12 @@ import stim
 
 from autotune.relay import Decoder
 from runners.hardware.devices import local_hardware
+from runners.meters import Meter
 from runners.rank import single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
+from workloads.relay.experiment.shards import claim_shards
 from workloads.relay.interop.keywords import keywords_for
 
 WINNER = {
@@ -40,6 +44,12 @@ class Batched:
         self.iterations = parameters["pre_iterations"]
     def decode_batch(self, syndromes):
         return {"corrections": syndromes, "iterations": [self.iterations] * len(syndromes)}
+
+def self_tuning(checks, priors):
+    def decode(syndromes):
+        print(len(syndromes))
+        return syndromes
+    return decode
 
 def narrow(checks, priors): return lambda syndromes: syndromes[:, :1]
 def soft(checks, priors): return lambda syndromes: syndromes + 0.1
@@ -78,6 +88,26 @@ def test_a_factory_may_give_an_object_and_count_its_iterations(folder, monkeypat
     assert (result.observables.tolist(), result.iterations.tolist()) == ([[True], [False]], [3, 3])
 
 
+@pytest.mark.parametrize(
+    ("effort", "warm", "timed"), [(Effort(), [30], [30] * 4), (Effort(stated=True), [10, 30], [30] * 3 + [10])]
+)
+def test_an_outside_engine_meets_each_size_of_call_before_it_is_timed(folder, monkeypatch, capsys, effort, warm, timed):
+    monkeypatch.setattr("workloads.relay.adapter.Meter", lambda rank: print("timed") or Meter(rank))
+    workload, rank = RelayWorkload({"dem": "model.dem", "shots": 100}, folder), single_rank("cpu")
+    workload.load(rank, b"")
+    for _ in range(2):
+        assert (
+            workload.measure(rank, {"engine": "mine:self_tuning", "batch_size": 30}, Inputs(0, "a"), effort).units
+            == 100
+        )
+    assert capsys.readouterr().out.split() == [str(each) for each in [*warm, "timed", *timed, "timed", *timed]]
+
+
+def test_a_teams_shards_keep_their_size_for_an_outside_engine():
+    rank = SimpleNamespace(size=4, claim=itertools.count().__next__)
+    assert [part.stop - part.start for part in claim_shards(rank, 1000, 300, shrink=False)] == [300, 300, 300, 100]
+
+
 def test_only_a_factory_takes_extra_parameters(folder):
     takes_extra = RelayWorkload({"dem": "model.dem"}, folder).describe(local_hardware("cpu")).takes_extra
     assert takes_extra({"engine": "mine:exact"}) and not takes_extra({"engine": "auto"})
@@ -86,7 +116,7 @@ def test_only_a_factory_takes_extra_parameters(folder):
 @pytest.mark.parametrize(
     ("name", "error", "message"),
     [
-        ("narrow", WrongAnswer, r"where \(1, 2\) is needed"),
+        ("narrow", WrongAnswer, r"where \(1024, 2\) is needed"),
         ("soft", WrongAnswer, "hard decisions"),
         ("misspelt", BadInput, "did you mean 'corrections'"),
         ("nothing", BadInput, "gave a NoneType"),

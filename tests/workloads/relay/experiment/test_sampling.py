@@ -3,7 +3,7 @@ import pytest
 import stim
 
 from workloads.relay.bits import unpack
-from workloads.relay.experiment.sampling import CircuitShots, ModelShots
+from workloads.relay.experiment.sampling import CircuitShots, ModelShots, exponential
 from workloads.relay.problem import Problem
 
 CIRCUIT = stim.Circuit.generated(
@@ -46,3 +46,11 @@ def test_detectors_and_their_pairs_fire_as_in_stim(source, problem):
     theirs = CIRCUIT.compile_detector_sampler(seed=0).sample(count, append_observables=True)[:, [*problem.kept, -1]]
     a, b = ours.T @ ours, theirs.T @ theirs.astype(float)
     assert (abs(a - b) < 5 * np.sqrt(a + b)).all()
+
+
+def test_exponential_steps_are_the_logarithm_to_rounding():
+    random = np.random.default_rng(0)
+    bits = random.integers(2**64, size=3000, dtype=np.uint64) >> random.integers(64, size=3000, dtype=np.uint64)
+    bits = np.concatenate([bits, ~bits])
+    expected = -np.log(((bits >> np.uint64(12)) + 0.5) * 2.0**-52)
+    np.testing.assert_array_max_ulp(np.array([exponential(each) for each in bits]), expected, 3)

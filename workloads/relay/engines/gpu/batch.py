@@ -1,5 +1,6 @@
 """The shots in flight on a GPU: the tensors that the kernels work on, under the names of the kernels' arguments."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,52 @@ from scipy.sparse import csc_array
 from workloads.errors import BadInput, Infeasible
 from workloads.relay import arithmetic
 from workloads.relay.bits import ceil_div
-from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS, update_check_nodes, update_variable_nodes
-from workloads.relay.engines.gpu.schedule import advance
+from workloads.relay.engines.gpu import min_sum, packed_min_sum
+from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS
+from workloads.relay.engines.gpu.schedule import AVAILABLE, COUNT_BELOW, COUNTERS, LOG_ALL, advance
 from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import MOVE_SHARE, RING_BATCHES, Settings
 
 MAX_CHECK_DEGREE = 2**16  # 16 bits of a place tell a check's edges apart
 MAX_TILES = 2**16 - 1  # the second axis of a CUDA grid
-WIDEST_WARP = 64  # AMD's
-WARP_ELEMENTS = 1024  # of a tile, at most: more spill out of the registers, and are very slow to compile
+WARP_THREADS = 64 if torch.version.hip else 32
+MAX_WARPS = 8
+THREAD_WORDS = 4  # of a tile, at most: one vector load. More spill out of the registers.
+
+Launch = tuple[Any, tuple[int, ...], dict[str, Any]]  # a kernel, its grid and its options
+
+
+@dataclass(frozen=True)
+class Counting:
+    """For shots that are sampled on the device: those numbered below `shots` are counted there.
+
+    Of those, the log gets the failures, or with `log_all` every one.
+    """
+
+    shots: int
+    log_all: bool
+
+
+def tiling(settings: Settings, packed: bool, warp_threads: int) -> tuple[int, int]:
+    """A tile's rows and warps: the nearest to those of `settings` that give each thread 1 to THREAD_WORDS words.
+
+    A warp with no words of its own would copy another's work, and read the state that the other rewrites.
+    """
+    row_words, warp_words = settings.gpu_block_shots // (2 if packed else 1), THREAD_WORDS * warp_threads
+    rows = min(settings.gpu_block_nodes, MAX_WARPS * warp_words // row_words)
+    words = rows * row_words
+    return rows, min(max(settings.gpu_warps, words // warp_words), ceil_div(words, warp_threads))
+
+
+@per_model
+def is_packed(model: Model, precision: str) -> bool:
+    """Whether the kernels of packed_min_sum.py can decode the model."""
+    return bool(
+        precision == "int16"
+        and np.diff(model.checks.indptr).max(initial=0) <= packed_min_sum.MAX_NODE_DEGREE
+        and np.bincount(model.checks.indices).max(initial=0) <= packed_min_sum.MAX_CHECK_DEGREE
+    )
 
 
 @per_model
@@ -35,8 +72,8 @@ def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, t
     places = np.empty(model.num_edges, np.int64)
     padding_before = 8 * starts[:-1] - (np.cumsum(degrees) - degrees)
     places[np.argsort(checks.indices, kind="stable")] = np.arange(model.num_edges) + np.repeat(padding_before, degrees)
-    place_nodes = np.zeros(8 * starts[-1], np.int32)
-    place_priors = np.full(8 * starts[-1], saturation.impossible, precision)
+    place_nodes = np.zeros(8 * starts[-1] + 8, np.int32)  # with a byte's worth of padding that belongs to no check
+    place_priors = np.full(len(place_nodes), saturation.impossible, precision)
     place_nodes[places] = np.repeat(np.arange(model.num_mechanisms), np.diff(checks.indptr))
     place_priors[places] = priors[place_nodes[places]]
     by_place = csc_array((checks.data, (checks.indices, places)), shape=(model.num_detectors, len(place_nodes)))
@@ -61,15 +98,32 @@ def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, t
 
 
 class Batch:
-    """A slot for each of `batch_size` shots, and two rings. `settings.device_bytes` counts what is allocated here."""
+    """A slot for each of `batch_size` shots, and two rings. `settings.device_bytes` counts what is allocated here.
 
-    def __init__(self, model: Model, settings: Settings, device: torch.device, record_words: int) -> None:
+    `warp_threads` and `may_pack` let tests and benchmarks reach the launches of another vendor or of other models.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        device: torch.device,
+        record_words: int,
+        counting: Counting | None = None,
+        warp_threads: int = WARP_THREADS,
+        may_pack: bool = True,
+    ) -> None:
         self._settings = settings
+        self.packed = may_pack and is_packed(model, settings.precision)
+        rows, self._warps = tiling(settings, self.packed, warp_threads)
+        observable_words, queue_bytes = ceil_div(model.num_observables, 64), ceil_div(model.num_detectors, 8)
+        if counting is not None:
+            queue_bytes = 8 * (ceil_div(model.num_detectors, 64) + observable_words + 1)
         self.width = settings.batch_size  # the slots in use
         self.ring_rows = RING_BATCHES * settings.batch_size
         tables, saturation = tables_of(model, settings.precision, device), arithmetic.SATURATION[settings.precision]
         shots, number = settings.gpu_block_shots, getattr(torch, settings.precision)
-        tiles, sign_bytes = ceil_div(self.width, shots), len(tables["place_nodes"]) // 8
+        tiles, sign_bytes = ceil_div(self.width, shots), len(tables["place_nodes"]) // 8 - 1
         if tiles > MAX_TILES:
             raise Infeasible(
                 f"a GPU takes at most {MAX_TILES:,} tiles of gpu_block_shots = {shots}; "
@@ -80,7 +134,7 @@ class Batch:
             return torch.zeros(shape, dtype=dtype, device=device)
 
         self._tiled = {
-            "slots": zeros(torch.int32, tiles, SLOT_ROWS.value, shots),
+            "slots": zeros(torch.int16, tiles, SLOT_ROWS.value, shots),
             "evidence": zeros(number, tiles, model.num_mechanisms, shots),
             "min1": zeros(number, tiles, model.num_detectors, shots),
             "min2": zeros(number, tiles, model.num_detectors, shots),
@@ -93,42 +147,47 @@ class Batch:
             **self._tiled,
             "records": zeros(torch.int64, self.width, record_words),
             "best_weights": zeros(torch.int64, self.width),
-            "counters": zeros(torch.int64, 3),
-            "queue": zeros(torch.uint8, self.ring_rows, ceil_div(model.num_detectors, 8)),
+            "pass_ages": zeros(torch.int32, self.width),
+            "counters": zeros(torch.int64, COUNTERS.value),
+            "queue": zeros(torch.uint8, self.ring_rows, queue_bytes),
             "log": zeros(torch.int64, self.ring_rows, record_words),
-            "leg_keys": torch.tensor(arithmetic.leg_keys(settings).astype(np.int32), device=device),
+            "leg_keys": torch.tensor(arithmetic.leg_keys(settings).astype(np.int16), device=device),
             "num_nodes": model.num_mechanisms,
             "num_checks": model.num_detectors,
             "num_bytes": sign_bytes,
-            "observable_words": ceil_div(model.num_observables, 64),
+            "observable_words": observable_words,
             "record_words": record_words,
             "ring_rows": self.ring_rows,
-            "available": 0,
+            "queue_bytes": queue_bytes,
             **{name: getattr(settings, name) for name in ("pre_iterations", "leg_iterations", "legs", "solutions")},
             "SHOTS": shots,
-            "NODES": settings.gpu_block_nodes,
+            "NODES": rows,
+            "SAMPLED": counting is not None,
             "MAX_MESSAGE": saturation.message,
             "MAX_EVIDENCE": saturation.evidence,
             "IMPOSSIBLE": saturation.impossible,
         }
+        if counting is not None:
+            self.arguments["counters"][COUNT_BELOW.value].fill_(counting.shots)
+            self.arguments["counters"][LOG_ALL.value].fill_(int(counting.log_all))
 
-    def launches(self) -> list[tuple[Any, tuple[int, ...], dict[str, Any]]]:
-        """An iteration: each kernel, its grid and its options. A fused multiply-add would round differently."""
-        settings, sizes = self._settings, self.arguments
-        tiles = ceil_div(self.width, settings.gpu_block_shots)
-        # A warp with no elements of its own would copy another's work, and read the state that the other rewrites.
-        elements = settings.gpu_block_shots * settings.gpu_block_nodes
-        warps = min(max(settings.gpu_warps, elements // WARP_ELEMENTS), ceil_div(elements, WIDEST_WARP))
-        options = {"num_warps": warps, "enable_fp_fusion": False}
+    def launches(self) -> list[Launch]:
+        """The three launches of an iteration. A fused multiply-add would round differently."""
+        sizes, kernels = self.arguments, packed_min_sum if self.packed else min_sum
+        tiles = ceil_div(self.width, self._settings.gpu_block_shots)
+        options = {"num_warps": self._warps, "enable_fp_fusion": False}
         return [
-            (update_variable_nodes, (ceil_div(sizes["num_nodes"], settings.gpu_block_nodes), tiles), options),
-            (update_check_nodes, (ceil_div(sizes["num_checks"], settings.gpu_block_nodes), tiles), options),
+            (kernels.update_variable_nodes, (ceil_div(sizes["num_nodes"], sizes["NODES"]), tiles), options),
+            (kernels.update_check_nodes, (ceil_div(sizes["num_checks"], sizes["NODES"]), tiles), options),
             (advance, (self.width,), options | {"num_warps": 4}),
         ]
 
-    def iterate(self, count: int, available: int) -> None:
-        """Enqueues `count` iterations, in which slots may start the shots with tickets below `available`."""
-        self.arguments["available"] = available
+    def release(self, available: int) -> None:
+        """Lets the iterations that are enqueued from now on start the shots with tickets below `available`."""
+        self.arguments["counters"][AVAILABLE.value].fill_(available)
+
+    def iterate(self, count: int) -> None:
+        """Enqueues `count` iterations. No argument of theirs changes until `compact`, so a graph can replay them."""
         calls = [
             (kernel[grid], [self.arguments[name] for name in kernel.arg_names], options)
             for kernel, grid, options in self.launches()
@@ -147,6 +206,6 @@ class Batch:
         for source, target in zip(movers.split(at_once), holes.split(at_once), strict=True):
             for state in self._tiled.values():
                 state[target // shots, :, target % shots] = state[source // shots, :, source % shots]
-            for state in self.arguments["records"], self.arguments["best_weights"]:
-                state[target] = state[source]
+            for name in "records", "best_weights", "pass_ages":
+                self.arguments[name][target] = self.arguments[name][source]
         self.width = width

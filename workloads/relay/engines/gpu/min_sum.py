@@ -5,7 +5,8 @@ messages, with the sign that would satisfy the check. That magnitude is min1, th
 that min1 came from, where it is min2, the second smallest. So no message is stored. `update_check_nodes` keeps, for
 each check, min1 and min2 (both with the check's sign), argmin (the low 16 bits of the place of min1's edge) and the
 sign of each edge's variable-to-check message. `check_to_variable` rebuilds a message from those, and
-`update_variable_nodes` adds the messages into the posteriors. reference.py has the same iteration in NumPy.
+`update_variable_nodes` adds the messages into the posteriors. reference.py has the same iteration in NumPy, and
+packed_min_sum.py has the faster form that most int16 models take.
 
 A `node` is a variable node. A `place` numbers the edges check by check, with each check padded to whole bytes of
 `signs`. A slot holds one shot. Every array of state is (tiles, rows, SHOTS): shots are the contiguous axis, and the
@@ -16,9 +17,9 @@ bits. The grid is (blocks of rows, tiles): on one axis, a large batch would pass
 import triton
 import triton.language as tl
 
-# The rows of `slots`; PASS_AGE counts the iterations of the current pass.
+# The rows of `slots`, which are int16. CONTINUING masks a byte of signs: a pass starts with none set.
 # A slot that is neither free nor live holds the ticket of a shot that has not arrived.
-STATUS, PASS_AGE, UNSOLVED, KEYS, SLOT_ROWS = map(tl.constexpr, (0, 1, 2, 3, 7))  # KEYS takes four rows
+STATUS, CONTINUING, UNSOLVED, KEYS, SLOT_ROWS = map(tl.constexpr, (0, 1, 2, 3, 7))  # KEYS takes four rows
 FREE, WAITING, LIVE = map(tl.constexpr, range(3))
 
 
@@ -33,6 +34,15 @@ def check_to_variable(min1, min2, argmin, signs, place):  # type: ignore[no-unty
     """A check's message along the edge at `place`. Its sign leaves out that edge's own, a bit of the byte `signs`."""
     message = tl.where(argmin == place.to(tl.int16), min2, min1)
     return tl.where(signs & (1 << (place & 7)) != 0, -message, message)
+
+
+@triton.jit
+def next_evidence(message_sum, before, key, mask, odd, low, width, CAP):  # type: ignore[no-untyped-def]
+    """Σ messages + γ · evidence, with γ drawn from a node's key and a leg's as in `arithmetic.memory_strengths`."""
+    uniform = (key ^ mask) * odd & 0xFFFF
+    gamma = low + (uniform * (width & 0xFFFF) >> 16 & 0xFFFF)
+    memory = before * gamma >> 14 if before.dtype == tl.int32 else before * (gamma.to(tl.float32) * 2.0**-14)
+    return tl.minimum(tl.maximum(message_sum + memory, -CAP), CAP)
 
 
 @triton.jit(do_not_specialize=["num_nodes", "num_checks", "num_bytes"])
@@ -56,7 +66,7 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
 ):
     """The variable-node update: evidence ← Σ check-to-variable messages + γ · evidence.
 
-    The evidence is the posterior less the prior, and γ is drawn as in `arithmetic.memory_strengths`.
+    The evidence is the posterior less the prior.
     """
     tile = tl.program_id(1).to(tl.int64)
     shot = tl.arange(0, SHOTS)[None, :]
@@ -66,7 +76,7 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
         in_range = node < num_nodes
         start = tl.load(node_starts + node, mask=in_range, other=0)
         degree = tl.load(node_starts + node + 1, mask=in_range, other=0) - start
-        continuing = tl.where(tl.load(slots + PASS_AGE * SHOTS) == 0, 0, 255)  # a pass starts with no sign set
+        continuing = widen(tl.load(slots + CONTINUING * SHOTS))
         address = evidence + (tile * num_nodes + node) * SHOTS + shot
         before = widen(tl.load(address, mask=in_range, other=0))
         message_sum = tl.zeros_like(before)
@@ -82,10 +92,9 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
                 place,
             )
         key = tl.load(node_keys + node, mask=in_range, other=0)
-        uniform = (key ^ tl.load(slots + KEYS * SHOTS)) * tl.load(slots + (KEYS + 1) * SHOTS) & 0xFFFF
-        gamma = tl.load(slots + (KEYS + 2) * SHOTS) + (uniform * tl.load(slots + (KEYS + 3) * SHOTS) >> 16 & 0xFFFF)
-        memory = before * gamma >> 14 if before.dtype == tl.int32 else before * (gamma.to(tl.float32) * 2.0**-14)
-        after = tl.minimum(tl.maximum(message_sum + memory, -MAX_EVIDENCE), MAX_EVIDENCE)
+        mask, odd = widen(tl.load(slots + KEYS * SHOTS)), widen(tl.load(slots + (KEYS + 1) * SHOTS))
+        low, width = widen(tl.load(slots + (KEYS + 2) * SHOTS)), widen(tl.load(slots + (KEYS + 3) * SHOTS))
+        after = next_evidence(message_sum, before, key, mask, odd, low, width, MAX_EVIDENCE)
         tl.store(address, after.to(evidence.dtype.element_ty), mask=in_range)
 
 
@@ -123,7 +132,7 @@ def update_check_nodes(  # type: ignore[no-untyped-def]
         in_range = check < num_checks
         start = tl.load(check_starts + check, mask=in_range, other=0)
         length = tl.load(check_starts + check + 1, mask=in_range, other=0) - start
-        continuing = tl.where(tl.load(slots + PASS_AGE * SHOTS) == 0, 0, 255)
+        continuing = widen(tl.load(slots + CONTINUING * SHOTS))
         at = (tile * num_checks + check) * SHOTS + shot
         old_min1 = widen(tl.load(min1 + at, mask=in_range, other=0))
         old_min2 = widen(tl.load(min2 + at, mask=in_range, other=0))

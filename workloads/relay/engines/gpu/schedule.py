@@ -1,18 +1,35 @@
 """The end of an iteration on a GPU, a program per slot: end the pass, log the answer, take the next shot.
 
 The host takes no part. Shots wait in the ring `queue` at their ticket, and records go to the ring `log` as they finish.
+
+Where shots are SAMPLED on the device, a row of `queue` ends in the shot's true observables and its number, which take
+the correction's place in the record. Such shots are counted here, and only the failures need go to the log.
 """
 
 import triton
 import triton.language as tl
 
 from workloads.relay.engines import shot_queue
-from workloads.relay.engines.gpu.min_sum import FREE, KEYS, LIVE, PASS_AGE, SLOT_ROWS, STATUS, UNSOLVED, WAITING, widen
+from workloads.relay.engines.gpu.min_sum import (
+    CONTINUING,
+    FREE,
+    KEYS,
+    LIVE,
+    SLOT_ROWS,
+    STATUS,
+    UNSOLVED,
+    WAITING,
+    widen,
+)
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = map(
     tl.constexpr, (shot_queue.TICKET, shot_queue.SOLUTIONS, shot_queue.ITERATIONS, shot_queue.LEGS, shot_queue.BITS)
 )
-CLAIMED, LOGGED, SPENT = map(tl.constexpr, range(3))  # `counters`: tickets, records and iterations
+# Of `counters`, the host sets the first three: the tickets that have a shot, and the two fields of `batch.Counting`.
+AVAILABLE, COUNT_BELOW, LOG_ALL = map(tl.constexpr, range(3))
+CLAIMED, LOGGED, SPENT = map(tl.constexpr, range(3, 6))  # tickets, records and iterations
+# Of sampled shots: all that have finished, those that are counted, and the latter's iterations and legs.
+FINISHED, COUNTED, COUNTED_ITERATIONS, COUNTED_LEGS, COUNTERS = map(tl.constexpr, range(6, 11))
 WORDS = tl.constexpr(32)  # of a correction, packed at a time
 SPAN = tl.constexpr(64 * 32)  # nodes or checks looked at a time
 
@@ -24,10 +41,25 @@ def hard_decision(column, priors, node, present, SHOTS: tl.constexpr):  # type: 
     return widen(tl.load(priors + node, mask=present, other=0)) + evidence < 0
 
 
+@triton.jit
+def count_shot(record, counters, found, iterations, leg, observable_words):  # type: ignore[no-untyped-def]
+    """Adds a finished, sampled shot to the counters, and tells whether its record is to be logged."""
+    predicted, truth = record + BITS, record + BITS + observable_words
+    failed = found == 0
+    for word in range(observable_words):
+        failed |= tl.load(predicted + word) != tl.load(truth + word)
+    is_counted = tl.load(truth + observable_words) < tl.load(counters + COUNT_BELOW)
+    tl.atomic_add(counters + FINISHED, 1, sem="relaxed")
+    tl.atomic_add(counters + COUNTED, 1, mask=is_counted, sem="relaxed")
+    tl.atomic_add(counters + COUNTED_ITERATIONS, iterations.to(tl.int64), mask=is_counted, sem="relaxed")
+    tl.atomic_add(counters + COUNTED_LEGS, leg.to(tl.int64), mask=is_counted, sem="relaxed")
+    return is_counted & (failed | (tl.load(counters + LOG_ALL) != 0))
+
+
 @triton.jit(
     do_not_specialize=[
-        *("num_nodes", "num_checks", "observable_words", "record_words", "ring_rows"),
-        *("pre_iterations", "leg_iterations", "legs", "solutions", "available"),
+        *("num_nodes", "num_checks", "observable_words", "record_words", "ring_rows", "queue_bytes"),
+        *("pre_iterations", "leg_iterations", "legs", "solutions"),
     ]
 )
 def advance(  # type: ignore[no-untyped-def]
@@ -39,6 +71,7 @@ def advance(  # type: ignore[no-untyped-def]
     syndromes,
     records,
     best_weights,
+    pass_ages,
     counters,
     queue,
     log,
@@ -55,12 +88,13 @@ def advance(  # type: ignore[no-untyped-def]
     observable_words,
     record_words,
     ring_rows,
+    queue_bytes,
     pre_iterations,
     leg_iterations,
     legs,
     solutions,
-    available: tl.int64,
     SHOTS: tl.constexpr,
+    SAMPLED: tl.constexpr,
 ):
     """The relay for one slot: ends its pass if due, keeps its lightest solution, and starts the next leg or shot."""
     slot = tl.program_id(0).to(tl.int64)
@@ -70,8 +104,8 @@ def advance(  # type: ignore[no-untyped-def]
     record = records + slot * record_words
     span = tl.arange(0, SPAN)
 
-    status = tl.load(slots + STATUS * SHOTS)
-    pass_age = tl.load(slots + PASS_AGE * SHOTS)
+    status = widen(tl.load(slots + STATUS * SHOTS))
+    pass_age = tl.load(pass_ages + slot)  # the iterations of the current pass
     solved = tl.load(slots + UNSOLVED * SHOTS) == 0
     ticket = tl.load(record + TICKET)
     found = tl.load(record + SOLUTIONS).to(tl.int32)
@@ -101,7 +135,7 @@ def advance(  # type: ignore[no-untyped-def]
                             row = (first + span).to(tl.int64) * observable_words
                             flips ^= tl.load(node_observables + row + word, mask=chosen, other=0)
                         tl.store(record + BITS + word, tl.xor_sum(flips, axis=0))
-                    correction_words = record_words - BITS - observable_words
+                    correction_words = 0 if SAMPLED else record_words - BITS - observable_words
                     for first in range(0, correction_words, WORDS):
                         words, bit = first + tl.arange(0, WORDS), tl.arange(0, 64)[None, :]
                         mechanism = words[:, None] * 64 + bit
@@ -111,15 +145,16 @@ def advance(  # type: ignore[no-untyped-def]
                         tl.store(record + BITS + observable_words + words, tl.sum(bits, 1), words < correction_words)
                 found += solved.to(tl.int32)
             if (leg == legs) | (found == solutions):
-                entry = log + tl.atomic_add(counters + LOGGED, 1, sem="relaxed") % ring_rows * record_words
-                tl.store(entry + TICKET, ticket)
-                tl.store(entry + SOLUTIONS, found)
-                tl.store(entry + ITERATIONS, iterations)
-                tl.store(entry + LEGS, leg)
                 tl.debug_barrier()  # the record's bits were written by other threads
-                for first in range(BITS, record_words, SPAN):
-                    inside = first + span < record_words
-                    tl.store(entry + first + span, tl.load(record + first + span, mask=inside), mask=inside)
+                if count_shot(record, counters, found, iterations, leg, observable_words) if SAMPLED else True:
+                    entry = log + tl.atomic_add(counters + LOGGED, 1, sem="relaxed") % ring_rows * record_words
+                    tl.store(entry + TICKET, ticket)
+                    tl.store(entry + SOLUTIONS, found)
+                    tl.store(entry + ITERATIONS, iterations)
+                    tl.store(entry + LEGS, leg)
+                    for first in range(BITS, record_words, SPAN):
+                        inside = first + span < record_words
+                        tl.store(entry + first + span, tl.load(record + first + span, mask=inside), mask=inside)
                 status = FREE
             else:
                 leg += 1
@@ -127,15 +162,20 @@ def advance(  # type: ignore[no-untyped-def]
     if status == FREE:
         ticket = tl.atomic_add(counters + CLAIMED, 1, sem="relaxed")
         status = WAITING
-    arrived = (status == WAITING) & (ticket < available)
+    arrived = (status == WAITING) & (ticket < tl.load(counters + AVAILABLE))
+    packed = queue + ticket % ring_rows * queue_bytes
     if arrived:
         status = LIVE
         found = 0
         iterations = 0
         leg = 0
+        if SAMPLED:
+            tl.debug_barrier()  # every warp has finished with the last shot's truth
+            truth = (packed + tl.cdiv(num_checks, 64) * 8).to(tl.pointer_type(tl.int64))
+            for word in range(observable_words + 1):
+                tl.store(record + BITS + observable_words + word, tl.load(truth + word))
 
     if (status == LIVE) & (pass_age == 0):  # a pass begins: the messages are reset to the priors
-        packed = queue + ticket % ring_rows * tl.cdiv(num_checks, 8)
         for first in range(0, num_checks, SPAN):
             check = first + span
             in_range = check < num_checks
@@ -153,10 +193,11 @@ def advance(  # type: ignore[no-untyped-def]
     for row in tl.static_range(4):  # γ = 0 in a shot's first iteration forgets the slot's last shot
         tl.store(slots + (KEYS + row) * SHOTS, tl.where(iterations == 0, 0, tl.load(leg_keys + leg * 4 + row)))
     tl.store(slots + STATUS * SHOTS, status)
-    tl.store(slots + PASS_AGE * SHOTS, pass_age)
+    tl.store(slots + CONTINUING * SHOTS, tl.where(pass_age == 0, 0, 255))
     tl.store(slots + UNSOLVED * SHOTS, 0)
     tl.store(record + TICKET, ticket)
     tl.store(record + SOLUTIONS, found)
     tl.store(record + ITERATIONS, iterations)
     tl.store(record + LEGS, leg)
     tl.store(best_weights + slot, best_weight)
+    tl.store(pass_ages + slot, pass_age)

@@ -1,8 +1,8 @@
-"""A GPU's two streams: kernels on one, and copies through pinned memory on another."""
+"""A GPU's two streams: the decoder's kernels on one, and beside them pinned copies and sampling on another."""
 
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,37 @@ class Streams:
     def __init__(self, device: torch.device) -> None:
         self._gpu = device.type == "cuda"
         self._kernels = torch.cuda.default_stream(device) if self._gpu else None
-        self._copies = torch.cuda.Stream(device) if self._gpu else None
+        # The host waits for this stream's work, so that goes ahead of the decoder's queued programs.
+        self._beside = torch.cuda.Stream(device, priority=-1) if self._gpu else None
 
     def launching(self) -> AbstractContextManager[Any]:
         """The context in which to launch kernels."""
         return torch.cuda.stream(self._kernels) if self._gpu else nullcontext()
+
+    @contextmanager
+    def beside(self) -> Iterator[None]:
+        """The context of work that overlaps the decoder's kernels. Leaving it waits for that work alone."""
+        with torch.cuda.stream(self._beside) if self._gpu else nullcontext():
+            yield
+        if self._beside is not None:
+            self._beside.synchronize()
+
+    def capture(self, launch: Callable[[], None]) -> Callable[[], None]:
+        """Records the kernels that `launch` enqueues as a graph, without running them, and gives its replay.
+
+        They must have run before, since a capture may not load code. The default stream cannot be captured.
+        """
+        if not self._gpu:
+            return launch
+        graph = torch.cuda.CUDAGraph()
+        # torch.cuda.graph would also wait for the whole device, and empty the allocator's cache.
+        with torch.cuda.stream(self._beside):
+            graph.capture_begin(capture_error_mode="thread_local")  # NCCL's watchdog thread may query its events
+            try:
+                launch()
+            finally:
+                graph.capture_end()
+        return graph.replay
 
     def mark(self) -> Any:
         """The moment at which the kernels launched so far will have ended."""
@@ -45,13 +71,15 @@ class Streams:
         """Writes `rows` into the ring from `position` on. It waits for the copy alone: kernels run on meanwhile."""
         for done, part, staging in self._parts(ring, position, len(rows)):
             staging.numpy()[:] = rows[done : done + len(part)]
-            self._copy(part, staging)
+            with self.beside():
+                part.copy_(staging)
 
     def pull(self, ring: torch.Tensor, position: int, count: int) -> NDArray[np.int64]:
         """Reads `count` rows of the ring from `position` on, waiting as `push` does."""
         rows = np.empty((count, ring.shape[1]), np.int64)
         for done, part, staging in self._parts(ring, position, count):
-            self._copy(staging, part)
+            with self.beside():
+                staging.copy_(part)
             rows[done : done + len(part)] = staging.numpy()
         return rows
 
@@ -62,10 +90,6 @@ class Streams:
             part = ring[(position + done) % len(ring) :][: min(most, count - done)]
             yield done, part, self._pinned(part.shape, part.dtype)
             done += len(part)
-
-    def _copy(self, target: torch.Tensor, source: torch.Tensor) -> None:
-        with torch.cuda.stream(self._copies) if self._gpu else nullcontext():
-            target.copy_(source)
 
     def _pinned(self, shape: torch.Size, dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, pin_memory=self._gpu)  # torch keeps freed pinned blocks for reuse
