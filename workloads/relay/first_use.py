@@ -5,11 +5,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import hstack
 
 from runners.rank import Rank
 from workloads.relay import KERNEL_VERSION
 from workloads.relay.audit import AUDIT_SHOTS, audit_gpu
 from workloads.relay.engines.choice import EngineChoice
+from workloads.relay.inputs.model import Model
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.relay.settings import Settings
 from workloads.support.first_use import check_at_first_use
@@ -34,4 +36,13 @@ def _compare(gpu: Rank, settings: Settings) -> None:
     from workloads.relay.experiment.sampling import ModelShots  # which loads Numba
 
     model = load_problem(_PROBLEM, Path()).model
-    audit_gpu(model, settings, gpu.torch_device, ModelShots(model).sample(0, np.arange(AUDIT_SHOTS)).syndromes)
+    for each in (model, _with_a_wide_mechanism(model)) if settings.precision == "int16" else (model,):
+        audit_gpu(each, settings, gpu.torch_device, ModelShots(each).sample(0, np.arange(AUDIT_SHOTS)).syndromes)
+
+
+def _with_a_wide_mechanism(model: Model) -> Model:
+    """It flips every detector and observable, which is too many for the packed kernels: the plain ones decode it."""
+    checks, observables = (
+        hstack([rows, np.ones((rows.shape[0], 1))], "csc", rows.dtype) for rows in (model.checks, model.observables)
+    )
+    return Model(checks, observables, np.append(model.priors, 0.05))

@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from runners.hardware import Device
@@ -15,16 +16,18 @@ from runners.rank import Rank, SingleRank
 from runners.worker.caches import cache_folder
 from workloads.errors import WrongAnswer, require_gpu_libraries
 
+WORKLOADS = Path(__file__).parents[1]
+
 
 def check_at_first_use(rank: Rank, kernel: Mapping[str, Any], compare: Callable[[Rank], None]) -> None:
-    """Calls `compare` unless it has passed before for this kernel, GPU model, driver, torch and Triton.
+    """Calls `compare` unless it has passed before for this kernel's source, GPU model, driver, torch and Triton.
 
     All ranks call it together, and on a CPU it does nothing. Only a pass is remembered, in a file beside the compiled
     kernels. A file that is missing, damaged or cannot be written costs one more comparison.
 
     Args:
         rank: The caller's place in its team.
-        kernel: The kernel's name, its version, and whatever else selects the code that runs, as JSON values.
+        kernel: Its folder's "name", its version, and whatever else selects the code that runs, as JSON values.
         compare: Runs a small case on the GPU of the single rank that it is given, and on the CPU engine. It raises
             WrongAnswer where they differ.
 
@@ -61,4 +64,7 @@ def _record(kernel: Mapping[str, Any], device: Device) -> bytes:
     import triton
 
     platform = {"gpu": device.model, "driver": device.driver, "torch": torch.__version__, "triton": triton.__version__}
-    return json.dumps({"kernel": dict(kernel), **platform}, indent=1, sort_keys=True).encode()
+    # A kernel's version stays where a change leaves its results as they are, which is just what is to be checked.
+    files = sorted((WORKLOADS / kernel["name"] / "engines" / "gpu").glob("*.py"))
+    source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return json.dumps({"kernel": dict(kernel), "source": source, **platform}, indent=1, sort_keys=True).encode()

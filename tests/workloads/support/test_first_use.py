@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,6 +41,29 @@ def test_a_pass_is_remembered_for_its_model_driver_and_version_alone(pretend, mo
     monkeypatch.setattr("triton.__version__", "9.9")
     check_at_first_use(gpu(), KERNEL, compared.append)
     assert len(compared) == 5
+
+
+def test_an_edited_engine_is_checked_again(pretend, tmp_path, monkeypatch):
+    monkeypatch.setattr("workloads.support.first_use.WORKLOADS", tmp_path)
+    file, compared = tmp_path / "toy/engines/gpu/kernels.py", []
+    file.parent.mkdir(parents=True)
+    for text in ("old", "old", "new"):
+        file.write_text(text)
+        check_at_first_use(gpu(), KERNEL, compared.append)
+    assert len(compared) == 2
+
+
+def test_relay_checks_its_packed_and_its_plain_kernels(pretend, monkeypatch):
+    from workloads.relay.engines.choice import EngineChoice
+    from workloads.relay.engines.gpu.batch import is_packed
+    from workloads.relay.first_use import check_gpu
+
+    forms = []
+    monkeypatch.setattr(
+        "workloads.relay.first_use.audit_gpu", lambda model, *_: forms.append(is_packed(model, "int16"))
+    )
+    check_gpu(gpu(), EngineChoice.of({}, Path()))
+    assert forms == [True, False]
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: b"\xff" * len(data)])
