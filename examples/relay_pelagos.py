@@ -1,5 +1,7 @@
 """Pêlagos as an engine: put this file beside a study that has `engine = "relay_pelagos:make"`.
 
+Pêlagos tunes its own kernels at each new batch size. A study makes that call before it starts the clock.
+
 NOT RUN: it needs a GPU. It was written from Pêlagos's source at commit 0127224.
 """
 

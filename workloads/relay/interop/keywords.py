@@ -19,7 +19,7 @@ def _pelagos(settings: Settings) -> dict[str, Any]:
 
 
 def _cudaq(settings: Settings) -> dict[str, Any]:
-    """For `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, **these)`, from version 0.6."""
+    """For `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, **these)`, with a sparse H from 0.7."""
     return {
         "use_sparsity": True,
         "bp_method": 3,  # min-sum with disordered memory
