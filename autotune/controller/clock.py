@@ -9,7 +9,7 @@ _LEAST_FINALS_SECONDS = 1.0  # storing a quick sample takes longer than measurin
 
 
 class Clock:
-    """Times are on the monotonic clock."""
+    """Says when the search and the finals must end, on the monotonic clock."""
 
     def __init__(self, minutes: float | None) -> None:
         self._limit = math.inf if minutes is None else 60 * minutes * (1 - _SLACK)
@@ -21,13 +21,13 @@ class Clock:
         self._ready, self._restart = time.monotonic(), load_seconds
 
     def search_end(self, least: float, wanted: float) -> float:
-        """Given the seconds that the finals need at least, and would like."""
+        """When the search ends, given the seconds that the finals need at least, and those that they would like."""
         if wanted:
             wanted += self._restart + _LEAST_FINALS_SECONDS
         return self._end - max(least, min(wanted, FINALS_SHARE * self._limit))
 
     def finals_end(self, least: float) -> float:
-        """Past the limit only where the run would otherwise end with no winner."""
+        """When the finals end. That is past the limit only where the run would otherwise have no winner."""
         return max(self._end, time.monotonic() + least + _LEAST_FINALS_SECONDS)
 
     @property

@@ -14,7 +14,7 @@ MOST_KILLS = 3
 
 
 class History:
-    """Opening it closes the trials that a killed controller left running."""
+    """The trials of one study. Opening it closes those that a killed controller left running."""
 
     def __init__(self, store: Store, record: StudyRecord) -> None:
         self._store, self.record = store, record
@@ -32,7 +32,7 @@ class History:
         self._remember(trial)
 
     def ranked(self) -> list[TrialRecord]:
-        """Those that met the requirements, best first."""
+        """The trials that met the requirements, best first."""
         fit = [trial for trial in self.latest.values() if trial.scores and not trial.violation]
         return sorted(fit, key=lambda trial: tuple(trial.scores))
 

@@ -23,6 +23,8 @@ log = logging.getLogger("autotune")
 
 
 class TrialLoop:
+    """Proposes, measures and stores trials until the search's trials or its time are used up."""
+
     def __init__(
         self,
         study: Study,
@@ -68,7 +70,7 @@ class TrialLoop:
                 self._running += 1
             try:
                 bench.ready()
-                bench.check_company()
+                bench.warn_of_other_gpu_users()
                 with self._catching_up:
                     self._objective.catch_up(bench, deadline)
                 self._trial(bench, proposal, deadline)

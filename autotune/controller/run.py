@@ -44,6 +44,8 @@ log = logging.getLogger("autotune")
 
 @dataclass(frozen=True)
 class Result:
+    """What a run leaves behind: the stored study, and its winner or the reason why it has none."""
+
     study: Study
     stored: StudyResults
     winner: Winner | None
@@ -94,6 +96,8 @@ def run_study(
 
 
 class _Run:
+    """The steps of one run: open or resume the study, search, hold the finals, and store the winner."""
+
     def __init__(self, study: Study, store: Store, fresh: bool, clock: Clock, progress: Progress) -> None:
         self._as_written = self.study = study  # they differ once the workload's fallback objective decides
         self.store, self.clock, self._progress = store, clock, progress

@@ -31,7 +31,7 @@ def measure_study(definition: StudyDefinition, launcher: Launcher) -> dict[str, 
     with launcher.team(take(launcher, study.ranks(config))) as team:
         bench = Bench(study, team, definition.search.seed, None)
         bench.ready()
-        bench.check_company()
+        bench.warn_of_other_gpu_users()
         try:
             sample = bench.sample(config, "measure", 0, Effort(stated=True))
         except Failure as failure:

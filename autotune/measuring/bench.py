@@ -34,6 +34,8 @@ log = logging.getLogger("autotune")
 
 
 class Bench:
+    """Takes samples on one team. It starts the workers again after a fault, and checks each sample's answer."""
+
     def __init__(
         self, study: Study, team: Team, seed: int, prepared: bytes | None, keep: Callable[[bytes], None] | None = None
     ) -> None:
@@ -67,7 +69,7 @@ class Bench:
                 if not tries_left or fault.exception is not None or fault.cause == "timeout":
                     raise StudyFailed(f"the workers could not load the workload: {failure}") from None
 
-    def check_company(self) -> None:
+    def warn_of_other_gpu_users(self) -> None:
         """Warns if another process is using one of the GPUs."""
         if self.team.devices[0].kind == "gpu" and self.team.running:
             with suppress(WorkerFailure):
@@ -83,7 +85,7 @@ class Bench:
         trial: int | None = None,
         deadline: float = math.inf,
     ) -> SampleRecord:
-        """Raises Failure, or OutOfTime at `deadline`, which is on the monotonic clock."""
+        """Measures `config` once. Raises Failure, or OutOfTime at `deadline`, which is on the monotonic clock."""
         self.answers.refuse_if_wrong(config)
         inputs = Inputs(self.seed, stream, part)
         sample, wall_seconds = self._measure(config, inputs, effort, deadline)

@@ -14,7 +14,10 @@ def total_units(samples: Sequence[SampleRecord]) -> int:
 
 
 def pool(samples: Sequence[SampleRecord], goal: Goal, alpha: float | None = None) -> dict[str, float]:
-    """Rates get their upper bounds only with an `alpha`: on inputs that were tuned on, a bound means nothing."""
+    """Gives each metric over all `samples`: counts add up, and the rest are pooled as their `Metric` says.
+
+    Rates get their upper bounds only with an `alpha`: on inputs that were tuned on, a bound means nothing.
+    """
     totals = {metric.out_of for metric in goal.metrics.values()}
     pooled: dict[str, float] = {}
     for name in dict.fromkeys(name for sample in samples for name in sample.metrics):

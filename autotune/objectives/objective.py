@@ -14,6 +14,8 @@ from autotune.records import Attempt, SampleRecord, TrialRecord
 
 @dataclass(frozen=True)
 class TrialResult:
+    """The figures of a trial that ran, as its `TrialRecord` will hold them."""
+
     scores: Sequence[float]  # one for each objective; lower is better
     metrics: Mapping[str, float]
     pruned: bool
@@ -22,7 +24,10 @@ class TrialResult:
 
 
 class Objective(ABC):
-    """Several threads may `measure` at once. The other methods are called by one at a time."""
+    """Measures a study's trials and confirms its winner, for one kind of metric.
+
+    Several threads may `measure` at once. The other methods are called by one at a time.
+    """
 
     spacing = 0.0  # the share of a real parameter's range within which two candidates cannot be told apart
     certifier: Certifier | None = None  # where the study names a count

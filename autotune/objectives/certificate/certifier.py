@@ -21,6 +21,8 @@ log = logging.getLogger("autotune")
 
 
 class Certifier:
+    """Screens candidates on search inputs for the requirements on a count, and certifies the winner on new ones."""
+
     def __init__(self, study: Study, attempt: int, stored: Sequence[SampleRecord]) -> None:
         self._study, self._requirements = study, study.goal.count_requirements
         self.plan = CertificatePlan.of(study, attempt)

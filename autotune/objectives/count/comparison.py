@@ -16,14 +16,16 @@ from autotune.rates import sign_test
 from autotune.records import Finalist, SampleRecord
 from search_spaces.parameters import Config
 
-EVIDENCE = 0.004  # the one-sided p-value that each look asks for. Eight events to none reach it.
-PROMISE = 0.25  # the p-value with which a comparison goes on beyond its planned size
+LOOK_ALPHA = 0.004  # the one-sided p-value that each look asks for. Eight events to none reach it.
+FUTILITY_P = 0.25  # beyond its planned size, a comparison stops once its p-value is above this
 
 log = logging.getLogger("autotune")
 
 
 @dataclass(eq=False)
 class _Side:
+    """One configuration in the comparison, with what it has measured so far."""
+
     config: Config
     samples: list[SampleRecord] = field(default_factory=list)
     totals: Totals = field(default_factory=Totals)
@@ -31,7 +33,10 @@ class _Side:
 
 
 class PairedComparison:
-    """It looks at the stated size and at each doubling. Its samples are stored, so it resumes after a kill."""
+    """Compares the counts of a challenger and the incumbents, at the stated size and at each doubling of it.
+
+    Its samples are stored, so it resumes after a kill.
+    """
 
     def __init__(self, finals: Finals, plan: CertificatePlan, challenger: Config, incumbents: Sequence[Config]) -> None:
         self._finals, self._plan, self._study = finals, plan, finals.study
@@ -51,7 +56,7 @@ class PairedComparison:
             log.info(f"Finals: {len(self._sides)} configurations on {stated:,} to {most:,} new {self._plan.noun}.")
         part = 0
         while (p_value := self._best_open_p_value()) is not None and self._units < most:
-            if self._units >= planned and p_value > PROMISE:
+            if self._units >= planned and p_value > FUTILITY_P:
                 return
             look = min(max(stated, 2 * self._units), planned if self._units < planned else most)
             while self._units < look:
@@ -68,7 +73,7 @@ class PairedComparison:
         chosen = successor(
             [side for side in self._challengers if side in running],
             [side for side in self._incumbents if side in running],
-            beats=lambda first, second: _p_value(first, second) <= EVIDENCE,
+            beats=lambda first, second: _p_value(first, second) <= LOOK_ALPHA,
             looks_no_worse=lambda first, second: first.totals.count <= second.totals.count,
         )
         return [side.config for side in sorted(running, key=lambda side: (side is not chosen, side.totals.count))]
@@ -85,7 +90,7 @@ class PairedComparison:
             elif side is chosen:
                 finalists.append(Finalist(side.config, metrics, "winner", is_default))
             else:
-                is_beaten = _p_value(chosen, side) <= EVIDENCE
+                is_beaten = _p_value(chosen, side) <= LOOK_ALPHA
                 finalists.append(Finalist(side.config, metrics, "beaten" if is_beaten else "tie", is_default))
         return finalists
 
@@ -113,7 +118,7 @@ class PairedComparison:
         )
         holder = next((side for side in self._incumbents if side.config == winner), None)
         challenger = next((side for side in self._challengers if side in running), None)
-        if holder and challenger and _p_value(challenger, holder) > EVIDENCE:
+        if holder and challenger and _p_value(challenger, holder) > LOOK_ALPHA:
             sentences.append(
                 f"That is no evidence that the challenger has fewer, so {self._name(holder)} stays. "
                 + self._what_would_show(challenger, holder)
@@ -140,10 +145,10 @@ class PairedComparison:
         running, open_p_values = self._running(), []
         for place, side in reversed(list(enumerate(running))):
             before = running[:place]
-            if not before or any(_p_value(other, side) <= EVIDENCE for other in before):
+            if not before or any(_p_value(other, side) <= LOOK_ALPHA for other in before):
                 continue
             weakest = max(_p_value(side, other) for other in before)
-            if weakest <= EVIDENCE:
+            if weakest <= LOOK_ALPHA:
                 break
             open_p_values.append(weakest)
         return min(open_p_values, default=None)

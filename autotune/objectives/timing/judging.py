@@ -23,6 +23,8 @@ _ROLES = ["winner", "front", "tie", "beaten", "failed"]
 
 @dataclass(frozen=True)
 class Judgement:
+    """The outcome of the finals on a timing or an exact figure."""
+
     candidates: Sequence[Candidate]
     finalists: Sequence[Finalist]  # the winner first, if there is one
     winner: Candidate | None
@@ -35,7 +37,10 @@ class Judgement:
 def judge(
     goal: Goal, candidates: Sequence[Candidate], guard: QualityGuard | None = None, alpha: float | None = ALPHA
 ) -> Judgement:
-    """`alpha` is for the bounds on rates. It is None where the samples were tuned on."""
+    """Chooses the winner among measured candidates, and gives each of the others its role.
+
+    `alpha` is for the bounds on rates. It is None where the samples were tuned on.
+    """
     return _Comparison(goal, candidates, guard, alpha).judgement()
 
 
@@ -65,24 +70,26 @@ class _Comparison:
         self._default = next((each for each in measured if each.is_default), None)
         self._reigning = next((each for each in measured if each.is_reigning), None)
         self._missed = {each: self._misses(each) for each in measured}
-        field = [each for each in measured if each.eligible and not self._missed[each]]
-        self._field = sorted(field, key=lambda each: self._lead(field[0], each).estimate)  # best first
-        self._front = [each for each in self._field if not any(self._dominates(other, each) for other in field)]
+        can_win = [each for each in measured if each.eligible and not self._missed[each]]
+        self._can_win = sorted(can_win, key=lambda each: self._lead(can_win[0], each).estimate)  # best first
+        self._front = [each for each in self._can_win if not any(self._dominates(other, each) for other in can_win)]
 
     def judgement(self) -> Judgement:
-        winner = self._winner() if self._field else None
+        winner = self._winner() if self._can_win else None
         finalists = [self._finalist(each, winner) for each in self._candidates]
         finalists.sort(key=lambda each: _ROLES.index(each.role))
         over_default, over_reigning = (
             self._lead(winner, each) if winner and each else None for each in (self._default, self._reigning)
         )
-        best = next(iter(self._field), None)
+        best = next(iter(self._can_win), None)
         return Judgement(self._candidates, finalists, winner, over_default, over_reigning, best, self._missed)
 
     def _winner(self) -> Candidate:
-        contenders = self._front if self._is_pareto else self._field
+        contenders = self._front if self._is_pareto else self._can_win
         challengers = [each for each in contenders if not each.is_incumbent]
-        incumbents = sorted((each for each in self._field if each.is_incumbent), key=lambda each: not each.is_reigning)
+        incumbents = sorted(
+            (each for each in self._can_win if each.is_incumbent), key=lambda each: not each.is_reigning
+        )
         chosen = successor(
             challengers,
             incumbents,
