@@ -74,7 +74,8 @@ def run_study(
         store.claim(fingerprint(definition.name, study.identity), f"the study {definition.name!r}"),
     ):
         run = _Run(study, store, fresh, clock, progress)
-        winner, ending = None, None
+        winner = None
+        ending: Unmet | StudyFailed | Stopped | None = None
         try:
             with ExitStack() as teams:
                 winner = run.execute(launcher, devices, teams)
