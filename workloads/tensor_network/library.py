@@ -107,7 +107,7 @@ def plan(
     """Plans a contraction without running it.
 
     Args:
-        source, *arrays, tree, path_seconds, **keywords: As for `contract`.
+        source, *arrays, tree, path_seconds, device, devices, launcher, device_memory, **keywords: As for `contract`.
         machine: The rates of another machine, such as `H100`, to project the plan for. No device is then touched,
             and `device_memory` is needed.
 
