@@ -15,6 +15,10 @@ _cpu = partial(parameter, searched="cpu")
 _gpu = partial(parameter, searched="gpu")
 
 
+def _sizes(*values: int) -> Choice:
+    return Choice(values, ordered=True)
+
+
 @dataclass(frozen=True)
 class Settings(CheckedSettings):
     """One configuration of the contractor. Making one raises BadInput for a value that is not allowed."""
@@ -37,11 +41,20 @@ class Settings(CheckedSettings):
     cpu_tile_bytes: int = _cpu(
         2**16, Integer(SMALLEST_TILE_BYTES, 2**24), "of a tile that a core gathers", suggested=PowerOfTwo(2**13, 2**20)
     )
-    # A GPU's tiles shrink to fit a step.
-    gpu_tile_m: int = _gpu(64, Choice([32, 64, 128, 256], ordered=True), "rows of a program's tile")
-    gpu_tile_n: int = _gpu(64, Choice([16, 32, 64, 128], ordered=True), "its columns, in real numbers")
-    gpu_tile_k: int = _gpu(32, Choice([16, 32, 64], ordered=True), "the real numbers that it sums over at a time")
-    gpu_warps: int = _gpu(4, Choice([2, 4, 8], ordered=True), "warps that run one program")
+    # A GPU's tiles shrink to fit a step, and to fit the registers of their warps.
+    gpu_tile_m: int = _gpu(64, _sizes(32, 64, 128, 256), "rows of a program's tile", suggested=_sizes(64, 128))
+    gpu_tile_n: int = _gpu(64, _sizes(16, 32, 64, 128), "its columns, in real numbers", suggested=_sizes(32, 64))
+    gpu_tile_k: int = _gpu(
+        32, _sizes(16, 32, 64), "the real numbers that it sums over at a time", suggested=_sizes(16, 32)
+    )
+    gpu_warps: int = _gpu(4, _sizes(2, 4, 8), "warps that run one program", suggested=_sizes(4, 8))
+    gpu_graphs: bool = _gpu(False, Choice([False, True]), "replay a slice's launches as one CUDA or HIP graph")
+    gpu_blas_from: int = _gpu(
+        0,
+        Integer(0, 2**30),
+        "a step whose m, n and k all reach this goes to the vendor's GEMM; 0: none does",
+        suggested=_sizes(0, 128, 1024),
+    )
     gpu_dot: str = _answer(
         "ieee", Choice(["ieee", "tf32x3"]), "tf32x3 uses NVIDIA's tensor cores", when="precision == 'single'"
     )

@@ -50,25 +50,26 @@ def scrambled_product(shape, rng):
 
 
 def assert_product_as_specified(new_engine, shape, dtype, seed=0):
-    """Two products at once, of which the second adds to its result, with a shifted A and a B far from 1."""
+    """Two products at once, with a shifted A and a B far from 1. Seeds vary the alignment, and whether C is added."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     product, a_size, b_size, c_size = scrambled_product(shape, rng)
-    b_at, c_at = 2 * a_size + 3, 2 * a_size + 3 + b_size
+    a_at, adding = (0, 0, 1, 0, 2)[seed % 5], seed % 3 != 2
+    b_at, c_at = a_at + 3 * a_size, a_at + 3 * a_size + b_size
     before = random_array(rng, c_at + 2 * c_size + 1, dtype.kind == "c").astype(dtype)
     before[b_at:c_at] /= 2**10
     if seed % 2:  # the first product is zero
-        before[3 : 3 + a_size] = 0
+        before[a_at + a_size : a_at + 2 * a_size] = 0
     engine = new_engine(len(before), 3, dtype)
     engine.write(0, before)
-    engine.shifts[0] = 3
+    engine.shifts[0] = a_size
     engine.view_bounds()[3 + LARGEST] = -7
     engine.reset_bounds([2])()
-    rows = np.array([[0, b_at, c_at, 0], [a_size, b_at, c_at + c_size, 1]])
+    rows = np.array([[a_at, b_at, c_at, 0], [a_at + a_size, b_at, c_at + c_size, adding]])
     engine.compile([Call(product, (0, 1, 2), rows)])()
     after, exponent = engine.read(0, len(before), 2)
     exact = before.astype(complex)
-    wanted = np.concatenate([multiply(product, exact[3 + at :], exact[b_at:]) for at in (0, a_size)]) * 2**7
-    wanted[c_size:] += exact[c_at + c_size : -1]
+    wanted = np.concatenate([multiply(product, exact[a_size + at :], exact[b_at:]) for at in rows[:, 0]]) * 2**7
+    wanted[c_size:] += adding * exact[c_at + c_size : -1]
     assert exponent == -7
     np.testing.assert_allclose(after[c_at:-1], wanted, rtol=0, atol=300 * np.finfo(dtype).eps * abs(wanted).max())
     assert (after[:c_at] == before[:c_at]).all() and after[-1] == before[-1]

@@ -74,7 +74,9 @@ class Call:
 class Engine(Protocol):
     """An arena on one device, and the kernels that multiply in it. Exponents and bounds start at 0."""
 
-    shifts: np.ndarray  # on the host: added to every offset into a tensor, to select a slice of an input
+    # On the host: added to every offset into a tensor, to select a slice of an input. A shift moves along axes that the
+    # products lack, so it is a multiple of any contiguous run that starts at stride 1.
+    shifts: np.ndarray
 
     def write(self, offset: int, values: np.ndarray) -> None:
         """Copies flat `values` into the arena, in its precision."""

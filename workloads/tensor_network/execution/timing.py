@@ -33,7 +33,8 @@ def time_plan(rank: Rank, plan: Plan, network: Factored, slices: list[int] | Non
     repeats = min(math.ceil(_SHORTEST_SECONDS / (plan.seconds * fraction_run)), _MOST_REPEATS)
     with Meter(rank) as setup:
         executor = Executor(rank, plan, network)
-        if repeats > 1 or rank.device.kind == "gpu":  # there, a step's first launch compiles its kernel
+        # On a GPU, a step's first launch compiles its kernel, and the second captures its graph.
+        for _ in range(1 + plan.settings.gpu_graphs if rank.device.kind == "gpu" else repeats > 1):
             executor.run(range(min(plan.groups, plan.tree.slices)))
     waited = 0.0
     with Meter(rank) as meter:

@@ -47,5 +47,6 @@ class Machine:
         return min(compute, transfer) * (1 - 1 / pieces) if self.kind == "gpu" else 0.0
 
 
-# Assumed: 30 TFLOP/s of GEMM, 80% of HBM3's 3.35 TB/s, NVLink's 450 GB/s, and 400 Gb/s of InfiniBand each.
-H100 = Machine("NVIDIA H100 80GB (assumed rates)", "gpu", 30e12, 30e12, 2.68e12, 20e-6, 450e9, 50e9, 30e-6, 8)
+# Assumed: under three quarters of what our GEMM's machine code allows (benchmarks/gpu_static.py), 80% of HBM3's
+# 3.35 TB/s, NVLink's 450 GB/s, and 400 Gb/s of InfiniBand each.
+H100 = Machine("NVIDIA H100 80GB (assumed rates)", "gpu", 30e12, 20e12, 2.68e12, 20e-6, 450e9, 50e9, 30e-6, 8)

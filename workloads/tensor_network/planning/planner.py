@@ -115,7 +115,7 @@ def plan_tree(model: StepModel) -> Plan:
     placed, elements = place(buffers, start)
     products, width = [step.product for step in steps], 2 if model.is_complex else 1
     if model.machine.kind == "gpu":
-        workspace = gpu_workspace_bytes(products)
+        workspace = gpu_workspace_bytes(products, model.element_bytes, settings)
     else:
         workspace = cpu_workspace_bytes(products, model.element_bytes // width, width, settings.cpu_tile_bytes)
     workspace += model.element_bytes * max(model.staging_elements(step.result, step.choice) for step in steps)
