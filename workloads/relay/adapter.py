@@ -96,6 +96,8 @@ class RelayWorkload(Workload):
                 f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
                 f"times, so the throughput is too low; use shots = {filling} or more, or a smaller batch_size"
             )
+            if on_gpu and choice.is_ours:
+                warning += ". The steady rate needs more still: a study reports how many, as saturating_shots"
             sample = replace(sample, warnings=[*sample.warnings, warning])
         return sample
 
