@@ -19,6 +19,7 @@ from workloads.support.library_calls import Resources, with_keywords_help
 from workloads.tensor_network.execution.executor import execute
 from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.first_use import check_gpu
+from workloads.tensor_network.inputs.equation import Einsum, read_einsum
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.network import Network, checked
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
@@ -29,7 +30,6 @@ from workloads.tensor_network.problem import CONTRACT_KEYS, PATH_SECONDS, RUN_KE
 from workloads.tensor_network.result_types import as_floats, as_integers, as_mantissa_and_exponent
 from workloads.tensor_network.scaling import Extended, Scaled
 from workloads.tensor_network.settings import Settings
-from workloads.tensor_network.sources.equation import Einsum, read_einsum
 
 
 def network(file: str | PathLike[str] | None = None, **problem: Any) -> Network:

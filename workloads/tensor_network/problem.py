@@ -11,12 +11,12 @@ from workloads.contract import fingerprint
 from workloads.errors import BadInput
 from workloads.support.sizes import parse_bytes
 from workloads.support.user_input import Table, parse_table
+from workloads.tensor_network.inputs import cnf, dynamics, error_model, network_file, qsim
+from workloads.tensor_network.inputs.circuit import amplitude_network
+from workloads.tensor_network.inputs.openqasm.reader import read_qasm
 from workloads.tensor_network.network import MAX_TENSORS, Network
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
 from workloads.tensor_network.simplify import simplify
-from workloads.tensor_network.sources import cnf, dynamics, error_model, network_file, qsim
-from workloads.tensor_network.sources.circuit import amplitude_network
-from workloads.tensor_network.sources.openqasm.reader import read_qasm
 
 PATH_SECONDS = 30.0
 CONTRACT_KEYS = ("tree", "device_memory", "path_seconds")  # the keys of [problem] that `contract` takes

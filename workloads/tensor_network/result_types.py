@@ -8,9 +8,9 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.support.library_calls import warn_caller
+from workloads.tensor_network.inputs.equation import Einsum
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.scaling import Extended, Scaled
-from workloads.tensor_network.sources.equation import Einsum
 
 _EXACT_BELOW = 2.0**53  # doubles hold every integer up to here
 

@@ -14,7 +14,7 @@ from workloads.contract import Effort, Inputs
 from workloads.errors import Infeasible, WrongAnswer
 from workloads.tensor_network.adapter import TensorNetworkWorkload
 from workloads.tensor_network.execution import timing
-from workloads.tensor_network.sources.qsim import sycamore_like
+from workloads.tensor_network.inputs.qsim import sycamore_like
 
 CIRCUIT = {"generator": "sycamore", "rows": 4, "columns": 4, "cycles": 10, "path_seconds": 0.1}
 INPUTS = Inputs(0, "test")

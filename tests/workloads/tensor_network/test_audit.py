@@ -18,9 +18,9 @@ from workloads.tensor_network import library
 from workloads.tensor_network.adapter import TensorNetworkWorkload
 from workloads.tensor_network.audit import Audit
 from workloads.tensor_network.execution.executor import cpu_engine
+from workloads.tensor_network.inputs.qsim import sycamore_like
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.settings import Settings
-from workloads.tensor_network.sources.qsim import sycamore_like
 
 SMALL_TILES = {"layout": "operand", "cpu_tile_bytes": 1024}
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from workloads.errors import BadInput
+from workloads.tensor_network.inputs.network_file import read_json, read_terms
 from workloads.tensor_network.network import Network, Term
 from workloads.tensor_network.paths.tree import Factored, Pairs, Tree, checked_pairs
-from workloads.tensor_network.sources.network_file import read_json, read_terms
 
 
 @dataclass(frozen=True)

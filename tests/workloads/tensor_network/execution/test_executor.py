@@ -22,6 +22,7 @@ from tests.workloads.tensor_network.cases import (
 )
 from workloads.tensor_network import reference
 from workloads.tensor_network.execution.executor import Executor
+from workloads.tensor_network.inputs.qsim import sycamore_like
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.library import network as read_network
 from workloads.tensor_network.network import checked
@@ -30,7 +31,6 @@ from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.simplify import simplify
-from workloads.tensor_network.sources.qsim import sycamore_like
 
 seeds = st.integers(0, 10**6)
 

@@ -14,9 +14,9 @@ from qiskit.quantum_info import Operator, Pauli, Statevector
 
 from tests.workloads.tensor_network.cases import state_vector
 from workloads.errors import BadInput
+from workloads.tensor_network.inputs.openqasm import interpreter
+from workloads.tensor_network.inputs.openqasm.reader import read_qasm
 from workloads.tensor_network.library import contract, network
-from workloads.tensor_network.sources.openqasm import interpreter
-from workloads.tensor_network.sources.openqasm.reader import read_qasm
 
 V2 = 'OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[2];\ncreg c[2];\n'
 V3 = 'OPENQASM 3.0;\ninclude "stdgates.inc";\nqubit[2] q;\nbit[2] c;\n'

@@ -9,9 +9,9 @@ import scipy.linalg
 from openqasm import ast
 
 from workloads.errors import BadInput
-from workloads.tensor_network.sources.circuit import Gate
-from workloads.tensor_network.sources.openqasm.expressions import Scope
-from workloads.tensor_network.sources.openqasm.standard_gates import StandardGate
+from workloads.tensor_network.inputs.circuit import Gate
+from workloads.tensor_network.inputs.openqasm.expressions import Scope
+from workloads.tensor_network.inputs.openqasm.standard_gates import StandardGate
 
 MAX_NESTING = 200
 MAX_CONTROLLED_QUBITS = 8  # of a gate with its controls, which becomes one dense matrix

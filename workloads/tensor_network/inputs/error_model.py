@@ -13,9 +13,9 @@ import stim
 from workloads.errors import BadInput
 from workloads.support.stim_circuits import count_gauges, detector_error_model, surface_circuit
 from workloads.support.stim_formats import read_stim
+from workloads.tensor_network.inputs.circuit import read_bits
+from workloads.tensor_network.inputs.disjoint_errors import Outcome, split_disjoint_errors
 from workloads.tensor_network.network import MAX_TENSORS, Network, from_tensors
-from workloads.tensor_network.sources.circuit import read_bits
-from workloads.tensor_network.sources.disjoint_errors import Outcome, split_disjoint_errors
 
 _MAX_CHECKS = 100_000
 _WIDEST_FOURIER_TENSOR = 16  # checks of one mechanism or channel

@@ -8,9 +8,8 @@ from pathlib import Path
 from openqasm import ast
 
 from workloads.errors import BadInput, suggest
-from workloads.tensor_network.network import MAX_TENSORS
-from workloads.tensor_network.sources.circuit import Circuit, Gate
-from workloads.tensor_network.sources.openqasm.definitions import (
+from workloads.tensor_network.inputs.circuit import Circuit, Gate
+from workloads.tensor_network.inputs.openqasm.definitions import (
     MAX_NESTING,
     Call,
     Definition,
@@ -18,21 +17,22 @@ from workloads.tensor_network.sources.openqasm.definitions import (
     expand,
     read_modifier,
 )
-from workloads.tensor_network.sources.openqasm.expressions import Number, Scope
-from workloads.tensor_network.sources.openqasm.registers import (
+from workloads.tensor_network.inputs.openqasm.expressions import Number, Scope
+from workloads.tensor_network.inputs.openqasm.registers import (
     Registers,
     broadcast,
     inclusive_range,
     members,
     range_step,
 )
-from workloads.tensor_network.sources.openqasm.standard_gates import (
+from workloads.tensor_network.inputs.openqasm.standard_gates import (
     GLOBAL_PHASE,
     LIBRARIES,
     STANDARD_GATES,
     StandardGate,
 )
-from workloads.tensor_network.sources.openqasm.syntax import Batch, Location, Source, unmarked
+from workloads.tensor_network.inputs.openqasm.syntax import Batch, Location, Source, unmarked
+from workloads.tensor_network.network import MAX_TENSORS
 
 MAX_STATEMENTS = 5_000_000  # once definitions and loops are expanded
 

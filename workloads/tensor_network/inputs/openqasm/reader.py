@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from workloads.errors import require_extra
-from workloads.tensor_network.sources.circuit import Circuit
+from workloads.tensor_network.inputs.circuit import Circuit
 
 
 def read_qasm(path: Path) -> Circuit:
@@ -20,6 +20,6 @@ def read_qasm(path: Path) -> Circuit:
         BadInput: The file is malformed, is not a unitary circuit, or passes a limit. The message gives the line.
     """
     require_extra("tensor-network", "openqasm", "qiskit")
-    from workloads.tensor_network.sources.openqasm.interpreter import interpret
+    from workloads.tensor_network.inputs.openqasm.interpreter import interpret
 
     return interpret(path)

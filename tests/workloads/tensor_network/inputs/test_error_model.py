@@ -9,8 +9,8 @@ import pytest
 import stim
 
 from workloads.errors import BadInput
+from workloads.tensor_network.inputs.error_model import from_stim, probability_network
 from workloads.tensor_network.library import contract, network
-from workloads.tensor_network.sources.error_model import from_stim, probability_network
 
 
 def value(source):

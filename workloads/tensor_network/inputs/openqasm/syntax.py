@@ -13,8 +13,8 @@ from openqasm.lexer import KEYWORDS
 
 from workloads.errors import BadInput
 from workloads.support.user_input import read_text
+from workloads.tensor_network.inputs.openqasm.standard_gates import LIBRARIES
 from workloads.tensor_network.network import MAX_TENSORS
-from workloads.tensor_network.sources.openqasm.standard_gates import LIBRARIES
 
 MAX_INCLUDES = 1000
 _MAX_INCLUDE_DEPTH = 20

@@ -11,8 +11,8 @@ import numpy as np
 
 from workloads.errors import BadInput, suggest
 from workloads.support.user_input import read_text
+from workloads.tensor_network.inputs.circuit import MAX_QUBITS, Circuit, Gate, lattice_bonds
 from workloads.tensor_network.network import MAX_TENSORS
-from workloads.tensor_network.sources.circuit import MAX_QUBITS, Circuit, Gate, lattice_bonds
 
 
 def _rxy(axis: float, angle: float) -> np.ndarray:

@@ -11,8 +11,8 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.support.user_input import read_text
+from workloads.tensor_network.inputs.cnf_weights import Weight, WeightLines, weight_vectors
 from workloads.tensor_network.network import MAX_TENSORS, Network, from_tensors
-from workloads.tensor_network.sources.cnf_weights import Weight, WeightLines, weight_vectors
 
 _HEADER = re.compile(r"p\s+(w?p?cnf|pwcnf)\s+(\d{1,9})\s+(\d{1,9})(\s+\d+)?", re.IGNORECASE)
 _LITERAL = re.compile(r"[-+]?\d{1,10}")

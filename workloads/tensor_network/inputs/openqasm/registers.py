@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from openqasm import ast
 
 from workloads.errors import BadInput, suggest
-from workloads.tensor_network.sources.circuit import MAX_QUBITS
-from workloads.tensor_network.sources.openqasm.expressions import Scope
+from workloads.tensor_network.inputs.circuit import MAX_QUBITS
+from workloads.tensor_network.inputs.openqasm.expressions import Scope
 
 # One qubit or bit, or several that a statement is broadcast over.
 Selection = int | Sequence[int]

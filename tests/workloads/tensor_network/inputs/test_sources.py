@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from tests.workloads.tensor_network.cases import numpy_value, reference_values, state_vector
 from workloads.errors import BadInput
+from workloads.tensor_network.inputs import cnf, error_model, qsim
 from workloads.tensor_network.library import contract, network
-from workloads.tensor_network.sources import cnf, error_model, qsim
 
 PAULIS = {"X": np.array([[0, 1], [1, 0]]), "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
 

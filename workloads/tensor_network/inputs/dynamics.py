@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from workloads.errors import BadInput
+from workloads.tensor_network.inputs.circuit import Circuit, Gate, amplitude_network, lattice_bonds
+from workloads.tensor_network.inputs.qsim import GATES
 from workloads.tensor_network.network import Network
-from workloads.tensor_network.sources.circuit import Circuit, Gate, amplitude_network, lattice_bonds
-from workloads.tensor_network.sources.qsim import GATES
 
 
 def ising_network(
