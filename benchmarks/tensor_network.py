@@ -252,12 +252,14 @@ def gpu_rate(options):
     """TFLOP/s on a step that arithmetic limits, beside torch's matrix product"""
     import torch
 
-    rank, cases = single_rank(options.device), [("single", "ieee"), ("double", "ieee")]
+    rank = single_rank(options.device)
+    # What is off by default comes last, so that a fault there leaves the default's rows.
+    cases = [("single", {}), ("double", {}), ("single", {"gpu_blas_from": 128}), ("double", {"gpu_blas_from": 128})]
     if not torch.version.hip:
-        cases.append(("single", "tf32x3"))
-    for precision, dot in cases:
-        row = product_rates(rank, 2**8 if options.quick else 2**12, Settings(precision=precision, gpu_dot=dot))
-        yield {"precision": precision, "gpu_dot": dot, **row}
+        cases.append(("single", {"gpu_dot": "tf32x3"}))
+    for precision, change in cases:
+        row = product_rates(rank, 2**8 if options.quick else 2**12, Settings(precision=precision, **change))
+        yield {"precision": precision, "change": ", ".join(f"{key} = {change[key]}" for key in change), **row}
         if not row["difference"] < (1e-4 if precision == "single" else 1e-12):
             raise SystemExit(f"our product in {precision} precision is not torch's")
 
