@@ -17,7 +17,7 @@ from runners import shared_memory
 from runners.control import failures
 from runners.control.calls import CallCoordinator
 from runners.control.channel import LOOPBACK
-from runners.control.messages import Assignment, Call, Hello, Ready, Returned, WorkerExit
+from runners.control.messages import Assignment, CallRequest, Hello, Ready, Returned, WorkerExit
 from runners.control.processes import LaunchPlan, Link, LinkClosed, ProcessExit, WorkerProcesses
 from runners.errors import LaunchError, WorkerFailure
 from runners.hardware import Device
@@ -102,7 +102,7 @@ class Team:
         ranks = len(self.devices) if ranks is None else ranks
         if not 1 <= ranks <= len(self.devices):
             raise ValueError(f"a team of {len(self.devices)} cannot run on {ranks} ranks")
-        call = Call(ranks, _search_path(), shared_memory.pickled((function, arguments, expected)))
+        call = CallRequest(ranks, _search_path(), shared_memory.pickled((function, arguments, expected)))
         with self._operation():
             self._start()
             coordinator = self._call(call, math.inf if timeout is None else timeout)
@@ -198,7 +198,7 @@ class Team:
             raise LaunchError(f"the workers could not be started: {problem}\n{output}".strip())
         return received
 
-    def _call(self, call: Call, timeout: float) -> CallCoordinator:
+    def _call(self, call: CallRequest, timeout: float) -> CallCoordinator:
         """Returns when all ranks have returned, or all have raised what was expected."""
         coordinator = CallCoordinator(self._workers[: call.ranks])
         rank_of = {worker.hello.supervisor_id: rank for rank, worker in enumerate(self._workers)}

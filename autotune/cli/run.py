@@ -12,7 +12,7 @@ from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, Stud
 from autotune.cli.printing import note, print_json, print_table, printable, settings
 
 if TYPE_CHECKING:
-    from autotune.controller.run import Result
+    from autotune.controller.run import RunResult
 
 
 def run(
@@ -55,7 +55,7 @@ def run(
         raise result.ending
 
 
-def _print_winner(result: "Result") -> None:
+def _print_winner(result: "RunResult") -> None:
     if (winner := result.winner) is None:
         return
     goal, searched = result.study.goal, result.study.searched(winner.parameters)
@@ -84,7 +84,7 @@ def _report_path(name: str, db: str | None) -> Path:
     return next(path for path in paths if not os.path.lexists(path) or is_report(path))
 
 
-def _write_report(result: "Result", db: str | None) -> Path | None:
+def _write_report(result: "RunResult", db: str | None) -> Path | None:
     """Returns where the report was written. The results are stored by now, so a failure only warns and gives None."""
     from autotune.report.page import write_report
     from autotune.report.snippet import Catalogue

@@ -43,7 +43,7 @@ log = logging.getLogger("autotune")
 
 
 @dataclass(frozen=True)
-class Result:
+class RunResult:
     """What a run leaves behind: the stored study, and its winner or the reason why it has none."""
 
     study: Study
@@ -61,7 +61,7 @@ class Result:
 
 def run_study(
     definition: StudyDefinition, db: Db, launcher: Launcher, fresh: bool = False, progress: Progress = lambda *_: None
-) -> Result:
+) -> RunResult:
     """Searches, confirms a winner, and stores both. A study with the same identity is resumed, unless `fresh`."""
     clock = Clock(definition.search.minutes)
     study = bind_here(definition, launcher)
@@ -93,7 +93,7 @@ def run_study(
                 ending = StudyFailed("the time ran out before a winner was confirmed; run it again with more minutes")
             else:
                 ending = StudyFailed("no trial finished in time; run it again with more minutes")
-        return Result(run.study, store.results(run.record.id), winner, ending, run.measured)
+        return RunResult(run.study, store.results(run.record.id), winner, ending, run.measured)
 
 
 class _Run:

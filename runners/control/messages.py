@@ -1,7 +1,7 @@
 """The messages between a controller, its workers and their supervisors.
 
-A team starts with Hello, Assignment and Ready. A Call is answered by Returned or Raised, and in between a worker may
-send Claim and Gather. The controller ends a rank with Stop, and its supervisor answers with WorkerExit.
+A team starts with Hello, Assignment and Ready. A CallRequest is answered by Returned or Raised, and in between a
+worker may send Claim and Gather. The controller ends a rank with Stop, and its supervisor answers WorkerExit.
 """
 
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Ready:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallRequest:
     """A function for the first `ranks` workers to run."""
 
     ranks: int

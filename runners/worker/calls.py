@@ -14,7 +14,7 @@ from pathlib import Path
 import cloudpickle
 
 from runners.control.channel import Channel
-from runners.control.messages import Assignment, Call, Raised, Ready, Returned
+from runners.control.messages import Assignment, CallRequest, Raised, Ready, Returned
 from runners.hardware.affinity import affinity_of
 from runners.worker.caches import use_local_compile_caches
 from runners.worker.mpi_world import join_world
@@ -53,7 +53,7 @@ def serve(control: Channel) -> None:
             control.send(reply)
 
 
-def _run_call(call: Call, state: WorkerState) -> Returned | Raised:
+def _run_call(call: CallRequest, state: WorkerState) -> Returned | Raised:
     os.write(2, NEW_CALL)
     sys.path[:] = dict.fromkeys([*call.search_path, *sys.path])
     expected: tuple[type[BaseException], ...] = ()

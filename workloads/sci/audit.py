@@ -14,7 +14,7 @@ from workloads.sci.reference import SlaterCondon
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
 from workloads.sci.solver.sectors import aufbau
 from workloads.sci.solver.selection import Selection
-from workloads.sci.solver.state import State
+from workloads.sci.solver.state import SolverState
 
 _SPOT_CHECKS = 64
 _SMALL_ROUND, _SMALL_ROUND_SCREENING = 64, 1e-3  # determinants, and Hartree
@@ -75,7 +75,7 @@ def check_round(pipeline: Pipeline, on_cpu: Pipeline) -> None:
 class RoundResult:
     """What one round gave, for comparison with the same round at other speed settings or on another engine."""
 
-    state: State  # after it
+    state: SolverState  # after it
     selection: Selection
 
     def difference(self, other: "RoundResult", how: str = "with other speed settings") -> WrongAnswer | None:

@@ -14,7 +14,7 @@ from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
 from workloads.sci.solver.sectors import aufbau, choose_start, sector_name
 from workloads.sci.solver.spin import spin_squared
-from workloads.sci.solver.state import Checkpoint, Round, State
+from workloads.sci.solver.state import Checkpoint, Round, SolverState
 
 _SMALLEST = 32  # the least size that a growing space asks for
 _SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3
@@ -60,7 +60,7 @@ class Solution:
         )
 
 
-def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> State:
+def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> SolverState:
     """Runs rounds from the start or the checkpoint until the solve is finished. All ranks call it together."""
     rank, settings = pipeline.rank, pipeline.settings
     limit = min(options.max_determinants, pipeline.hamiltonian.filling.determinants)
@@ -90,7 +90,7 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> State:
             checkpoint.write(state)
 
 
-def _begin(pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, *, spin_adapted: bool) -> State:
+def _begin(pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, *, spin_adapted: bool) -> SolverState:
     if not options.start:
         return pipeline.begin(choose_start(pipeline, limit, spin_adapted=spin_adapted), seed, spin_adapted=spin_adapted)
     start = parse_determinant(options.start, pipeline.hamiltonian.filling)
@@ -102,7 +102,7 @@ def _begin(pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, *, 
     return pipeline.begin(start, seed, spin_adapted=spin_adapted)
 
 
-def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: State, limit: int, seed: int) -> State:
+def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: SolverState, limit: int, seed: int) -> SolverState:
     """`state`, made spin-adapted if it would otherwise miss the spin that is asked for.
 
     Whole configurations take more determinants for the same energy, and most solves find the right spin without them.
@@ -140,7 +140,7 @@ def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
     ]
 
 
-def conclude(pipeline: Pipeline, options: SolveOptions, state: State) -> Solution:
+def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> Solution:
     """The solution that a finished state holds. All ranks call it together."""
     best, filling = state.best, pipeline.hamiltonian.filling
     order = np.argsort(-abs(best.coefficients), kind="stable")
@@ -161,7 +161,7 @@ def warm_up(pipeline: Pipeline) -> None:
     brief.round(brief.begin(aufbau(pipeline.hamiltonian)), 2 * pipeline.rank.size, LOOSE)
 
 
-def _finished(pipeline: Pipeline, options: SolveOptions, state: State, limit: int) -> bool:
+def _finished(pipeline: Pipeline, options: SolveOptions, state: SolverState, limit: int) -> bool:
     """Whether the target is reached, the sector is exhausted, or the energy has stalled at `limit` determinants."""
     rounds, settings = [one for one in state.rounds if one.spin_adapted == state.spin_adapted], pipeline.settings
     if not rounds:

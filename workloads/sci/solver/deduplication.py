@@ -36,7 +36,7 @@ Rows = tuple[Array, Array]  # sort keys, and a value for each
 
 
 @dataclass(frozen=True)
-class Candidates:
+class UniqueCandidates:
     """The de-duplicated determinants that this rank owns, and the team's counts."""
 
     batches: list[Buffered]  # each holds determinants, and for each its Σ H c over the sources
@@ -54,7 +54,7 @@ def unique_candidates(
     costs: Costs,
     batches: Batches,
     budget: Budget,
-) -> Candidates:
+) -> UniqueCandidates:
     """The determinants to which one of `source` couples with |H c| above `screening`. All ranks call it together.
 
     They are left in `buffer`, in batches of `infer_batch`. Raises Infeasible if `generate_batch` exceeds the budget.
@@ -79,7 +79,7 @@ def unique_candidates(
     for keys, values in _rebatched(engine, sorter.merged(), batches.infer_batch):
         buffered.append(buffer.put(from_sort_keys(keys), values))
         unique += len(values)
-    return Candidates(buffered, rank.gather(unique), sum(totals))
+    return UniqueCandidates(buffered, rank.gather(unique), sum(totals))
 
 
 def _sorted_batch(engine: Engine, couplings: Couplings, start: int, end: int) -> Rows:

@@ -11,7 +11,7 @@ from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.solver import collectives
 
 
-class Space:
+class SelectedSpace:
     """The selected determinants on a device, and this rank's rows among them. A vector is this rank's slice."""
 
     def __init__(self, rank: Rank, engine: Engine, determinants: np.ndarray) -> None:
@@ -36,7 +36,7 @@ class Space:
 class SparseMatrix:
     """A diagonal, and the rest in blocks of compressed sparse rows (CSR) that wait in a spill buffer."""
 
-    def __init__(self, space: Space, buffer: SpillBuffer) -> None:
+    def __init__(self, space: SelectedSpace, buffer: SpillBuffer) -> None:
         self.space, self._buffer = space, buffer
         self.diagonal = space.engine.zeros(len(space.own_determinants))
         self._rows: list[slice] = []
@@ -62,7 +62,7 @@ class SparseMatrix:
 class HamiltonianMatrix(SparseMatrix):
     """H without the core energy, built `batch` rows at a time. `generated` counts the team's couplings."""
 
-    def __init__(self, space: Space, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
+    def __init__(self, space: SelectedSpace, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
         super().__init__(space, buffer)
         engine = space.engine
         couplings = Couplings(engine, space.on_host[space.rows], np.ones(len(self.diagonal)), 0.0)

@@ -11,7 +11,7 @@ from workloads.errors import Infeasible
 from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.solver import collectives
-from workloads.sci.solver.matrix import Space
+from workloads.sci.solver.matrix import SelectedSpace
 from workloads.sci.solver.slater import slater
 
 _BETA1, _BETA2 = 0.9, 0.95  # Adam's decay rates
@@ -75,7 +75,7 @@ class Backflow:
         return collectives.like(determinants, torch.cat(parts))
 
     def train(
-        self, space: Space, operator: Callable[[Array], Array], steps: int, learning_rate: float, batch: int
+        self, space: SelectedSpace, operator: Callable[[Array], Array], steps: int, learning_rate: float, batch: int
     ) -> None:
         """Adam on ⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩ within the space, where `operator` applies H. Each rank differentiates its own rows.
 

@@ -19,11 +19,11 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
 from workloads.sci.solver import collectives
 from workloads.sci.solver.davidson import lowest_eigenpair
-from workloads.sci.solver.deduplication import Candidates, unique_candidates
-from workloads.sci.solver.matrix import HamiltonianMatrix, Space
+from workloads.sci.solver.deduplication import UniqueCandidates, unique_candidates
+from workloads.sci.solver.matrix import HamiltonianMatrix, SelectedSpace
 from workloads.sci.solver.selection import Amplitudes, Selection, first_order, outside, select, whole_configurations
 from workloads.sci.solver.spin import SpinMatrix
-from workloads.sci.solver.state import Round, State
+from workloads.sci.solver.state import Round, SolverState
 
 if TYPE_CHECKING:
     from workloads.sci.solver.network import Backflow
@@ -55,7 +55,7 @@ class Pipeline:
         costs = self.costs
         return Budget(self.cap_bytes, self.engine.resident_bytes + costs.network + determinants * costs.selected)
 
-    def begin(self, start: np.ndarray, seed: int = 0, *, spin_adapted: bool = False) -> State:
+    def begin(self, start: np.ndarray, seed: int = 0, *, spin_adapted: bool = False) -> SolverState:
         """The state before the first round: the determinant `start` alone or, if spin-adapted, its configuration."""
         first = Wavefunction(pack(start[None]), np.ones(1), float(self.hamiltonian.diagonal(start)))
         if spin_adapted:
@@ -63,11 +63,11 @@ class Pipeline:
             budget = self.budget(len(determinants))
             with self.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as buffer:
                 first = self._lowest_state(self._matrices(determinants, True, buffer, budget), first, TIGHT)
-        return State(start, first, first, self.settings.screening, seed, spin_adapted=spin_adapted)
+        return SolverState(start, first, first, self.settings.screening, seed, spin_adapted=spin_adapted)
 
     def round(
-        self, state: State, size: int, tolerance: float = TIGHT, target_energy: float | None = None
-    ) -> tuple[State, Selection]:
+        self, state: SolverState, size: int, tolerance: float = TIGHT, target_energy: float | None = None
+    ) -> tuple[SolverState, Selection]:
         """Moves to the best `size` determinants among the current ones and those coupled to them.
 
         `tolerance` bounds Davidson's residual. The network is left as it is where no round will follow: at
@@ -120,7 +120,9 @@ class Pipeline:
         state = replace(state, current=current, best=best, screening=screening, network=weights)
         return replace(state, rounds=(*state.rounds, record)), selection
 
-    def candidates(self, source: Wavefunction, screening: float, buffer: SpillBuffer, budget: Budget) -> Candidates:
+    def candidates(
+        self, source: Wavefunction, screening: float, buffer: SpillBuffer, budget: Budget
+    ) -> UniqueCandidates:
         """This rank's share of the distinct determinants coupled to `source`, left in `buffer`."""
         costs, batches = self.costs, self.batches(budget)
         rank, engine = self.rank, self.engine
@@ -129,7 +131,7 @@ class Pipeline:
         budget.admit("infer_batch", batches.infer_batch, largest, costs.inferred)
         return found
 
-    def train(self, state: State, steps: int) -> State:
+    def train(self, state: SolverState, steps: int) -> SolverState:
         """Fits the network to the current space, without selecting."""
         trainer = replace(self, settings=replace(self.settings, selector="network", train_steps=steps))
         budget, network = trainer.budget(len(state.current)), trainer._network(state)
@@ -153,7 +155,7 @@ class Pipeline:
                     total -= sums @ (sums / gaps)
         return float(collectives.all_reduce(self.rank, total)[0])
 
-    def _network(self, state: State) -> "Backflow | None":
+    def _network(self, state: SolverState) -> "Backflow | None":
         if self.settings.selector != "network":
             return None
         from workloads.sci.solver.network import Backflow
@@ -173,7 +175,7 @@ class Pipeline:
     def _matrices(
         self, determinants: np.ndarray, spin_adapted: bool, buffer: SpillBuffer, budget: Budget
     ) -> "_Matrices":
-        space, batch = Space(self.rank, self.engine, determinants), self.batches(budget).energy_batch
+        space, batch = SelectedSpace(self.rank, self.engine, determinants), self.batches(budget).energy_batch
         hamiltonian = HamiltonianMatrix(space, buffer, costs=self.costs, batch=batch, budget=budget)
         spin = SpinMatrix(space, buffer, costs=self.costs, batch=batch, budget=budget) if spin_adapted else None
         return _Matrices(hamiltonian, spin)

@@ -9,7 +9,7 @@ from workloads.sci.problem import SolveOptions
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
-from workloads.sci.solver.state import State
+from workloads.sci.solver.state import SolverState
 
 _MAKER = Settings(selector="perturbative", growth=4, final_rounds=0)
 _FITTING_STEPS = 100
@@ -18,7 +18,7 @@ _FITTING_STEPS = 100
 class SavedRound:
     """A wavefunction that perturbation theory grew to size. A network is fitted to it when a trial first needs one."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: SolverState) -> None:
         self._state = state
         self._sized = {len(state.current): state}
         self._networks: dict[int, np.ndarray | int] = {}
@@ -34,9 +34,9 @@ class SavedRound:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        return cls(State.from_bytes(data))
+        return cls(SolverState.from_bytes(data))
 
-    def state_for(self, pipeline: Pipeline, size: int) -> State:
+    def state_for(self, pipeline: Pipeline, size: int) -> SolverState:
         """With a wavefunction of `size` determinants, as weak scaling needs, and a network of the pipeline's width."""
         settings, gather = pipeline.settings, pipeline.rank.gather
         maker = replace(pipeline, settings=replace(_MAKER, width=settings.width))

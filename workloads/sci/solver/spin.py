@@ -10,7 +10,7 @@ from workloads.sci.engines.memory import Budget, Costs
 from workloads.sci.engines.spill_buffer import SpillBuffer
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack, to_sort_keys, unpack
 from workloads.sci.hamiltonian.integrals import Filling
-from workloads.sci.solver.matrix import Space, SparseMatrix
+from workloads.sci.solver.matrix import SelectedSpace, SparseMatrix
 
 _ROWS_PER_DETERMINANT = 2
 
@@ -41,7 +41,7 @@ class SpinMatrix(SparseMatrix):
     open shell, with the sign (-1)^(i + j).
     """
 
-    def __init__(self, space: Space, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
+    def __init__(self, space: SelectedSpace, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
         super().__init__(space, buffer)
         engine, xp, filling = space.engine, space.engine.xp, costs.filling
         n, twice_spin = filling.orbitals, filling.alpha - filling.beta

@@ -60,7 +60,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class State:
+class SolverState:
     """A solve between two rounds. It is the same on all ranks."""
 
     start: np.ndarray  # the first determinant's occupations
@@ -82,7 +82,7 @@ class State:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes, identity: str = "", checksum: float = 0.0) -> "State":
+    def from_bytes(cls, data: bytes, identity: str = "", checksum: float = 0.0) -> "SolverState":
         """The reverse of `to_bytes`. Raises BadInput if the state belongs to another problem."""
         saved = np.load(io.BytesIO(data))
         plain = json.loads(saved["plain"].item())
@@ -105,20 +105,20 @@ class Checkpoint:
     identity: str  # what must not change between the run that wrote it and the one that resumes
     checksum: float  # of the integrals
 
-    def read(self) -> State | None:
+    def read(self) -> SolverState | None:
         """The saved state, or None if there is no file. Raises BadInput if it is damaged or of another problem."""
         if not self.path.exists():
             return None
         with reading(self.path, 2**40):
             data = self.path.read_bytes()
         try:
-            return State.from_bytes(data, self.identity, self.checksum)
+            return SolverState.from_bytes(data, self.identity, self.checksum)
         except BadInput as error:
             raise BadInput(f"the checkpoint {self.path} {error}; name another file") from None
         except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
             raise BadInput(f"{self.path} is not a checkpoint, or is damaged; name another file") from None
 
-    def write(self, state: State) -> None:
+    def write(self, state: SolverState) -> None:
         partial = self.path.with_name(f".{self.path.name}.partial")
         with partial.open("wb") as file:
             file.write(state.to_bytes(self.identity, self.checksum))

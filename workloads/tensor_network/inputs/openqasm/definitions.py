@@ -54,7 +54,7 @@ class Definition:
 
     parameters: tuple[str, ...]
     qubits: int
-    body: "Sequence[tuple[Call, tuple[int, ...]]] | None"
+    body: "Sequence[tuple[GateUse, tuple[int, ...]]] | None"
     size: Size
     scope: Scope
     resets: frozenset[int] = frozenset()
@@ -87,7 +87,7 @@ class Modifier:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Call:
+class GateUse:
     """A gate with its modifiers, outermost first, and the expressions of its angles."""
 
     name: str
@@ -118,13 +118,13 @@ class Call:
         expressions = [*self.angles, *(modifier.exponent for modifier in self.modifiers if modifier.exponent)]
         return {node.name for each in expressions for node in openqasm.walk(each) if isinstance(node, ast.Identifier)}
 
-    def bound(self, scope: Scope) -> "Call":
+    def bound(self, scope: Scope) -> "GateUse":
         """Returns this call with numbers in place of its expressions, so that it no longer needs `scope`."""
         modifiers = tuple(
             Modifier(each.kind, exponent=ast.FloatLiteral(scope.real(each.exponent))) if each.exponent else each
             for each in self.modifiers
         )
-        return Call(self.name, self.gate, modifiers, [ast.FloatLiteral(scope.real(angle)) for angle in self.angles])
+        return GateUse(self.name, self.gate, modifiers, [ast.FloatLiteral(scope.real(angle)) for angle in self.angles])
 
 
 def read_modifier(modifier: ast.GateModifier, gate: StandardGate | Definition, scope: Scope) -> Modifier:
@@ -148,7 +148,7 @@ def read_modifier(modifier: ast.GateModifier, gate: StandardGate | Definition, s
     return Modifier(modifier.kind, int(power))
 
 
-def expand(call: Call, qubits: tuple[int, ...], scope: Scope) -> list[Gate]:
+def expand(call: GateUse, qubits: tuple[int, ...], scope: Scope) -> list[Gate]:
     """Expands one application of a gate.
 
     Args:

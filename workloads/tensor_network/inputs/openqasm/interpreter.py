@@ -11,8 +11,8 @@ from workloads.errors import BadInput, suggest
 from workloads.tensor_network.inputs.circuit import Circuit, Gate
 from workloads.tensor_network.inputs.openqasm.definitions import (
     MAX_NESTING,
-    Call,
     Definition,
+    GateUse,
     Size,
     expand,
     read_modifier,
@@ -31,7 +31,7 @@ from workloads.tensor_network.inputs.openqasm.standard_gates import (
     STANDARD_GATES,
     StandardGate,
 )
-from workloads.tensor_network.inputs.openqasm.syntax import Batch, Location, Source, unmarked
+from workloads.tensor_network.inputs.openqasm.syntax import Location, Source, StatementBatch, unmarked
 from workloads.tensor_network.network import MAX_TENSORS
 
 MAX_STATEMENTS = 5_000_000  # once definitions and loops are expanded
@@ -73,7 +73,7 @@ class _Program:
 
     def __init__(self) -> None:
         self.qubits = Registers("qubit")
-        self.applications: list[tuple[Call, tuple[int, ...], Location]] = []
+        self.applications: list[tuple[GateUse, tuple[int, ...], Location]] = []
         self._bits = Registers("bit")
         self._own_gates: dict[str, Definition] = {}
         self._standard_gates = dict(STANDARD_GATES)
@@ -83,12 +83,12 @@ class _Program:
         self._size = Size()
         self._iterations = 1  # of the loops around the current statement, multiplied
 
-    def run(self, statements: Sequence[ast.Statement], batch: Batch, scope: Scope) -> None:
+    def run(self, statements: Sequence[ast.Statement], batch: StatementBatch, scope: Scope) -> None:
         for statement in statements:
             with batch.locate(statement).blamed():
                 self._run(statement, batch, scope)
 
-    def _run(self, statement: ast.Statement, batch: Batch, scope: Scope) -> None:
+    def _run(self, statement: ast.Statement, batch: StatementBatch, scope: Scope) -> None:
         match statement:
             case ast.GateCall() | ast.GlobalPhase():
                 self._apply(statement, batch.locate(statement), scope)
@@ -152,7 +152,7 @@ class _Program:
                 self._touched.update(qubits)
             self.applications.append((call, qubits, location))
 
-    def _call(self, statement: ast.GateCall | ast.GlobalPhase, scope: Scope) -> Call:
+    def _call(self, statement: ast.GateCall | ast.GlobalPhase, scope: Scope) -> GateUse:
         gate: StandardGate | Definition
         if isinstance(statement, ast.GlobalPhase):
             name, gate, angles = "gphase", GLOBAL_PHASE, [statement.argument]
@@ -166,7 +166,7 @@ class _Program:
         if isinstance(gate, Definition) and gate.unused:
             # Qiskit binds a definition's body, and still passes it arguments such as amplitudes or a Pauli string.
             angles = [ast.FloatLiteral(0.0) if at in gate.unused else angle for at, angle in enumerate(angles)]
-        return Call(name, gate, tuple(read_modifier(each, gate, scope) for each in statement.modifiers), angles)
+        return GateUse(name, gate, tuple(read_modifier(each, gate, scope) for each in statement.modifiers), angles)
 
     def _gate(self, name: str) -> StandardGate | Definition:
         if name in self._own_gates:
@@ -178,7 +178,9 @@ class _Program:
         cure = f'include "{library}"' if library else suggest(name, [*self._standard_gates, *self._own_gates])
         raise BadInput(f"{name!r} is not a defined gate; {cure}")
 
-    def _define(self, statement: ast.GateDefinition | ast.OpaqueDefinition, batch: Batch, scope: Scope) -> None:
+    def _define(
+        self, statement: ast.GateDefinition | ast.OpaqueDefinition, batch: StatementBatch, scope: Scope
+    ) -> None:
         name = unmarked(statement.name.name)
         parameters = tuple(parameter.name for parameter in statement.parameters)
         positions = {qubit.name: position for position, qubit in enumerate(statement.qubits)}
@@ -205,7 +207,7 @@ class _Program:
         statements: Sequence[ast.Statement],
         parameters: tuple[str, ...],
         positions: dict[str, int],
-        batch: Batch,
+        batch: StatementBatch,
         scope: Scope,
     ) -> Definition:
         inside = scope.nested(dict.fromkeys(parameters))
@@ -291,7 +293,7 @@ class _Program:
         self._count(Size(statements=1), len(members(selection)))
         registers.named[name] = selection
 
-    def _block(self, body: Sequence[ast.Statement], batch: Batch, scope: Scope) -> None:
+    def _block(self, body: Sequence[ast.Statement], batch: StatementBatch, scope: Scope) -> None:
         """Runs a block, and forgets the aliases and bits that it declared."""
         before = [(registers.named, len(registers.named)) for registers in (self.qubits, self._bits)]
         self.run(body, batch, scope)
@@ -299,7 +301,7 @@ class _Program:
             while len(named) > count:
                 named.popitem()
 
-    def _loop(self, loop: ast.For, batch: Batch, scope: Scope) -> None:
+    def _loop(self, loop: ast.For, batch: StatementBatch, scope: Scope) -> None:
         values: Sequence[Number]
         is_integer = isinstance(loop.type, ast.IntType | ast.UintType)
         if not is_integer and not isinstance(loop.type, ast.FloatType):
@@ -321,7 +323,7 @@ class _Program:
         self._iterations = outer
 
 
-def _operands(statement: ast.GateCall | ast.GlobalPhase, call: Call) -> Sequence[ast.Operand]:
+def _operands(statement: ast.GateCall | ast.GlobalPhase, call: GateUse) -> Sequence[ast.Operand]:
     """Returns the operands of a call, after checking their number."""
     # A global phase may also name the qubits that it is applied to, which changes nothing.
     operands = statement.qubits[: call.qubits] if isinstance(statement, ast.GlobalPhase) else statement.qubits

@@ -67,7 +67,7 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Batch:
+class StatementBatch:
     """Statements that were parsed together. Their spans count lines from the start of the batch."""
 
     path: Path
@@ -103,11 +103,11 @@ class Source:
         else:
             self.version = 3 if _SIGN_OF_VERSION_3.search(self._text) else 2
 
-    def statements(self) -> Iterator[tuple[ast.Statement, Batch]]:
+    def statements(self) -> Iterator[tuple[ast.Statement, StatementBatch]]:
         """Yields the top-level statements in order. The only includes left among them are of built-in libraries."""
         return self._statements(self._path, self._text, 0)
 
-    def _statements(self, path: Path, text: str, depth: int) -> Iterator[tuple[ast.Statement, Batch]]:
+    def _statements(self, path: Path, text: str, depth: int) -> Iterator[tuple[ast.Statement, StatementBatch]]:
         if text.count(";") - len(_NOT_A_GATE.findall(text)) > MAX_TENSORS:
             raise BadInput(f"{path} passes the limit of {MAX_TENSORS:,} gates")
         if header := _HEADER.match(text):
@@ -115,14 +115,14 @@ class Source:
         text = _in_grammar_of_version_3(text) if self.version == 2 else _with_qiskits_global_phase(text)
         text = _with_qiskits_state_preparation(text)
         for lines_before, part in _split(text):
-            batch = Batch(path, lines_before)
+            batch = StatementBatch(path, lines_before)
             for statement in [part] if isinstance(part, ast.GateCall) else self._parse(part, batch):
                 if isinstance(statement, ast.Include) and statement.filename not in LIBRARIES:
                     yield from self._included(statement.filename, batch.locate(statement), depth + 1)
                 else:
                     yield statement, batch
 
-    def _included(self, name: str, location: Location, depth: int) -> Iterator[tuple[ast.Statement, Batch]]:
+    def _included(self, name: str, location: Location, depth: int) -> Iterator[tuple[ast.Statement, StatementBatch]]:
         self._includes += 1
         if depth > _MAX_INCLUDE_DEPTH:
             raise location.error(f"files are included more than {_MAX_INCLUDE_DEPTH} deep; does {name} include itself?")
@@ -133,7 +133,7 @@ class Source:
             text = _without_comments(path)
         return self._statements(path, text, depth)
 
-    def _parse(self, text: str, batch: Batch) -> list[ast.Statement]:
+    def _parse(self, text: str, batch: StatementBatch) -> list[ast.Statement]:
         try:
             return openqasm.parse(f"OPENQASM {self.version}.0; {text}").statements
         except openqasm.QasmError as error:
