@@ -16,8 +16,9 @@ from workloads.tensor_network.planning.machine import H100
 from workloads.tensor_network.settings import Settings
 
 # Its steps have batch indices, permuted operands, and sizes that fill some tiles and leave others ragged.
-_INPUTS, _OUTPUT = ("abcx", "dbe", "ecfx", "fga"), "gxd"
-_SIZES = {"a": 5, "b": 16, "c": 8, "d": 37, "e": 32, "f": 7, "g": 4, "x": 2}
+_RAGGED = "abcx,dbe,ecfx,fga->gxd", {"a": 5, "b": 16, "c": 8, "d": 37, "e": 32, "f": 7, "g": 4, "x": 2}
+# Powers of two have a kernel of their own, which circuits run. The thin last step takes the loop kernel.
+_BINARY = "xab,bcy,ca,xyz->xz", {"a": 64, "b": 64, "c": 64, "x": 4, "y": 2, "z": 2}
 _SINGLE_TOLERANCE = 1e-4
 
 
@@ -28,11 +29,17 @@ def check_gpu(rank: Rank, is_complex: bool, precision: str) -> None:
 
 
 def _compare(gpu: Rank, is_complex: bool, precision: str) -> None:
+    for equation, sizes in _RAGGED, _BINARY:
+        _compare_on(gpu, equation, sizes, is_complex, precision)
+
+
+def _compare_on(gpu: Rank, equation: str, sizes: dict[str, int], is_complex: bool, precision: str) -> None:
+    *inputs, output = equation.replace("->", ",").split(",")
     random, arrays = np.random.default_rng(0), []
-    for term in _INPUTS:
-        real, imaginary = random.standard_normal((2, *(_SIZES[index] for index in term)))
+    for term in inputs:
+        real, imaginary = random.standard_normal((2, *(sizes[index] for index in term)))
         arrays.append(real + 1j * imaginary if is_complex else real)
-    network = checked([tuple(term) for term in _INPUTS], tuple(_OUTPUT), arrays)
+    network = checked([tuple(term) for term in inputs], tuple(output), arrays)
     # The rates only choose among plans that all give the same value.
     job, memory_bytes = Job.search(network, None, 0.0, H100), usable_bytes(gpu, coarse=True)
     plan = job.plan(Settings(precision=precision), memory_bytes)

@@ -66,6 +66,30 @@ def test_relay_checks_its_packed_and_its_plain_kernels(pretend, monkeypatch):
     assert forms == [True, False]
 
 
+@pytest.mark.parametrize(("is_complex", "precision"), [(False, "double"), (True, "single")])
+def test_the_contractors_cases_reach_each_default_kernel(pretend, monkeypatch, is_complex, precision):
+    from workloads.tensor_network.engines.cpu.engine import CpuEngine
+    from workloads.tensor_network.engines.gpu.engine import GpuEngine
+    from workloads.tensor_network.first_use import check_gpu
+
+    kernels = set()
+
+    class Recording(CpuEngine):
+        def __init__(self, *arguments):
+            super().__init__(*arguments[:-1])
+            self.launches = GpuEngine(*arguments[:-1], "cpu").launches
+
+        def compile(self, calls):
+            kernels.update(launch.kernel.__name__ for call in calls for launch in self.launches.of(call))
+            return super().compile(calls)
+
+    monkeypatch.setattr("workloads.tensor_network.engines.gpu.engine.GpuEngine", Recording)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.mem_get_info", lambda *_: (2**31, 2**31))
+    check_gpu(gpu(), is_complex, precision)
+    assert kernels >= {"gemm", "binary_gemm", "loop"}
+
+
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: b"\xff" * len(data)])
 def test_a_damaged_memory_is_rebuilt(pretend, memory, damage):
     compared = []
