@@ -42,7 +42,7 @@ def double(value: tl.constexpr):  # type: ignore[no-untyped-def]
 
 @triton.jit
 def exponential(bits):  # type: ignore[no-untyped-def]
-    """As `sampling.exponential`, with the exponent and the fraction read from the number's own bits."""
+    """As `sampling.exponential`."""
     uniform = (((bits >> 12).to(tl.float64) + 0.5) * 2.0**-52).to(tl.int64, bitcast=True)
     fraction = (uniform & (1 << 52) - 1 | 1022 << 52).to(tl.float64, bitcast=True)
     is_small = 2 * fraction < double(SQRT_2)

@@ -1,6 +1,5 @@
 """Seeded streams of shots. A shot depends on the seed and its own number alone, however the stream is cut up."""
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -111,14 +110,15 @@ def exponential(bits: np.uint64) -> float:
     Libraries' logarithms differ in the last bit, and +, × and ÷ do not, so every CPU and GPU gets this same number.
     With u = m · 2ᵉ and m within √2 of 1, log(m) = 2 artanh(s) for s = (m − 1) / (m + 1), whose series is short.
     """
-    fraction, exponent = math.frexp(((bits >> np.uint64(12)) + 0.5) * 2.0**-52)
+    uniform = np.float64(((bits >> np.uint64(12)) + 0.5) * 2.0**-52).view(np.int64)
+    fraction, exponent = np.int64(uniform & (1 << 52) - 1 | 1022 << 52).view(np.float64), (uniform >> 52) - 1022
     is_small = 2 * fraction < SQRT_2
     mantissa = 2 * fraction if is_small else fraction
     s = (mantissa - 1) / (mantissa + 1)
     series = 0.0
     for term in range(LOG_TERMS - 1, -1, -1):
         series = series * (s * s) + 2 / (2 * term + 1)
-    return -((exponent - is_small) * LOG_2 + s * series)
+    return float(-((exponent - is_small) * LOG_2 + s * series))
 
 
 @cached_njit(nogil=True)
@@ -135,10 +135,12 @@ def _sample_mechanisms(
     """Mechanism `j` owns [ends[j], ends[j + 1]) and flips bits[starts[j] : starts[j + 1]] of a shot's row."""
     for row in range(len(shots)):
         state = _splitmix64(_splitmix64(seed) + np.uint64(shots[row]) * GOLDEN)
-        position = 0.0
+        state += GOLDEN
+        position, step = 0.0, exponential(_splitmix64(state))
         while True:
+            position += step
             state += GOLDEN
-            position += exponential(_splitmix64(state))
+            step = exponential(_splitmix64(state))  # the next one, which the CPU works out while it flips bits
             if position >= ends[-1]:
                 break
             end = np.int64(guide[int(position * scale)])
