@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from workloads.contract import fingerprint
 from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.relay.engines.interface import Engine
 from workloads.relay.experiment.steady_rate import SteadyRate, SteadyWindow
-from workloads.relay.experiment.tally import ShotStream, Tally, tallies
+from workloads.relay.experiment.tally import ShotStream, Tally, host_tallies
 
 if TYPE_CHECKING:
     from workloads.relay.experiment.sampling import ShotSource
@@ -54,6 +54,15 @@ class RankCounts:
     settled: list[tuple[NDArray[np.int64], NDArray[np.int32]]] = field(default_factory=list)  # shots, iterations
     # For `digest`. Any shot that is not listed converged to the true observables.
     failed_decodings: list[tuple[NDArray[Any], ...]] = field(default_factory=list)  # shots, converged, observables
+
+
+def tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
+    """Samples and decodes the stream. `stop` is as for `Engine.decode`."""
+    if stream.on_device:
+        from workloads.relay.experiment.gpu_sampling import device_tallies  # which loads Triton
+
+        return device_tallies(engine, stream, stop)
+    return host_tallies(engine, stream, stop)
 
 
 def digest(team_counts: list[RankCounts]) -> str:

@@ -42,16 +42,8 @@ class Tally:
         return np.asarray((self.decoded.observables != self.truth).any(axis=1))
 
 
-def tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
-    """Samples and decodes the stream. `stop` is as for `Engine.decode`."""
-    if stream.on_device:
-        from workloads.relay.experiment.gpu_sampling import device_tallies  # which loads Triton
-
-        return device_tallies(engine, stream, stop)
-    return _host_tallies(engine, stream, stop)
-
-
-def _host_tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
+def host_tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
+    """A tally for each part of the stream, which lists every counted shot."""
     waiting: dict[object, tuple[NDArray[np.int64], NDArray[np.uint8]]] = {}
 
     def shards() -> Iterator[Shard]:

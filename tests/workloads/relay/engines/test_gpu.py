@@ -46,11 +46,11 @@ def interpret_a_compaction():
     from triton.runtime.interpreter import GridExecutor
 
     from workloads.relay.engines.gpu.batch import Batch
-    from workloads.relay.engines.gpu.streams import Streams
+    from workloads.support import gpu_graphs
 
     widths, compact, replays = [], Batch.compact, []
 
-    def capture(streams, launch):
+    def capture(launch, device):
         calls = []
         with mock.patch.object(GridExecutor, "__call__", lambda *call, **options: calls.append((call, options))):
             launch()
@@ -58,7 +58,7 @@ def interpret_a_compaction():
         return lambda: (replays.append(grid), [GridExecutor.__call__(*call, **options) for call, options in calls])
 
     Batch.compact = lambda batch, width: (widths.append((batch.width, width)), compact(batch, width))
-    Streams.capture = capture
+    gpu_graphs.capture = capture
     # Tiles of two shots are no choice of users', but interpreting 64 slots takes minutes.
     settings = replace(TINY, batch_size=5, solutions=1, pre_iterations=24, legs=1, precision="float32", gpu_graphs=True)
     object.__setattr__(settings, "gpu_block_shots", 2)
@@ -162,25 +162,6 @@ def test_only_a_graph_whose_sums_fit_half_a_word_is_packed():
     narrow, wide = (random_model(0, 20, 3, degrees=(degree,)) for degree in (16, 17))
     assert is_packed(narrow, "int16") and not is_packed(wide, "int16") and not is_packed(narrow, "float32")
     assert [is_packed(random_model(0, 1, size, degrees=(1,)), "int16") for size in (2**15, 2**15 + 1)] == [True, False]
-
-
-def test_a_graph_is_captured_beside_the_default_stream_and_runs_nothing(monkeypatch):
-    """CUDA refuses to capture the default stream, and a capture that is left open breaks every later call."""
-    import torch
-
-    from workloads.relay.engines.gpu.streams import Streams
-
-    cuda = mock.MagicMock()
-    monkeypatch.setattr("torch.cuda", cuda)
-    streams, graph = Streams(torch.device("cuda:0")), cuda.CUDAGraph.return_value
-    assert streams.capture(cuda.launch) is graph.replay
-    names = [name.rpartition(".")[2] for name, *_ in cuda.mock_calls]
-    assert names[-5:] == ["__enter__", "capture_begin", "launch", "capture_end", "__exit__"]
-    cuda.stream.assert_called_once_with(cuda.Stream.return_value)
-    cuda.stream.return_value.__exit__.return_value = False
-    with pytest.raises(ZeroDivisionError):
-        streams.capture(lambda: 1 / 0)
-    assert graph.capture_end.call_count == 2
 
 
 def test_device_bytes_covers_what_a_batch_allocates():

@@ -15,7 +15,7 @@ from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.tanner_graph import graph_of
 from workloads.relay.experiment.memory_experiment import Experiment, digest
 from workloads.relay.experiment.sampling import ModelShots
-from workloads.relay.experiment.tally import ShotStream
+from workloads.relay.experiment.tally import ShotStream, host_tallies
 from workloads.relay.settings import Settings, device_bytes
 
 pytest.importorskip("triton")
@@ -110,10 +110,8 @@ def test_the_interpreter_counts_as_the_host_does():
 
 @pytest.mark.parametrize("fault", [None, "other shots", "a lost total"])
 def test_the_audit_finds_a_device_that_samples_or_counts_wrongly(fault, monkeypatch):
-    from workloads.relay.experiment.tally import tallies
-
     def device_tallies(engine, stream, stop):
-        for tally in tallies(engine, replace(stream, on_device=False, seed=int(fault == "other shots")), stop):
+        for tally in host_tallies(engine, replace(stream, seed=int(fault == "other shots")), stop):
             yield replace(tally, legs=0) if fault == "a lost total" else tally
 
     monkeypatch.setattr("workloads.relay.experiment.gpu_sampling.device_tallies", device_tallies)

@@ -123,7 +123,8 @@ def check_products(device, dtypes, seeds):
 
 def check_graphs(device):
     """A replay runs the launches as they were when it was captured, and must still see each slice."""
-    from workloads.tensor_network.engines.gpu import graph, launches
+    from workloads.support import gpu_graphs
+    from workloads.tensor_network.engines.gpu import launches
 
     def frozen(work, _):
         recorded = []
@@ -134,7 +135,7 @@ def check_graphs(device):
             work()
         return lambda: [launch() for launch in recorded]
 
-    def counted(work, device, capture=frozen if device == "cpu" else graph.capture):
+    def counted(work, device, capture=frozen if device == "cpu" else gpu_graphs.capture):
         replay = capture(work, device)
         return lambda: replays.append(replay())
 
@@ -145,7 +146,7 @@ def check_graphs(device):
     plan = plan_tree(StepModel(tree, False, 1, Settings(gpu_graphs=True), MACHINE, 2**30))
     with pytest.MonkeyPatch.context() as patch:
         shrink_limits(patch)
-        patch.setattr(graph, "capture", counted)
+        patch.setattr(gpu_graphs, "capture", counted)
         assert_plan_gives(numpy_value(network), factored, plan, engine=partial(engine_of_plan, device=device))
     assert len(replays) == 2  # of three slices
 

@@ -17,6 +17,7 @@ from workloads.relay.engines.gpu.streams import Streams
 from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
+from workloads.support.gpu_graphs import Replayed
 
 ROUND_EDGES = 3_000_000_000  # edge updates in a round, which is meant to take about 10 ms
 ROUND_ITERATIONS = 8  # at most: the rings hold what two rounds finish
@@ -47,7 +48,7 @@ class GpuEngine(Engine):
             batch = Batch(self.model, self.settings, self.device, shots.record_words, shots.counting)
             self.seconds += streams.wait(start, streams.mark())  # no copy may overtake the zeros
         rounds: deque[tuple[Any, Any, torch.Tensor]] = deque()
-        graphs: dict[int, Callable[[], None] | None] = {}  # kept until the last round has ended
+        launches = [self._round(batch)]  # one for each width so far: a graph is kept until its last round has ended
         earlier = self.iterations
         finished = batch.width // 8  # in a round, lately
 
@@ -66,11 +67,10 @@ class GpuEngine(Engine):
                 # With at most `ring_rows` shots unanswered, neither ring overwrites a row that is still wanted.
                 unanswered = min(batch.ring_rows, batch.width + 3 * finished + 1)
                 shots.admit(batch, streams, shots.settled + unanswered - shots.taken)
-                launch = self._next_round(batch, graphs)
                 with streams.launching():
                     start = streams.mark()
                     batch.release(shots.taken)
-                    launch()
+                    launches[-1]()
                     counters = streams.snapshot(batch.arguments["counters"])
                     rounds.append((start, streams.mark(), counters))
                 if len(rounds) == 1:
@@ -84,22 +84,14 @@ class GpuEngine(Engine):
                         start = streams.mark()
                         batch.compact(width)
                         self.seconds += streams.wait(start, streams.mark())
+                    launches.append(self._round(batch))
                 yield from answers
         finally:
             while rounds:
                 end_round()
 
-    def _next_round(self, batch: Batch, graphs: dict[int, Callable[[], None] | None]) -> Callable[[], None]:
-        """What enqueues a round. `graphs` has an entry for each width of the batch, which fixes the kernels' grids.
-
-        A width's first round is launched plainly. That loads the kernels, and keeps the device busy during the capture.
-        """
+    def _round(self, batch: Batch) -> Callable[[], None]:
+        """What enqueues a round, for as long as the batch keeps its width, which fixes the kernels' grids."""
         work = batch.width * (self.model.num_edges + 1)
         launch = partial(batch.iterate, min(ROUND_ITERATIONS, 1 + ROUND_EDGES // work))
-        if not self.settings.gpu_graphs:
-            return launch
-        if batch.width not in graphs:
-            graphs[batch.width] = None
-            return launch
-        replay = graphs[batch.width] = graphs[batch.width] or self._streams.capture(launch)
-        return replay
+        return Replayed(launch, self.device) if self.settings.gpu_graphs else launch

@@ -1,7 +1,7 @@
 """A GPU's two streams: the decoder's kernels on one, and beside them pinned copies and sampling on another."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -32,23 +32,6 @@ class Streams:
             yield
         if self._beside is not None:
             self._beside.synchronize()
-
-    def capture(self, launch: Callable[[], None]) -> Callable[[], None]:
-        """Records the kernels that `launch` enqueues as a graph, without running them, and gives its replay.
-
-        They must have run before, since a capture may not load code. The default stream cannot be captured.
-        """
-        if not self._gpu:
-            return launch
-        graph = torch.cuda.CUDAGraph()
-        # torch.cuda.graph would also wait for the whole device, and empty the allocator's cache.
-        with torch.cuda.stream(self._beside):
-            graph.capture_begin(capture_error_mode="thread_local")  # NCCL's watchdog thread may query its events
-            try:
-                launch()
-            finally:
-                graph.capture_end()
-        return graph.replay
 
     def mark(self) -> Any:
         """The moment at which the kernels launched so far will have ended."""

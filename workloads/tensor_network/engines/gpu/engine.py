@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from workloads.errors import Infeasible
-from workloads.tensor_network.engines.gpu.graph import Replayed
+from workloads.support.gpu_graphs import Replayed
 from workloads.tensor_network.engines.gpu.launches import Launches
 from workloads.tensor_network.engines.interface import UNBOUNDED, Call
 from workloads.tensor_network.settings import Settings

@@ -1,0 +1,23 @@
+from unittest import mock
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+
+def test_work_runs_once_plainly_and_is_then_captured_beside_the_default_stream(monkeypatch):
+    """CUDA refuses to capture the default stream, and a capture that is left open breaks every later call."""
+    from workloads.support.gpu_graphs import Replayed, capture
+
+    cuda, device = mock.MagicMock(), torch.device("cuda:0")
+    monkeypatch.setattr("torch.cuda", cuda)
+    replayed = Replayed(cuda.work, device)
+    for _ in range(3):
+        replayed()
+    names = [name.rpartition(".")[2] for name, *_ in cuda.mock_calls]
+    calls = [name for name in names if name not in ("CUDAGraph", "Stream", "stream", "__bool__")]
+    assert calls == ["work", "__enter__", "capture_begin", "work", "capture_end", "__exit__", "replay", "replay"]
+    cuda.stream.assert_called_once_with(cuda.Stream.return_value)
+    with pytest.raises(ZeroDivisionError):
+        capture(lambda: 1 / 0, device)
+    assert cuda.CUDAGraph.return_value.capture_end.call_count == 2
