@@ -16,8 +16,7 @@ from workloads.contract import Effort
 from workloads.relay.bits import unpack
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.interface import Engine, Shard
-from workloads.relay.engines.shot_queue import SOLUTIONS, TICKET, Ledger
-from workloads.relay.engines.tanner_graph import graph_of
+from workloads.relay.engines.shot_queue import SOLUTIONS, TICKET, ShotQueue
 from workloads.relay.experiment.memory_experiment import Experiment
 from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.experiment.shards import claim_shards
@@ -42,11 +41,11 @@ class InstantEngine(Engine):
     """A device that takes no time, behind the hand-over that the real engines use. It predicts no flips."""
 
     def decode(self, shards, *, corrections=False, stop=None):
-        ledger = Ledger(self.model, graph_of(self.model), shards, corrections)
-        while not ledger.exhausted:
-            records = np.zeros((len(ledger.take(SHARD)), ledger.record_words), np.int64)
-            records[:, TICKET], records[:, SOLUTIONS] = np.arange(ledger.settled, ledger.taken), 1
-            yield from ledger.settle(records)
+        queue = ShotQueue(self.model, shards, corrections)
+        while not queue.exhausted:
+            records = np.zeros((len(queue.take(SHARD)), queue.record_words), np.int64)
+            records[:, TICKET], records[:, SOLUTIONS] = np.arange(queue.settled, queue.taken), 1
+            yield from queue.settle(records)
 
 
 def host_costs(rank, model, shots):
