@@ -68,6 +68,7 @@ class TrialRecord:
     environment: Mapping[str, Any] = field(default_factory=dict)
     killed: bool = False  # its crash came from outside, and says nothing about its configuration
     exit_status: int | None = None  # of a program that failed, or a worker that exited by itself
+    raised_at: str | None = None  # of an unexpected exception: its class and the line that raised it
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class StudyResults:
-    """One study, whole."""
+    """A stored study with its trials, winners and attempts at a certificate."""
 
     study: StudyRecord
     trials: Sequence[TrialRecord]

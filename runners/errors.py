@@ -19,6 +19,7 @@ class WorkerFailure(Exception):
         exception: What that rank raised, if it raised anything.
         killed: Whether a crash came from outside (SIGKILL, SIGTERM or a lost node), and so says nothing about the call.
         exit_status: The status of a worker that exited by itself. None after a signal, and for every other cause.
+        raised_at: The class of `exception` and the line that raised it.
     """
 
     def __init__(
@@ -29,10 +30,11 @@ class WorkerFailure(Exception):
         exception: BaseException | None = None,
         killed: bool = False,
         exit_status: int | None = None,
+        raised_at: str | None = None,
     ) -> None:
-        super().__init__(cause, message, output, exception, killed, exit_status)
+        super().__init__(cause, message, output, exception, killed, exit_status, raised_at)
         self.cause, self.message, self.output, self.exception, self.killed = cause, message, output, exception, killed
-        self.exit_status = exit_status
+        self.exit_status, self.raised_at = exit_status, raised_at
 
     def __str__(self) -> str:
         return self.message

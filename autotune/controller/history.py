@@ -1,6 +1,5 @@
 """A study's trials, in the store and in memory."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -57,12 +56,12 @@ class History:
         return not any(trial.scores for trial in trials) and any(trial.cause != "infeasible" for trial in trials)
 
     def common_failure(self) -> TrialRecord | None:
-        """The last trial, if the study began with nothing but failures and the last five share their cause."""
+        """The last trial, if the study began with nothing but failures and the last five failed alike."""
         if not self.is_broken():
             return None
         last = [trial for trial in self.latest.values() if trial.cause != "infeasible"][-SAME_FAILURES:]
-        causes = {(trial.cause, trial.exit_status, _without_figures(trial)) for trial in last}
-        return last[-1] if len(last) == SAME_FAILURES and len(causes) == 1 else None
+        kinds = {_kind_of_failure(trial) for trial in last}
+        return last[-1] if len(last) == SAME_FAILURES and len(kinds) == 1 else None
 
     def killed(self) -> list[TrialRecord]:
         """Trials whose worker was killed from outside, which says nothing about their configuration."""
@@ -75,10 +74,11 @@ class History:
             self.latest[config_key(trial.parameters)] = trial
 
 
-def _without_figures(trial: TrialRecord) -> str:
-    """A trial's message less its values and figures, which differ between trials that failed alike."""
-    text = trial.error or ""
-    for value in trial.parameters.values():
-        if isinstance(value, str) and value:
-            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "", text)
-    return re.sub(r"0x[0-9a-f]+|-?\d[\d.,]*(e[+-]?\d+)?", "", text)
+def _kind_of_failure(trial: TrialRecord) -> Hashable:
+    """What trials that failed alike have in common. Their messages do not count, since those quote their values.
+
+    Many programs exit with 1 whatever went wrong, so the words of the last line that they printed count too.
+    """
+    last_line = (trial.output or "").rpartition("\n")[2] if trial.exit_status else ""
+    words = [word for word in last_line.split() if not any(map(str.isdigit, word))]
+    return trial.cause, trial.killed, trial.raised_at, trial.exit_status, *words

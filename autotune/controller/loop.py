@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from autotune.controller.clock import Clock
 from autotune.controller.history import History
@@ -99,8 +99,7 @@ class TrialLoop:
         try:
             result = self._objective.measure(measurement)
         except Failure as failure:
-            failed = replace(trial, cause=failure.cause, error=failure.error, output=failure.output)
-            self._close(replace(failed, killed=failure.killed, exit_status=failure.exit_status), measurement)
+            self._close(replace(trial, **asdict(failure)), measurement)
         except Exception as error:
             reason = "the run's minutes were over" if isinstance(error, OutOfTime) else str(error)
             self._close(replace(trial, cause="interrupted", error=f"interrupted: {reason}"), measurement)

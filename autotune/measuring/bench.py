@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from autotune.errors import StudyFailed
 from autotune.measuring import worker
@@ -48,7 +49,7 @@ class Bench:
         self._warned: set[str] = set()
 
     def stop(self) -> None:
-        """From any thread: ends the measurement under way, and refuses further ones."""
+        """Ends the measurement under way, and refuses further ones. Any thread may call it."""
         self.stopped = True
         self.team.interrupt()
 
@@ -163,7 +164,7 @@ class Bench:
         """All that quotes a workload's output passes through here, so no message, record or report gets a secret."""
         recipe = self.study.recipe
         error, output = (scrub(text or "", recipe.name, recipe.problem) for text in (failure.error, failure.output))
-        return Failure(failure.cause, error, output, failure.exit_status, failure.killed)
+        return replace(failure, error=error, output=output or None)
 
     def _with_cause(self, fault: WorkerFailure) -> Failure:
         error = fault.exception
@@ -176,7 +177,7 @@ class Bench:
         for kind, cause in _CAUSES.items():
             if isinstance(error, kind):
                 return Failure(cause, str(error) or cause.replace("_", " "), fault.output)
-        return Failure(fault.cause, str(fault), fault.output, fault.exit_status, fault.killed)
+        return Failure(fault.cause, str(fault), fault.output, fault.exit_status, fault.killed, fault.raised_at)
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warned and len(self._warned) < 20:

@@ -1,17 +1,20 @@
 """The two ways in which a measurement ends without a sample."""
 
+from dataclasses import dataclass
+
 from autotune.records import Cause
 
 
+@dataclass(eq=False)
 class Failure(Exception):
     """This configuration gave no usable sample. The fields are those of a failed `TrialRecord`."""
 
-    def __init__(
-        self, cause: Cause, error: str, output: str | None = None, exit_status: int | None = None, killed: bool = False
-    ) -> None:
-        super().__init__(error)
-        self.cause, self.error, self.output = cause, error, output or None
-        self.exit_status, self.killed = exit_status, killed
+    cause: Cause
+    error: str
+    output: str | None = None
+    exit_status: int | None = None
+    killed: bool = False
+    raised_at: str | None = None
 
     def __str__(self) -> str:
         if self.output:

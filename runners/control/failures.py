@@ -29,7 +29,7 @@ def of_dead_worker(rank: int, report: WorkerExit | None, launcher_output: str) -
 def of_exception(raised: Raised, output: str) -> WorkerFailure:
     """Describes a call that raised an exception, after printing `output`."""
     cause: Cause = "out_of_memory" if raised.out_of_memory else "error"
-    return WorkerFailure(cause, raised.summary, output, exception_of(raised))
+    return WorkerFailure(cause, raised.summary, output, exception_of(raised), raised_at=raised.raised_at)
 
 
 def exception_of(raised: Raised) -> BaseException:

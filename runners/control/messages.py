@@ -77,6 +77,7 @@ class Raised:
     """A call's function has raised an exception."""
 
     summary: str
+    raised_at: str  # its class and the line that raised it, such as "ValueError at model.py:12"
     expected: bool
     out_of_memory: bool
     package: str  # of the exception's class

@@ -79,6 +79,8 @@ def _check_device() -> None:
 
 
 def _describe_exception(error: BaseException, expected: tuple[type[BaseException], ...]) -> Raised:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    raised_at = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
     if _is_out_of_memory(error) and not isinstance(error, expected):
         error = MemoryError(str(error))  # torch's and NumPy's own classes mean the same
     summary = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
@@ -87,7 +89,7 @@ def _describe_exception(error: BaseException, expected: tuple[type[BaseException
     except Exception:
         data = None
     package = type(error).__module__.partition(".")[0]
-    return Raised(summary, isinstance(error, expected), isinstance(error, MemoryError), package, data)
+    return Raised(summary, raised_at, isinstance(error, expected), isinstance(error, MemoryError), package, data)
 
 
 def _is_out_of_memory(error: BaseException) -> bool:

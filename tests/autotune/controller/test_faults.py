@@ -5,6 +5,8 @@ import signal
 import psutil
 import pytest
 
+import autotune
+from autotune.errors import StudyFailed
 from tests.autotune.studying import calls, start, write_study
 from tests.autotune.toys import FAULTS
 from tests.runners.processes import wait_until, wait_until_gone
@@ -42,6 +44,35 @@ def test_five_like_failures_from_the_start_stop_the_study(cli, tmp_path):
     study = write_study(tmp_path, "Bowl", problem={"faults": {"all": "wrong"}})
     assert "5 trials in a row failed alike: off by one" in cli("run", study, status=1).err
     assert len(cli("trials", study, "--json")) == 5
+
+
+@pytest.mark.parametrize(
+    ("differing", "trials"), [("message", 5), ("line", 6), pytest.param("class", 6, marks=pytest.mark.long)]
+)
+def test_exceptions_are_alike_by_their_class_and_line_whatever_they_say(cli, differing, trials):
+    def broken(x):
+        if differing == "line" and x % 2:
+            raise ValueError("no")
+        kind = KeyError if differing == "class" and x % 2 else ValueError
+        raise kind("no " * x if differing == "message" else "no")
+
+    with pytest.raises(StudyFailed):
+        autotune.tune(broken, {"x": range(6)})
+    assert len(cli("trials", "broken", "--json")) == trials
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("script", "trials"),
+    [("echo size $0 is bad; exit 1", 5), ("exit $0", 6), ("echo $0 | tr 1-6 a-f; exit 1", 6)],
+    ids=["other figures", "other statuses", "other words"],
+)
+def test_programs_fail_alike_by_their_status_and_last_words(cli, tmp_path, script, trials):
+    study = tmp_path / "broken.toml"
+    problem = f'[problem]\ncommand = ["sh", "-c", "{script}", "{{x}}"]\n'
+    study.write_text(f'workload = "command"\n{problem}[parameters]\nx = [1, 2, 3, 4, 5, 6]\n')
+    assert "exited with status" in cli("run", study, status=1).err
+    assert len(cli("trials", study, "--json")) == trials
 
 
 def test_parallel_teams_share_one_search(cli, tmp_path):

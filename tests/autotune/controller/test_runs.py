@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import autotune
+from autotune.controller.history import _kind_of_failure
 from autotune.controller.run import run_study
 from autotune.errors import Unmet
 from autotune.measuring.bench import Bench
@@ -160,6 +161,16 @@ def test_a_default_that_timed_out_is_not_waited_for_again(tmp_path, monkeypatch)
 def test_a_trial_of_format_1_still_says_whether_it_was_killed_from_outside(error, killed):
     stored = {"number": 0, "state": "failed", "parameters": {}, "proposer": "", "started": "", "cause": "crash"}
     assert decode(TrialRecord, json.dumps(stored | {"error": error})).killed == killed
+
+
+def test_programs_of_format_1_still_fail_alike_by_their_status_and_last_words():
+    def kind(status, words):
+        stored = {"number": 0, "state": "failed", "parameters": {}, "proposer": "", "started": "", "cause": "error"}
+        stored |= {"error": f"the command exited with status {status}: {words}", "output": f"starting\n{words}"}
+        return _kind_of_failure(decode(TrialRecord, json.dumps(stored)))
+
+    assert kind(1, "size 16 is bad") == kind(1, "size 32 is bad")
+    assert len({kind(1, "size 16 is bad"), kind(2, "size 16 is bad"), kind(1, "no such file")}) == 3
 
 
 def test_a_better_reigning_winner_outside_the_ranges_is_no_tie(tmp_path):
