@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.report.wording import literal
+from autotune.wording import literal
 
 
 def printable(text: str) -> str:

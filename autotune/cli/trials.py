@@ -7,7 +7,7 @@ import typer
 
 from autotune.cli.options import Db, DeviceModel, Json, chosen_format
 from autotune.cli.printing import note, print_json, print_table
-from autotune.report.wording import moment
+from autotune.wording import moment
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:

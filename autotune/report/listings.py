@@ -11,7 +11,7 @@ import tomli_w
 from autotune.records import TrialRecord
 from autotune.report.blocks import Block, CodeBlock, Facts, Sentences, TableBlock
 from autotune.report.view import StudyView
-from autotune.report.wording import amount, counted, finite, literal, moment, settings, shortened, words
+from autotune.wording import amount, counted, finite, literal, moment, settings, shortened, words
 
 MESSAGES_PER_CAUSE = 5
 OUTPUT_CHARACTERS = 4000

@@ -9,8 +9,8 @@ from autotune.report.charts.declared import across_devices
 from autotune.report.charts.sweep import sweeps
 from autotune.report.summary import objective_tile, status
 from autotune.report.view import StudyView
-from autotune.report.wording import number, settings
 from autotune.winners.question import Question
+from autotune.wording import number, settings
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:

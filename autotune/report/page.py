@@ -23,7 +23,7 @@ from autotune.report.overview import overview
 from autotune.report.snippet import Catalogue
 from autotune.report.summary import status, summary
 from autotune.report.view import StudyView, views_of
-from autotune.report.wording import moment
+from autotune.wording import moment
 
 ASSETS = Path(__file__).with_name("assets")
 _HEAD_BYTES = 2**14  # enough for the longest title

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from autotune.report.snippet import Catalogue, snippet
 from autotune.report.view import StudyView
-from autotune.report.wording import amount, bound, counted, finite, literal, moment, number, words
+from autotune.wording import amount, bound, counted, finite, literal, moment, number, words
 from search_spaces.parameters import Config
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from autotune.records import Finalist, StudyRecord, StudyResults, TrialRecord
-from autotune.report.wording import amount, differing, finite, number, settings, shortened, words
 from autotune.winners.question import Asked, asked_by
+from autotune.wording import amount, differing, finite, number, settings, shortened, words
 from search_spaces.parameters import from_table
 
 MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would be a third of its size.

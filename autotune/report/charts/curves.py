@@ -9,7 +9,7 @@ from autotune.records import TrialRecord
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import finite, literal, number, words
+from autotune.wording import finite, literal, number, words
 from workloads.contract import Chart
 
 KNEE = 0.95  # of the best value

@@ -8,7 +8,7 @@ from autotune.report.charts import plot
 from autotune.report.charts.curves import curve, speedup
 from autotune.report.charts.plane import plane
 from autotune.report.view import StudyView
-from autotune.report.wording import finite, literal, number, words
+from autotune.wording import finite, literal, number, words
 from workloads.contract import Chart, Mark
 
 CURVES = {"curve": curve, "speedup": speedup}

@@ -4,7 +4,7 @@ from autotune.records import Finalist
 from autotune.report.blocks import Figure, TableBlock
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import settings, shortened
+from autotune.wording import settings, shortened
 
 ROLE_COLORS = {"winner": plot.color(2), "tie": plot.color(0), "front": plot.color(0)}
 

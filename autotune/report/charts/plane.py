@@ -7,7 +7,7 @@ from autotune.records import TrialRecord
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import finite, number, settings, words
+from autotune.wording import finite, number, settings, words
 from workloads.contract import Chart
 
 # Viridis without its darkest end, which a dark page would hide.

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from autotune.report.wording import finite, literal, number, shortened, words
+from autotune.wording import finite, literal, number, shortened, words
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -8,7 +8,7 @@ from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.importance import importance
 from autotune.report.view import StudyView
-from autotune.report.wording import counted, settings, words
+from autotune.wording import counted, settings, words
 
 
 def best_so_far(view: StudyView) -> list[Figure]:

@@ -9,7 +9,7 @@ from typing import Any
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.view import StudyView
-from autotune.report.wording import bound, differing, finite, literal, number, settings, words
+from autotune.wording import bound, differing, finite, literal, number, settings, words
 
 ALPHA = 0.05
 
