@@ -1,4 +1,4 @@
-"""Numbers, names and settings as a reader would write them."""
+"""Numbers, names and settings as a reader would write them, in a run's sentences and in reports."""
 
 import json
 import math
@@ -24,9 +24,14 @@ def number(value: float, digits: int = 4) -> str:
     return f"{mantissa}e{int(exponent)}"
 
 
+def figure(value: float) -> str:
+    """Writes a number for a run's sentences: whole from a thousand up, and otherwise with four digits."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def bound(rate: float) -> str:
     """Writes two digits, rounded up so that the figure stays a bound."""
-    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(rate)):.1e}"
+    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(str(rate)):.1e}"
 
 
 def amount(name: str, value: float, digits: int = 4) -> str:
@@ -48,6 +53,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
+def duration(seconds: float) -> str:
+    """Writes an estimate of a wait, as in "about 3 minutes"."""
+    return "under a minute" if seconds < 45 else f"about {counted(round(seconds / 60), 'minute')}"
+
+
 def literal(value: Any) -> str:
     """Writes a value in full, as a study file has it, but for the quotes around a text."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -60,6 +70,13 @@ def settings(parameters: Mapping[str, Any], names: Iterable[str], separator: str
         return f"{value:.4g}" if isinstance(value, float) else literal(value)
 
     return separator.join(f"{name} = {brief(parameters[name])}" for name in names if name in parameters)
+
+
+def assignments(config: Mapping[str, Any]) -> str:
+    """Writes a configuration for a run's sentences, as in "legs=20, gamma0=0.125"."""
+    return ", ".join(
+        f"{key}={value:.4g}" if type(value) is float else f"{key}={value}" for key, value in config.items()
+    )
 
 
 def differing(tables: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -4,8 +4,8 @@ from autotune.controller.history import SAME_FAILURES, History
 from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.failure import Failure
 from autotune.objectives.objective import Objective
-from autotune.objectives.wording import settings
 from autotune.study.binding import Study
+from autotune.wording import assignments
 
 
 def why_no_winner(study: Study, history: History, objective: Objective) -> StudyFailed | Unmet:
@@ -27,9 +27,9 @@ def why_no_winner(study: Study, history: History, objective: Objective) -> Study
     if certifier := objective.certifier:
         names += [certifier.plan.count, certifier.plan.noun]
         floor = certifier.plan.floor_sentences(nearest.metrics)
-    figures = settings({name: nearest.metrics[name] for name in names if name in nearest.metrics})
+    figures = assignments({name: nearest.metrics[name] for name in names if name in nearest.metrics})
     sentence = (
         f"no configuration met {' and '.join(wanted)}. The nearest was "
-        f"{settings(study.searched(nearest.parameters))}, with {figures}."
+        f"{assignments(study.searched(nearest.parameters))}, with {figures}."
     )
     return Unmet(" ".join([sentence, *floor]))

@@ -24,7 +24,6 @@ from autotune.objectives.edges import edge_sentences
 from autotune.objectives.fallback import fallback_sentence, gives_a_result, with_fallback
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.timing.racing import scores
-from autotune.objectives.wording import settings
 from autotune.records import Attempt, StudyResults, TrialRecord, Winner, now
 from autotune.search.session import Guide, Search
 from autotune.store.location import Db
@@ -33,6 +32,7 @@ from autotune.study.allocation import take
 from autotune.study.binding import Study, bind_here
 from autotune.study.definition import StudyDefinition, naming
 from autotune.winners.promotion import reigning
+from autotune.wording import assignments
 from runners.hardware import Device
 from runners.launch.launcher import Launcher
 from workloads.contract import fingerprint
@@ -84,7 +84,7 @@ def run_study(
         except (Unmet, StudyFailed) as error:
             ending = error
             if earlier := reigning(store, run.record):
-                shown = settings(run.study.searched(earlier.parameters))
+                shown = assignments(run.study.searched(earlier.parameters))
                 log.warning(f"this run has no winner, so lookups still give that of {earlier.created[:10]}: {shown}")
         except OutOfTime:
             if winner := reigning(store, run.record):
@@ -299,8 +299,8 @@ def _uncompared(study: Study, earlier: Winner | None) -> list[str]:
         return []
     config = study.runnable(earlier.parameters)
     if config is None:
-        shown = settings(study.searched(earlier.parameters))
+        shown = assignments(study.searched(earlier.parameters))
         return [f"The reigning winner ({shown}) cannot run in this study, so it was not compared."]
     if lost := {name: value for name, value in earlier.parameters.items() if name not in config}:
-        return [f"The reigning winner was compared without its {settings(lost)}, which this study does not have."]
+        return [f"The reigning winner was compared without its {assignments(lost)}, which this study does not have."]
     return []

@@ -1,7 +1,7 @@
 """Whether a winner lies at the edge of a range, so that a wider one might hold a better."""
 
-from autotune.objectives.wording import settings
 from autotune.study.binding import Study
+from autotune.wording import assignments
 from search_spaces.parameters import Choice, Config, Parameter, Real
 
 _NEAR = 0.02  # of a continuous range, whose very end is seldom drawn
@@ -36,7 +36,7 @@ def edge_sentences(study: Study, config: Config) -> list[str]:
 
 
 def _sentence(setting: Config, side: str) -> str:
-    return f"{settings(setting)} is at the {side} edge of its range, so a wider range may hold a better value."
+    return f"{assignments(setting)} is at the {side} edge of its range, so a wider range may hold a better value."
 
 
 def _ends(parameter: Parameter) -> tuple[float, float] | None:

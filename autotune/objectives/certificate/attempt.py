@@ -13,10 +13,10 @@ from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
 from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Finals
-from autotune.objectives.wording import bound, duration, settings
 from autotune.rates import ALPHA, paired_p_value, upper_bound
 from autotune.records import Attempt, SampleRecord, now
 from autotune.study.binding import Study
+from autotune.wording import assignments, bound, duration
 from search_spaces.parameters import Config
 from workloads.contract import Effort
 
@@ -98,8 +98,8 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
         is_better = default.count < winner.count and p_value <= ALPHA
         if is_better and not stricter.unmet(attempt.default, default.count, plan.units):
             notes.append(
-                f"The default wins: {settings(finals.study.searched(attempt.parameters))} had {winner.count:,.0f} on "
-                f"the same {plan.noun} (exact sign test, p = {p_value:.2g})."
+                f"The default wins: {assignments(finals.study.searched(attempt.parameters))} had {winner.count:,.0f} "
+                f"on the same {plan.noun} (exact sign test, p = {p_value:.2g})."
             )
             attempt, ours, alpha = replace(attempt, parameters=attempt.default, default=None), theirs, stricter.alpha
 

@@ -11,10 +11,10 @@ from autotune.measuring.pooling import pool, total_units
 from autotune.objectives.certificate.attempt import attempt_samples, complete_attempt, open_attempt
 from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Decision, Finals
-from autotune.objectives.wording import duration, settings
 from autotune.records import Attempt, SampleRecord
 from autotune.study.binding import Study
 from autotune.study.definition import naming
+from autotune.wording import assignments, duration
 from search_spaces.parameters import Config
 
 log = logging.getLogger("autotune")
@@ -120,7 +120,7 @@ class Certifier:
                 metrics = pool(samples, plan.goal)
                 sentences = [
                     f"no candidate is likely to meet {' and '.join(each.text for each in self._requirements)}, so no "
-                    f"certificate was tried. The leader ({settings(self._study.searched(config))}) had "
+                    f"certificate was tried. The leader ({assignments(self._study.searched(config))}) had "
                     f"{metrics[plan.count]:,.0f} {plan.count} in {total_units(samples):,} search {plan.noun}.",
                     *plan.floor_sentences(metrics),
                 ]

@@ -11,9 +11,9 @@ from autotune.measuring.pooling import pool
 from autotune.objectives.certificate.attempt import part_size, whole_part
 from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Finals, successor
-from autotune.objectives.wording import settings
 from autotune.rates import sign_test
 from autotune.records import Finalist, SampleRecord
+from autotune.wording import assignments
 from search_spaces.parameters import Config
 
 LOOK_ALPHA = 0.004  # the one-sided p-value that each look asks for. Eight events to none reach it.
@@ -171,7 +171,7 @@ class PairedComparison:
             return "the default"
         if side in self._incumbents:
             return "the reigning winner"
-        return f"the challenger ({settings(self._study.searched(side.config))})"
+        return f"the challenger ({assignments(self._study.searched(side.config))})"
 
 
 def _p_value(first: _Side, second: _Side) -> float:

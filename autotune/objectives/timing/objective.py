@@ -19,10 +19,10 @@ from autotune.objectives.timing.judging import Judgement, judge, unmet_within
 from autotune.objectives.timing.rounds import Candidate, hold_rounds, planned_rounds
 from autotune.objectives.timing.shortlist import best_trials, candidates_of, is_no_worse, qualified
 from autotune.objectives.timing.verdict import decision_of
-from autotune.objectives.wording import counted
 from autotune.records import Attempt, SampleRecord, TrialRecord
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
+from autotune.wording import counted
 from search_spaces.parameters import Config
 from search_spaces.space import config_key
 from workloads.contract import Effort

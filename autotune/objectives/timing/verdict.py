@@ -8,8 +8,8 @@ from autotune.measuring.failure import OutOfTime
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.timing.intervals import Lead
 from autotune.objectives.timing.judging import Judgement
-from autotune.objectives.wording import figure, settings
 from autotune.study.binding import Study
+from autotune.wording import assignments, figure
 
 _TIES_NAMED = 5
 
@@ -39,7 +39,7 @@ def _verdict(finals: Finals, judgement: Judgement) -> list[str]:
     sentences = [_against_default(study, judgement, objective), *_against_reigning(study, judgement)]
     sentences += _unproven_gain(study, judgement)
     if ties := [each for each in finalists if each.role == "tie" and not each.is_default]:
-        listed = "; ".join(settings(study.searched(each.parameters)) for each in ties[:_TIES_NAMED])
+        listed = "; ".join(assignments(study.searched(each.parameters)) for each in ties[:_TIES_NAMED])
         if len(ties) > _TIES_NAMED:
             listed += f" and {len(ties) - _TIES_NAMED} more"
         sentences.append(f"It ties with {listed}.")
@@ -49,7 +49,7 @@ def _verdict(finals: Finals, judgement: Judgement) -> list[str]:
     for each in finalists:
         if each.role == "failed":
             who = "The reigning winner" if each.parameters == finals.reigning else "The finalist"
-            who = "The default" if each.is_default else f"{who} {settings(study.searched(each.parameters))}"
+            who = "The default" if each.is_default else f"{who} {assignments(study.searched(each.parameters))}"
             sentences.append(f"{who} is out: {(each.error or '').splitlines()[0]}.")
     return sentences
 
@@ -93,7 +93,7 @@ def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
         return []
     if winner is reigning:
         return ["The reigning winner stays, since nothing is shown to beat it."]
-    whom = f"the reigning winner, {settings(study.searched(reigning.config))}"
+    whom = f"the reigning winner, {assignments(study.searched(reigning.config))}"
     return [f"It is {_size(study, judgement, lead, whom)}."]
 
 
@@ -102,8 +102,8 @@ def _unproven_gain(study: Study, judgement: Judgement) -> list[str]:
     if winner is None or best is None or best.is_incumbent or not winner.is_incumbent or study.goal.is_exact:
         return []
     return [
-        f"{settings(study.searched(best.config))} measured better, but not by more than the noise. More rounds could "
-        "tell: they come with a longer search, and with more minutes."
+        f"{assignments(study.searched(best.config))} measured better, but not by more than the noise. More rounds "
+        "could tell: they come with a longer search, and with more minutes."
     ]
 
 
