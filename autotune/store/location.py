@@ -1,4 +1,4 @@
-"""From what a user gives as `db` to where the database is, with passwords kept out of sight."""
+"""Which database and which stored study a user means, with passwords kept out of sight."""
 
 import os
 import re
@@ -74,6 +74,13 @@ def locate(db: Db) -> DbLocation:
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
     return DbLocation(shown, url=url)
+
+
+def names_meant(study: str | os.PathLike[str]) -> list[str]:
+    """Returns the names to try for `study`, in order: itself, and the stem if it is a study file's path."""
+    text = os.fspath(study)
+    path = Path(text)
+    return [text, path.stem] if path.suffix.lower() == ".toml" or os.path.isfile(path) else [text]
 
 
 def _file(text: str) -> DbLocation:

@@ -1,9 +1,12 @@
 """Reading records of format 1. They are completed as they are read, and their rows are never rewritten."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from workloads.registry import without_secrets
+from autotune.records import TrialRecord, Winner
+from workloads.registry import scrub, without_secrets
 
 # What release 0.1.0's workloads would have declared. These tables describe that release, and do not follow later ones.
 _EFFORT_KEYS = {
@@ -58,3 +61,31 @@ def upgraded_trial(fields: dict[str, Any]) -> dict[str, Any]:
     killed = fields.get("cause") == "crash" and re.search(r"killed by SIG(KILL|TERM)|was lost", error) is not None
     exited = re.match(r"the command exited with status (\d+)", error)
     return fields | {"killed": killed, "exit_status": int(exited[1]) if exited else None}
+
+
+@dataclass(frozen=True)
+class Scrubber:
+    """Hides one study's secrets, since records of format 1 quote a program's output as it was.
+
+    `problem` is the study's [problem] table, with the secrets in the clear.
+    """
+
+    workload: str
+    problem: Mapping[str, Any]
+
+    def trial(self, trial: TrialRecord) -> TrialRecord:
+        """Returns `trial` with no secret in its error or its output."""
+        if trial.error is None and trial.output is None:
+            return trial
+        return replace(trial, error=self._text(trial.error), output=self._text(trial.output))
+
+    def winner(self, winner: Winner) -> Winner:
+        """Returns `winner` with no secret in a finalist's error, which its verdict may quote."""
+        finalists = tuple(replace(each, error=self._text(each.error)) for each in winner.finalists)
+        if finalists == tuple(winner.finalists):
+            return winner
+        verdict = tuple(scrub(sentence, self.workload, self.problem) for sentence in winner.verdict)
+        return replace(winner, finalists=finalists, verdict=verdict)
+
+    def _text(self, text: str | None) -> str | None:
+        return text and scrub(text, self.workload, self.problem)

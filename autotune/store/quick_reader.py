@@ -7,8 +7,7 @@ from pathlib import Path
 
 from autotune.records import StudyRecord, Winner
 from autotune.store.encoding import FORMAT, column_text, decode
-from autotune.store.location import Db, locate
-from autotune.store.names import names_meant
+from autotune.store.location import Db, locate, names_meant
 
 _RECORDS = "SELECT record FROM {}, autotune_format WHERE name = ? AND version <= ? ORDER BY position"
 

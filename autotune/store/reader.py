@@ -7,8 +7,7 @@ from autotune.records import Attempt, SampleRecord, StudyRecord, StudyResults, T
 from autotune.store import rows, schema
 from autotune.store.database import Database
 from autotune.store.errors import NotFound
-from autotune.store.location import Db, locate
-from autotune.store.names import names_meant
+from autotune.store.location import Db, locate, names_meant
 from workloads.errors import suggest
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store import optuna_view, schema
 from autotune.store.encoding import column_text, decode, encode
-from autotune.store.scrubbing import Scrubber
+from autotune.store.migration import Scrubber
 
 R = TypeVar("R")
 Dated = TypeVar("Dated", StudyRecord, Winner, Attempt)
