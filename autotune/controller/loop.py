@@ -81,10 +81,11 @@ class TrialLoop:
         history, wanted = self._history, self._study.definition.trials
         if not self._working and history.common_failure():
             return None
-        if (wanted is None or len(history.latest) + self._running < wanted) and (proposal := self._search.ask()):
+        has_room = len(history.latest) + self._running < (wanted or 0)
+        if (wanted is None or has_room) and (proposal := self._search.ask()):
             return proposal
         # Once the whole space is tried, only what an earlier run lost to a kill keeps the result from being certain.
-        if self._retries and (len(history.latest) + self._running < (wanted or 0) or self._search.ask() is None):
+        if self._retries and (has_room or self._search.ask() is None):
             return self._retries.pop()
         return None
 

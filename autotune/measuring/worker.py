@@ -40,7 +40,7 @@ def measure(rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sampl
 
 
 def _plain(sample: Sample) -> Sample:
-    """With Python's own numbers, so that the controller needs none of the workload's libraries to read it."""
+    """Returns the sample in Python's own numbers, so that the controller reads it without the workload's libraries."""
     if not isinstance(sample, Sample):
         raise TypeError(f"measure() must return an autotune.Sample, not {type(sample).__name__}")
     return replace(

@@ -99,5 +99,5 @@ class BanditSampler(BaseSampler):
 
 
 def _trials(study: Study) -> list[FrozenTrial]:
-    """From the storage, since the Hyperband pruner shows a sampler one bracket only."""
+    """Reads all trials from the storage, since the Hyperband pruner shows a sampler one bracket only."""
     return study._storage.get_all_trials(study._study_id, deepcopy=False)

@@ -64,7 +64,7 @@ class Applied:
 
     @functools.cached_property
     def content_hash(self) -> str | None:
-        """Of the study's problem. A database of format 1 holds none, so it is worked out if the files are unchanged."""
+        """The hash of the study's problem. Format 1 holds none, so it is worked out if the files are unchanged."""
         study = self.entry.study
         if study.content_hash is not None:
             return study.content_hash

@@ -171,13 +171,13 @@ def _whole_key(key: str, known: Collection[str]) -> str | None:
 
 
 def _short_key(key: str, known: Collection[str]) -> str:
-    """Without its table, unless it would then mean another key."""
+    """Returns the key without its table, unless it would then mean another key."""
     short = key.partition(".")[2]
     return short if key.startswith(_TABLES) and _whole_key(short, known) == key else key
 
 
 def _value(entry: Asked, key: str) -> str | None:
-    """As the question states it. A parameter that was left at its default has that value."""
+    """Returns the key's value as the question states it, or the default of a parameter that it leaves out."""
     name = key.removeprefix("parameters.")
     if key not in entry.question.stated and name != key and name in entry.fixed:
         return canonical(entry.fixed[name])
@@ -203,7 +203,10 @@ def _as_stored(entry: Asked, key: str, wanted: str) -> str:
 
 
 def _agreeing(entries: Sequence[A], terms: Terms) -> list[A]:
-    """Of two questions that differ only in whether they pin a default that `terms` names, the one that pins it."""
+    """Returns the entries that agree with `terms`.
+
+    Where two questions differ only in whether they pin a default that `terms` names, it keeps the one that pins it.
+    """
     found = [entry for entry in entries if _agrees(entry, terms)]
 
     def rest(entry: Asked) -> tuple[Any, ...]:

@@ -6,12 +6,12 @@ context on a GPU, and the controller must touch none.
 1. NVIDIA is asked first, through NVML (`nvidia.py`). If that lists nothing, AMD is asked through AMD SMI (`amd.py`).
    A vendor whose library or driver is missing has no GPUs.
 2. Both libraries list every GPU of the node that the job's cgroup allows, and ignore the visibility masks
-   (`CUDA_VISIBLE_DEVICES` and its kin). So the vendor's module applies the masks as its runtime would, by
+   (`VISIBILITY_MASKS` below). So the vendor's module applies the masks as its runtime would, by
    `gpu.select_by_mask`. An NVIDIA board in MIG mode counts as its instances, and a partitioned AMD board as its
    partitions. Where NVIDIA models are mixed, another process asks CUDA for their order (`cuda_order.py`).
 3. Each `Gpu` carries the mask that shows a process that GPU alone. A worker sets it before it loads a runtime
    (`affinity.py`), so its GPU is always "cuda:0". A library call in the user's own process takes the first GPU,
-   which is "cuda:0" there once the `job_mask` is set.
+   which is "cuda:0" there once the variables in its `Gpu.job_mask` are set.
 
 `devices.py` turns the result into `Device`s, or takes the cores where there is no GPU. For other nodes,
 `runners/launch/probe.py` runs this same discovery there.
@@ -35,7 +35,7 @@ def visible_gpus() -> list[Gpu]:
     for module in VENDOR_MODULES:
         try:
             vendor = importlib.import_module(module)
-        except (ImportError, OSError, KeyError):  # its library is missing, or amdsmi says that ROCm is
+        except (ImportError, OSError, KeyError):  # no library; amdsmi raises the last two where ROCm is missing
             continue
         if gpus := vendor.visible_gpus():
             return gpus

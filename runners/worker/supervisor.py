@@ -10,6 +10,7 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from pathlib import Path
 from typing import NoReturn
@@ -24,10 +25,15 @@ from runners.worker.mpi_world import remove_mapped_segments
 
 OUTPUT_BYTES = 8000
 VMSTAT = Path("/proc/vmstat")
+_STACK_WAITS = [0.5] + [0.05] * 10  # in seconds: for the start of a stack trace, and then for each further piece
 
 
 def supervise() -> NoReturn:
-    """Connects to the controller twice, forks the worker onto one channel, and watches it from the other."""
+    """Opens two channels to the controller, forks the worker, and watches it.
+
+    The worker takes its calls on `control`. The supervisor is told to stop, and reports the worker's end, on
+    `supervision`. The launcher has put the controller's address and secret, the `Ticket`, in the environment.
+    """
     ticket = Ticket.take_from_environment()
     try:
         supervision, control = connect(ticket), connect(ticket)
@@ -37,7 +43,7 @@ def supervise() -> NoReturn:
     for channel in (supervision, control):
         channel.send(Hello(supervisor_id, channel is supervision, socket.gethostname(), binding()))
 
-    lifetime.become_subreaper()
+    lifetime.become_subreaper()  # the worker's orphans become our children, so that they can be killed
     own_pid = os.getpid()
     readable, writable = os.pipe()
     worker_pid = os.fork()
@@ -82,7 +88,7 @@ def _watch(worker_pid: int, supervision: Channel, output: OutputTail) -> WorkerE
         if supervision.socket.fileno() in ready:
             _receive_stop(supervision, worker_pid, output)
             break
-    remove_mapped_segments(worker_pid)
+    remove_mapped_segments(worker_pid)  # a killed rank would leave MPI's shared memory behind
     os.kill(worker_pid, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(worker_pid, 0)[1])
     lifetime.kill_descendants()
@@ -96,14 +102,15 @@ def _receive_stop(supervision: Channel, worker_pid: int, output: OutputTail) -> 
         stop: Stop = supervision.receive()
         if stop.show_stack:
             os.kill(worker_pid, STACK_SIGNAL)
-            for seconds in (0.5, *[0.05] * 10):
+            for seconds in _STACK_WAITS:
                 if not select.select([output.descriptor], [], [], seconds)[0]:
                     break
-                select.select([], [], [], 0.01)  # the stack comes a word at a time
+                time.sleep(0.01)  # the stack comes a word at a time
                 output.read()
 
 
 def _out_of_memory_kills() -> int:
+    """The number of processes that the kernel's out-of-memory killer has ended on this node, or 0 if unknown."""
     with contextlib.suppress(OSError, ValueError):
         words = VMSTAT.read_text().split()
         return int(words[words.index("oom_kill") + 1])

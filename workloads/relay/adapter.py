@@ -102,7 +102,7 @@ class RelayWorkload(Workload):
         return sample
 
     def _samples_on_device(self, rank: Rank, choice: EngineChoice) -> bool:
-        """Only Stim can sample a circuit that has no exact model."""
+        """Whether the GPU samples the shots. Only Stim can sample a circuit that has no exact model."""
         return choice.settings.gpu_sampling and _runs_triton(rank, choice) and self._problem.exact
 
     def _engine(self, rank: Rank, choice: EngineChoice, shard_sizes: set[int]) -> Engine:

@@ -33,12 +33,12 @@ def read_stim(path: Path) -> stim.Circuit | stim.DetectorErrorModel:
 
 
 def read_circuit(path: Path) -> stim.Circuit:
-    """As `read_stim`, for a circuit under any name."""
+    """Reads a circuit as `read_stim` does, whatever the file's name."""
     return _read(path, stim.Circuit, MAX_CIRCUIT_WORDS)
 
 
 def read_dem(path: Path) -> stim.DetectorErrorModel:
-    """As `read_stim`, for a detector error model under any name."""
+    """Reads a detector error model as `read_stim` does, whatever the file's name."""
     return _read(path, stim.DetectorErrorModel, MAX_DEM_WORDS)
 
 

@@ -1,4 +1,9 @@
-"""The pruning rule for timings: a trial is repeated until its error is small, or until it has clearly lost."""
+"""The pruning rule for timings, by racing: a trial is repeated until its error is small, or it has clearly lost.
+
+After each sample, `has_lost` says whether to prune the trial, and `is_settled` whether it is complete. Its rivals are
+the best trials so far: the leader, or with several objectives the Pareto front. Every figure is multiplied by
+`goal.sign`, so that lower is better. Counts, such as logical failures, are pruned in `count/halving.py`.
+"""
 
 import math
 import statistics
@@ -12,11 +17,11 @@ from search_spaces.parameters import Config
 
 MOST_REPEATS = 7
 SMALL_ERROR = 0.02  # a standard error, relative to the mean
-CLEAR_MISS = 0.25  # of a requirement's bound
+CLEAR_MISS = 0.25  # the sum of the requirements' violations, each as a fraction of its limit
 
 
 def scores(goal: Goal, samples: Sequence[SampleRecord]) -> list[float]:
-    """A timing is scored by its median, so that one stall moves no trial's rank. Of two, the better counts."""
+    """A trial's score in each objective: the mean, or for a timing the lower median, which one stall cannot move."""
     found = []
     for name in goal.objectives:
         signed = [goal.sign(name) * value for value in values(goal, name, samples)]
@@ -44,8 +49,8 @@ def has_lost(
     """
     if len(samples) < 2:
         return False
-    misses = [sum(unmet(goal.other_requirements, config, sample.metrics).values()) for sample in samples]
-    if min(misses) > CLEAR_MISS:
+    violations = [sum(unmet(goal.other_requirements, config, sample.metrics).values()) for sample in samples]
+    if min(violations) > CLEAR_MISS:
         return True
     for rival in rivals:
         deficits = [_least_deficit(goal, name, samples, rival) for name in goal.objectives]
@@ -59,7 +64,11 @@ def values(goal: Goal, name: str, samples: Sequence[SampleRecord]) -> list[float
 
 
 def _least_deficit(goal: Goal, name: str, samples: Sequence[SampleRecord], rival: Sequence[SampleRecord]) -> float:
-    """The least by which the rival is ahead, by Student's two-sample t-test at 97.5%, on logs where possible."""
+    """A lower bound on how far the rival is ahead, on logs where possible. It is positive if the trial has lost.
+
+    It is the one-sided 97.5% bound of Student's two-sample t-test with pooled variance, but at most the distance from
+    the rival's median to the trial's best sample.
+    """
     ours, theirs = values(goal, name, samples), values(goal, name, rival)
     if min(ours + theirs) > 0:
         ours, theirs = list(map(math.log, ours)), list(map(math.log, theirs))
@@ -67,7 +76,7 @@ def _least_deficit(goal: Goal, name: str, samples: Sequence[SampleRecord], rival
     gap = statistics.fmean(ours) - statistics.fmean(theirs)
     if name not in goal.noisy:
         return gap
-    freedom = len(ours) + len(theirs) - 2
-    variance = sum(statistics.pvariance(side) * len(side) for side in (ours, theirs)) / freedom
-    margin = stdtrit(freedom, 0.975) * math.sqrt(variance * (1 / len(ours) + 1 / len(theirs)))
+    degrees_of_freedom = len(ours) + len(theirs) - 2
+    pooled_variance = sum(statistics.pvariance(side) * len(side) for side in (ours, theirs)) / degrees_of_freedom
+    margin = stdtrit(degrees_of_freedom, 0.975) * math.sqrt(pooled_variance * (1 / len(ours) + 1 / len(theirs)))
     return min(gap - margin, min(ours) - statistics.median(theirs))

@@ -1,7 +1,8 @@
 """Gaussian process regression, cheap enough to fit again for every proposal.
 
 The kernel is a squared exponential with automatic relevance determination (ARD): exp(-Σ weight · squared distance)
-over the groups of `Features`. Its constant mean and its signal variance are profiled out, as in ordinary kriging.
+over the groups of `Features`, where a group is the columns that encode one aspect of one parameter, such as its order.
+Its constant mean and its signal variance are profiled out, as in ordinary kriging.
 The weights and the noise have log-normal priors. They are carried from one fit to the next, and each fit takes an
 RMSProp step towards their maximum a posteriori, which reuses its own Cholesky factor.
 
@@ -19,9 +20,9 @@ _PRIOR_EXPONENT = 1.5  # the kernel's mean exponent between two random points, u
 _PRIOR_NOISE, _MIN_NOISE = 0.03, 1e-4  # as fractions of the signal variance
 _WEIGHT_SIGMA, _NOISE_SIGMA = 1.0, 1.5  # the priors' standard deviations, in logarithms
 _LEARNING_RATE, _DECAY, _EPSILON = 0.25, 0.8, 0.3  # of RMSProp
-_XI = 0.2  # the exploration margin of expected improvement: a smaller gain is not worth a trial
-_FIRST_STEPS = 12  # at most, where a model starts on many trials
-_CONVERGED_STEPS, _FITS_PER_STEP = 48, 4  # after so many steps, one more trial moves the weights little
+_XI = 0.2  # expected improvement's exploration margin ξ, in targets that are normal scores
+_FIRST_STEPS = 12  # the most RMSProp steps in the first fit, which takes one for every 8 trials
+_CONVERGED_STEPS, _FITS_PER_STEP = 48, 4  # after 48 steps the weights move little, so only every 4th fit steps
 
 
 def expected_improvement(gain: np.ndarray, deviation: np.ndarray) -> np.ndarray:
@@ -84,12 +85,12 @@ class GaussianProcess:
         cholesky = lapack.dpotrf(noisy, lower=True, overwrite_a=True)[0]
         l_inverse = lapack.dtrtri(cholesky, lower=True, overwrite_c=True)[0]
         # The mean (by generalised least squares) and the variance that maximise the likelihood have closed forms.
-        ones = l_inverse.sum(axis=1)
-        mean = ones @ (l_inverse @ targets) / (ones @ ones)
+        whitened_ones = l_inverse.sum(axis=1)  # L⁻¹ 1
+        mean = whitened_ones @ (l_inverse @ targets) / (whitened_ones @ whitened_ones)
         alpha = l_inverse @ (targets - mean) @ l_inverse
         variance = alpha @ (targets - mean) / len(targets) + 1e-9
         self._mean, self._variance = float(mean), float(variance)
-        self._incumbent = float((targets - noise * alpha).max())
+        self._incumbent = float((targets - noise * alpha).max())  # of the posterior means at the trials
         self._inverse_lengths, self._inputs = inverse_lengths.astype(np.float32), inputs.astype(np.float32)
         self._l_inverse, self._alpha = l_inverse.astype(np.float32), alpha.astype(np.float32)
         return kernel.astype(np.float32)
@@ -97,6 +98,7 @@ class GaussianProcess:
     def _log_likelihood_gradient(self, kernel: np.ndarray) -> np.ndarray:
         """Returns the gradient of the log marginal likelihood: ½ tr((alpha alphaᵀ / variance - K⁻¹) ∂K/∂theta)."""
         inputs, noise = self._inputs, np.exp(self._theta[-1])
+        # The chain rule, by K's entries (doubled), then by their exponents, then by each column's log weight.
         by_kernel = np.outer(self._alpha, self._alpha / self._variance) - self._l_inverse.T @ self._l_inverse
         by_exponent = by_kernel * kernel
         np.fill_diagonal(by_exponent, 0)  # its terms cancel, and would swamp the others in single precision

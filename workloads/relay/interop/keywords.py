@@ -14,12 +14,12 @@ from workloads.support.settings import refuse_unknown
 
 
 def _pelagos(settings: Settings) -> dict[str, Any]:
-    """For `pelagos.RelayBPDecoder(H_csr, error_priors, **these)`, which has no default for `algo`."""
+    """The keywords of `pelagos.RelayBPDecoder(H_csr, error_priors, …)`, which has no default for `algo`."""
     return relay_bp_keywords(settings) | {"algo": "relay"}
 
 
 def _cudaq(settings: Settings) -> dict[str, Any]:
-    """For `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, **these)`, with a sparse H from 0.7."""
+    """The keywords of `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, …)`. H may be sparse."""
     return {
         "use_sparsity": True,
         "bp_method": 3,  # min-sum with disordered memory

@@ -1,8 +1,9 @@
-"""Stage 1 of a round: the distinct determinants that H couples to a wavefunction, spread over the ranks.
+"""De-duplication: the distinct determinants that H couples to a wavefunction, spread over the ranks.
 
-Many sources reach the same determinant, so most generated couplings are duplicates. They are removed by sorting, and
-the values H c of equal determinants are summed, which gives the numerators of perturbation theory. The method is a
-distributed sample sort, with splitters from regular sampling as in PSRS:
+This is the first stage of each round of selected CI. A source is a determinant i of the wavefunction, and a coupling is
+one of its single or double excitations a, with the value H_ai c_i. Many sources reach the same determinant, so most
+couplings are duplicates. They are removed by sorting, and their values are summed, which gives the numerators of
+perturbation theory. The method is a distributed sample sort, as in parallel sorting by regular sampling (PSRS):
 
 1. Determinants become sort keys: an invertible hash, so that any set of them is spread evenly over the range of keys.
 2. Each rank sorts a small batch and offers evenly spaced keys from it. The quantiles of all these samples are the
@@ -14,6 +15,7 @@ distributed sample sort, with splitters from regular sampling as in PSRS:
 No rank ever holds more than a batch and its own share of the set. The sorting itself is `Engine.sum_duplicates`.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -30,7 +32,8 @@ from workloads.sci.solver import collectives
 
 _SAMPLED_COUPLINGS = 2**14  # a rank sorts about so many to draw its samples
 _SMALLEST_MERGE = 2**20  # fewer rows are not worth a merge before the last
-_FIRST_KEY, _END_KEY = -(2**63), 2**63  # the range of a key's first word, on which alone ranges are cut
+_FIRST_KEY, _END_KEY = -(2**63), 2**63  # a key is a row of int64 words, and ranges are cut on the first alone
+_HEADROOM = 1.1  # a range of keys may hold somewhat more rows than its width suggests
 
 Rows = tuple[Array, Array]  # sort keys, and a value for each
 
@@ -57,7 +60,8 @@ def unique_candidates(
 ) -> UniqueCandidates:
     """The determinants to which one of `source` couples with |H c| above `screening`. All ranks call it together.
 
-    They are left in `buffer`, in batches of `infer_batch`. Raises Infeasible if `generate_batch` exceeds the budget.
+    Couplings are generated for `generate_batch` sources at a time, and the result is left in `buffer`, `infer_batch`
+    determinants at a time. Raises Infeasible if a batch, at the bytes per row in `costs`, exceeds the memory `budget`.
     """
     own = slice(rank.index, None, rank.size)  # round-robin, since the sources with most couplings stand together
     couplings = Couplings(engine, source.determinants[own], source.coefficients[own], screening)
@@ -69,7 +73,7 @@ def unique_candidates(
     edges = [_FIRST_KEY, *_splitters(rank, engine, couplings, costs.settings.samples, merge_rows), _END_KEY]
     sorter = _ExternalMergeSort(engine, buffer, edges[rank.index], edges[rank.index + 1], sum(totals), merge_rows)
     # A rank with fewer sources adds empty batches, since all must take part in every exchange.
-    for start, end in couplings.bounds(batches.generate_batch, padded_to=-(-len(source) // rank.size)):
+    for start, end in couplings.bounds(batches.generate_batch, padded_to=math.ceil(len(source) / rank.size)):
         keys, values = _sorted_batch(engine, couplings, start, end)
         if rank.size > 1:
             keys, values = collectives.all_to_all(rank, (keys, values), np.diff(_cuts(engine, keys, edges)).tolist())
@@ -124,7 +128,7 @@ class _ExternalMergeSort:
 
     def __init__(self, engine: Engine, buffer: SpillBuffer, low: int, high: int, total: int, limit_rows: int) -> None:
         self._engine, self._buffer, self._limit_rows = engine, buffer, limit_rows
-        self._edges = _even_edges(low, high, 1 + int(1.1 * total * (high - low) / 2**64 / limit_rows))
+        self._edges = _even_edges(low, high, 1 + int(_HEADROOM * total * (high - low) / 2**64 / limit_rows))
         self._runs: list[tuple[Spilled, np.ndarray]] = []  # each spilled run, and its rows at the edges
         self._pending: list[Rows] = []
         self._pending_rows = self._merged_rows = 0  # the second counts those that the last merge left

@@ -37,7 +37,7 @@ class SavedRound:
         return cls(SolverState.from_bytes(data))
 
     def state_for(self, pipeline: Pipeline, size: int) -> SolverState:
-        """With a wavefunction of `size` determinants, as weak scaling needs, and a network of the pipeline's width."""
+        """The saved state with `size` determinants, as weak scaling needs, and a network of the pipeline's width."""
         settings, gather = pipeline.settings, pipeline.rank.gather
         maker = replace(pipeline, settings=replace(_MAKER, width=settings.width))
         if not all(gather(size in self._sized)):

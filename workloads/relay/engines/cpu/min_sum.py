@@ -12,9 +12,12 @@ The update is spread over three places:
     `_Sweep.check_to_variable`  rebuilds one edge's message from the OUTGOING minima and the edge's own sign.
 
 A sweep visits each variable node once: it adds up its check-to-variable messages, updates its posterior
-(`_Sweep.update_variable`), and sends each check the posterior less that check's own message. A lane of a vector is a
-shot, and a mask has a bit per lane. Precision and lanes follow from the arrays' types. Throughout, `b` is LLVM's
-builder and `v` its `Vectors`. reference.py has the same iteration in NumPy.
+(`_Sweep.update_variable`), and sends each check the posterior less that check's own message. A pass is one run of BP
+from the priors: Relay-BP's first, or one of its legs.
+
+A lane of a vector is a shot, and a mask has a bit per lane. Precision and lanes follow from the arrays' types.
+Throughout, `b` is LLVM's builder and `v` its `Vectors`. A change to the update also belongs in reference.py, which has
+the same iteration in NumPy, and in the GPU's min_sum.py and packed_min_sum.py.
 """
 
 from functools import reduce
@@ -29,15 +32,19 @@ from numpy.typing import NDArray
 from workloads.relay.arithmetic import GAMMA_BITS, SATURATION
 from workloads.relay.engines.cpu.vectors import I16, I32, I64, Vectors
 
-PRIOR, KEY, TAG = range(3)
+PRIOR, KEY, TAG = range(3)  # a node's key seeds its memory strength, and its tag names it to its checks
 MIN1, MIN2, ARGMIN = range(3)
 OUTGOING, INCOMING = 0, 3  # where each triple starts in a check's six vectors
 UNROLLED = range(1, 10)  # degrees with code of their own; an int16 holds the sum of up to 16 messages
 SCAN = 32  # hard decisions looked at in one go
+PREFETCH_BYTES = 1024
 
 
 class Tables(NamedTuple):
-    """What a model looks like to the kernel. `broadcast` entries are 32 bits: a float32, or 16 bits twice."""
+    """The Tanner graph and its priors. Variable nodes are sorted into runs of equal degree.
+
+    An entry marked `broadcast` is copied to every lane when it is read. It has 32 bits: a float32, or 16 bits twice.
+    """
 
     runs: NDArray[Any]  # int64 (runs, 4): degree, first node, end node, first edge
     nodes: NDArray[Any]  # broadcast (nodes, 3): prior, key, tag; no two nodes of a check have the same tag
@@ -49,7 +56,7 @@ class Tables(NamedTuple):
 
 
 class State(NamedTuple):
-    """The shots in the lanes."""
+    """The decoder's state for the shots in the lanes."""
 
     evidence: NDArray[Any]  # (nodes, lanes): posterior − prior
     checks: NDArray[Any]  # (checks, 6, lanes): OUTGOING, whose minima carry the check's sign, then INCOMING
@@ -65,14 +72,14 @@ class _Emitter:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         self.b = builder
-        self.data, self.rows = {}, {}
+        self.data, self.rows = {}, {}  # each array's address, and the length of its first axis
         for kind, value in zip(signature.args[:2], arguments, strict=False):
             for index, name in enumerate(kind.fields):
                 array = context.make_array(kind[index])(context, builder, builder.extract_value(value, index))
                 self.data[name], self.rows[name] = array.data, builder.extract_value(array.shape, 0)
         state = dict(zip(State._fields, signature.args[1], strict=True))
-        precision, features = str(state["evidence"].dtype), context.codegen().magic_tuple()[2]
-        self.v = Vectors(builder, state["signs"].dtype.bitwidth, precision == "float32", "+avx512bw" in features)
+        precision, cpu_features = str(state["evidence"].dtype), context.codegen().magic_tuple()[2]
+        self.v = Vectors(builder, state["signs"].dtype.bitwidth, precision == "float32", "+avx512bw" in cpu_features)
         self.saturation = SATURATION[precision]
 
     def check(self, index: Any) -> Any:
@@ -81,12 +88,12 @@ class _Emitter:
 
 
 class _Sweep(_Emitter):
-    """Emits `sweep`."""
+    """Emits the code of `sweep`: the variable-node updates, and the first half of the check-node updates."""
 
     def emit(self, restarted: Any, backwards: Any) -> None:
         """Loops over the runs of variable nodes of equal degree, and picks the code for each run's degree."""
         b, v = self.b, self.v
-        self.continuing = b.not_(b.trunc(restarted, v.mask))
+        self.continuing = b.not_(b.trunc(restarted, v.mask))  # in the other lanes, the stored signs are stale
         with cgutils.for_range(b, self.rows["runs"]) as runs:
             index = b.select(backwards, b.sub(b.sub(self.rows["runs"], I64(1)), runs.index), runs.index)
             run = v.at(self.data["runs"], ir.ArrayType(I64, 4), index)
@@ -155,10 +162,11 @@ class _Sweep(_Emitter):
         Gives the posterior, which is prior + evidence, and its hard decisions, shifted to their half of `parities`.
         """
         b, v = self.b, self.v
-        mask, odd, low, width = (v.load(self.data["keys"], v.of(I16), row) for row in range(4))
-        uniform = b.mul(b.xor(self.node_field(node, KEY, I16), mask), odd)
+        # γ is uniform on [low, low + width), by a multiplicative hash of the node's key with the pass's two keys.
+        xor_key, multiplier, low, width = (v.load(self.data["keys"], v.of(I16), row) for row in range(4))
+        uniform = b.mul(b.xor(self.node_field(node, KEY, I16), xor_key), multiplier)
         gamma = b.add(low, v.high_product(uniform, width, signed=False))
-        v.prefetch(v.at(self.data["evidence"], v.numbers, node), 1024)
+        v.prefetch(v.at(self.data["evidence"], v.numbers, node), PREFETCH_BYTES)
         before = v.load(self.data["evidence"], v.numbers, node)
         if v.floating:
             memory = b.fmul(before, b.fmul(b.sitofp(gamma, v.numbers), v.constant(2**-GAMMA_BITS)))
@@ -190,7 +198,7 @@ class _Sweep(_Emitter):
 
 
 class _FinishChecks(_Emitter):
-    """Emits `finish_checks`."""
+    """Emits the code of `finish_checks`: the second half of the check-node updates."""
 
     def emit(self, restarted: Any) -> None:
         b, v = self.b, self.v
