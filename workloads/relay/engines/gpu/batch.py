@@ -23,6 +23,7 @@ MAX_TILES = 2**16 - 1  # the second axis of a CUDA grid
 WARP_THREADS = 64 if torch.version.hip else 32
 MAX_WARPS = 8
 THREAD_WORDS = 4  # of a tile, at most: one vector load. More spill out of the registers.
+PLAIN_INT16_WORDS = 2  # where each int16 is widened to a word, four already spill a little on sm_90
 
 Launch = tuple[Any, tuple[int, ...], dict[str, Any]]  # a kernel, its grid and its options
 
@@ -43,7 +44,8 @@ def tiling(settings: Settings, packed: bool, warp_threads: int) -> tuple[int, in
 
     A warp with no words of its own would copy another's work, and read the state that the other rewrites.
     """
-    row_words, warp_words = settings.gpu_block_shots // (2 if packed else 1), THREAD_WORDS * warp_threads
+    thread_words = THREAD_WORDS if packed or settings.precision == "float32" else PLAIN_INT16_WORDS
+    row_words, warp_words = settings.gpu_block_shots // (2 if packed else 1), thread_words * warp_threads
     rows = min(settings.gpu_block_nodes, MAX_WARPS * warp_words // row_words)
     words = rows * row_words
     return rows, min(max(settings.gpu_warps, words // warp_words), ceil_div(words, warp_threads))
