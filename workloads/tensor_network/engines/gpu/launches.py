@@ -105,7 +105,7 @@ class Launches:
         tiles = len(call.rows) * extent(product.batch) * cdiv(m, tile.m) * cdiv(n * width, tile.n)
         parts = max(min(BUSY_PROGRAMS // tiles, k * width // PART_DEPTH), 1)
         known = known | {"TILE_M": tile.m, "TILE_N": tile.n, "TILE_K": tile.k}
-        if (m * n * k).bit_count() > 1 or product.multiply_adds <= tiling.SMALL_MULTIPLY_ADDS:
+        if not tiling.is_binary(product):
             depth = tile.k // width * cdiv(k * width, tile.k * parts)
             parts = cdiv(k, depth)
             return _launch(

@@ -41,6 +41,11 @@ class Shape(NamedTuple):
     k: int
 
 
+def is_binary(product: Product) -> bool:
+    """Says whether a GEMM goes to the kernel for powers of two."""
+    return extent(product.m + product.n + product.k).bit_count() == 1 and product.multiply_adds > SMALL_MULTIPLY_ADDS
+
+
 def tile_shape(product: Product, width: int, settings: Settings) -> Shape:
     """Returns the settings' tile, fitted to a step whose elements are `width` real numbers, and to the registers.
 
@@ -55,7 +60,11 @@ def tile_shape(product: Product, width: int, settings: Settings) -> Shape:
     n = within(extent(product.n) * width, settings.gpu_tile_n)
     k = within(extent(product.k) * width, min(settings.gpu_tile_k, _DEEPEST_TILE * width))
     m = within(extent(product.m), settings.gpu_tile_m * settings.gpu_tile_n // n)
-    while max(m * n, (m + n) * k) > _WARP_VALUES * settings.gpu_warps:
+    room = result_room = _WARP_VALUES * settings.gpu_warps
+    # Beside so many entries, only the deep GEMM for powers of two has registers for doubles, or for an address to each.
+    if (settings.precision, width) != ("single", 2) and not (is_binary(product) and extent(product.k) * width > k):
+        result_room //= 2
+    while m * n > result_room or (m + n) * k > room:
         m, n = (m // 2, n) if m >= n else (m, n // 2)
     return Shape(m, n, k)
 
