@@ -17,7 +17,7 @@ from workloads.sci.settings import Settings
 class Engine(ABC):
     """The kernels for one Hamiltonian on one device. Arrays are the device's own unless typed as NumPy's."""
 
-    xp: ModuleType  # numpy or torch, for the operations that both format_determinant alike
+    xp: ModuleType  # numpy or torch, for the operations that both spell alike
     device: str
     resident_bytes: int  # what the excitation tables take
     tile: int
@@ -39,6 +39,10 @@ class Engine(ABC):
         """The first arrays of all the pairs joined, and likewise the second."""
         firsts, seconds = zip(*pairs, strict=True)
         return self.xp.concatenate(firsts), self.xp.concatenate(seconds)
+
+    def take(self, determinants: Array, rows: Array) -> Array:
+        """The determinants, or sort keys, at the positions `rows`, none of which is negative."""
+        return determinants[rows]
 
     @abstractmethod
     def download(self, array: Array) -> np.ndarray: ...

@@ -43,7 +43,7 @@ class TopK:
         xp = self._engine.xp
         rounded = xp.asarray(amplitudes, dtype=xp.float32)
         (entering,) = xp.where(rounded >= self._floor)
-        self._parts.append((determinants[entering], rounded[entering]))
+        self._parts.append((self._engine.take(determinants, entering), rounded[entering]))
         self._rows += len(entering)
         if self._rows > 2 * self._size:
             self.best()
@@ -55,8 +55,9 @@ class TopK:
         if len(amplitudes) > self._size:
             self._floor = engine.kth_largest(amplitudes, self._size)
             (above,), (tied,) = xp.where(amplitudes > self._floor), xp.where(amplitudes == self._floor)
-            kept = xp.concatenate([above, tied[engine.argsort(determinants[tied])][: self._size - len(above)]])
-            determinants, amplitudes = determinants[kept], amplitudes[kept]
+            tied = tied[engine.argsort(engine.take(determinants, tied))]
+            kept = xp.concatenate([above, tied[: self._size - len(above)]])
+            determinants, amplitudes = engine.take(determinants, kept), amplitudes[kept]
         self._parts, self._rows = [(determinants, amplitudes)], len(amplitudes)
         return determinants, amplitudes
 
@@ -67,7 +68,8 @@ def outside(engine: Engine, source: Wavefunction, batches: Iterable[Arrays]) -> 
     for determinants, sums in batches:
         new = engine.xp.ones_like(sums, dtype=engine.xp.bool)
         new[engine.locate(index, determinants)[0]] = False
-        yield determinants[new], sums[new]
+        (rows,) = engine.xp.where(new)
+        yield engine.take(determinants, rows), sums[rows]
 
 
 def first_order(engine: Engine, electronic_energy: float) -> Amplitudes:
@@ -97,12 +99,13 @@ def select(
     if rank.size > 1:
         # Each rank's share of K bounds the team's K-th from below, so that only about K determinants need to travel.
         share = -(-size // rank.size)
-        entering = found >= min(rank.gather(engine.kth_largest(found, share) if len(found) >= share else 0.0))
-        counts = rank.gather(int(entering.sum()))
-        pooled = (collectives.all_gather(rank, rows[entering], counts) for rows in (determinants, found))
+        floor = min(rank.gather(engine.kth_largest(found, share) if len(found) >= share else 0.0))
+        (entering,) = engine.xp.where(found >= floor)
+        counts, own = rank.gather(len(entering)), (engine.take(determinants, entering), found[entering])
+        pooled = (collectives.all_gather(rank, rows, counts) for rows in own)
         determinants, found = TopK(engine, size, *pooled).best()
     order = engine.argsort(determinants)
-    return Selection(engine.download(determinants[order]), engine.download(found[order]), len(order))
+    return Selection(engine.download(engine.take(determinants, order)), engine.download(found[order]), len(order))
 
 
 def whole_configurations(selection: Selection, filling: Filling, size: int) -> Selection:

@@ -61,7 +61,8 @@ class SpinMatrix(SparseMatrix):
             up, down = engine.upload(alpha[start:end]), engine.upload(beta[start:end])
             odd = (up != down).cumsum(1) & 1
             rows, p, q = xp.where((up > down).reshape(-1, n, 1) & (up < down).reshape(-1, 1, n))
-            targets = space.own_determinants[start:end][rows] ^ flips[p] ^ flips[q]
+            sources = engine.take(space.own_determinants[start:end], rows)
+            targets = sources ^ engine.take(flips, p) ^ engine.take(flips, q)
             signs = xp.asarray(1 - 2 * (odd[rows, p] ^ odd[rows, q]), dtype=xp.float64)
             self.add_block(slice(start, end), engine.upload(offsets[start : end + 1] - offsets[start]), targets, signs)
 

@@ -30,8 +30,6 @@ from workloads.sci.solver.spin import spin_squared
 
 pytest.importorskip("triton")
 
-TARGETS = {"sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64), "gfx950": ("hip", "gfx950", 64)}
-
 
 def gpu_engine(hamiltonian, device, **settings):
     from workloads.sci.engines.gpu.engine import GpuEngine
@@ -54,6 +52,11 @@ def check_kernels(device, names, sources, tiles, rows):
         for size in (1, rows):
             check_compaction(engine, words, size, clash)
             check_lookup(engine, words, size)
+    random = np.random.default_rng(0)
+    for words, count in itertools.product((1, 2, 4), (0, 700)):
+        table, picked = random.integers(-(2**63), 2**63, (9, words)), random.integers(8, size=count)
+        taken = engine.take(engine.upload(table)[1:], engine.upload(picked))
+        np.testing.assert_array_equal(engine.download(taken), table[1:][picked])
 
 
 def interpret_a_round():
@@ -97,40 +100,15 @@ def interpret_everything():
     interpret_a_round()
 
 
-def compile_for(monkeypatch, targets, tiles, orbitals):
-    """Exactly the launches that the engine makes, specialised as Triton's own launcher would."""
-    import torch
-    import triton
-    from triton.backends.compiler import GPUTarget
-    from triton.runtime.jit import JITFunction, create_function_from_signature
+def compile_for(tiles, orbitals):
+    from benchmarks.machine_code import TARGETS, compile_launch
+    from benchmarks.sci_launches import launches
 
-    launches = []
-    monkeypatch.setattr(
-        JITFunction, "run", lambda kernel, *values, grid, warmup, **options: launches.append((kernel, values, options))
-    )
-    hamiltonian = random_hamiltonian(orbitals, 1, 1, active=(0, 1))
-    keys, values = torch.zeros((1, hamiltonian.filling.words), dtype=torch.int64), torch.ones(1, dtype=torch.float64)
-    for tile in tiles:
-        engine = gpu_engine(hamiltonian, "cpu", tile=tile)
-        engine.generate(keys, values, values, engine.count(keys, values), 1)
-    engine.sum_duplicates(keys, values)
-    engine.multiply(torch.arange(2), torch.zeros(1, dtype=torch.int32), values, values)
-    monkeypatch.setattr(torch.Tensor, "new_empty", torch.Tensor.new_zeros)  # the search has not run
-    engine.locate(engine.index(keys), keys)
-    assert {kernel.__name__ for kernel, *_ in launches} == {
-        "list_electrons",
-        "generate_couplings",
-        "search",
-        "sum_rows",
-    }
-
-    for name, (kernel, values, options) in itertools.product(targets, launches):
-        target = GPUTarget(*TARGETS[name])
-        backend = triton.compiler.make_backend(target)
-        bound = create_function_from_signature(kernel.signature, kernel.params, backend)(*values, **options)
-        parsed, kinds, constants, attributes = kernel._pack_args(backend, options, *bound)
-        source = triton.compiler.ASTSource(kernel, kinds, constants, attributes)
-        assert triton.compile(source, target, parsed.__dict__).asm["cubin" if name == "sm_90" else "hsaco"]
+    made = [launch for tile in tiles for launch in launches(orbitals, tile)]
+    kernels = {"list_electrons", "generate_couplings", "search", "sum_rows"}
+    assert {launch.kernel.__name__ for launch in made} == kernels | ({"take_rows"} if 32 < orbitals <= 64 else set())
+    for target, launch in itertools.product(TARGETS.values(), made):
+        assert compile_launch(*launch, target).spill_bytes == 0
 
 
 def test_interpreted_kernels_and_a_round_match_the_specification():
@@ -152,14 +130,14 @@ def test_a_round_on_a_gpu_keeps_its_spin():
     check_a_spin_adapted_round("cuda:0")
 
 
-def test_kernels_compile_for_nvidia_and_amd(monkeypatch):
-    compile_for(monkeypatch, TARGETS, [64], 42)
+def test_kernels_compile_for_nvidia_and_amd_without_spills():
+    compile_for([64], 42)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("orbitals", [4, 66])
-def test_kernels_compile_with_other_tiles_and_words(monkeypatch, orbitals):
-    compile_for(monkeypatch, TARGETS, [1, 1024], orbitals)
+def test_kernels_compile_with_other_tiles_and_words(orbitals):
+    compile_for([1, 1024], orbitals)
 
 
 def check_spill_buffer(device, depth, length):
@@ -209,6 +187,29 @@ def test_a_spill_buffer_gives_back_some_rows_of_a_spill(device):
     with PinnedBuffer(0, Streams(device), 1) as buffer:
         ((found_keys, found_values),) = buffer.stream([buffer.rows(buffer.spill(keys, values), 3, 7)])
         assert found_keys.equal(keys[3:7]) and found_values.equal(values[3:7])
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+def test_a_spill_buffer_turns_to_a_file_before_it_crowds_the_host(device, monkeypatch):
+    import torch
+
+    from workloads.sci.engines.gpu import spill_buffer
+
+    streams, pinned = spill_buffer.Streams(device), []
+    send = streams.send
+    streams.send = lambda arrays: pinned.append(arrays) or send(arrays)
+    # Each spill pins blocks of 256 and 64 bytes. A quarter of the job's 4,000 must stay free, and 2,000 are at first.
+    monkeypatch.setattr(spill_buffer, "_CHECKED_BYTES", 1)
+    monkeypatch.setattr("runners.hardware.cgroups.memory_limit_bytes", lambda: 4000)
+    monkeypatch.setattr("runners.hardware.cgroups.memory_left_bytes", lambda: 2000 - 320 * len(pinned))
+    keys, values = torch.arange(120, device=device).view(6, 10, 2), torch.arange(60.0, device=device).view(6, 10)
+    with spill_buffer.PinnedBuffer(0, streams, 2) as buffer:
+        items = [buffer.put(*pair) for pair in zip(keys, values, strict=True)]
+        assert len(pinned) == 3 and buffer.spilled_bytes == keys.nbytes + values.nbytes
+        found_keys, found_values = map(torch.stack, zip(*buffer.stream(items), strict=True))
+        assert found_keys.equal(keys) and found_values.equal(values)
+        some_keys = [part for part, _ in buffer.stream(buffer.rows(item, 3, 7) for item in items)]
+        assert torch.stack(some_keys).equal(keys[:, 3:7])
 
 
 def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():

@@ -21,6 +21,8 @@ from workloads.sci.settings import TILES
 # AMD's runtime counts a launch's threads in 32 bits, and a program has up to 512.
 _MAX_PROGRAMS = 2**22
 _SEARCH_BLOCK = 256
+_TAKEN_WORDS = 1024  # by one program
+_FUSED = {"enable_fp_fusion": True}  # Triton warns where this is left to its default, which is changing
 # (rows, lanes) of a program: a determinant has few duplicates, and a row of the Hamiltonian many entries.
 _DUPLICATES_TILE, _MATRIX_TILE = (128, 2), (8, 32)
 
@@ -41,6 +43,16 @@ class GpuEngine(Engine):
 
     def download(self, array: Tensor) -> np.ndarray:
         return array.cpu().numpy()
+
+    def take(self, determinants: Tensor, rows: Tensor) -> Tensor:
+        """For rows of a multiple of 16 bytes, torch would start a block of threads for each, and use one or two."""
+        words = determinants.shape[1]
+        if words % 2 or not len(rows):
+            return determinants[rows]
+        taken = determinants.new_empty((len(rows), words))
+        arguments = determinants.contiguous(), rows.contiguous(), taken, taken.numel(), words, _TAKEN_WORDS
+        kernels.take_rows[triton.cdiv(taken.numel(), _TAKEN_WORDS),](*arguments, **_FUSED)
+        return taken
 
     def count(self, sources: Tensor, cutoffs: Tensor) -> Tensor:
         counts = sources.new_empty((len(sources), self._filling.electrons))
@@ -65,24 +77,26 @@ class GpuEngine(Engine):
         for start in range(0, len(by_source[0]), step):
             sources, *rest = (array[start : start + step] for array in by_source)
             occupied = sources.new_empty((len(sources), filling.electrons), dtype=torch.uint8)
-            kernels.list_electrons[len(sources),](sources, occupied, filling.electrons, filling.words, num_warps=1)
+            kernels.list_electrons[len(sources),](
+                sources, occupied, filling.electrons, filling.words, num_warps=1, **_FUSED
+            )
             arrays = *self._tables, sources, occupied, *rest, *out
-            kernels.generate_couplings[occupied.numel(),](*arrays, *sizes, write, num_warps=warps)
+            kernels.generate_couplings[occupied.numel(),](*arrays, *sizes, write, num_warps=warps, **_FUSED)
 
     def sum_duplicates(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         if not len(keys):
             return keys, values
         order = keys[:, 0].argsort(stable=True)
-        ordered = keys[order]
+        ordered = self.take(keys, order)
         new = ordered[1:] != ordered[:-1]
         if keys.shape[1] > 1 and (new.any(1) & ~new[:, 0]).any():  # different keys share a first word, which is rare
             del order, ordered
             order = self.argsort(keys)
-            ordered = keys[order]
+            ordered = self.take(keys, order)
             new = ordered[1:] != ordered[:-1]
         edge = new.new_ones(1)
         (offsets,) = torch.where(torch.cat([edge, new.any(1), edge]))
-        return ordered[offsets[:-1]], self._sum_rows(offsets, order, None, values, _DUPLICATES_TILE)
+        return self.take(ordered, offsets[:-1]), self._sum_rows(offsets, order, None, values, _DUPLICATES_TILE)
 
     def argsort(self, determinants: Tensor) -> Tensor:
         order = determinants[:, -1].argsort(stable=True)
@@ -100,14 +114,14 @@ class GpuEngine(Engine):
 
     def index(self, space: Tensor) -> Any:
         order = self.argsort(space)
-        return space[order], order.int()
+        return self.take(space, order), order.int()
 
     def locate(self, index: Any, determinants: Tensor) -> tuple[Tensor, Tensor]:
         (space, positions), count = index, len(determinants)
         places = positions.new_empty(count)
         if count:
             sizes = len(space), (len(space) - 1).bit_length(), count, space.shape[1], _SEARCH_BLOCK
-            kernels.search[triton.cdiv(count, _SEARCH_BLOCK),](space, determinants, places, *sizes)
+            kernels.search[triton.cdiv(count, _SEARCH_BLOCK),](space, determinants, places, *sizes, **_FUSED)
         (rows,) = torch.where(places >= 0)
         return rows, positions[places[rows]]
 
@@ -120,7 +134,7 @@ class GpuEngine(Engine):
         out = self.zeros(len(offsets) - 1)
         if len(columns):
             arrays = offsets, columns, vector if weights is None else weights, vector.contiguous(), out
-            kernels.sum_rows[triton.cdiv(len(out), tile[0]),](*arrays, len(out), *tile, weights is not None)
+            kernels.sum_rows[triton.cdiv(len(out), tile[0]),](*arrays, len(out), *tile, weights is not None, **_FUSED)
         return out
 
     def spill_buffer(self, room_bytes: int) -> SpillBuffer:

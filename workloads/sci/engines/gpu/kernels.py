@@ -162,3 +162,11 @@ def sum_rows(  # type: ignore[no-untyped-def]
         entries += LANES
         left -= LANES
     tl.store(out + rows, tl.sum(total, 1), rows < count)
+
+
+@triton.jit(do_not_specialize=["table", "rows", "count"])
+def take_rows(table, rows, out, count, WORDS: tl.constexpr, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+    """out ← table[rows], with a lane for each of the `count` words."""
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    row = tl.load(rows + at // WORDS, at < count, 0).to(tl.int64)
+    tl.store(out + at, tl.load(table + row * WORDS + at % WORDS), at < count)

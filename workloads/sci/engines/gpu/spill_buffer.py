@@ -1,4 +1,7 @@
-"""A GPU's spill buffer: pinned host memory, with copies out, kernels and copies in on three streams."""
+"""A GPU's spill buffer: pinned host memory, with copies out, kernels and copies in on three streams.
+
+Pinned memory cannot be swapped out, so what would crowd the host goes to a file.
+"""
 
 import time
 from collections import deque
@@ -6,11 +9,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import psutil
 import torch
 
-from workloads.sci.engines.spill_buffer import Arrays, Buffered, SpillBuffer, Spilled
+from runners.hardware import cgroups
+from workloads.sci.engines.spill_buffer import Arrays, Buffered, FileBuffer, SpillBuffer, Spilled
 
 Copy = tuple[Arrays, Any]  # tensors, and the event after which they hold their values
+
+_UNPINNED_SHARE = 0.25  # of the host's memory, or of the job's limit
+_CHECKED_BYTES = 2**26  # the host is asked again after so many have been pinned
+
+
+def pinnable_bytes() -> float:
+    """What may still be pinned now. All processes of a host see each other's use, so they need no shares."""
+    host = psutil.virtual_memory()
+    whole, left = min(host.total, cgroups.memory_limit_bytes()), min(host.available, cgroups.memory_left_bytes())
+    return left - _UNPINNED_SHARE * whole
 
 
 class Streams:
@@ -43,6 +58,15 @@ class Streams:
         with torch.cuda.stream(self._in):
             arrays = tuple(array.to(self._device, non_blocking=True) for array in pinned)
         return arrays, self._in.record_event()
+
+    def upload(self, arrays: Arrays) -> Copy:
+        """Copies NumPy's arrays to the device, and waits for that."""
+        return tuple(torch.from_numpy(array).to(self._device) for array in arrays), None
+
+    def release_pinned(self) -> None:
+        """Gives back the pinned blocks that torch keeps for reuse."""
+        if self._on_gpu:
+            torch._C._host_emptyCache()
 
     def receive(self, fetched: Copy) -> Arrays:
         """Makes the kernels launched from now on wait for the copy. The host does not wait."""
@@ -92,8 +116,23 @@ class PinnedBuffer(SpillBuffer):
         super().__init__(room_bytes)
         self._streams, self._depth = streams, depth
         self._leaving: deque[Any] = deque()
+        self._file, self._granted_bytes = FileBuffer(0), 0
 
-    def _write(self, arrays: Arrays) -> Copy:
+    def _may_pin(self, size: int) -> bool:
+        if size > self._granted_bytes:
+            wanted = max(size, _CHECKED_BYTES)
+            if pinnable_bytes() < wanted and not self._file.spilled_bytes:
+                self._streams.release_pinned()
+            if pinnable_bytes() < wanted:
+                return False
+            self._granted_bytes = wanted
+        self._granted_bytes -= size
+        return True
+
+    def _write(self, arrays: Arrays) -> Copy | Spilled:
+        # torch rounds each pinned block up to a power of two.
+        if not self._may_pin(sum(2 ** (array.nbytes - 1).bit_length() for array in arrays)):
+            return self._file.spill(*(array.contiguous().cpu().numpy() for array in arrays))
         sent = self._streams.send(arrays)
         self._leaving.append(sent[1])
         if len(self._leaving) > self._depth:
@@ -101,6 +140,8 @@ class PinnedBuffer(SpillBuffer):
         return sent
 
     def rows(self, spilled: Spilled, start: int, end: int) -> Spilled:
+        if isinstance(spilled.place, Spilled):
+            return Spilled(self._file.rows(spilled.place, start, end))
         pinned, written = spilled.place
         return Spilled((tuple(array[start:end] for array in pinned), written))
 
@@ -111,7 +152,7 @@ class PinnedBuffer(SpillBuffer):
         for item in items:
             if isinstance(item, Spilled):
                 streams.wait(used)
-                ahead.append(streams.fetch(item.place))
+                ahead.append(self._fetch(item.place))
             else:
                 ahead.append((item, None))
             if len(ahead) > depth:
@@ -122,6 +163,12 @@ class PinnedBuffer(SpillBuffer):
         while ahead:
             yield streams.receive(ahead.popleft())
 
+    def _fetch(self, place: Copy | Spilled) -> Copy:
+        if isinstance(place, Spilled):
+            return self._streams.upload(next(self._file.stream([place])))
+        return self._streams.fetch(place)
+
     def close(self) -> None:
+        self._file.close()
         while self._leaving:
             self._streams.wait(self._leaving.popleft())
