@@ -1,5 +1,6 @@
 """The Relay-BP decoder beside IBM's relay-bp. docs/benchmarks/relay.md gives the method."""
 
+import importlib.util
 import os
 import re
 import statistics
@@ -210,9 +211,12 @@ def batch_study(options):
     """A study of the decoder's speed parameters on the gross circuit, and its winner beside one CPU core"""
     problem = GENERATED["gross (basis)"] | {"shots": 256} if options.quick else GENERATED["gross"]
     search = {"trials": 3} if options.quick else {"minutes": 3.0, "trial_timeout": 90}
+    parameters = {"devices": 1}
+    if importlib.util.find_spec("sklearn") is None:  # The default search needs it, and it is too large to carry.
+        search["sampler"], parameters["batch_size"] = "grid", "auto"
     with tempfile.TemporaryDirectory() as folder:
         study = {"workload": "relay", "problem": problem, "search": search}
-        result = autotune.tune(study, {"devices": 1}, db=f"{folder}/study.db", device=options.device)
+        result = autotune.tune(study, parameters, db=f"{folder}/study.db", device=options.device)
     launcher, winner, shots = Launcher("local", options.device), result["best"], Effort(units=256)
     with launcher.team(launcher.take(1)) as team:
         ours = team.run(measure, problem, winner["parameters"], shots)[0]
