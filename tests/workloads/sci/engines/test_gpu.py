@@ -143,9 +143,9 @@ def test_kernels_compile_with_other_tiles_and_words(orbitals):
 def check_spill_buffer(device, depth, length):
     import torch
 
-    from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
+    from workloads.sci.engines.gpu.spill_buffer import CopyStreams, PinnedBuffer
 
-    streams, fetched = Streams(device), []
+    streams, fetched = CopyStreams(device), []
     fetch = streams.fetch
     streams.fetch = lambda sent: fetched.append(sent) or fetch(sent)
     with PinnedBuffer(2 * 8 * length, streams, depth) as buffer:
@@ -167,9 +167,9 @@ def test_a_spill_buffer_fetches_as_far_ahead_as_asked(depth):
 def test_a_spill_buffer_fetches_the_next_group_before_this_one_is_used(depth, fetches):
     import torch
 
-    from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
+    from workloads.sci.engines.gpu.spill_buffer import CopyStreams, PinnedBuffer
 
-    streams, fetched = Streams("cpu"), []
+    streams, fetched = CopyStreams("cpu"), []
     streams.fetch = lambda sent: fetched.append(sent) or sent
     with PinnedBuffer(0, streams, depth) as buffer:
         pieces = buffer.stream([buffer.put(torch.tensor([number])) for number in range(12)], together=4)
@@ -181,10 +181,10 @@ def test_a_spill_buffer_fetches_the_next_group_before_this_one_is_used(depth, fe
 def test_a_spill_buffer_gives_back_some_rows_of_a_spill(device):
     import torch
 
-    from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
+    from workloads.sci.engines.gpu.spill_buffer import CopyStreams, PinnedBuffer
 
     keys, values = torch.arange(20, device=device).view(10, 2), torch.arange(10.0, device=device)
-    with PinnedBuffer(0, Streams(device), 1) as buffer:
+    with PinnedBuffer(0, CopyStreams(device), 1) as buffer:
         ((found_keys, found_values),) = buffer.stream([buffer.rows(buffer.spill(keys, values), 3, 7)])
         assert found_keys.equal(keys[3:7]) and found_values.equal(values[3:7])
 
@@ -195,7 +195,7 @@ def test_a_spill_buffer_turns_to_a_file_before_it_crowds_the_host(device, monkey
 
     from workloads.sci.engines.gpu import spill_buffer
 
-    streams, pinned = spill_buffer.Streams(device), []
+    streams, pinned = spill_buffer.CopyStreams(device), []
     send = streams.send
     streams.send = lambda arrays: pinned.append(arrays) or send(arrays)
     # Each spill pins blocks of 256 and 64 bytes. A quarter of the job's 4,000 must stay free, and 2,000 are at first.

@@ -10,7 +10,7 @@ import triton
 from torch import Tensor
 
 from workloads.sci.engines.gpu import kernels
-from workloads.sci.engines.gpu.spill_buffer import PinnedBuffer, Streams
+from workloads.sci.engines.gpu.spill_buffer import CopyStreams, PinnedBuffer
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import GPU_LIBRARY_BYTES
 from workloads.sci.engines.spill_buffer import SpillBuffer
@@ -36,7 +36,7 @@ class GpuEngine(Engine):
     def __init__(self, hamiltonian: Hamiltonian, device: str) -> None:
         self.device, self._filling = device, hamiltonian.filling
         self._on_gpu = torch.device(device).type == "cuda"
-        self._streams = Streams(device)
+        self._streams = CopyStreams(device)
         self._tables = [self.upload(table) for table in excitation_tables(hamiltonian)]
         self._field, self._repulsion = map(self.upload, hamiltonian.diagonal_form)
         self.resident_bytes = sum(table.nbytes for table in self._tables) + GPU_LIBRARY_BYTES * self._on_gpu

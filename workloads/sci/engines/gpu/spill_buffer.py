@@ -28,7 +28,7 @@ def pinnable_bytes() -> float:
     return left - _UNPINNED_SHARE * whole
 
 
-class Streams:
+class CopyStreams:
     """Kernels run on torch's current stream. On the device "cpu" everything happens at once, and events are None."""
 
     def __init__(self, device: str) -> None:
@@ -112,7 +112,7 @@ class PinnedBuffer(SpillBuffer):
     The host waits only to keep within that depth, which bounds the device memory that the copies hold.
     """
 
-    def __init__(self, room_bytes: int, streams: Streams, depth: int) -> None:
+    def __init__(self, room_bytes: int, streams: CopyStreams, depth: int) -> None:
         super().__init__(room_bytes)
         self._streams, self._depth = streams, depth
         self._leaving: deque[Any] = deque()
