@@ -23,7 +23,8 @@ MAX_TILES = 2**16 - 1  # the second axis of a CUDA grid
 WARP_THREADS = 64 if torch.version.hip else 32
 MAX_WARPS = 8
 THREAD_WORDS = 4  # of a tile, at most: one vector load. More spill out of the registers.
-PLAIN_INT16_WORDS = 2  # where each int16 is widened to a word, four already spill a little on sm_90
+# Left to choose, NVIDIA's assembler spills a few bytes of the plain check-node update to fit in one more program.
+NVIDIA_REGISTERS = 168
 
 Launch = tuple[Any, tuple[int, ...], dict[str, Any]]  # a kernel, its grid and its options
 
@@ -44,8 +45,7 @@ def tiling(settings: Settings, packed: bool, warp_threads: int) -> tuple[int, in
 
     A warp with no words of its own would copy another's work, and read the state that the other rewrites.
     """
-    thread_words = THREAD_WORDS if packed or settings.precision == "float32" else PLAIN_INT16_WORDS
-    row_words, warp_words = settings.gpu_block_shots // (2 if packed else 1), thread_words * warp_threads
+    row_words, warp_words = settings.gpu_block_shots // (2 if packed else 1), THREAD_WORDS * warp_threads
     rows = min(settings.gpu_block_nodes, MAX_WARPS * warp_words // row_words)
     words = rows * row_words
     return rows, min(max(settings.gpu_warps, words // warp_words), ceil_div(words, warp_threads))
@@ -117,6 +117,7 @@ class Batch:
     ) -> None:
         self._settings = settings
         self.packed = may_pack and is_packed(model, settings.precision)
+        self._is_nvidia = warp_threads == 32
         rows, self._warps = tiling(settings, self.packed, warp_threads)
         observable_words, queue_bytes = ceil_div(model.num_observables, 64), ceil_div(model.num_detectors, 8)
         if counting is not None:
@@ -178,9 +179,10 @@ class Batch:
         sizes, kernels = self.arguments, packed_min_sum if self.packed else min_sum
         tiles = ceil_div(self.width, self._settings.gpu_block_shots)
         options = {"num_warps": self._warps, "enable_fp_fusion": False}
+        budget = {"maxnreg": NVIDIA_REGISTERS} if self._is_nvidia and not self.packed else {}
         return [
             (kernels.update_variable_nodes, (ceil_div(sizes["num_nodes"], sizes["NODES"]), tiles), options),
-            (kernels.update_check_nodes, (ceil_div(sizes["num_checks"], sizes["NODES"]), tiles), options),
+            (kernels.update_check_nodes, (ceil_div(sizes["num_checks"], sizes["NODES"]), tiles), options | budget),
             (advance, (self.width,), options | {"num_warps": 4}),
         ]
 
