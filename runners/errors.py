@@ -1,5 +1,6 @@
 """How starting a team, or a call on it, fails."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 Cause = Literal["out_of_memory", "error", "crash", "timeout", "interrupted"]
@@ -9,6 +10,7 @@ class LaunchError(RuntimeError):
     """The devices or the workers cannot be had. The message names the cause and the cure."""
 
 
+@dataclass(eq=False)
 class WorkerFailure(Exception):
     """A call ended without a result. The team's workers are gone, and it starts new ones when it is next used.
 
@@ -22,19 +24,13 @@ class WorkerFailure(Exception):
         raised_at: The class of `exception` and the line that raised it.
     """
 
-    def __init__(
-        self,
-        cause: Cause,
-        message: str,
-        output: str = "",
-        exception: BaseException | None = None,
-        killed: bool = False,
-        exit_status: int | None = None,
-        raised_at: str | None = None,
-    ) -> None:
-        super().__init__(cause, message, output, exception, killed, exit_status, raised_at)
-        self.cause, self.message, self.output, self.exception, self.killed = cause, message, output, exception, killed
-        self.exit_status, self.raised_at = exit_status, raised_at
+    cause: Cause
+    message: str
+    output: str = ""
+    exception: BaseException | None = None
+    killed: bool = False
+    exit_status: int | None = None
+    raised_at: str | None = None
 
     def __str__(self) -> str:
         return self.message
