@@ -16,8 +16,10 @@ from runners.rank import SingleRank, single_rank
 from workloads.contract import Effort, Inputs
 from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
+from workloads.relay.audit import AUDIT_SHOTS
 from workloads.relay.engines.cpu.engine import CpuEngine
 from workloads.relay.experiment.sampling import ModelShots
+from workloads.relay.experiment.tally import host_tallies
 from workloads.relay.library import content_hash
 from workloads.relay.settings import Settings, device_bytes
 from workloads.support.stim_circuits import surface_circuit
@@ -185,6 +187,27 @@ def test_a_gpu_must_decode_as_the_cpu_does_at_the_trials_own_batch_size(stated, 
     assert measure_on(gpu, Effort(stated=True), {"batch_size": 256}).answer == stated.answer
     with pytest.raises(WrongAnswer, match="other observables than the CPU engine, at batch_size = 512"):
         measure_on(gpu, Effort(stated=True), {"batch_size": 512})
+
+
+@pytest.mark.parametrize("noise", ["X_ERROR(0.1) 0", "E(0.1) X0\nELSE_CORRELATED_ERROR(0.2) X1"])
+def test_a_gpu_samples_only_an_exact_model_and_is_audited_first(stated, tmp_path, monkeypatch, noise):
+    pytest.importorskip("triton")
+    (tmp_path / "a.stim").write_text(
+        f"{noise}\nM 0 1\nDETECTOR rec[-1]\nDETECTOR rec[-2]\nOBSERVABLE_INCLUDE(0) rec[-2]"
+    )
+    workload, gpu, counted = RelayWorkload({"circuit": "a.stim"}, tmp_path), SingleRank(Device("gpu", "a", 10**10)), []
+    for module in ("audit", "engines.choice"):
+        monkeypatch.setattr(f"workloads.relay.{module}.make_engine", lambda _, *given: CpuEngine(*given[:2]))
+    monkeypatch.setattr("workloads.relay.adapter.Meter", lambda rank: Meter(single_rank("cpu")))
+    monkeypatch.setattr(
+        "workloads.relay.experiment.gpu_sampling.device_tallies",
+        lambda engine, stream, stop: counted.append(stream.counted) or host_tallies(engine, stream, stop),
+    )
+    workload.load(gpu, b"")
+    assert workload.measure(gpu, {"gpu_sampling": True}, INPUTS, Effort(units=100)).units == 100
+    exact = "ELSE" not in noise
+    assert counted == ([AUDIT_SHOTS, 100] if exact else [])
+    assert (True in workload.describe(on_gpus(1, 10**10)).knobs["gpu_sampling"].suggested) == exact
 
 
 def test_a_teams_extra_shots_are_timed_and_not_counted(stated, team):
