@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -208,6 +209,23 @@ def test_a_gpu_samples_only_an_exact_model_and_is_audited_first(stated, tmp_path
     exact = "ELSE" not in noise
     assert counted == ([AUDIT_SHOTS, 100] if exact else [])
     assert (True in workload.describe(on_gpus(1, 10**10)).knobs["gpu_sampling"].suggested) == exact
+
+
+def measure_as_a_gpu_team(rank):
+    """A real team, whose cores pass for GPUs."""
+    gpu = mock.Mock(wraps=rank, index=rank.index, size=rank.size, device=Device("gpu", "a GPU", 10**10))
+    with (
+        mock.patch("workloads.relay.engines.choice.make_engine", lambda _, *given: CpuEngine(*given[:2])),
+        mock.patch("workloads.relay.adapter.audit_gpu"),
+        mock.patch("workloads.relay.adapter.Meter", lambda _: Meter(rank)),
+    ):
+        return measure_on(gpu, Effort(), {"batch_size": 65})
+
+
+def test_a_team_at_its_steady_rate_counts_only_the_stated_shots(stated, team):
+    timing = team.run(measure_as_a_gpu_team)[0]
+    assert counts(timing) == counts(stated) and "saturating_shots" in timing.metrics
+    assert timing.metrics["device_seconds"] == pytest.approx(2 * 1500 / timing.metrics["shots_per_second"])
 
 
 def test_a_teams_extra_shots_are_timed_and_not_counted(stated, team):
