@@ -80,6 +80,8 @@ def compile_launch(
 
     The tensors among the arguments may be on the CPU. Those that the kernel does not take are passed over.
     """
+    if target.backend == "hip":  # as an engine does under ROCm, which has no such option
+        options = {name: value for name, value in options.items() if name != "maxnreg"}
     gpu = GPUTarget(target.backend, target.architecture, target.warp_threads)
     backend = triton.compiler.make_backend(gpu)
     bind = create_function_from_signature(kernel.signature, kernel.params, backend)

@@ -1,6 +1,7 @@
 import itertools
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,6 +28,7 @@ from workloads.tensor_network.engines.interface import Call
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.tree import Tree, factor
 from workloads.tensor_network.planning.distribution import StepModel
+from workloads.tensor_network.planning.machine import H100
 from workloads.tensor_network.planning.planner import plan_tree
 from workloads.tensor_network.settings import Settings
 
@@ -224,6 +226,21 @@ def test_kernels_compile_without_spills_on_other_steps_and_settings(target):
     if target == "sm_90":
         cases.append((large, "complex64", {"gpu_dot": "tf32x3"}))
     in_new_process(compile_for, [target], cases, TRITON_INTERPRET="0")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("dtype", "precision"), [("complex64", "single"), ("complex128", "double")])
+def test_the_machine_code_allows_the_rates_that_are_assumed_for_an_h100(dtype, precision, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[4] / "benchmarks")
+    import contraction_ceiling as ceiling
+
+    def bound(product):
+        call = Call(product, (0, 1, 2), np.zeros((1, 4), np.int64))
+        return ceiling.step_bound(ceiling.engine_for(dtype), call, np.dtype(dtype).itemsize, "sm_90")
+
+    large, thin = ceiling.step((2,) * 13, (2,) * 11, (2,) * 11), bound(ceiling.step((2,) * 22, (2,) * 3, (2,) * 3))
+    assert getattr(H100, f"{precision}_flops_per_second") < 0.75 * 8 * large.multiply_adds / bound(large).seconds
+    assert thin.issue_seconds < thin.memory_seconds
 
 
 def test_every_tile_that_was_ever_allowed_shrinks_to_fit_the_registers():

@@ -29,6 +29,7 @@ MOST_PROGRAM_TILES = 16
 MOST_PROGRAMS = 2**22  # in one launch: AMD counts its threads in 32 bits
 LONGEST_32_BIT_TENSOR = 2**30  # real numbers
 VECTOR_BYTES = 16  # the widest load
+_NVIDIA_REGISTERS = 255  # all that a thread can have
 _PACKED_TILE = 32  # elements
 
 
@@ -53,6 +54,10 @@ class Launch:
 def _launch(kernel: Any, programs: int, known: dict[str, Any], warps: int = 4, stages: int = 1) -> Launch:
     """Returns the launch of `kernel` with those of the `known` arguments that it takes."""
     options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    # Unless it is given a limit, ptxas spills a few registers of these GEMMs to let one more program run.
+    single_gemm = kernel in (gemm, binary_gemm) and known["arena"].itemsize == 4
+    if single_gemm and (stages == 1 or known["WIDTH"] == 1) and not torch.version.hip:
+        options["maxnreg"] = _NVIDIA_REGISTERS
     return Launch(kernel, programs, {name: known[name] for name in kernel.arg_names}, options)
 
 
