@@ -31,6 +31,7 @@ LONGEST_32_BIT_TENSOR = 2**30  # real numbers
 VECTOR_BYTES = 16  # the widest load
 _NVIDIA_REGISTERS = 255  # all that a thread can have
 _PACKED_TILE = 32  # elements
+_OPERAND_GROUPS = ("m", "k"), ("k", "n")  # the rows and columns of A, and of B
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,7 @@ class Launches:
                 at = dict(zip("mnk", corner, strict=True))
                 side = {name: min(step, sizes[name] - at[name]) for name, step in zip("mnk", panel, strict=True)}
                 operands = []
-                for operand, (row, column) in enumerate(("mk", "kn")):
+                for operand, (row, column) in enumerate(_OPERAND_GROUPS):
                     operands.append(self._panels[operand, : side[row] * side[column]].view(side[row], side[column]))
                     place = starts[operand] + batch[operand], at[row], at[column]
                     if packed[operand] != place:
@@ -180,7 +181,7 @@ class Launches:
 
 def _packing(known: dict[str, Any], operand: int, place: tuple[int, int, int], panel: torch.Tensor) -> Launch:
     """Returns the launch that fills `panel` from A (operand 0) or B, at a `place` of (offset, row, column)."""
-    (height, length), (row, column) = panel.shape, ("mk", "kn")[operand]
+    (height, length), (row, column) = panel.shape, _OPERAND_GROUPS[operand]
     own: dict[str, Any] = dict(zip(("start", "top", "left"), place, strict=True))
     own |= {"panel": _reals(panel), "height": height, "length": length, "SIDE": operand, "TILE": _PACKED_TILE}
     own |= {"row_table": known[f"{row}_table"], "row_inner": known[f"{row}_inner"]}
