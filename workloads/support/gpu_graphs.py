@@ -1,12 +1,17 @@
 """Launches as one CUDA or HIP graph, which takes the host a single call. This has not run on a GPU."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
 
 class Replayed:
     """Does `work`, which must launch the same kernels with the same arguments every time, and never wait for them.
+
+    It may not call cuBLAS or hipBLASLt. torch keeps their work spaces and handles for each stream, and neither can be
+    made or freed safely while graphs of that stream exist.
 
     The first call launches them one by one, which compiles and loads them. The second captures the graph, so work that
     is done once never pays for that.
@@ -31,10 +36,22 @@ def capture(work: Callable[[], None], device: torch.device) -> Callable[[], None
         return work
     graph = torch.cuda.CUDAGraph()
     # The default stream cannot be captured. torch.cuda.graph would also wait for the device, and empty torch's cache.
-    with torch.cuda.stream(torch.cuda.Stream(device)):
+    with _without_collection(), torch.cuda.stream(torch.cuda.Stream(device)):
         graph.capture_begin(capture_error_mode="thread_local")  # NCCL's watchdog thread may query its events
         try:
             work()
         finally:
             graph.capture_end()
     return graph.replay
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pauses the garbage collector, which could free an earlier graph or kernel. That would invalidate a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,3 +1,4 @@
+import gc
 from unittest import mock
 
 import pytest
@@ -21,3 +22,20 @@ def test_work_runs_once_plainly_and_is_then_captured_beside_the_default_stream(m
     with pytest.raises(ZeroDivisionError):
         capture(lambda: 1 / 0, device)
     assert cuda.CUDAGraph.return_value.capture_end.call_count == 2
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_no_garbage_is_collected_in_a_capture(monkeypatch, request, was_enabled):
+    """Destroying an earlier graph, or unloading a kernel, is not permitted while a stream is capturing."""
+    from workloads.support.gpu_graphs import capture
+
+    cuda, collecting = mock.MagicMock(), []
+    monkeypatch.setattr("torch.cuda", cuda)
+    graph = cuda.CUDAGraph.return_value
+    graph.capture_begin = graph.capture_end = lambda **_: collecting.append(gc.isenabled())
+    request.addfinalizer(gc.enable)
+    if not was_enabled:
+        gc.disable()
+    with pytest.raises(ZeroDivisionError):
+        capture(lambda: 1 / 0, torch.device("cuda:0"))
+    assert collecting == [False, False] and gc.isenabled() == was_enabled
