@@ -1,13 +1,15 @@
 """What the three libraries' calls share: the devices that they run on, their keywords' help, and their warnings."""
 
 import inspect
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
 
 from runners.launch.launcher import Launcher
-from runners.rank import single_rank
+from runners.rank import Rank, single_rank
 from runners.team import Team
 from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.support.imports import OUR_PACKAGES
@@ -60,9 +62,16 @@ class Resources:
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls `function(rank, *arguments)` on every device, and returns the result of the first."""
         if self.is_alone:
-            return function(single_rank(self.device), *arguments)
+            with _as_current_device(rank := single_rank(self.device)):
+                return function(rank, *arguments)
         with self.team() as team:
             return team.run(function, *arguments, expected=EXPECTED_ERRORS)[0]
+
+
+def _as_current_device(rank: Rank) -> AbstractContextManager[Any]:
+    """Triton launches on torch's current GPU, wherever the tensors are, and the caller may have chosen another."""
+    torch = sys.modules.get("torch") if rank.device.kind == "gpu" else None
+    return torch.cuda.device(rank.torch_device) if torch and torch.cuda.is_initialized() else nullcontext()
 
 
 def with_keywords_help(settings: type[CheckedSettings]) -> Callable[[T], T]:

@@ -1,18 +1,21 @@
 """What the three libraries share: their keywords, their help, and where their warnings point."""
 
 import inspect
+import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 import stim
 
 import autotune
-from runners.rank import single_rank
+from runners.rank import SingleRank, single_rank
 from tests.workloads.sci.cases import random_hamiltonian
 from workloads.errors import BadInput, Infeasible
 from workloads.relay.settings import Settings as RelaySettings
 from workloads.sci.settings import Settings as SciSettings
+from workloads.support.library_calls import Resources
 from workloads.tensor_network.settings import Settings as ContractorSettings
 
 SURFACE = {"code": "surface", "distance": 3, "noise": 0.01}
@@ -144,3 +147,14 @@ def test_a_warning_points_at_the_callers_line(call):
     with pytest.warns((UserWarning, RuntimeWarning)) as caught:
         call()
     assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_a_call_in_the_callers_process_runs_with_its_own_gpu_current(monkeypatch):
+    """After torch.cuda.set_device(1), Triton would launch there, on tensors that lie on GPU 0."""
+    torch, rank = mock.MagicMock(), SingleRank(replace(single_rank("cpu").device, kind="gpu"))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr("workloads.support.library_calls.single_rank", lambda _: rank)
+    torch.cuda.is_initialized = lambda: True
+    Resources().run(torch.work)
+    assert [name.rpartition(".")[2] for name, *_ in torch.mock_calls[-3:]] == ["__enter__", "work", "__exit__"]
+    torch.cuda.device.assert_called_once_with("cuda:0")
