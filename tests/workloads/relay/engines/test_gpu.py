@@ -37,8 +37,19 @@ def interpret_small_models():
     assert_as_specified("triton", random_model(0, 3, 5, degrees=(1, 2)), quick, 6, corrections=False)
     for name in ("nothing", "no mechanisms", "no detectors"):
         assert_as_specified("triton", CASES[name][0], replace(quick, batch_size=2), 2)
+    interpret_empty_shards_under_another_default_device()
     interpret_a_compaction()
     interpret_packed_and_plain_kernels()
+
+
+def interpret_empty_shards_under_another_default_device():
+    """They are answered as any other. "meta" stands in for a GPU, where no buffer for the host may lie."""
+    import torch
+
+    engine = make_engine("triton", random_model(0, 3, 5, degrees=(1, 2)), replace(TINY, batch_size=1))
+    with torch.device("meta"):
+        found = list(engine.decode(Shard(tag, np.zeros((0, 1), np.uint8)) for tag in "ab"))
+    assert [(each.tag, len(each.converged)) for each in found] == [("a", 0), ("b", 0)]
 
 
 def interpret_a_compaction():

@@ -25,6 +25,27 @@ def compile_and_read(targets, form, every):
                 assert not re.search(r"llvm\.fma|fmuladd| (contract|fast|afn|arcp) ", code.stages["llir"])
 
 
+def compile_for_state_past_2_gib():
+    import torch
+
+    from benchmarks import machine_code, relay_launches
+
+    target = machine_code.TARGETS["gfx942"]
+    for launch in (each for form in relay_launches.FORMS for each in relay_launches.launches(form, 64)[:3]):
+        names = ("evidence", "min1", "min2", "argmin", "signs", "syndromes")
+        large = {name: torch.empty(2**31, dtype=launch.arguments[name].dtype, device="meta") for name in names}
+        assert (
+            machine_code.compile_launch(launch.kernel, launch.arguments | large, launch.options, target).spill_bytes
+            == 0
+        )
+
+
+@pytest.mark.long
+def test_the_default_kernels_of_a_large_batch_on_amd():
+    """Triton compiles them anew there, since its buffer instructions reach only 2 GiB."""
+    in_new_process(compile_for_state_past_2_gib, TRITON_INTERPRET="0")
+
+
 @pytest.mark.parametrize(
     "target", [pytest.param(name, marks=[pytest.mark.long] * (name == "gfx950")) for name in TARGETS]
 )

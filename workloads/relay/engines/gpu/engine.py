@@ -73,7 +73,7 @@ class GpuEngine(Engine):
                     launches[-1]()
                     counters = streams.snapshot(batch.arguments["counters"])
                     rounds.append((start, streams.mark(), counters))
-                if len(rounds) == 1:
+                if len(rounds) == 1 and shots.taken:  # without shots, this is the last chance to answer empty shards
                     continue
                 settled = shots.settled
                 answers = shots.collect(batch, streams, end_round())

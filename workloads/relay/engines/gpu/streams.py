@@ -75,4 +75,5 @@ class Streams:
             done += len(part)
 
     def _pinned(self, shape: torch.Size, dtype: torch.dtype) -> torch.Tensor:
-        return torch.empty(shape, dtype=dtype, pin_memory=self._gpu)  # torch keeps freed pinned blocks for reuse
+        """torch keeps freed pinned blocks for reuse. The caller may have made a GPU its default device."""
+        return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=self._gpu)
