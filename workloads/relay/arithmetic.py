@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment
 GAMMA_BITS = 14  # a memory strength is a whole number of 2⁻¹⁴ths
 
 
@@ -59,12 +60,12 @@ def weights(model: Model) -> NDArray[np.int64]:
 
 def mechanism_keys(count: int) -> NDArray[np.int64]:
     """A fixed, pseudo-random 16-bit key for each mechanism, from which `memory_strengths` draws."""
-    return (_splitmix64(np.arange(count, dtype=np.uint64)) >> np.uint64(48)).astype(np.int64)
+    return (_random_bits(np.arange(count, dtype=np.uint64)) >> np.uint64(48)).astype(np.int64)
 
 
 def leg_keys(settings: Settings) -> NDArray[np.int64]:
     """A row per pass: two 16-bit keys, the lowest strength and the width of the interval. Row 0 is the first pass."""
-    bits = _splitmix64(np.arange(settings.legs + 1, dtype=np.uint64) + np.uint64(settings.gamma_seed << 32 | 1 << 31))
+    bits = _random_bits(np.arange(settings.legs + 1, dtype=np.uint64) + np.uint64(settings.gamma_seed << 32 | 1 << 31))
     first, low, high = (round(g * 2**GAMMA_BITS) for g in (settings.gamma0, settings.gamma_low, settings.gamma_high))
     keys = np.empty((settings.legs + 1, 4), np.int64)
     keys[:, 0], keys[:, 1] = bits >> np.uint64(48), bits & np.uint64(0xFFFF) | np.uint64(1)
@@ -83,9 +84,13 @@ def memory_strengths(mechanisms: NDArray[np.int64], leg: NDArray[np.int64]) -> N
     return np.asarray(low + (uniform * width >> 16))
 
 
-def _splitmix64(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The SplitMix64 generator's output at positions `x`."""
-    x = (x + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> np.uint64(31)
+def splitmix64(state: Any) -> Any:
+    """SplitMix64's output function, of one uint64 or an array. The sampler compiles it with Numba."""
+    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return state ^ state >> np.uint64(31)
+
+
+def _random_bits(positions: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The SplitMix64 generator's outputs at these positions."""
+    return np.asarray(splitmix64((positions + np.uint64(1)) * GOLDEN))

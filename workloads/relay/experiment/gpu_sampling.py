@@ -9,6 +9,7 @@ import triton
 import triton.language as tl
 from scipy.sparse import vstack
 
+from workloads.relay import arithmetic
 from workloads.relay.bits import ceil_div
 from workloads.relay.engines.gpu import schedule
 from workloads.relay.engines.gpu.batch import Batch, Counting
@@ -21,7 +22,7 @@ from workloads.relay.experiment import sampling
 from workloads.relay.experiment.tally import ShotStream, Tally
 from workloads.relay.inputs.model import Model
 
-GOLDEN, LOG_TERMS = tl.constexpr(int(sampling.GOLDEN)), tl.constexpr(sampling.LOG_TERMS)
+GOLDEN, LOG_TERMS = tl.constexpr(int(arithmetic.GOLDEN)), tl.constexpr(sampling.LOG_TERMS)
 LOG_2, SQRT_2 = tl.constexpr(sampling.LOG_2), tl.constexpr(sampling.SQRT_2)
 LANES = tl.constexpr(64)  # the shots of a program, which is one warp
 OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}  # a fused multiply-add would round differently
@@ -29,6 +30,7 @@ OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}  # a fused multiply-add wo
 
 @triton.jit
 def splitmix64(state):  # type: ignore[no-untyped-def]
+    """As `arithmetic.splitmix64`, whose NumPy constants Triton cannot compile."""
     state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
     state = (state ^ state >> 27) * 0x94D049BB133111EB
     return state ^ state >> 31

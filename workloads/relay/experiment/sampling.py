@@ -8,13 +8,13 @@ import stim
 from numpy.typing import NDArray
 from scipy.sparse import vstack
 
+from workloads.relay.arithmetic import GOLDEN, splitmix64
 from workloads.relay.bits import ceil_div, pack, unpack
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem
 from workloads.support.jit import cached_njit
 
 CHUNK_SHOTS = 256  # Stim's shots depend on how many are asked for, so it is always asked for this many
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment
 LOG_TERMS = 11  # of the series in `exponential`; the next is below 2⁻⁶⁰ of the sum
 LOG_2, SQRT_2 = 0.6931471805599453, 1.4142135623730951
 
@@ -95,12 +95,7 @@ class CircuitShots:
         return Shots(syndromes, observables)
 
 
-@cached_njit(inline="always")
-def _splitmix64(state: np.uint64) -> np.uint64:
-    """SplitMix64's output function."""
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
+_splitmix64 = cached_njit(inline="always")(splitmix64)
 
 
 @cached_njit(inline="always")
