@@ -153,6 +153,25 @@ def check_graphs(device):
     assert len(replays) == 2  # of three slices
 
 
+def test_no_graph_holds_a_call_of_the_vendors_gemm(monkeypatch):
+    """hipBLASLt cannot make a stream's handle in a capture, and torch frees a stream's work space with any graph."""
+    from workloads.tensor_network.engines.gpu.launches import Launch
+    from workloads.tensor_network.engines.gpu.vendor_gemm import PanelProduct
+
+    engine, made = engine_for("cpu", gpu_graphs=True)(1, 3, np.dtype("float64")), []
+    ours, vendors = Launch(None, 0, {}, {}), PanelProduct(None, None, None, False)
+    monkeypatch.setattr(engine.launches, "of", lambda _: [*[ours] * 4, *[vendors] * 4, ours, vendors, *[ours] * 5])
+    monkeypatch.setattr(Launch, "__call__", lambda _: made.append("k"))
+    monkeypatch.setattr(PanelProduct, "__call__", lambda _: made.append("v"))
+    monkeypatch.setattr(
+        "workloads.support.gpu_graphs.capture", lambda work, _: lambda: (made.append("["), work(), made.append("]"))
+    )
+    run = engine.compile([None])
+    run()
+    run()
+    assert "".join(made) == "kkkkvvvvkvkkkkk" + "[kkkk]vvvvkv[kkkkk]"
+
+
 def interpret_networks(rank, seeds):
     for seed in seeds:
         network = random_network(seed, tensors=4, indices=7, sizes=(2, 2, 3))

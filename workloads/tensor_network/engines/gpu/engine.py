@@ -1,7 +1,9 @@
 """An arena on a GPU, and the launches that make its products. Only reading and a new slice wait for the device."""
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import torch
 
 from workloads.errors import Infeasible
 from workloads.support.gpu_graphs import Replayed
-from workloads.tensor_network.engines.gpu.launches import Launches
+from workloads.tensor_network.engines.gpu.launches import Launch, Launches
 from workloads.tensor_network.engines.interface import UNBOUNDED, Call
 from workloads.tensor_network.settings import Settings
 
@@ -54,19 +56,19 @@ class GpuEngine:
         return lambda: self._bounds.index_fill_(0, places, -UNBOUNDED)
 
     def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
-        launches = [launch for call in calls for launch in self.launches.of(call)]
-
-        def launch_all() -> None:
-            for launch in launches:
-                launch()
-
-        work = Replayed(launch_all, self._device) if self._graphs and len(launches) >= SHORTEST_GRAPH else launch_all
+        launches = (launch for call in calls for launch in self.launches.of(call))
+        works: list[Callable[[], None]] = []
+        # The vendor's GEMMs stay between the graphs, which may not hold them.
+        for is_ours, group in itertools.groupby(launches, lambda launch: isinstance(launch, Launch)):
+            work = partial(_call_all, neighbours := list(group))
+            is_graph = self._graphs and is_ours and len(neighbours) >= SHORTEST_GRAPH
+            works.append(Replayed(work, self._device) if is_graph else work)
 
         def run() -> None:
             if not np.array_equal(self.shifts, self._sent_shifts):
                 self._sent_shifts[:] = self.shifts
                 self._device_shifts.copy_(torch.from_numpy(self.shifts))
-            work()
+            _call_all(works)
 
         return run
 
@@ -81,3 +83,8 @@ class GpuEngine:
             return end - start
         end.synchronize()
         return start.elapsed_time(end) / 1000
+
+
+def _call_all(works: Sequence[Callable[[], None]]) -> None:
+    for work in works:
+        work()
