@@ -43,7 +43,7 @@ class CopyStreams:
             return tuple(array.clone() for array in arrays), None
         self._out.wait_stream(torch.cuda.current_stream(self._device))
         with torch.cuda.stream(self._out):
-            pinned = tuple(torch.empty(one.shape, dtype=one.dtype, pin_memory=True) for one in arrays)
+            pinned = tuple(torch.empty(one.shape, dtype=one.dtype, device="cpu", pin_memory=True) for one in arrays)
             for target, array in zip(pinned, arrays, strict=True):
                 target.copy_(array, non_blocking=True)
                 array.record_stream(self._out)  # or the allocator would hand its memory to a kernel meanwhile
