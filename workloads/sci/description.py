@@ -6,13 +6,14 @@ from pathlib import Path
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, PowerOfTwo
 from workloads.contract import Chart, Description, Guard, Knob, Metric
-from workloads.sci.engines.memory import GPU_LIBRARY_BYTES, Batches, Costs, power_of_two_within
+from workloads.sci.engines.memory import GPU_LIBRARY_BYTES, Batches, Costs
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.inputs.geometry import names_file
 from workloads.sci.problem import ProblemTable
 from workloads.sci.settings import FOR_LATER_ROUNDS, TILES, Settings
 from workloads.support.metrics import common_metrics
 from workloads.support.settings import devices_knob
+from workloads.support.sizes import power_of_two_within
 
 STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
 _DEFAULTS = Settings()

@@ -1,4 +1,4 @@
-"""Amounts of memory, as people write them."""
+"""Amounts of memory, as people write them, and sizes rounded to powers of two."""
 
 import re
 
@@ -18,3 +18,8 @@ def parse_bytes(size: int | float | str, key: str = "device_memory") -> int:
         if count := int(float(number) * unit):
             return count
     raise BadInput(f'{key} = {size!r} is not an amount of memory; write bytes, or a text such as "40GB"')
+
+
+def power_of_two_within(limit: int) -> int:
+    """Returns the largest power of two that is at most `limit`, and at least 1."""
+    return 2 ** (max(1, limit).bit_length() - 1)

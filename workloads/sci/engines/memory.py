@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from workloads.errors import Infeasible
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.settings import TILES, Settings
+from workloads.support.sizes import power_of_two_within
 
 DAVIDSON_VECTORS = 12
 MAX_BATCH_COUPLINGS = 2**31 - 1  # positions within a batch are 32 bits wide
@@ -90,11 +91,6 @@ class Batches:
             costs.settings.infer_batch or power_of_two_within(inferred),
             costs.settings.energy_batch or sources(costs.located_coupling),
         )
-
-
-def power_of_two_within(limit: int) -> int:
-    """The largest power of two that is at most `limit`, and at least 1."""
-    return 2 ** (max(1, limit).bit_length() - 1)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from triton import cdiv
 from triton.runtime.errors import OutOfResources
 
 from workloads.errors import Infeasible
+from workloads.support.sizes import power_of_two_within
 from workloads.tensor_network.engines.gpu import tiling
 from workloads.tensor_network.engines.gpu.binary_gemm import binary_gemm
 from workloads.tensor_network.engines.gpu.bounds import bound_result
@@ -117,8 +118,8 @@ class Launches:
             return _launch(
                 gemm, tiles * parts, known | {"parts": parts, "part_depth": depth, "SPLIT_K": parts > 1}, warps
             )
-        parts, shallow = _power_of_two_within(parts), k * width <= tile.k
-        program_tiles = _power_of_two_within(min(tiles // PLENTY_OF_PROGRAMS, m // tile.m, MOST_PROGRAM_TILES))
+        parts, shallow = power_of_two_within(parts), k * width <= tile.k
+        program_tiles = power_of_two_within(min(tiles // PLENTY_OF_PROGRAMS, m // tile.m, MOST_PROGRAM_TILES))
         program_tiles = program_tiles if shallow else 1
         known |= {"parts": parts, "program_tiles": program_tiles, "SPLIT_K": parts > 1, "SHALLOW": shallow}
         known |= {"ADDING": bool(call.rows[:, 3].any()), **self._runs(call)}
@@ -193,10 +194,6 @@ def _longest_tensor(product: Product) -> int:
     """Returns the most elements that lie between the first and the last of A, B or C."""
     axes = product.batch + product.m + product.n + product.k
     return 1 + max(sum((axis.extent - 1) * axis[tensor] for axis in axes) for tensor in (1, 2, 3))
-
-
-def _power_of_two_within(limit: int) -> int:
-    return 2 ** (max(limit, 1).bit_length() - 1)
 
 
 def _reals(tensor: torch.Tensor) -> torch.Tensor:
