@@ -102,7 +102,7 @@ def economy(options):
     """bb72 (basis): the winners' failures on the same fresh shots, and what the searches spent"""
     problem = problem_file(options, "bb72_X_p003_basis.dem", shots=1024 if options.quick else 16384)
     fresh, trials, factors = Effort(units=4096 if options.quick else 2**17), 36, (1, 2.5, 5)
-    found = {"racing": [], **{f"TPE, with {factor} times the work": [] for factor in factors}}
+    found = {"successive halving": [], **{f"TPE, with {factor} times the work": [] for factor in factors}}
     with two_devices(options) as team:
         failures = functools.cache(lambda items: team.run(measure, problem, dict(items), fresh)[0].metrics["failures"])
         for seed in range(2 if options.quick else 6):
