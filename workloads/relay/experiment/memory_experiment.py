@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from runners.rank import Rank
 from workloads.contract import fingerprint
 from workloads.errors import BadInput, Infeasible, WrongAnswer
+from workloads.relay.arithmetic import GOLDEN, splitmix64
 from workloads.relay.engines.interface import Engine
 from workloads.relay.experiment.steady_rate import SteadyRate, SteadyWindow
 from workloads.relay.experiment.tally import ShotStream, Tally, host_tallies
@@ -52,8 +53,8 @@ class RankCounts:
     steady: SteadyRate | None = None
     # The shots that the first pass got right, for its cache.
     settled: list[tuple[NDArray[np.int64], NDArray[np.int32]]] = field(default_factory=list)  # shots, iterations
-    # For `digest`. Any shot that is not listed converged to the true observables.
-    failed_decodings: list[tuple[NDArray[Any], ...]] = field(default_factory=list)  # shots, converged, observables
+    # For `digest`. Any shot that has not failed converged to the true observables.
+    failure_hashes: int = 0  # the sum of a hash for each failed shot, which needs no memory and no order
 
 
 def tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
@@ -67,13 +68,19 @@ def tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Ite
 
 def digest(team_counts: list[RankCounts]) -> str:
     """A hash of each shot's observables and convergence, and of the total work, however the shots were shared out."""
-    failures = [np.column_stack(columns) for counts in team_counts for columns in counts.failed_decodings]
-    table = np.concatenate(failures) if failures else np.empty((0, 1))
     return fingerprint(
-        table[np.argsort(table[:, 0])].astype("<i8").tobytes(),
+        sum(counts.failure_hashes for counts in team_counts),
         sum(counts.answered_iterations for counts in team_counts),
         sum(counts.legs for counts in team_counts),
     )
+
+
+def _sum_of_hashes(shots: NDArray[np.int64], converged: NDArray[np.bool_], observables: NDArray[np.uint8]) -> int:
+    """Hashes each shot's number with its convergence and its packed observables, and adds the hashes up."""
+    hashes = splitmix64(shots.astype(np.uint64) + GOLDEN)
+    for column in (converged, *observables.T):
+        hashes = splitmix64(hashes + GOLDEN + column)
+    return sum(hashes.tolist())
 
 
 @dataclass(frozen=True)
@@ -182,7 +189,9 @@ class Experiment:
             counts.failed += shots[failed].tolist()
             counts.first_pass_failures += int(np.count_nonzero(wrong & settled))
             counts.unconverged += shots[~decoded.converged].tolist()
-            counts.failed_decodings.append((shots[failed], decoded.converged[failed], decoded.observables[failed]))
+            counts.failure_hashes += _sum_of_hashes(
+                shots[failed], decoded.converged[failed], decoded.observables[failed]
+            )
         if self._first_pass is not None and (right := settled & ~wrong).any():
             counts.settled.append((shots[right], decoded.iterations[right]))
 
