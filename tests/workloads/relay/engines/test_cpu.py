@@ -123,7 +123,8 @@ def compile_for_arm():
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(cpu="neoverse-v2", opt=3)
     for text, lanes in zip(schedule.run.inspect_llvm().values(), (r"smin\s+v\d+\.8h", r"fadd\s+v\d+\.4s"), strict=True):
-        module = binding.parse_assembly(text)
+        # LLVM's x86 back end has already rewritten Numba's reference counting, which is no part of the kernel.
+        module = binding.parse_assembly(text.replace("@llvm.x86.atomic.", "@reference_count."))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         assert len(re.findall(lanes, machine.emit_assembly(module))) > 100
 
