@@ -5,10 +5,13 @@ and their figures do not compare with the files'.
 """
 
 import functools
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # for the tests' writer of FCIDUMP files
 
 from tests.workloads.sci.cases import fcidump_text
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
