@@ -23,6 +23,8 @@ _PATIENCE = {"network": 2, "perturbative": 1}
 _GAIN = 3e-5
 # ⟨S²⟩ may exceed S(S + 1) by the first in a result. Above the second, the solve has found a state of another spin.
 _SPIN_TOLERANCE, _ANOTHER_SPIN = 2e-3, 0.5
+# Once the sector is exhausted, whole configurations cost no more determinants, so far less is let pass.
+_EXACT_SPIN_TOLERANCE = 1e-7
 _SETTLING_ROUNDS = 3  # an open-shell start may take so many to find the right spin by itself
 
 
@@ -117,7 +119,10 @@ def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: SolverState,
         return state
     # The first rank's figure decides, since the hosts of a team may round differently.
     excess = pipeline.rank.gather(spin_squared(pipeline.engine, filling, best))[0] - filling.least_spin_squared
-    if excess <= (_SPIN_TOLERANCE if finished else _ANOTHER_SPIN):
+    tolerance = _SPIN_TOLERANCE if finished else _ANOTHER_SPIN
+    if finished and (len(best) == filling.determinants or state.rounds[-1].unique <= len(best)):
+        tolerance = _EXACT_SPIN_TOLERANCE
+    if excess <= tolerance:
         return state
     heaviest = unpack(best.determinants[[abs(best.coefficients).argmax()]], filling.qubits)[0]
     if excess > _ANOTHER_SPIN or configuration_sizes(heaviest) > limit:
