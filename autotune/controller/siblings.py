@@ -4,6 +4,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import datetime
 
 from autotune.records import StudyRecord, TrialRecord, now
 from autotune.search.session import Guide, TrialOutcome
@@ -58,7 +59,9 @@ def _announce_new_question(store: Store, record: StudyRecord, siblings: Sequence
 
 
 def outcome(trial: TrialRecord) -> TrialOutcome:
-    return TrialOutcome(trial.scores, trial.violation, trial.cause == "out_of_memory")
+    """What a search is told of a trial that has ended."""
+    took = datetime.fromisoformat(trial.finished or trial.started) - datetime.fromisoformat(trial.started)
+    return TrialOutcome(trial.scores, trial.violation, trial.cause == "out_of_memory", max(took.total_seconds(), 0.0))
 
 
 def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:

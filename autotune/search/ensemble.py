@@ -33,9 +33,14 @@ class Ensemble:
     """The "bandit" sampler. `Search` describes its arguments, and `Sampler` its methods."""
 
     def __init__(
-        self, unexplored: Unexplored, objectives: int, guides: Sequence[Guide] = (), spacing: float = 0.0
+        self,
+        unexplored: Unexplored,
+        objectives: int,
+        guides: Sequence[Guide] = (),
+        spacing: float = 0.0,
+        time_limited: bool = False,
     ) -> None:
-        self._unexplored, self._spacing = unexplored, spacing
+        self._unexplored, self._spacing, self._time_limited = unexplored, spacing, time_limited
         self._observations = Observations(objectives, len(unexplored.coordinates.names))
         features = Features(unexplored.coordinates)
         self._process = GaussianProcess(features)

@@ -47,6 +47,7 @@ class Search:
         default: The configuration to propose first, if it is in the space.
         guides: The trials of sibling studies, for a warm start. Only the bandit uses them, and only their ranking.
         spacing: The fraction of a real parameter's range that the bandit keeps between a proposal and the best trials.
+        time_limited: Whether the run has a time limit, so that the bandit weighs what a trial costs.
 
     Raises:
         BadInput: The sampler is not known, or it is "grid" and the space is not finite.
@@ -61,6 +62,7 @@ class Search:
         default: Config | None = None,
         guides: Sequence[Guide] = (),
         spacing: float = 0.0,
+        time_limited: bool = False,
     ) -> None:
         self._space, self._seed = space, seed % 2**64
         self._unexplored = Unexplored(space)
@@ -69,7 +71,7 @@ class Search:
         if sampler == "bandit":
             from autotune.search.ensemble import Ensemble  # loads scikit-learn
 
-            self._sampler = Ensemble(self._unexplored, objectives, guides, spacing)
+            self._sampler = Ensemble(self._unexplored, objectives, guides, spacing, time_limited)
         elif sampler == "grid":
             self._sampler = Grid(self._unexplored)
         elif sampler in SAMPLERS:
