@@ -16,6 +16,7 @@ from autotune.study.definition import define
 from search_spaces.parameters import Config
 from workloads.contract import Effort, Workload
 from workloads.registry import find_workload
+from workloads.support.metrics import quantile
 
 _UNITS = 64
 
@@ -102,6 +103,11 @@ def _check_sample(study: Study, sample: SampleRecord) -> None:
     for name, metric in declared.items():
         if metric.kind == "count" and name in sample.metrics:
             _expect(0 <= sample.metrics[name] <= sample.units, f"the count {name} lies outside 0 to the sample's units")
+        if metric.quantile and name in sample.metrics:
+            key, share = metric.quantile
+            histogram = sample.histograms[key]
+            _expect(sum(units for _, units in histogram) == sample.units, f"the histogram {key} misses some units")
+            _expect(sample.metrics[name] == quantile(histogram, share), f"{name} is not the quantile of its histogram")
         if name in sample.events:
             events = set(sample.events[name])
             _expect(len(events) == sample.metrics.get(name), f"the events of {name} do not add up to it")

@@ -88,6 +88,7 @@ class SampleRecord:
     cut_short: bool
     created: str
     wall_seconds: float = 0.0  # of the whole call, warm-up included
+    histograms: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)  # rows of a value and its units
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Knob:
 
 @dataclass(frozen=True)
 class Metric:
-    """One figure of a `Sample`. The arguments from `out_of` on describe a count.
+    """One figure of a `Sample`. The arguments from `out_of` to `rounds` describe a count.
 
     Args:
         kind: A "timing" is noisy, and is repeated. An "exact" figure is measured once. A "count" is the number of units
@@ -64,6 +64,8 @@ class Metric:
         floor: The metric that counts those events that no candidate can avoid.
         rate: A name for the count per unit. The tuner derives the metrics <rate> and <rate>_upper.
         rounds: The rounds in one unit, from which the tuner derives <rate>_per_round.
+        quantile: For a quantile over the units, the key of `Sample.histograms` and the share, as ("iterations", 0.99).
+            It is the least value that this share of the units does not exceed. Samples pool by their histograms.
     """
 
     kind: Literal["timing", "count", "exact"]
@@ -77,6 +79,7 @@ class Metric:
     floor: str | None = None
     rate: str | None = None
     rounds: int | None = None
+    quantile: tuple[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -251,6 +254,7 @@ class Sample:
         warnings: Sentences for the user.
         cut_short: Whether the measurement stopped at `Effort.give_up`.
         answer: What was computed, or None where this measurement has no whole answer to compare.
+        histograms: For each figure that a `Metric.quantile` names, how many units had each value.
     """
 
     metrics: Mapping[str, float]
@@ -260,6 +264,7 @@ class Sample:
     warnings: Sequence[str] = ()
     cut_short: bool = False
     answer: Answer | None = None
+    histograms: Mapping[str, Mapping[float, int]] = field(default_factory=dict)
 
 
 class Workload(ABC):

@@ -100,6 +100,9 @@ class Bench:
             name = missing[0]
             reason = "is not a finite number" if name in sample.metrics else f"is not among {', '.join(sample.metrics)}"
             raise self._without_secrets(Failure("no_objective", f"the metric {name} {reason}"))
+        for name, metric in self.study.goal.metrics.items():
+            if metric.quantile and name in sample.metrics and not sample.histograms.get(metric.quantile[0]):
+                raise Failure("error", f"the quantile {name} needs Sample.histograms[{metric.quantile[0]!r}]")
         return SampleRecord(
             id=uuid.uuid4().hex,
             trial=trial,
@@ -114,6 +117,7 @@ class Bench:
             cut_short=sample.cut_short,
             created=now(),
             wall_seconds=wall_seconds,
+            histograms={name: sorted(map(list, units.items())) for name, units in sample.histograms.items()},
         )
 
     def _measure(self, config: Config, inputs: Inputs, effort: Effort, deadline: float) -> tuple[Sample, float]:

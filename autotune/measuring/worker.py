@@ -48,6 +48,10 @@ def _plain(sample: Sample) -> Sample:
         metrics={str(name): _number(value) for name, value in sample.metrics.items()},
         units=int(sample.units),
         events={name: [int(unit) for unit in units] for name, units in sample.events.items()},
+        histograms={
+            name: {_number(value): int(units) for value, units in histogram.items()}
+            for name, histogram in sample.histograms.items()
+        },
         details=json.loads(json.dumps(dict(sample.details), default=lambda value: value.tolist())),
         warnings=list(sample.warnings),
         answer=None if sample.answer is None else _plain_answer(sample.answer),

@@ -49,6 +49,12 @@ class Goal:
         for name in self.named:
             self._check(name)
         self.count = next((self._count_behind[name] for name in self.named if name in self._count_behind), None)
+        for name in self.named:
+            if name.endswith("_upper") and self._count_behind.get(name, self.count) != self.count:
+                raise BadInput(
+                    f"{name} is a bound from a certificate, and this study certifies {self.count} alone; "
+                    f"name only one of {self.count} and {self._count_behind[name]}, with its own rates"
+                )
         count_names = {name for name, count in self._count_behind.items() if count == self.count} | self._parameters
         self.count_requirements = [each for each in self.requirements if each.names <= count_names]
         self.other_requirements = [each for each in self.requirements if not each.names <= count_names]

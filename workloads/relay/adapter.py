@@ -1,5 +1,6 @@
 """The relay workload."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from workloads.contract import Answer, Description, Effort, Inputs, Sample, Work
 from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
 from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu, audit_gpu_sampling, with_extra_errors
 from workloads.relay.bits import ceil_div
-from workloads.relay.description import describe, snippet
+from workloads.relay.description import ITERATION_QUANTILES, describe, snippet
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.engines.outside import OutsideEngine
@@ -26,6 +27,7 @@ from workloads.relay.experiment.shards import claim_shards, shard_shots
 from workloads.relay.experiment.timing import FILLS, speed_metrics, timing_shots
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.support.device_memory import nominal_bytes
+from workloads.support.metrics import quantile
 from workloads.support.user_input import parse_table
 
 _WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
@@ -80,7 +82,9 @@ class RelayWorkload(Workload):
         if effort.reuse and choice.is_ours and settings.solutions == 1 and not is_timing:
             key = inputs, choice.name, settings.gamma0, settings.pre_iterations, settings.precision
             first_pass = self._first_passes.record(key, shots)
-        limits = StopLimits(effort.give_up.get("failures", np.inf), effort.give_up.get("mean_iterations", np.inf))
+        limits = StopLimits(
+            *(effort.give_up.get(name, np.inf) for name in ("failures", "mean_iterations", "wrong_observables"))
+        )
         on_device = self._samples_on_device(rank, choice)
         experiment = Experiment(rank, engine, self._source, seed, first_pass, limits, shots, on_device)
         with Meter(rank) as meter:
@@ -143,18 +147,26 @@ class RelayWorkload(Workload):
         shots, cut_short = max(total("shots"), 1), total("answered") < wanted
         failed = sorted(shot for counts in team for shot in counts.failed)
         unconverged = sorted(shot for counts in team for shot in counts.unconverged)
+        wrong = sorted(shot for counts in team for shot in counts.wrong_observables)
+        events = {"failures": failed, "wrong_observables": wrong, "unconverged": unconverged}
         reported = engine.reported if isinstance(engine, OutsideEngine) else {"iterations", "legs"}
-        metrics: dict[str, float] = {"shots": shots, "failures": len(failed), "unconverged": len(unconverged)}
+        metrics: dict[str, float] = {"shots": shots, **{name: len(listed) for name, listed in events.items()}}
+        histograms: dict[str, Any] = {}
         if "iterations" in reported:
             run = total("iterations") if cut_short else total("answered_iterations") - total("cached_iterations")
             metrics["mean_iterations"] = (run + total("cached_iterations")) / shots
             metrics["edge_updates"] = run * engine.model.num_edges
+            # After an early stop, an unanswered shot counts as 0, so that each quantile is the least it can come to.
+            histogram = sum((counts.histogram for counts in team), Counter({0: shots - total("answered")}))
+            metrics |= {name: quantile(histogram.items(), share) for name, share in ITERATION_QUANTILES.items()}
+            histograms["iterations"] = histogram
         if "legs" in reported:
             metrics |= {"mean_legs": total("legs") / shots, "first_pass_failures": total("first_pass_failures")}
         if not cut_short and not total("cached_iterations"):
             metrics |= speed_metrics(team, timings, engine.model.num_edges if "iterations" in reported else None)
-        events = {"failures": failed, "unconverged": unconverged}
-        return Sample(metrics, shots, events, warnings=self._problem.warnings, cut_short=cut_short)
+        return Sample(
+            metrics, shots, events, warnings=self._problem.warnings, cut_short=cut_short, histograms=histograms
+        )
 
 
 def _runs_triton(rank: Rank, choice: EngineChoice) -> bool:

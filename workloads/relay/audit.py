@@ -4,6 +4,7 @@ The CPU engine must decode a few shots exactly as the NumPy specification does. 
 the CPU engine does, with a full batch of the trial's own size. Other people's decoders are checked on every shot.
 """
 
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -87,18 +88,20 @@ def audit_gpu_sampling(model: Model, settings: Settings, torch_device: str, sour
     shots, copies = np.arange(AUDIT_SHOTS), 1 + ceil_div(settings.batch_size, AUDIT_SHOTS)
     on_host = ShotStream(source, 0, [shots], AUDIT_SHOTS, list_all=True, on_device=False)
     on_device = replace(on_host, parts=[shots] * copies, on_device=True)
-    totals, rows = _tally(make_engine("numba", model, settings), on_host)
-    device_totals, device_rows = _tally(make_engine("triton", model, settings, torch_device), on_device)
-    if not (np.array_equal(device_totals, copies * totals) and np.array_equal(device_rows, rows.repeat(copies, 0))):
+    totals, histogram, rows = _tally(make_engine("numba", model, settings), on_host)
+    found = _tally(make_engine("triton", model, settings, torch_device), on_device)
+    expected = copies * totals, histogram * [1, copies], rows.repeat(copies, 0)
+    if not all(map(np.array_equal, found, expected)):
         raise WrongAnswer("with gpu_sampling, the engine samples or counts other shots than the host does")
 
 
-def _tally(engine: Engine, stream: ShotStream) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The totals, and a row for each listed shot, in the order of their numbers."""
+def _tally(engine: Engine, stream: ShotStream) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The totals, the histogram of iterations, and a row for each listed shot, in the order of their numbers."""
     found = list(tallies(engine, stream, lambda: False))
     parts = [np.column_stack([t.shots, t.truth, t.decoded.observables, t.decoded.iterations]) for t in found]
     rows = np.concatenate(parts) if parts else np.empty((0, 1))
-    return np.sum([(t.answered, t.iterations, t.legs) for t in found], axis=0), rows[np.argsort(rows[:, 0])]
+    histogram = np.array(sorted(sum((t.histogram for t in found), Counter[int]()).items()))
+    return np.sum([(t.answered, t.iterations, t.legs) for t in found], axis=0), histogram, rows[np.argsort(rows[:, 0])]
 
 
 def _decode(engine: Engine, syndromes: NDArray[np.uint8], corrections: bool) -> Decoded:

@@ -22,7 +22,11 @@ _CPU_BATCH = 256
 _ITERATIONS, _RATES, _HOST_SHOTS_PER_SECOND = 60, {"cpu": 3e9, "gpu": 2.5e11}, 2e6
 
 _PUBLISHED = (Mark("gross", -0.24, 0.66), Mark("two-gross", -0.161, 0.815), Mark("surface", -0.254, 0.985))
-_QUALITY = ("failure_rate", "failure_rate_upper", "failure_rate_per_round", "unconverged")
+ITERATION_QUANTILES = {"median_iterations": 0.5, "p99_iterations": 0.99, "p999_iterations": 0.999}
+_QUALITY = (
+    *(rate + form for rate in ("failure_rate", "wrong_observable_rate") for form in ("", "_upper", "_per_round")),
+    *("failure_rate_per_round_upper", "wrong_observable_rate_per_round_upper", "wrong_observables", "unconverged"),
+)
 _RATES_SHOWN = ("shots_per_second", "decode_shots_per_second")
 _CHARTS = (
     Chart("curve", "Throughput against batch size", "batch_size", ("shots_per_second",), unit="shots/s", log_x=True),
@@ -107,18 +111,22 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
     blind = silent
     if not problem.model.num_observables:
         blind = f"{problem.name} has no observables, so no logical failure can be seen; add them (OBSERVABLE_INCLUDE)"
+    failures = Metric(
+        "count",
+        unusable=blind,
+        help="shots with wrong observables, or a correction that does not explain the syndrome",
+        out_of="shots",
+        tie_breaker="mean_iterations",
+        tie_breaker_within=("solutions",),
+        floor="first_pass_failures",
+        rate="failure_rate",
+        rounds=problem.rounds,
+    )
     return {
         "shots": Metric("exact", "higher", "sum", help="shots measured"),
-        "failures": Metric(
-            "count",
-            unusable=blind,
-            help="shots with wrong observables, or a correction that does not explain the syndrome",
-            out_of="shots",
-            tie_breaker="mean_iterations",
-            tie_breaker_within=("solutions",),
-            floor="first_pass_failures",
-            rate="failure_rate",
-            rounds=problem.rounds,
+        "failures": failures,
+        "wrong_observables": replace(
+            failures, help="shots with wrong observables, converged or not", rate="wrong_observable_rate"
         ),
         "first_pass_failures": Metric(
             "count", unusable=blind, out_of="shots", help="failures of the first pass, which no interval removes"
@@ -132,6 +140,12 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
             tie_breaker_within=("solutions",),
         ),
         "mean_iterations": Metric("exact", help="per shot, over all passes"),
+        **{
+            name: Metric(
+                "exact", help=f"that {100 * share:g}% of the shots keep within", quantile=("iterations", share)
+            )
+            for name, share in ITERATION_QUANTILES.items()
+        },
         "mean_legs": Metric("exact", help="per shot, after the first pass"),
         "edge_updates": Metric("exact", pool="sum", help="edges × iterations really run on those shots"),
         "shots_per_second": Metric("timing", "higher", help="end to end: sampling, decoding and counting"),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 ENGINES = ("auto", "numba", "triton", "numpy")  # ours, which all give the same answers
 RING_BATCHES = 4  # a GPU's rings of waiting shots and of answers hold this many batches
+ITERATION_BINS = 256  # a GPU that counts shots keeps a histogram of the iterations below this, and logs the other shots
 MOVE_SHARE = 16  # compaction moves at most one in this many of a batch's shots at a time
 
 _answer = partial(parameter, changes_answer=True)
@@ -72,5 +73,5 @@ def device_bytes(model: "Model", settings: Settings, corrections: bool = False) 
     shot = slot + slot // MOVE_SHARE + RING_BATCHES * (record + detectors // 8 + 1 + 2 * truth)
     tables = (24 + 8 * observable_words) * mechanisms + 8 * model.num_edges + 64 * sign_bytes + 16 * detectors
     if settings.gpu_sampling:
-        tables += 16 * (mechanisms + 2) + 4 * (model.num_edges + model.observables.nnz)
+        tables += 8 * ITERATION_BINS + 16 * (mechanisms + 2) + 4 * (model.num_edges + model.observables.nnz)
     return tables + 16 * (settings.legs + 12) + (settings.batch_size + settings.gpu_block_shots) * shot

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from autotune.measuring.pooling import pool
 from autotune.objectives.timing.racing import values
 from autotune.objectives.timing.rounds import Candidate
 from autotune.rates import ALPHA
@@ -43,7 +44,8 @@ class Lead:
 def lead(goal: Goal, objective: str, ahead: Candidate, behind: Candidate, comparisons: int) -> Lead:
     """A paired t interval with Bonferroni's correction.
 
-    For a timing it is Tukey and McLaughlin's interval for the 20% trimmed mean, which a few stalls do not widen.
+    For a timing it is Tukey and McLaughlin's interval for the 20% trimmed mean, which a few stalls do not widen. For a
+    quantile it is centred on the quantiles of all the rounds' units together.
     """
     kind = goal.metric(objective).kind
     rounds = min(len(ahead.samples), len(behind.samples))
@@ -62,4 +64,7 @@ def lead(goal: Goal, objective: str, ahead: Candidate, behind: Candidate, compar
     else:
         margin, mean_disagrees = (0.0 if kind == "exact" or ahead is behind else math.inf), False
     estimate = float(kept.mean())
+    if goal.metric(objective).quantile:
+        first, second = (pool(each.samples[:rounds], goal)[objective] for each in (ahead, behind))
+        estimate = goal.sign(objective) * (math.log(second / first) if in_logs else second - first)
     return Lead(estimate, estimate - margin, estimate + margin, in_logs, float(abs(ours.mean())), mean_disagrees)

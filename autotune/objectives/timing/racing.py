@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from scipy.special import stdtrit
 
+from autotune.measuring.pooling import pool
 from autotune.records import SampleRecord
 from autotune.study.goal import Goal, unmet
 from search_spaces.parameters import Config
@@ -21,9 +22,15 @@ CLEAR_MISS = 0.25  # the sum of the requirements' violations, each as a fraction
 
 
 def scores(goal: Goal, samples: Sequence[SampleRecord]) -> list[float]:
-    """A trial's score in each objective: the mean, or for a timing the lower median, which one stall cannot move."""
+    """A trial's score in each objective: the mean, or for a timing the lower median, which one stall cannot move.
+
+    A quantile is that of all the samples' units together.
+    """
     found = []
     for name in goal.objectives:
+        if goal.metric(name).quantile:
+            found.append(goal.sign(name) * pool(samples, goal)[name])
+            continue
         signed = [goal.sign(name) * value for value in values(goal, name, samples)]
         found.append(statistics.median_low(signed) if goal.metric(name).kind == "timing" else statistics.fmean(signed))
     return found

@@ -19,9 +19,11 @@ from workloads.errors import BadInput, WrongAnswer
 from workloads.relay.adapter import RelayWorkload
 from workloads.relay.audit import AUDIT_SHOTS
 from workloads.relay.engines.cpu.engine import CpuEngine
+from workloads.relay.engines.interface import Shard
 from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.experiment.tally import host_tallies
 from workloads.relay.library import content_hash
+from workloads.relay.problem import ProblemTable, load_problem
 from workloads.relay.settings import Settings, device_bytes
 from workloads.support.stim_circuits import surface_circuit
 
@@ -29,6 +31,7 @@ PROBLEM = {"code": "bb72", "noise": 0.005, "detectors": "basis", "shots": 1500}
 CONFIG = {"batch_size": 64, "legs": 3}
 INPUTS = Inputs(0, "test")
 COUNTS = ("shots", "failures", "first_pass_failures", "unconverged", "mean_iterations", "mean_legs")
+COUNTS += ("wrong_observables", "median_iterations", "p99_iterations", "p999_iterations")
 HOPELESS = {"gamma_low": 1.5, "gamma_high": 1.9, "legs": 50}
 GPU_KNOBS = {"gpu_block_shots", "gpu_block_nodes", "gpu_warps", "gpu_graphs", "gpu_sampling"}
 CPU = local_hardware("cpu")
@@ -51,7 +54,7 @@ def measure(*arguments, **more):
 
 
 def counts(sample):
-    return {name: sample.metrics[name] for name in COUNTS}, sample.events, sample.answer
+    return {name: sample.metrics[name] for name in COUNTS}, sample.events, sample.answer, sample.histograms
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +84,19 @@ def test_a_sample_holds_what_the_description_promises(stated, description):
     assert metrics["edge_updates"] == round(7776 * 1500 * metrics["mean_iterations"])
     assert metrics["shots_per_second"] == 1500 / metrics["seconds"] < metrics["decode_shots_per_second"]
     assert not stated.warnings and not stated.cut_short
+
+
+def test_wrong_observables_and_quantiles_are_those_of_the_engines_answers(stated):
+    model = load_problem(ProblemTable(**PROBLEM), Path()).model
+    with mock.patch.object(ModelShots, "sample", autospec=True, side_effect=ModelShots.sample) as sampler:
+        measure(Effort(units=1))
+    shots = ModelShots(model).sample(sampler.call_args.args[1], np.arange(1500))
+    (decoded,) = CpuEngine(model, Settings(**CONFIG)).decode([Shard(0, shots.syndromes)])
+    wrong = np.flatnonzero((decoded.observables != shots.observables).any(axis=1))
+    assert stated.events["wrong_observables"] == wrong.tolist()
+    assert stated.metrics["wrong_observables"] == len(wrong) < stated.metrics["failures"]
+    quantiles = [stated.metrics[f"{name}_iterations"] for name in ("median", "p99", "p999")]
+    assert quantiles == np.sort(decoded.iterations)[[749, 1484, 1498]].tolist()
 
 
 @pytest.mark.parametrize("batch_size", [1, 1000, 4096])
@@ -138,12 +154,12 @@ def test_another_first_pass_is_not_remembered(change):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("give_up", [{"failures": 5}, {"mean_iterations": 20_000}])
+@pytest.mark.parametrize("give_up", [{"failures": 5}, {"wrong_observables": 5}, {"mean_iterations": 20_000}])
 def test_a_hopeless_candidate_is_cut_short(team, ranks, give_up):
     sample = team.run(measure_on, Effort(units=10**9, give_up=give_up), HOPELESS, ranks=ranks)[0]
     assert sample.cut_short and sample.units < 5000
     totals = {
-        "failures": sample.metrics["failures"],
+        **sample.metrics,
         "mean_iterations": sample.metrics["mean_iterations"] * sample.units,
     }
     assert all(totals[name] > limit for name, limit in give_up.items())

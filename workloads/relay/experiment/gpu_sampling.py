@@ -1,5 +1,6 @@
 """`ModelShots` on a GPU, bit for bit: the host sends shot numbers, and gets back totals and the failures' records."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from workloads.relay.engines.tanner_graph import graph_of, per_model
 from workloads.relay.experiment import sampling
 from workloads.relay.experiment.tally import ShotStream, Tally
 from workloads.relay.inputs.model import Model
+from workloads.relay.settings import ITERATION_BINS
 
 GOLDEN, LOG_TERMS = tl.constexpr(int(arithmetic.GOLDEN)), tl.constexpr(sampling.LOG_TERMS)
 LOG_2, SQRT_2 = tl.constexpr(sampling.LOG_2), tl.constexpr(sampling.SQRT_2)
@@ -133,7 +135,7 @@ class SampledFeed:
         self._tables = tables_of(model, device)
         self._truth_at = BITS + ceil_div(model.num_observables, 64)
         self._waiting = np.empty(0, np.int64)
-        self._counters: Sequence[int] = [0] * schedule.COUNTERS.value
+        self._counters: Sequence[int] = [0] * (schedule.COUNTERS.value + ITERATION_BINS)
         self.record_words = self._truth_at + ceil_div(model.num_observables, 64) + 1
         self.counting: Counting | None = Counting(stream.counted, stream.list_all)
         self.taken = 0
@@ -184,7 +186,11 @@ class SampledFeed:
         decoded = Decoded(None, predicted ^ likely, None, records[:, SOLUTIONS] > 0, iterations, legs)
         totals = (added[each.value] for each in (schedule.COUNTED, schedule.COUNTED_ITERATIONS, schedule.COUNTED_LEGS))
         answered, total_iterations, total_legs = totals
-        return [Tally(answered, total_iterations, total_legs, records[:, -1].copy(), truth ^ likely, decoded)]
+        histogram = Counter({spent: shots for spent, shots in enumerate(added[schedule.COUNTERS.value :]) if shots})
+        histogram.update(iterations[iterations >= schedule.BINS.value].tolist())
+        return [
+            Tally(answered, total_iterations, total_legs, histogram, records[:, -1].copy(), truth ^ likely, decoded)
+        ]
 
 
 def device_tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -11,11 +12,11 @@ from numpy.typing import NDArray
 
 from runners.rank import Rank
 from workloads.contract import fingerprint
-from workloads.errors import BadInput, Infeasible, WrongAnswer
 from workloads.relay.arithmetic import GOLDEN, splitmix64
 from workloads.relay.engines.interface import Engine
 from workloads.relay.experiment.steady_rate import SteadyRate, SteadyWindow
 from workloads.relay.experiment.tally import ShotStream, Tally, host_tallies
+from workloads.support.library_calls import EXPECTED_ERRORS
 
 if TYPE_CHECKING:
     from workloads.relay.experiment.sampling import ShotSource
@@ -30,6 +31,7 @@ class StopLimits:
 
     failures: float = math.inf
     iterations: float = math.inf
+    wrong_observables: float = math.inf
 
 
 NO_LIMITS = StopLimits()
@@ -44,11 +46,13 @@ class RankCounts:
     answered: int = 0
     failed: list[int] = field(default_factory=list)  # the shots' numbers
     unconverged: list[int] = field(default_factory=list)
+    wrong_observables: list[int] = field(default_factory=list)
     first_pass_failures: int = 0
     legs: int = 0
     iterations: int = 0  # run here
     answered_iterations: int = 0  # of the answered shots, wherever they were run
     cached_iterations: int = 0  # of the shots that the first-pass cache answered
+    histogram: Counter[int] = field(default_factory=Counter)  # of the answered shots' iterations
     decode_seconds: float = 0.0
     steady: SteadyRate | None = None
     # The shots that the first pass got right, for its cache.
@@ -88,6 +92,7 @@ class _Progress:
     """What a rank tells the others when they synchronise."""
 
     failures: int
+    wrong_observables: int
     iterations: int
     done: bool
     error: Exception | None
@@ -141,7 +146,7 @@ class Experiment:
             for tally in tallies(self._engine, stream, self._should_stop):
                 self._count(tally)
             self._counts.steady = self._window.rate() if self._window else None
-        except (BadInput, Infeasible, MemoryError, WrongAnswer) as caught:
+        except EXPECTED_ERRORS as caught:
             error = caught
         self._synchronise(done=True, error=error)
         while not all(progress.done for progress in self._team):
@@ -176,6 +181,7 @@ class Experiment:
         self._counts.answered += int(np.count_nonzero(entries))
         self._counts.cached_iterations += int(entries.sum())
         self._counts.answered_iterations += int(entries.sum())
+        self._counts.histogram.update(entries[entries > 0].tolist())
         return np.asarray(shots[entries == 0])
 
     def _count(self, tally: Tally) -> None:
@@ -183,10 +189,12 @@ class Experiment:
         counts.answered += tally.answered
         counts.answered_iterations += tally.iterations
         counts.legs += tally.legs
+        counts.histogram.update(tally.histogram)
         settled = decoded.converged & (decoded.legs == 0)
         failed = wrong | ~decoded.converged
         if failed.any():
             counts.failed += shots[failed].tolist()
+            counts.wrong_observables += shots[wrong].tolist()
             counts.first_pass_failures += int(np.count_nonzero(wrong & settled))
             counts.unconverged += shots[~decoded.converged].tolist()
             counts.failure_hashes += _sum_of_hashes(
@@ -211,10 +219,11 @@ class Experiment:
 
     def _progress(self, done: bool = False, error: Exception | None = None) -> _Progress:
         iterations = self._engine.iterations - self._iterations_before + self._counts.cached_iterations
-        return _Progress(len(self._counts.failed), iterations, done, error)
+        return _Progress(len(self._counts.failed), len(self._counts.wrong_observables), iterations, done, error)
 
     def _over_limits(self, team: list[_Progress]) -> bool:
         return (
             sum(progress.failures for progress in team) > self._limits.failures
+            or sum(progress.wrong_observables for progress in team) > self._limits.wrong_observables
             or sum(progress.iterations for progress in team) > self._limits.iterations
         )

@@ -1,5 +1,6 @@
 """Sampled shots go in, and counts come out. Here the host samples and compares; gpu_sampling.py has the GPU do both."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ class Tally:
     answered: int
     iterations: int
     legs: int
+    histogram: Counter[int]  # how many of the answered shots took each number of iterations
     shots: NDArray[np.int64]  # the listed shots' numbers
     truth: NDArray[np.uint8]  # their true observables, packed
     decoded: Decoded
@@ -57,4 +59,5 @@ def host_tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -
         kept = slice(np.searchsorted(shots, stream.counted))
         shots, iterations, legs = shots[kept], whole.iterations[kept], whole.legs[kept]
         decoded = Decoded(whole.tag, whole.observables[kept], None, whole.converged[kept], iterations, legs)
-        yield Tally(len(shots), int(iterations.sum()), int(legs.sum()), shots, truth[kept], decoded)
+        histogram = Counter(iterations.tolist())
+        yield Tally(len(shots), int(iterations.sum()), int(legs.sum()), histogram, shots, truth[kept], decoded)

@@ -1,5 +1,6 @@
 """Sampling and counting on the GPU, against the host: in Triton's interpreter, and on a GPU where there is one."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -65,7 +66,8 @@ def assert_same_counts(model, settings, shots, device):
             )  # fmt: skip
             (counts,) = experiment.run([slice(0, 3), slice(3, shots + 2)])
             numbers = {name: value for name, value in vars(counts).items() if isinstance(value, int)}
-            found.append((numbers, sorted(counts.failed), sorted(counts.unconverged), digest([counts]), list(cache)))
+            events = [sorted(each) for each in (counts.failed, counts.unconverged, counts.wrong_observables)]
+            found.append((numbers, events, counts.histogram, digest([counts]), list(cache)))
         assert found[0] == found[1]
         assert 0 < len(counts.unconverged) < len(counts.failed) < counts.answered == shots
         assert counts.legs and cache.any() == caches and not cache[shots:].any()
@@ -96,6 +98,9 @@ def interpret_sampling():
 def interpret_counting():
     for name in ("nothing", "no mechanisms", "no detectors"):
         assert_same_shots(CASES[name][0], 12, "cpu")
+    from workloads.relay.engines.gpu import schedule
+
+    schedule.BINS = type(schedule.BINS)(2)  # so that some shots lie beyond the device's histogram
     assert_same_counts(random_model(1, 4, 7, 2, (1, 2), (0.1, 0.6)), replace(QUICK, batch_size=2), 8, "cpu")
 
 
@@ -108,11 +113,12 @@ def test_the_interpreter_counts_as_the_host_does():
     in_new_process(interpret_counting, TRITON_INTERPRET="1")
 
 
-@pytest.mark.parametrize("fault", [None, "other shots", "a lost total"])
+@pytest.mark.parametrize("fault", [None, "other shots", "a lost total", "a lost histogram"])
 def test_the_audit_finds_a_device_that_samples_or_counts_wrongly(fault, monkeypatch):
     def device_tallies(engine, stream, stop):
         for tally in host_tallies(engine, replace(stream, seed=int(fault == "other shots")), stop):
-            yield replace(tally, legs=0) if fault == "a lost total" else tally
+            lost = {"a lost total": {"legs": 0}, "a lost histogram": {"histogram": Counter()}}
+            yield replace(tally, **lost.get(fault, {}))
 
     monkeypatch.setattr("workloads.relay.experiment.gpu_sampling.device_tallies", device_tallies)
     monkeypatch.setattr("workloads.relay.audit.make_engine", lambda _, *given: make_engine("numba", *given[:2]))

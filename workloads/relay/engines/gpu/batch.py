@@ -16,7 +16,7 @@ from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS
 from workloads.relay.engines.gpu.schedule import AVAILABLE, COUNT_BELOW, COUNTERS, LOG_ALL, advance
 from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
-from workloads.relay.settings import MOVE_SHARE, RING_BATCHES, Settings
+from workloads.relay.settings import ITERATION_BINS, MOVE_SHARE, RING_BATCHES, Settings
 
 MAX_CHECK_DEGREE = 2**16  # 16 bits of a place tell a check's edges apart
 MAX_TILES = 2**16 - 1  # the second axis of a CUDA grid
@@ -33,7 +33,7 @@ Launch = tuple[Any, tuple[int, ...], dict[str, Any]]  # a kernel, its grid and i
 class Counting:
     """For shots that are sampled on the device: those numbered below `shots` are counted there.
 
-    Of those, the log gets the failures, or with `log_all` every one.
+    Of those, the log gets the failures and the shots beyond the histogram of iterations, or with `log_all` every one.
     """
 
     shots: int
@@ -151,7 +151,7 @@ class Batch:
             "records": zeros(torch.int64, self.width, record_words),
             "best_weights": zeros(torch.int64, self.width),
             "pass_ages": zeros(torch.int32, self.width),
-            "counters": zeros(torch.int64, COUNTERS.value),
+            "counters": zeros(torch.int64, COUNTERS.value + (ITERATION_BINS if counting else 0)),
             "queue": zeros(torch.uint8, self.ring_rows, queue_bytes),
             "log": zeros(torch.int64, self.ring_rows, record_words),
             "leg_keys": torch.tensor(arithmetic.leg_keys(settings).astype(np.int16), device=device),

@@ -3,7 +3,7 @@
 The host takes no part. Shots wait in the ring `queue` at their ticket, and records go to the ring `log` as they finish.
 
 Where shots are SAMPLED on the device, a row of `queue` ends in the shot's true observables and its number, which take
-the correction's place in the record. Such shots are counted here, and only the failures need go to the log.
+the correction's place in the record. Such shots are counted here, and only failures and slow shots go to the log.
 """
 
 import triton
@@ -21,6 +21,7 @@ from workloads.relay.engines.gpu.min_sum import (
     WAITING,
     widen,
 )
+from workloads.relay.settings import ITERATION_BINS
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = map(
     tl.constexpr, (shot_queue.TICKET, shot_queue.SOLUTIONS, shot_queue.ITERATIONS, shot_queue.LEGS, shot_queue.BITS)
@@ -30,6 +31,7 @@ AVAILABLE, COUNT_BELOW, LOG_ALL = map(tl.constexpr, range(3))
 CLAIMED, LOGGED, SPENT = map(tl.constexpr, range(3, 6))  # tickets, records and iterations
 # Of sampled shots: all that have finished, those that are counted, and the latter's iterations and legs.
 FINISHED, COUNTED, COUNTED_ITERATIONS, COUNTED_LEGS, COUNTERS = map(tl.constexpr, range(6, 11))
+BINS = tl.constexpr(ITERATION_BINS)  # of the counted shots' histogram of iterations, which follows the counters
 WORDS = tl.constexpr(32)  # of a correction, packed at a time
 SPAN = tl.constexpr(64 * 32)  # nodes or checks looked at a time
 
@@ -53,7 +55,8 @@ def count_shot(record, counters, found, iterations, leg, observable_words):  # t
     tl.atomic_add(counters + COUNTED, 1, mask=is_counted, sem="relaxed")
     tl.atomic_add(counters + COUNTED_ITERATIONS, iterations.to(tl.int64), mask=is_counted, sem="relaxed")
     tl.atomic_add(counters + COUNTED_LEGS, leg.to(tl.int64), mask=is_counted, sem="relaxed")
-    return is_counted & (failed | (tl.load(counters + LOG_ALL) != 0))
+    tl.atomic_add(counters + COUNTERS + iterations, 1, mask=is_counted & (iterations < BINS), sem="relaxed")
+    return is_counted & (failed | (iterations >= BINS) | (tl.load(counters + LOG_ALL) != 0))
 
 
 @triton.jit(
