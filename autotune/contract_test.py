@@ -19,6 +19,7 @@ from workloads.registry import find_workload
 from workloads.support.metrics import quantile
 
 _UNITS = 64
+_AMPLIFICATION = 2.0
 
 
 def check_workload(
@@ -86,6 +87,7 @@ def _check_description(study: Study) -> None:
     for name, metric in description.metrics.items():
         for other in filter(None, (metric.out_of, metric.tie_breaker, metric.floor)):
             _expect(other in description.metrics, f"the metric {name} names {other}, which is not declared")
+        _expect(metric.kind == "count" or not metric.amplified_by, f"the metric {name} is amplified, but is no count")
     guarded = description.guard.metric if description.guard else None
     for other in filter(None, (description.fallback_objective, guarded)):
         _expect(other in description.metrics, f"the description names the metric {other}, which is not declared")
@@ -130,6 +132,14 @@ def _check_counts(bench: Bench, config: Config) -> None:
     for _ in range(2):
         reused = bench.sample(config, "check", 2, Effort(units=_UNITS, reuse=True))
         _check_same(bench.study, plain, reused, "with reuse")
+    if any(metric.amplified_by for metric in bench.study.description.metrics.values()):
+        # The same stream, so that work which is remembered without its amplification shows.
+        plain, reused = (
+            bench.sample(config, "check", 2, Effort(units=_UNITS, reuse=reuse), amplification=_AMPLIFICATION)
+            for reuse in (False, True)
+        )
+        _check_sample(bench.study, plain)
+        _check_same(bench.study, plain, reused, "with reuse on amplified inputs")
 
 
 def _expect(condition: bool, breach: str) -> None:

@@ -66,6 +66,8 @@ class Metric:
         rounds: The rounds in one unit, from which the tuner derives <rate>_per_round.
         quantile: For a quantile over the units, the key of `Sample.histograms` and the share, as ("iterations", 0.99).
             It is the least value that this share of the units does not exceed. Samples pool by their histograms.
+        amplified_by: For a count that `Inputs.amplification` makes more common, what it multiplies, such as "noise".
+            Where the default has too few events to rank by, the search then races on amplified inputs.
     """
 
     kind: Literal["timing", "count", "exact"]
@@ -80,6 +82,7 @@ class Metric:
     rate: str | None = None
     rounds: int | None = None
     quantile: tuple[str, float] | None = None
+    amplified_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -192,11 +195,15 @@ class Inputs:
         seed: The study's seed.
         stream: The phase that asks, so that the finals and a certificate get data that the search never saw.
         part: The number of this part of the stream.
+        amplification: The multiple of `Metric.amplified_by` at which to draw the data. Only the data may change: what
+            is measured must still be set up for the problem as stated. It is 1 unless the tuned count allows more, and
+            a stream has one multiple throughout.
     """
 
     seed: int
     stream: str
     part: int = 0
+    amplification: float = 1.0
 
     @property
     def entropy(self) -> int:

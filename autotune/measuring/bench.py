@@ -85,10 +85,11 @@ class Bench:
         effort: Effort,
         trial: int | None = None,
         deadline: float = math.inf,
+        amplification: float = 1.0,
     ) -> SampleRecord:
         """Measures `config` once. Raises Failure, or OutOfTime at `deadline`, which is on the monotonic clock."""
         self.answers.refuse_if_wrong(config)
-        inputs = Inputs(self.seed, stream, part)
+        inputs = Inputs(self.seed, stream, part, amplification)
         sample, wall_seconds = self._measure(config, inputs, effort, deadline)
         if sample.answer is not None and not sample.cut_short:
 

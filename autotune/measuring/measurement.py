@@ -27,22 +27,22 @@ class Measurement:
     store: StoreSamples | None = None
     samples: list[SampleRecord] = field(default_factory=list)
 
-    def take(self, stream: str, part: int, effort: Effort) -> SampleRecord:
+    def take(self, stream: str, part: int, effort: Effort, amplification: float = 1.0) -> SampleRecord:
         """Measures once. Raises Failure or OutOfTime."""
-        sample = self.bench.sample(self.config, stream, part, effort, self.trial, self.deadline)
+        sample = self.bench.sample(self.config, stream, part, effort, self.trial, self.deadline, amplification)
         self.samples.append(sample)
         if self.store:
             self.store([sample])
         return sample
 
-    def take_with_retry(self, stream: str, part: int, effort: Effort) -> SampleRecord:
+    def take_with_retry(self, stream: str, part: int, effort: Effort, amplification: float = 1.0) -> SampleRecord:
         """Tries once more after a worker's death, which may not be the fault of a configuration that has run."""
         try:
-            return self.take(stream, part, effort)
+            return self.take(stream, part, effort, amplification)
         except Failure as failure:
             if failure.cause not in ("crash", "out_of_memory"):
                 raise
-        return self.take(stream, part, effort)
+        return self.take(stream, part, effort, amplification)
 
     def take_if_time(self, stream: str, part: int, effort: Effort) -> SampleRecord | None:
         """Takes a further sample of a trial that can already be judged, if its time limits leave room for one."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -59,7 +60,8 @@ class RelayWorkload(Workload):
     def load(self, rank: Rank, prepared: bytes) -> None:
         from workloads.relay.experiment.sampling import shot_source  # which loads Numba
 
-        self._source = shot_source(self._problem)
+        self._source_at = cache(partial(shot_source, self._problem))  # by amplification
+        self._source = self._source_at(1.0)
         if rank.device.kind == "cpu":  # a GPU's kernel is compiled for each trial's launch settings
             self._audit(rank, EngineChoice.of({}, self.folder))
 
@@ -85,8 +87,8 @@ class RelayWorkload(Workload):
         limits = StopLimits(
             *(effort.give_up.get(name, np.inf) for name in ("failures", "mean_iterations", "wrong_observables"))
         )
-        on_device = self._samples_on_device(rank, choice)
-        experiment = Experiment(rank, engine, self._source, seed, first_pass, limits, shots, on_device)
+        source, on_device = self._source_at(inputs.amplification), self._samples_on_device(rank, choice)
+        experiment = Experiment(rank, engine, source, seed, first_pass, limits, shots, on_device)
         with Meter(rank) as meter:
             shards = claim_shards(rank, decoded, size, shrink=choice.is_ours)
             team = experiment.run_steadily(shards, size) if is_steady else experiment.run(shards)

@@ -121,6 +121,7 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
         floor="first_pass_failures",
         rate="failure_rate",
         rounds=problem.rounds,
+        amplified_by="noise",
     )
     return {
         "shots": Metric("exact", "higher", "sum", help="shots measured"),
@@ -138,6 +139,7 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
             out_of="shots",
             tie_breaker="mean_iterations",
             tie_breaker_within=("solutions",),
+            amplified_by="noise",
         ),
         "mean_iterations": Metric("exact", help="per shot, over all passes"),
         **{

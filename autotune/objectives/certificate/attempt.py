@@ -34,10 +34,16 @@ def part_size(study: Study, seconds_per_unit: Sequence[float]) -> int:
 
 
 def whole_part(
-    finals: Finals, plan: CertificatePlan, config: Config, stream: str, part: int, units: int
+    finals: Finals,
+    plan: CertificatePlan,
+    config: Config,
+    stream: str,
+    part: int,
+    units: int,
+    amplification: float = 1.0,
 ) -> SampleRecord:
     """Measures exactly `units`, with nothing remembered, and stores the sample. Raises Failure."""
-    sample = Measurement(finals.bench, config).take_with_retry(stream, part, Effort(units=units))
+    sample = Measurement(finals.bench, config).take_with_retry(stream, part, Effort(units=units), amplification)
     if sample.units != units or sample.cut_short:
         raise Failure("error", f"the workload measured {sample.units:,} {plan.noun} where {units:,} were asked for")
     finals.keep([sample])

@@ -110,9 +110,9 @@ def sample_shots(  # type: ignore[no-untyped-def]
 
 
 @per_model
-def tables_of(model: Model, device: torch.device) -> dict[str, torch.Tensor]:
+def tables_of(model: Model, amplification: float, device: torch.device) -> dict[str, torch.Tensor]:
     """The sampler's tables on the device. In a row, the observables start on a word of 64 bits."""
-    source, graph = sampling.ModelShots(model), graph_of(model)
+    source, graph = sampling.ModelShots(model, amplification), graph_of(model)
     flips = vstack([model.checks, model.observables], format="csc")
     padding = -model.num_detectors % 64
     likely = [np.pad(bits, (0, -len(bits) % 8)) for bits in (graph.likely_detectors, graph.likely_observables)]
@@ -132,7 +132,8 @@ class SampledFeed:
 
     def __init__(self, model: Model, stream: ShotStream, device: torch.device) -> None:
         self._model, self._device, self._seed, self._parts = model, device, stream.seed, iter(stream.parts)
-        self._tables = tables_of(model, device)
+        assert isinstance(stream.source, sampling.ModelShots)
+        self._tables = tables_of(model, stream.source.amplification, device)
         self._truth_at = BITS + ceil_div(model.num_observables, 64)
         self._waiting = np.empty(0, np.int64)
         self._counters: Sequence[int] = [0] * (schedule.COUNTERS.value + ITERATION_BINS)
@@ -194,5 +195,5 @@ class SampledFeed:
 
 
 def device_tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
-    assert isinstance(engine, GpuEngine) and isinstance(stream.source, sampling.ModelShots)
+    assert isinstance(engine, GpuEngine)
     return engine.run(SampledFeed(engine.model, stream, engine.device), stop)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 import stim
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import vstack
 
 from workloads.relay.arithmetic import GOLDEN, splitmix64
@@ -34,9 +34,44 @@ class ShotSource(Protocol):
         """The shots with these increasing numbers, from the stream of a 64-bit `seed`."""
 
 
-def shot_source(problem: Problem) -> ShotSource:
-    """The model's own sampler where the model is exact, and Stim's simulation of the circuit elsewhere."""
-    return ModelShots(problem.model) if problem.exact else CircuitShots(problem.source, problem.kept)
+def shot_source(problem: Problem, amplification: float = 1.0) -> ShotSource:
+    """The model's own sampler where the model is exact, and Stim's simulation of the circuit elsewhere.
+
+    The shots have `amplification` times the problem's noise.
+    """
+    if problem.exact:
+        return ModelShots(problem.model, amplification)
+    return CircuitShots(_amplified_circuit(problem.source, amplification), problem.kept)
+
+
+def amplified(probabilities: ArrayLike, multiple: float) -> NDArray[np.float64]:
+    """The chance of an odd number of flips in `multiple` tries: about `multiple` × p, and never across 1/2.
+
+    A flip that is more likely than not is taken to be certain, and the chance that it is missed is amplified.
+    """
+    given = np.asarray(probabilities, np.float64)
+    if multiple == 1:
+        return given
+    with np.errstate(divide="ignore"):
+        rare = -np.expm1(multiple * np.log1p(-2 * np.minimum(given, 1 - given))) / 2
+    return np.where(given > 0.5, 1 - rare, rare)
+
+
+def _amplified_circuit(circuit: stim.Circuit, multiple: float) -> stim.Circuit:
+    """Amplifies the chance that each noise channel acts, if it is below 1/2, and keeps the shares of its outcomes."""
+    if multiple == 1:
+        return circuit
+    noisier = stim.Circuit()
+    for item in circuit:
+        if isinstance(item, stim.CircuitRepeatBlock):
+            noisier.append(stim.CircuitRepeatBlock(item.repeat_count, _amplified_circuit(item.body_copy(), multiple)))
+            continue
+        gate, chances = stim.gate_data(item.name), item.gate_args_copy()
+        if (gate.is_noisy_gate or gate.produces_measurements) and 0 < sum(chances) < 0.5:
+            factor = float(amplified(sum(chances), multiple)) / sum(chances)
+            item = stim.CircuitInstruction(item.name, item.targets_copy(), [factor * each for each in chances])
+        noisier.append(item)
+    return noisier
 
 
 class ModelShots:
@@ -47,7 +82,8 @@ class ModelShots:
     indexed search) finds that stretch in constant expected time. gpu_sampling.py draws the same shots on a GPU.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, amplification: float = 1.0) -> None:
+        self.amplification, priors = amplification, amplified(model.priors, amplification)
         self._syndrome_bytes = ceil_div(model.num_detectors, 8)
         self._row_bytes = self._syndrome_bytes + ceil_div(model.num_observables, 8)
         flips = vstack([model.checks, model.observables], format="csc")
@@ -55,7 +91,7 @@ class ModelShots:
         self._bits = (flips.indices + padding * (flips.indices >= model.num_detectors)).astype(np.uint32)
         self._starts = flips.indptr.astype(np.uint32)
         with np.errstate(divide="ignore"):
-            lengths = np.minimum(-np.log1p(-model.priors), 40.0)  # longer than any step: p = 1 always fires
+            lengths = np.minimum(-np.log1p(-priors), 40.0)  # longer than any step: p = 1 always fires
         self.ends = np.concatenate([[0.0], np.cumsum(lengths)])
         self.scale = len(lengths) / max(self.ends[-1], 1e-200)
         # For each of as many equal cells as there are mechanisms: the first stretch that can reach into it.

@@ -25,7 +25,7 @@ QUICK = Settings(pre_iterations=2, leg_iterations=1, legs=1, gpu_block_shots=32,
 
 
 def assert_same_shots(model, count, device):
-    """The shots pass the end of the ring, and their numbers and their seed have high bits."""
+    """The shots are amplified and pass the end of the ring, and their numbers and their seed have high bits."""
     import torch
 
     from workloads.relay.engines.gpu.batch import Batch
@@ -33,7 +33,7 @@ def assert_same_shots(model, count, device):
     from workloads.relay.experiment.gpu_sampling import SampledFeed
 
     device, seed, shots = torch.device(device), 2**64 - 5, np.arange(count) * 3**19
-    source, settings = ModelShots(model), replace(QUICK, batch_size=count // 3)
+    source, settings = ModelShots(model, 1.5), replace(QUICK, batch_size=count // 3)
     feed = SampledFeed(model, ShotStream(source, seed, np.split(shots, [1, 9]), 0, False, True), device)
     batch = Batch(model, settings, device, feed.record_words, feed.counting)
     batch.arguments["queue"].fill_(255)

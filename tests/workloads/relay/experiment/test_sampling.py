@@ -3,7 +3,7 @@ import pytest
 import stim
 
 from workloads.relay.bits import unpack
-from workloads.relay.experiment.sampling import CircuitShots, ModelShots, exponential
+from workloads.relay.experiment.sampling import CircuitShots, ModelShots, amplified, exponential, shot_source
 from workloads.relay.problem import Problem
 
 CIRCUIT = stim.Circuit.generated(
@@ -54,3 +54,37 @@ def test_exponential_steps_are_the_logarithm_to_rounding():
     bits = np.concatenate([bits, ~bits])
     expected = -np.log(((bits >> np.uint64(12)) + 0.5) * 2.0**-52)
     np.testing.assert_array_max_ulp(np.array([exponential(each) for each in bits]), expected, 3)
+
+
+def test_amplified_probabilities_are_those_of_repeated_flips():
+    p = np.array([0, 1e-18, 0.01, 0.3, 0.5])
+    np.testing.assert_allclose(amplified(p, 3), 3 * p * (1 - p) ** 2 + p**3)
+    np.testing.assert_allclose(amplified([0.99, 1], 2), [1 - 2 * 0.99 * 0.01, 1])
+
+
+@pytest.mark.parametrize("herald", ["", "HERALDED_ERASE(0.01) 3\nDETECTOR rec[-1]"], ids=["model", "circuit"])
+def test_amplified_shots_have_a_multiple_of_every_kind_of_noise(herald):
+    """The coordinates and the observable's index are no probabilities, and the gauge stays a fair coin."""
+    circuit = stim.Circuit(f"""
+        REPEAT 2 {{
+            X_ERROR(0.005) 0
+        }}
+        H 2
+        M 0
+        M(0.01) 1
+        MPAD(0.01) 0
+        M 2
+        DETECTOR(0.25) rec[-4]
+        DETECTOR rec[-3]
+        DETECTOR rec[-2]
+        DETECTOR rec[-1]
+        OBSERVABLE_INCLUDE(1) rec[-4]
+        {herald}
+    """)
+    problem, count = Problem(circuit), 40_000
+    assert problem.exact == (not herald)
+    shots = shot_source(problem, 4).sample(0, np.arange(count))
+    expected = np.array([0.0388, 0.0388, 0.0388, 0.5, 0.0388])[: circuit.num_detectors]
+    fired = unpack(shots.syndromes, circuit.num_detectors)
+    assert (abs(fired.mean(axis=0) - expected) < 5 * np.sqrt(expected / count)).all()
+    assert np.array_equal(unpack(shots.observables, 2)[:, 1], fired[:, 0])
