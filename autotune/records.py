@@ -46,6 +46,7 @@ class StudyRecord:
     content_hash: str | None = None  # the workload's, by which `tuned=` knows the problem; format 1 has none
     default_objectives: Mapping[str, Direction] = field(default_factory=dict)  # of a study that names none
     format: int = 2  # in which it was first stored; for format 1, the four fields above are inferred or empty
+    swept: Sequence[str] = ()  # where a sweep started it, the keys of [problem] that the sweep varies
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,20 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autotune.controller.run import run_study
-from autotune.errors import Unmet
+from autotune.controller.run import RunResult, run_study
+from autotune.errors import Stopped, StudyFailed
 from autotune.store.location import Db
 from autotune.study.allocation import checked_launcher
 from autotune.study.definition import define, parse_changes, read_study
 from autotune.study.recipe import callable_name
+from autotune.sweep.run import SweepResult, run_sweep
+from workloads.errors import BadInput
 
 log = logging.getLogger("autotune")
 
@@ -22,6 +24,9 @@ def tune(
     study: str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any],
     parameters: Mapping[str, Any] | None = None,
     *,
+    problem: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Iterable[Any] | str] | None = None,
+    shared: bool | None = None,
     defaults: Mapping[str, Any] | None = None,
     minimize: str | Sequence[str] | None = None,
     maximize: str | Sequence[str] | None = None,
@@ -43,16 +48,21 @@ def tune(
 
     Args:
         study: What to tune: a study file, its tables as a mapping, a Workload class, or a function. A function takes
-            the parameters as keywords, and may return a cost or a mapping of metrics.
+            the problem's keys and the parameters as keywords, and may return a cost or a mapping of metrics.
         parameters: The values to search, by name. Each is a list, a range such as `{"low": 1, "high": 9}` or
             `autotune.Integer(1, 9)`, one value to pin, or "auto" for the workload's own suggestion.
+        problem: Keys of [problem], which say what is computed, such as `{"size": 4096}`.
+        sweep: Keys of [problem], each with its values or a pattern of files. Every combination is a problem with a
+            winner of its own, which `autotune.best(name, where={"size": 4096})` finds.
+        shared: Whether a sweep finds one setting for all its problems.
         defaults: The configuration in use today, with which the winner is compared.
         minimize: A metric to make small, or several for a Pareto front. A function has "seconds",
             "peak_memory_bytes", "value" (the number it returns) and the keys of a mapping that it returns. With no
             objective, "value" is minimized, or "seconds" where all configurations return the same number.
         maximize: The same, for metrics to make large.
         require: Conditions on metrics or parameters that a winner must meet, such as "peak_memory_bytes < 2e9".
-        trials: How many configurations to try, counting those of earlier runs. Default: 40, unless `minutes` is set.
+        trials: How many configurations to try, for each problem and counting those of earlier runs. Default: 40,
+            unless `minutes` is set.
         minutes: The time limit of this run, with the final comparison.
         seed: The seed of the search and of the inputs. Default: 0.
         name: The name under which `autotune.best` finds the winner. Default: that of the file, class or function.
@@ -64,11 +74,13 @@ def tune(
     Returns:
         A dict with the "study"'s name, the "device" model, the "trials", and "best": the winner's "parameters" and
         "metrics", or None where no configuration met the requirements. "measured" is False, and a warning is logged,
-        where the study had already finished and its stored winner is returned.
+        where the study had already finished and its stored winner is returned. A sweep adds "problems", each with its
+        "problem" table, its own "best" and "trials", and the "error" that left it without a winner, if any. The
+        sweep's "best" is the shared winner, or None.
 
     Raises:
         BadInput: The study or an argument is faulty. The message names the cure.
-        RuntimeError: Every trial failed, or the time ran out before there was a winner.
+        RuntimeError: Every trial failed, or the time ran out before there was a winner; in a sweep, on every problem.
 
     Example:
         >>> def kernel(block):
@@ -85,7 +97,13 @@ def tune(
     changes |= parse_changes((), trials=trials, minutes=minutes, seed=seed)
     if require is not None:
         changes["objective.require"] = _as_in_toml(require)
-    changes = _plain(changes)
+    changes = _plain(changes | parse_changes((), shared=shared))
+    for table, given in (("problem", problem), ("sweep", sweep)):
+        if not isinstance(given, Mapping | None):
+            raise BadInput(f"{table}= takes a mapping from keys of the problem, not a {type(given).__name__}")
+        changes |= {f"{table}.{key}": value for key, value in (given or {}).items()}
+    if twice := sorted((problem or {}).keys() & (sweep or {}).keys()):
+        raise BadInput(f"{twice[0]} is in both problem= and sweep=; keep one")
     if isinstance(study, str | os.PathLike):
         definition = read_study(Path(study), changes, name)
     else:
@@ -96,8 +114,10 @@ def tune(
         if not name:
             name = workload.rpartition(":")[2] if isinstance(workload, str) else callable_name(workload)
         definition = define(tables, changes, name, name, Path.cwd())
-    result = run_study(definition, db, checked_launcher(launcher, device), fresh)
-    if result.ending is not None and not isinstance(result.ending, Unmet):
+    run = run_sweep if definition.sweep else run_study
+    result: RunResult | SweepResult = run(definition, db, checked_launcher(launcher, device), fresh)
+    has_winners = isinstance(result, SweepResult) and any(each.ending is None for each in result.problems)
+    if isinstance(result.ending, Stopped) or (isinstance(result.ending, StudyFailed) and not has_winners):
         raise result.ending
     if not result.measured:
         log.warning(
@@ -112,9 +132,9 @@ def _as_in_toml(names: str | Sequence[str]) -> str | list[str]:
 
 
 def _plain(value: Any) -> Any:
-    """Returns `value` with NumPy's arrays and numbers as Python's own, except in the problem."""
+    """Returns `value` with NumPy's arrays and numbers as Python's own, except in the problem and the sweep."""
     if isinstance(value, Mapping):
-        return {key: inner if key == "problem" else _plain(inner) for key, inner in value.items()}
+        return {key: inner if key in ("problem", "sweep") else _plain(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

@@ -32,6 +32,7 @@ class ProgressBar(logging.Handler):
         self._live = sys.stderr.isatty()
         self._last_line = time.monotonic()
         self._exits = ExitStack()
+        self._problems: tuple[int, int, str] | None = None
 
     def __enter__(self) -> Self:
         if self._live:
@@ -66,7 +67,16 @@ class ProgressBar(logging.Handler):
             text += f", best so far {figures} at {settings(study.searched(best.parameters))}"
         self._update(printable(text), done, None if total > 1e6 else total)
 
-    def _update(self, text: str, done: int, total: float | None) -> None:
+    def show_problem(self, done: int, total: int, label: str) -> None:
+        """From now on the bar spans a sweep, of whose problems `done` are over and the one called `label` runs."""
+        self._problems = done, total, label
+        self._update("starting", 0, None)
+
+    def _update(self, text: str, done: float, total: float | None) -> None:
+        if self._problems:
+            over, count, label = self._problems
+            text = f"problem {over + 1:,}/{count:,} ({printable(label)}): {text}"
+            done, total = over + (done / total if total else 0), count
         self._bar.update(self._task, description=text, completed=done, total=total)
         if not self._live and time.monotonic() - self._last_line > LINE_SECONDS:
             self._last_line = time.monotonic()

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,8 @@ from autotune.cli.printing import note, print_json, print_table, printable, sett
 
 if TYPE_CHECKING:
     from autotune.controller.run import RunResult
+    from autotune.records import StudyResults
+    from autotune.sweep.run import SweepResult
 
 
 def run(
@@ -37,15 +40,24 @@ def run(
     from autotune.controller.run import run_study
     from autotune.errors import Stopped
     from autotune.study.allocation import checked_launcher
+    from autotune.sweep.run import SweepResult, run_sweep
 
     planned = _report_path(definition.name, db)
     if not planned.name.endswith(".report.html"):
         note(f"warning: a file that is no report of autotune has the report's usual name, so it goes to {planned}")
+    result: RunResult | SweepResult
     with ProgressBar() as bar:
-        result = run_study(definition, db, checked_launcher(launcher, device), fresh, bar.show)
-    path = None if isinstance(result.ending, Stopped) else _write_report(result, db)
+        allocation = checked_launcher(launcher, device)
+        if definition.sweep:
+            result = run_sweep(definition, db, allocation, fresh, bar.show, bar.show_problem)
+        else:
+            result = run_study(definition, db, allocation, fresh, bar.show)
+    stored = result.stored if isinstance(result, SweepResult) else [result.stored]
+    path = None if isinstance(result.ending, Stopped) else _write_report(definition.name, stored, db)
     if as_json:
         print_json(result.json())
+    elif isinstance(result, SweepResult):
+        _print_sweep(result)
     else:
         _print_winner(result)
     if path:
@@ -72,6 +84,13 @@ def _print_winner(result: "RunResult") -> None:
     print(f"Metrics: {settings(winner.metrics)}")
 
 
+def _print_sweep(result: "SweepResult") -> None:
+    from autotune.sweep.summary import problem_rows
+
+    print(printable(f"Best for each problem of {result.definition.name}:"))
+    print_table(problem_rows(result))
+
+
 def _report_path(name: str, db: str | None) -> Path:
     """Returns a path beside a SQLite file, or else in the working folder. A number avoids another program's file."""
     from autotune.report.page import is_report
@@ -84,7 +103,7 @@ def _report_path(name: str, db: str | None) -> Path:
     return next(path for path in paths if not os.path.lexists(path) or is_report(path))
 
 
-def _write_report(result: "RunResult", db: str | None) -> Path | None:
+def _write_report(name: str, stored: Sequence["StudyResults"], db: str | None) -> Path | None:
     """Returns where the report was written. The results are stored by now, so a failure only warns and gives None."""
     from autotune.report.page import write_report
     from autotune.report.snippet import Catalogue
@@ -92,13 +111,13 @@ def _write_report(result: "RunResult", db: str | None) -> Path | None:
     from autotune.store.location import locate
     from autotune.store.reader import Reader
 
-    name, catalogue = result.stored.study.name, None
+    catalogue = None
     path = _report_path(name, db)  # again, since a file may have appeared during the run
     try:
         if not locate(db).is_memory:
             with Reader(db) as reader:
                 catalogue = Catalogue.read(reader, name)
-        write_report([result.stored], path, catalogue)
+        write_report(stored, path, catalogue)
     except (OSError, StoreError) as error:
         note(f"warning: the report cannot be written to {path}: {getattr(error, 'strerror', error)}")
         return None

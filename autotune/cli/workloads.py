@@ -50,11 +50,12 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
     from autotune.study.definition import read_study
     from autotune.study.goal import rate_names
     from autotune.study.parameter_entry import describe_range
+    from autotune.sweep.problems import problems_of
     from workloads.registry import find_workload
 
     folder, problem = Path.cwd(), None
     if name.lower().endswith(".toml"):
-        definition = read_study(Path(name), {})
+        definition = problems_of(read_study(Path(name), {}))[0]
         name, folder, problem = str(definition.tables["workload"]), definition.folder, definition.tables["problem"]
     kind = find_workload(name, folder)
     entry = {"workload": name, "summary": (inspect.getdoc(kind) or "").partition("\n")[0]}

@@ -4,7 +4,7 @@ import logging
 import math
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,9 +35,11 @@ from autotune.winners.promotion import reigning
 from autotune.wording import assignments
 from runners.hardware import Device
 from runners.launch.launcher import Launcher
+from runners.team import Team
 from workloads.contract import fingerprint
 
 Progress = Callable[[Study, int, TrialRecord | None], None]  # the trials that count so far, and the best of them
+TeamSource = Callable[[Sequence[Device]], AbstractContextManager[Team]]
 
 log = logging.getLogger("autotune")
 
@@ -64,21 +66,34 @@ def run_study(
 ) -> RunResult:
     """Searches, confirms a winner, and stores both. A study with the same identity is resumed, unless `fresh`."""
     clock = Clock(definition.search.minutes)
+    study = checked_study(definition, db, launcher)
+    with Store(db) as store:
+        return run_checked(study, store, launcher, fresh, clock, progress, launcher.team)
+
+
+def checked_study(definition: StudyDefinition, db: Db, launcher: Launcher) -> Study:
+    """Binds one problem to the launcher's hardware. Raises BadInput for any fault that shows before measuring."""
     study = bind_here(definition, launcher)
-    devices = take(launcher, study.team_size * definition.search.parallel)
+    take(launcher, study.team_size * definition.search.parallel)
     if study.goal.count:
         with naming(definition.origin):
             CertificatePlan.of(study, 1).check()
-    with (
-        Store(db) as store,
-        store.claim(fingerprint(definition.name, study.identity), f"the study {definition.name!r}"),
-    ):
+    return study
+
+
+def run_checked(
+    study: Study, store: Store, launcher: Launcher, fresh: bool, clock: Clock, progress: Progress, team: TeamSource
+) -> RunResult:
+    """The rest of `run_study`, on workers that come from `team`."""
+    definition = study.definition
+    devices = take(launcher, study.team_size * definition.search.parallel)
+    with store.claim(fingerprint(definition.name, study.identity), f"the study {definition.name!r}"):
         run = _Run(study, store, fresh, clock, progress)
         winner = None
         ending: Unmet | StudyFailed | Stopped | None = None
         try:
             with ExitStack() as teams:
-                winner = run.execute(launcher, devices, teams)
+                winner = run.execute(team, devices, teams)
         except Stopped as error:
             ending = error
         except (Unmet, StudyFailed) as error:
@@ -112,12 +127,12 @@ class _Run:
             log.info(f"Resuming {self.record.name!r} after {len(self.history.latest):,} trials.")
         self._set_objective()
 
-    def execute(self, launcher: Launcher, devices: Sequence[Device], teams: ExitStack) -> Winner:
+    def execute(self, team: TeamSource, devices: Sequence[Device], teams: ExitStack) -> Winner:
         store, record = self.store, self.record
         seed = record.definition.get("search", {}).get("seed", 0)  # a later --seed must not change the inputs
         keep, size = partial(store.save_prepared, record.id), self.study.team_size
         benches = [
-            Bench(self.study, teams.enter_context(launcher.team(devices[start : start + size])), seed, None, keep)
+            Bench(self.study, teams.enter_context(team(devices[start : start + size])), seed, None, keep)
             for start in range(0, len(devices), size)
         ]
         benches[0].prepared = store.prepared(record.id)
@@ -218,7 +233,7 @@ class _Run:
     def _finals(self, bench: Bench) -> Finals:
         winner = reigning(self.store, self.record)
         if winner or not self.study.goal.is_exact:
-            is_first_start = bench.team.starts == 0
+            is_first_start = not bench.load_seconds
             bench.ready()
             if is_first_start:
                 self.clock.workers_are_ready(bench.load_seconds)

@@ -1,18 +1,22 @@
 """A study among the others of its name: which one a run resumes, and what it inherits from the rest."""
 
 import logging
+import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
 from autotune.records import StudyRecord, TrialRecord, now
 from autotune.search.session import Guide, TrialOutcome
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.resuming import differences
+from autotune.study.sweep_table import values_at
 from autotune.winners.question import asked_by
 from autotune.winners.where import as_python, choices
+from autotune.wording import finite
 from search_spaces.parameters import to_table
 from workloads.contract import Chart
 from workloads.registry import refuse_hidden, without_secrets
@@ -24,10 +28,14 @@ log = logging.getLogger("autotune")
 
 
 def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
-    """The newest stored study of this identity, or else a new one."""
+    """The newest stored study of this identity, or else a new one.
+
+    A problem of a sweep passes over the others, even one whose file has the same content, so that each gets a winner.
+    """
     refuse_hidden(study.recipe.name, study.definition.tables["problem"])
     name = study.definition.name
-    siblings = store.studies(name)
+    own = study.definition.swept_values
+    siblings = [sibling for sibling in store.studies(name) if _swept_values(sibling, own) == own]
     same = [sibling for sibling in siblings if not differences(sibling, study)]
     if same and not fresh:
         return same[-1]
@@ -65,11 +73,16 @@ def outcome(trial: TrialRecord) -> TrialOutcome:
 
 
 def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:
-    """The trials of siblings that wanted the same. What failed on another device or problem may well run here."""
+    """The trials of siblings that wanted the same: in a sweep the nearest problems', and otherwise the newest.
+
+    What failed on another device or problem may well run here.
+    """
     if not study.definition.search.warm_start or study.definition.search.sampler != "bandit":
         return []
     found: list[Guide] = []
-    for sibling in reversed(store.studies(record.name)):
+    own = study.definition.swept_values
+    newest_first = reversed(store.studies(record.name))
+    for sibling in sorted(newest_first, key=lambda sibling: _distance(own, _swept_values(sibling, own))):
         alike = (sibling.workload, list(sibling.objectives.items())) == (
             record.workload,
             list(record.objectives.items()),
@@ -81,6 +94,19 @@ def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:
     if found:
         log.info(f"Warm start: the ranking of {sum(map(len, found)):,} earlier trials guides the search.")
     return found
+
+
+def _swept_values(sibling: StudyRecord, keys: Mapping[str, Any]) -> dict[str, Any]:
+    return values_at(sibling.definition.get("problem", {}), keys)
+
+
+def _distance(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> float:
+    """How far apart two problems are: a factor of ten between two numbers counts as much as two different texts."""
+    distance = 0.0
+    for key, value in ours.items():
+        first, second = finite(value) or 0, finite(theirs[key]) or 0
+        distance += abs(math.log10(first / second)) if first * second > 0 else value != theirs[key]
+    return distance
 
 
 def _new_record(study: Study) -> StudyRecord:
@@ -116,4 +142,5 @@ def _new_record(study: Study) -> StudyRecord:
         answer_parameters=[key for key, knob in description.knobs.items() if knob.changes_answer],
         content_hash=study.workload.content_hash,
         default_objectives={usual: "maximize" if study.goal.metric(usual).better == "higher" else "minimize"},
+        swept=list(study.definition.swept),
     )

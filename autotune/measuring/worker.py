@@ -1,5 +1,6 @@
 """What the tuner runs inside each worker."""
 
+import gc
 import json
 import math
 from dataclasses import replace
@@ -13,11 +14,14 @@ from runners.rank import Rank
 from search_spaces.parameters import Config
 from workloads.contract import Answer, Effort, Inputs, Sample, Workload
 
-_workload: Workload | None = None  # a worker serves one study
+_workload: Workload | None = None  # a worker serves one study at a time
 
 
 def make(rank: Rank, recipe: Recipe) -> str:
     global _workload
+    if _workload is not None:  # the last problem of a sweep gives its memory back first
+        _workload = None
+        gc.collect()
     _workload = recipe.make()
     return _workload.fingerprint
 

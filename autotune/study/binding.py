@@ -18,6 +18,7 @@ from search_spaces.parameters import Config, Parameter, to_table
 from search_spaces.space import Space
 from workloads.contract import Description, Guard, Workload, fingerprint
 from workloads.errors import BadInput
+from workloads.function.adapter import FunctionWorkload
 from workloads.support.json_values import json_value
 
 
@@ -171,6 +172,8 @@ def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardwa
         share = max(1, len(hardware.devices) // definition.search.parallel)
         description = workload.describe(replace(hardware, devices=hardware.devices[:share]))
         ranges = Ranges(definition, description)
+        if isinstance(workload, FunctionWorkload) and (twice := recipe.problem.keys() & ranges.parameters.keys()):
+            raise BadInput(f"{min(twice)} is both a key of the problem and a parameter; keep one")
         with naming("[objective]"):
             goal = Goal(definition.objective, description, ranges.parameters)
         space = ranges.space(goal.constraints)

@@ -10,7 +10,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from autotune.study.sweep_table import parse_sweep, value_at, values_at
 from workloads.errors import BadInput, suggest
+from workloads.registry import without_secrets
+from workloads.support.json_values import json_value
 from workloads.support.user_input import Table, parse_table, read_text
 
 MAX_STUDY_BYTES = 2**22
@@ -28,6 +31,7 @@ class SearchTable(Table):
     sampler: Literal["bandit", "tpe", "random", "grid"] = "bandit"
     seed: int = Field(0, ge=0, lt=2**63)
     warm_start: bool = True
+    shared: bool = False
     parallel: int = Field(1, ge=1, le=1024)
     confirm_shots: int | None = Field(None, ge=1, le=10**15)
 
@@ -43,13 +47,14 @@ class ObjectiveTable(Table):
 class _StudyTable(Table):
     workload: Any
     problem: dict[str, Any] = Field(default_factory=dict)
+    sweep: dict[str, Any] = Field(default_factory=dict)
     parameters: dict[str, Any] = Field(default_factory=dict)
     defaults: dict[str, Any] = Field(default_factory=dict)
     objective: dict[str, Any] = Field(default_factory=dict)
     search: dict[str, Any] = Field(default_factory=dict)
 
 
-TABLES = ("problem", "parameters", "defaults", "objective", "search")
+TABLES = ("problem", "sweep", "parameters", "defaults", "objective", "search")
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,22 @@ class StudyDefinition:
     objective: ObjectiveTable
     search: SearchTable
     search_suggested: bool  # it had no [parameters] table
+    swept: Sequence[str] = ()  # where it is one problem of a sweep, the keys in which it differs from the others
+
+    @property
+    def sweep(self) -> Mapping[str, list[Any] | str]:
+        """The values of each swept key of [problem], or a pattern of files. Inner tables' keys have dots."""
+        return self.tables["sweep"]
+
+    @property
+    def shown_problem(self) -> dict[str, Any]:
+        """The [problem] table as JSON values, with its secrets hidden."""
+        return json_value(without_secrets(str(self.tables["workload"]), self.tables["problem"]))
+
+    @property
+    def swept_values(self) -> dict[str, Any]:
+        """The part of `shown_problem` that tells it from the other problems of its sweep."""
+        return values_at(self.shown_problem, self.swept)
 
     @property
     def trials(self) -> int | None:
@@ -116,11 +137,16 @@ def define(
         _refuse_misplaced(tables)
         study = parse_table(_StudyTable, tables, "the study")
         changed = {"workload": study.workload} | {table: dict(getattr(study, table)) for table in TABLES}
+        changed["sweep"] = dict(parse_sweep(study.sweep))
+        if twice := [key for key in changed["sweep"] if value_at(study.problem, key) is not None]:
+            raise BadInput(f"{twice[0]} stands under both [problem] and [sweep]; keep one")
         for key, value in changes.items():
-            _change(changed, key, value)
+            change(changed, key, value)
         _check_nesting(changed, 0)
         objective = parse_table(ObjectiveTable, changed["objective"], "[objective]")
         search = parse_table(SearchTable, changed["search"], "[search]")
+        if search.shared and not changed["sweep"]:
+            raise BadInput("[search] shared finds one setting for the problems of a [sweep]; add one, or remove it")
         changed["search"] |= search.model_dump(exclude_unset=True)  # so that a seed written as 1e3 is stored as 1000
     return StudyDefinition(name, origin, folder, changed, objective, search, "parameters" not in tables)
 
@@ -136,6 +162,8 @@ def _parse_change(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise BadInput(f"--set {text} should read key=value, as in legs=20 or problem.noise=0.002")
+    if key.startswith("sweep.") and value[0] not in "[{\"'" and "," in value:
+        raise BadInput(f"--set {key} takes a TOML list, as in {key}=[{value[:80]}]")
     if key == "problem.bitstring":  # 0110 is no TOML and 1001 would be a number
         return key, value.strip("'\"")
     try:
@@ -146,11 +174,15 @@ def _parse_change(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def _change(tables: dict[str, Any], key: str, value: Any) -> None:
+def change(tables: dict[str, Any], key: str, value: Any) -> None:
+    """Sets one key of `tables`. A swept key overrides [problem], and "problem.KEY" narrows a sweep to that value."""
     table, _, rest = key.partition(".") if "." in key else ("parameters", "", key)
     path = rest.split(".") if table == "problem" else [rest]
     if table not in TABLES:
         raise BadInput(f"{key} names no table; {suggest(table, TABLES)}")
+    if table == "sweep" or (table == "problem" and rest in tables["sweep"]):
+        tables["sweep"].update(parse_sweep({rest: value if table == "sweep" else [value]}))
+        return
     target = tables[table]
     for step in path[:-1]:
         if not isinstance(inner := target.get(step, {}), dict):

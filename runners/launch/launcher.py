@@ -35,6 +35,7 @@ class Launcher:
         self.device = device
         self._placement = _placement(name, device)
         self._hardware: Hardware | None = None
+        self._warned_counts: set[int] = set()
 
     def hardware(self) -> Hardware:
         """Returns the devices, which are looked for on the first call only. Raises LaunchError if there are none."""
@@ -54,7 +55,9 @@ class Launcher:
         if devices[0].kind == "gpu" or self._placement.fixed_ranks:
             where = f"`{self.name}` gives" if self._placement.fixed_ranks else "the allocation has"
             raise LaunchError(f"{count} devices were asked for, but {where} only {len(devices)} ({devices[0].model})")
-        log.warning("%d devices share %d cores, so their timings say little about scaling.", count, len(devices))
+        if count not in self._warned_counts:
+            self._warned_counts.add(count)
+            log.warning("%d devices share %d cores, so their timings say little about scaling.", count, len(devices))
         firsts = [device for device in devices if device.index == 0]
         per_host = math.ceil(count / len(firsts))
         memory = devices[0].memory_bytes * len(devices) // (per_host * len(firsts))

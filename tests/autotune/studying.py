@@ -12,6 +12,7 @@ import tomli_w
 from autotune.controller.run import run_study
 from autotune.store.writer import Store
 from autotune.study.definition import define
+from autotune.sweep.run import run_sweep
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 
@@ -50,6 +51,13 @@ def run_here(folder, workload, db=None, fresh=False, launcher=NO_WORKERS, **tabl
         with mock.patch("autotune.controller.run.Store", contextlib.nullcontext):
             return run_study(definition, db, launcher, fresh)
     return run_study(definition, db or folder / "autotune.db", launcher, fresh)
+
+
+def sweep_here(folder, workload, name="toy", changes=None, fresh=False, launcher=NO_WORKERS, **tables):
+    """`run_here` for a study with a [sweep] table."""
+    tables = {"workload": f"tests.autotune.toys:{workload}", **tables}
+    definition = define(tables, changes or {}, name, f"{name}.toml", folder)
+    return run_sweep(definition, folder / "autotune.db", launcher, fresh)
 
 
 def write_study(folder, workload, name="toy", **tables):

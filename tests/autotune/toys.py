@@ -6,7 +6,20 @@ import random
 import signal
 import time
 
-from autotune import Answer, Description, Guard, Infeasible, Integer, Knob, Metric, Sample, Workload, WrongAnswer
+from autotune import (
+    Answer,
+    BadInput,
+    Description,
+    Guard,
+    Infeasible,
+    Integer,
+    Knob,
+    Metric,
+    PowerOfTwo,
+    Sample,
+    Workload,
+    WrongAnswer,
+)
 
 
 def cost(x, y):
@@ -165,3 +178,41 @@ class Shortcut(Workload):
         answer = Answer(values=[draws.sum() * (1 + error) * (1 + drift)], tolerance=1e-6)
         metrics = {"shots": shots, "failures": len(failed), "error": error, "work": work, "seconds": seconds}
         return Sample(metrics, shots, {"failures": failed}, answer=answer)
+
+
+class Tiled(Workload):
+    """The best `tile` is the problem's `size`. Each doubling away from it adds `weight` to an exact `cost` of `scale`.
+
+    `seconds` is the cost with noise, and `memory` is tile times size. The size `broken` always fails.
+    """
+
+    example = {"size": 8}  # noqa: RUF012
+    effort_keys = ("repeats",)
+
+    def __init__(self, problem, folder):
+        super().__init__(problem, folder)
+        if unknown := problem.keys() - {"size", "file", "broken", "sleep", "repeats", "weights", "scale"}:
+            raise BadInput(f"[problem] has no key {min(unknown)!r}")
+        self._size = int((folder / problem["file"]).read_text()) if "file" in problem else problem["size"]
+        if self._size < 1:
+            raise BadInput("[problem] size must be positive")
+        self.fingerprint = repr((self._size, sorted(item for item in problem.items() if item[0] != "file")))
+
+    def describe(self, hardware):
+        return Description(
+            knobs={"tile": Knob(1, PowerOfTwo(1, 256), searched=True), "unroll": Knob(1, Integer(1, 9))},
+            metrics={"cost": Metric("exact"), "memory": Metric("exact"), "seconds": Metric("timing")},
+            objective="cost",
+        )
+
+    def measure(self, rank, config, inputs, effort):
+        size, tile, problem = self._size, config["tile"], self.problem
+        with open(self.folder / "calls.log", "a") as log:
+            print(size, tile, inputs.stream, os.getpid(), file=log)
+        if size == problem.get("broken"):
+            raise ValueError("the kernel broke")
+        time.sleep(problem.get("sleep", 0))
+        weight = problem.get("weights", {}).get(str(size), 1)
+        cost = problem.get("scale", size) * (1 + weight * abs(math.log2(tile / size))) * config["unroll"]
+        noise = math.exp(random.Random(f"{size}{config}{inputs}").gauss(0, 0.01))
+        return Sample({"cost": cost, "seconds": cost * noise, "memory": tile * size})

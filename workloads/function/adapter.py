@@ -1,5 +1,6 @@
 """The workload behind `autotune.tune(function, …)`."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -10,6 +11,7 @@ from runners.meters import Meter
 from runners.rank import Rank
 from search_spaces.parameters import Config
 from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload
+from workloads.errors import BadInput, suggest
 
 
 class FunctionWorkload(Workload):
@@ -17,6 +19,7 @@ class FunctionWorkload(Workload):
 
     def __init__(self, function: Callable[..., Any], problem: Mapping[str, Any], folder: Path) -> None:
         super().__init__(problem, folder)
+        _check_keywords(function, problem)
         self._function = function
         self._warmed_up: Config | None = None
 
@@ -49,3 +52,15 @@ class FunctionWorkload(Workload):
             result = result.item()
         value: Any = result if isinstance(result, Real) else metrics["seconds"]
         return Sample({"value": value} | metrics)
+
+
+def _check_keywords(function: Callable[..., Any], problem: Mapping[str, Any]) -> None:
+    """Raises BadInput for a key of the problem that `function` does not take."""
+    try:
+        accepted = inspect.signature(function).parameters
+    except ValueError:  # compiled code may have no signature
+        return
+    if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
+        for key in problem:
+            if key not in accepted:
+                raise BadInput(f"the function takes no argument {key!r}; {suggest(key, accepted)}")

@@ -1,0 +1,195 @@
+"""One run of a sweep: every problem in turn, on the same workers and under one time limit."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autotune.controller.clock import Clock
+from autotune.controller.run import Progress, RunResult, checked_study, run_checked
+from autotune.errors import Stopped, StudyFailed, Unmet
+from autotune.records import StudyResults
+from autotune.store.location import Db
+from autotune.store.writer import Store
+from autotune.study.binding import Study
+from autotune.study.definition import StudyDefinition
+from autotune.study.sweep_table import values_at
+from autotune.sweep.problems import label, problems_of
+from autotune.sweep.teams import KeptTeams
+from autotune.wording import counted
+from runners.launch.launcher import Launcher
+from workloads.contract import fingerprint
+from workloads.errors import BadInput
+
+KEPT_STUDIES = 32  # of those that were made to be checked. The others are made again, since each holds its problem.
+
+Ending = BadInput | Unmet | StudyFailed | Stopped
+SweepProgress = Callable[[int, int, str], None]  # the problems that are done, all of them, and the one that starts
+
+log = logging.getLogger("autotune")
+
+
+@dataclass(eq=False)
+class Problem:
+    """One problem of a sweep, and what has become of it in this run."""
+
+    definition: StudyDefinition
+    study: Study | None = None  # from its check until it runs
+    result: RunResult | None = None
+    ending: Ending | None = None  # why it has no winner
+
+    @property
+    def label(self) -> str:
+        return label(self.definition)
+
+    def json(self) -> dict[str, Any]:
+        own = self.result.json() if self.result else {"device": None, "best": None, "trials": [], "measured": False}
+        own.pop("study", None)
+        error = None if self.ending is None else str(self.ending)
+        return {"problem": self.definition.shown_problem, **own, "error": error}
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """What a run of a sweep leaves behind."""
+
+    definition: StudyDefinition
+    problems: Sequence[Problem]
+    stopped: Stopped | None
+
+    @property
+    def stored(self) -> list[StudyResults]:
+        """The stored study of each problem that has run."""
+        return [problem.result.stored for problem in self.problems if problem.result]
+
+    @property
+    def measured(self) -> bool:
+        """Whether this run did more than find earlier winners again."""
+        return any(problem.result is None or problem.result.measured for problem in self.problems)
+
+    @property
+    def ending(self) -> Unmet | StudyFailed | Stopped | None:
+        """Why the run counts as unsuccessful, if a problem has no winner. It is Unmet only if all those are."""
+        lacking = [problem for problem in self.problems if problem.ending is not None]
+        if self.stopped or not lacking:
+            return self.stopped
+        failed = [problem for problem in lacking if not isinstance(problem.ending, Unmet)]
+        first = (failed or lacking)[0]
+        message = f"no winner for {len(lacking):,} of {counted(len(self.problems), 'problem')}. {first.label}: "
+        return (StudyFailed if failed else Unmet)(message + str(first.ending))
+
+    def json(self) -> dict[str, Any]:
+        problems = [problem.json() for problem in self.problems]
+        devices = {problem["device"] for problem in problems} - {None}
+        return {
+            "study": self.definition.name,
+            "device": devices.pop() if len(devices) == 1 else None,
+            "best": None,
+            "trials": [],
+            "measured": self.measured,
+            "problems": problems,
+        }
+
+
+def run_sweep(
+    definition: StudyDefinition,
+    db: Db,
+    launcher: Launcher,
+    fresh: bool = False,
+    progress: Progress = lambda *_: None,
+    sweep_progress: SweepProgress = lambda *_: None,
+) -> SweepResult:
+    """Runs or resumes each problem as `run_study` would. A problem that fails is recorded, and the next one runs.
+
+    Raises BadInput, before anything runs, for a faulty [sweep] table and where no problem at all can be run.
+    """
+    minutes = definition.search.minutes
+    end = None if minutes is None else time.monotonic() + 60 * minutes
+    problems = [Problem(each) for each in problems_of(definition)]
+    _check(problems, db, launcher)
+    claim = fingerprint(definition.name, launcher.hardware().device.model, [problem.label for problem in problems])
+    stopped = None
+    with Store(db) as store, store.claim(claim, f"the sweep {definition.name!r}"), KeptTeams(launcher) as teams:
+        sweep = _Sweep(store, db, launcher, teams, fresh, end, progress, sweep_progress)
+        try:
+            sweep.run_each([problem for problem in problems if problem.ending is None])
+        except Stopped as error:
+            stopped = error
+    return SweepResult(definition, problems, stopped)
+
+
+def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
+    """Binds every problem, so that a fault in the last is heard of before the first runs."""
+    for number, problem in enumerate(problems):
+        log.debug(f"checking problem {number + 1:,} of {len(problems):,}")
+        try:
+            study = checked_study(problem.definition, db, launcher)
+        except BadInput as error:
+            problem.ending = error
+            continue
+        if effort := [key for key in problem.definition.swept if key in study.workload.effort_keys]:
+            raise BadInput(
+                f"{problem.definition.origin}: [sweep] {effort[0]} only sets how much is measured, so its values are "
+                "one problem with one winner; give it one value under [problem]"
+            )
+        problem.study = study if number < KEPT_STUDIES else None
+    faulty = [problem for problem in problems if problem.ending is not None]
+    if len(faulty) == len(problems):
+        raise BadInput(f"{faulty[0].ending} (at {faulty[0].label} of [sweep], and no other problem can run either)")
+    for problem in faulty:
+        log.warning(f"{problem.label} is left out: {problem.ending}")
+
+
+@dataclass
+class _Sweep:
+    """What the problems of one run share."""
+
+    store: Store
+    db: Db
+    launcher: Launcher
+    teams: KeptTeams
+    fresh: bool
+    end: float | None  # on the monotonic clock
+    progress: Progress
+    sweep_progress: SweepProgress
+
+    def run_each(self, problems: Sequence[Problem]) -> None:
+        """Each gets an equal share of the time that is left, so what one does not use goes to the rest."""
+        for done, problem in enumerate(self._unanswered_first(problems)):
+            began = time.monotonic()
+            seconds = None if self.end is None else (self.end - began) / (len(problems) - done)
+            if seconds is not None and seconds <= 0:
+                problem.ending = StudyFailed("no time was left for it; run the sweep again, or allow more minutes")
+                continue
+            log.info(f"Problem {done + 1:,} of {len(problems):,}: {problem.label}")
+            self.sweep_progress(done, len(problems), problem.label)
+            self._run(problem, seconds)
+            if self.end and seconds and problem.result and problem.result.stored.attempts:
+                # A certificate may outlast the limit, and must not take that time from the other problems.
+                self.end += max(0.0, time.monotonic() - began - seconds)
+
+    def _run(self, problem: Problem, seconds: float | None) -> None:
+        clock = Clock(None if seconds is None else seconds / 60)
+        study, problem.study = problem.study, None
+        try:
+            study = study or checked_study(problem.definition, self.db, self.launcher)
+            problem.result = run_checked(
+                study, self.store, self.launcher, self.fresh, clock, self.progress, self.teams.team
+            )
+            problem.ending = problem.result.ending
+        except BadInput as error:
+            problem.ending = error
+        if isinstance(problem.ending, Stopped):
+            raise problem.ending
+        if problem.ending is not None:
+            log.warning(f"{problem.label} has no winner: {problem.ending}")
+
+    def _unanswered_first(self, problems: Sequence[Problem]) -> list[Problem]:
+        """A rerun starts with those that have no winner, in case its time runs out again."""
+        first = problems[0].definition
+        studies, winners = self.store.studies_and_winners(first.name)
+        crowned = {winner.study_id for winner in winners}
+        tables = [each.definition.get("problem", {}) for each in studies if each.id in crowned]
+        answered = {fingerprint(values_at(table, first.swept)) for table in tables}
+        return sorted(problems, key=lambda problem: fingerprint(problem.definition.swept_values) in answered)

@@ -1,0 +1,52 @@
+"""A sweep's result as a table with a row for each problem."""
+
+from typing import Any
+
+from autotune.records import Winner
+from autotune.sweep.run import Problem, SweepResult
+from autotune.wording import assignments, shortened
+
+_ERROR_WIDTH = 100
+
+
+def problem_rows(result: SweepResult) -> list[dict[str, Any]]:
+    """Returns the swept values, the winner's figures beside the default's, and its settings or why there are none."""
+    figures = [_figures(problem) for problem in result.problems]
+    names = dict.fromkeys(name for each in figures for name in each)
+    return [
+        {**problem.definition.swept_values, **names, **own, "winner": _settings(problem)}
+        for problem, own in zip(result.problems, figures, strict=True)
+    ]
+
+
+def gain_of(winner: Winner) -> tuple[float, ...] | None:
+    """Returns the winner's gain over the default as (estimate, low, high), which is 1 if it is the default."""
+    for finalist in winner.finalists:
+        if finalist.role == "winner" and finalist.is_default:
+            return 1.0, 1.0, 1.0
+        if finalist.role == "winner" and finalist.gain:
+            return tuple(finalist.gain)
+    return None
+
+
+def _figures(problem: Problem) -> dict[str, Any]:
+    if problem.result is None or (winner := problem.result.winner) is None:
+        return {}
+    goal = problem.result.study.goal
+    names = list(goal.objectives)
+    if goal.count:
+        out_of = goal.metric(goal.count).out_of
+        names += [goal.count, out_of or goal.count, f"default_{goal.count}", f"default_{out_of}"]
+    found: dict[str, Any] = {name: winner.metrics[name] for name in names if name in winner.metrics}
+    if not goal.minimizes_count and (gain := gain_of(winner)):
+        estimate, low, high = gain
+        found["gain"] = f"{estimate:.2f}×" + (f" ({low:.2f} to {high:.2f})" if low < high else "")
+    return found
+
+
+def _settings(problem: Problem) -> str:
+    if problem.result and problem.result.winner:
+        return assignments(problem.result.study.searched(problem.result.winner.parameters))
+    if isinstance(problem.ending, Exception):
+        return shortened(f"none: {' '.join(str(problem.ending).split())}", _ERROR_WIDTH)
+    return "none yet"
