@@ -8,6 +8,7 @@ import time
 
 import figures
 from decoding import measure, named_problem, paired, problem_file
+from published_rates import ibm_table
 
 import autotune
 from autotune.rates import paired_p_value
@@ -142,4 +143,4 @@ def paper(options):
 
 
 if __name__ == "__main__":
-    figures.main("memory_strength", cpu=[two_gross, common_failures, economy, paper], gpu=[paper])
+    figures.main("memory_strength", cpu=[two_gross, common_failures, economy, paper, ibm_table], gpu=[paper])

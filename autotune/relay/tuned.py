@@ -9,6 +9,7 @@ import stim
 from autotune.records import StudyRecord
 from autotune.winners.tuned import Applied, Tuned
 from workloads.errors import BadInput
+from workloads.relay.inputs.model import Model
 from workloads.relay.library import ProblemLike, content_hash
 
 
@@ -25,7 +26,7 @@ def decoder_keywords(studies: Tuned, problem: ProblemLike, given: Mapping[str, A
     if detectors is None:
         source = _deciding(winners)
         detectors = (source and _detectors(source.entry.study)) or "all"
-        if source and detectors == "basis" and isinstance(problem, stim.DetectorErrorModel):
+        if source and detectors == "basis" and isinstance(problem, stim.DetectorErrorModel | Model):
             if source.content_hash != content("all"):  # or else the model holds the tuned matrix already
                 raise BadInput(
                     f'{source.entry.study.name!r} was tuned with detectors = "basis", and an error model does not say '

@@ -48,9 +48,9 @@ with autotune.relay.Decoder(problem, detectors="{detectors}", **{{best}}) as dec
 def snippet(table: ProblemTable, folder: Path) -> str:
     """Python that applies a winner to the problem of `table`, whose files are in `folder`. It runs from anywhere."""
     problem = table.model_dump(exclude={"detectors", "shots"}, exclude_none=True)
-    for key in problem.keys() & {"circuit", "dem"}:
-        problem = {key: str((folder / Path(problem[key]).expanduser()).resolve())}
-    sample = "compile_sampler().sample(1000)[0]" if "dem" in problem else "compile_detector_sampler().sample(1000)"
+    problem |= {key: str(path.resolve()) for key, path in table.paths(folder).items()}
+    is_model = "dem" in problem or "checks" in problem
+    sample = "compile_sampler().sample(1000)[0]" if is_model else "compile_detector_sampler().sample(1000)"
     return _SNIPPET.format(problem=problem, detectors=table.detectors, sample=sample)
 
 
@@ -110,7 +110,8 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
         silent = f"{problem.name} has no noise, so no shot can fail; add noise to it"
     blind = silent
     if not problem.model.num_observables:
-        blind = f"{problem.name} has no observables, so no logical failure can be seen; add them (OBSERVABLE_INCLUDE)"
+        cure = "give observables, or x_checks and z_checks" if problem.matrices else "add them (OBSERVABLE_INCLUDE)"
+        blind = f"{problem.name} has no observables, so no logical failure can be seen; {cure}"
     failures = Metric(
         "count",
         unusable=blind,

@@ -24,14 +24,15 @@ from workloads.relay.engines.interface import Decoded, Shard
 from workloads.relay.experiment.batch_memory import check_room, with_fitting_batch
 from workloads.relay.experiment.shards import claim_shards, shard_shots
 from workloads.relay.first_use import check_gpu
+from workloads.relay.inputs.matrices import model_from_matrices
 from workloads.relay.inputs.model import Model
-from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, read_problem
+from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, matrix_problem, read_problem
 from workloads.relay.settings import Settings
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import EXPECTED_ERRORS, Resources, warn_caller, with_keywords_help
 from workloads.support.user_input import parse_table
 
-ProblemLike: TypeAlias = Source | str | os.PathLike[str] | Mapping[str, Any]
+ProblemLike: TypeAlias = Source | Model | str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Decoder:
         source: The circuit or model, to sample from.
         num_detectors: The length of a syndrome.
         checks: The sparse matrix that is decoded: the kept detectors × error mechanisms.
+        kept_detectors: For each row of `checks`, its detector's index in a syndrome.
         observables: The sparse matrix of observables × error mechanisms.
         priors: Each mechanism's probability.
 
@@ -99,6 +101,7 @@ class Decoder:
         self.source: Source = read.source
         self.num_detectors: int = read.source.num_detectors
         self.checks: csc_array = read.model.checks
+        self.kept_detectors: NDArray[np.intp] = np.arange(self.num_detectors) if read.kept is None else read.kept.copy()
         self.observables: csc_array = read.model.observables
         self.priors: NDArray[np.float64] = read.model.priors.view()
         self.priors.flags.writeable = False  # the engine would not notice a change
@@ -112,6 +115,29 @@ class Decoder:
         else:
             self._team = resources.team()
             weakref.finalize(self, self._team.close)
+
+    @classmethod
+    def from_matrices(cls, checks: Any, priors: ArrayLike, observables: Any = None, **keywords: Any) -> Self:
+        """Makes a decoder of your own matrices. Its corrections have exactly their columns, in their order.
+
+        Args:
+            checks: Detectors × error mechanisms, as a dense or SciPy sparse matrix of 0 and 1.
+            priors: Each mechanism's probability, or one number for all of them.
+            observables: Observables × error mechanisms, or None where only the corrections are wanted.
+            **keywords: As for `Decoder`.
+
+        Returns:
+            The decoder, which keeps copies of the matrices.
+
+        Raises:
+            BadInput: A matrix holds other values, a prior is no probability, or the shapes disagree.
+
+        Example:
+            >>> decoder = Decoder.from_matrices([[1, 1, 0], [0, 1, 1]], 0.1)
+            >>> decoder.decode([[1, 1]], corrections=True).corrections.astype(int).tolist()
+            [[0, 1, 0]]
+        """
+        return cls(model_from_matrices(checks, priors, observables), **keywords)
 
     def decode(self, syndromes: ArrayLike, *, corrections: bool = False, bit_packed: bool = False) -> Result:
         """Decodes a batch of shots.
@@ -222,8 +248,9 @@ def content_hash(problem: ProblemLike | tuple[Any, ...], detectors: str | None =
         BadInput: The problem cannot be read.
     """
     if isinstance(problem, tuple):
-        checks, priors, observables = problem
-        return Model(csc_array(checks), csc_array(observables), np.asarray(priors, float)).content_hash()
+        problem = model_from_matrices(*problem)
+    if isinstance(problem, Model):
+        return problem.content_hash()
     read = _problem(problem, None)
     if detectors is not None and read.is_circuit:
         read = replace(read, detectors=detectors)
@@ -241,7 +268,12 @@ def _problem(given: object, detectors: str | None) -> Problem:
         return read_problem(Path(given), detectors)
     if isinstance(given, stim.Circuit | stim.DetectorErrorModel):
         return Problem(given, detectors, f"this {type(given).__name__}")
-    raise BadInput(f"a Decoder needs a stim.DetectorErrorModel, a stim.Circuit or a path, not a {type(given).__name__}")
+    if isinstance(given, Model):
+        return matrix_problem(given, detectors)
+    raise BadInput(
+        f"a Decoder needs a stim.DetectorErrorModel, a stim.Circuit or a path, not a {type(given).__name__}; "
+        "for a check matrix, use Decoder.from_matrices"
+    )
 
 
 @dataclass

@@ -179,7 +179,7 @@ def test_a_bad_file_is_refused_by_name(tmp_path, key, text, message):
 @pytest.mark.parametrize(
     ("problem", "message"),
     [
-        ({}, "exactly one of circuit, dem and code"),
+        ({}, "exactly one of circuit, dem, code, checks and x_checks"),
         ({"dem": "model.dem", "code": "gross"}, "has dem and code"),
         ({"dem": "modle.dem"}, "did you mean 'model.dem'"),
         ({"dem": "model.dem", "noise": 0.1}, "remove it"),

@@ -1,0 +1,62 @@
+"""A circuit or an error model at a multiple of its noise."""
+
+import math
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+import stim
+from numpy.typing import NDArray
+
+from workloads.errors import BadInput
+
+_NOISY_GATES = {name for name, gate in stim.gate_data().items() if gate.is_noisy_gate or gate.produces_measurements}
+
+T = TypeVar("T", stim.Circuit, stim.DetectorErrorModel)
+
+
+def scaled(source: T, scale: float, name: str = "the problem") -> T:
+    """`source` with the probabilities of each channel, noisy measurement or mechanism multiplied by `scale`.
+
+    A model's mechanism of probability 1/2 stays as it is, since that is how Stim writes a gauge, which is no noise.
+
+    Raises:
+        BadInput: That takes a probability of `source`, which messages call `name`, past 1.
+    """
+    return type(source)("\n".join(_lines(source, scale, name)))
+
+
+def scaled_priors(priors: NDArray[np.float64], scale: float, name: str) -> NDArray[np.float64]:
+    """As `scaled`, for the priors of a model's mechanisms."""
+    is_noise = priors != 0.5
+    _scaled_outcomes([float(priors[is_noise].max(initial=0))], scale, f"a column of {name}")
+    return np.where(is_noise, np.minimum(1.0, priors * scale), priors)
+
+
+def _scaled_outcomes(probabilities: list[float], scale: float, what: str) -> list[float]:
+    """The probabilities of outcomes that exclude each other, times `scale`. Raises BadInput if they pass 1 together."""
+    total = math.fsum(probabilities)
+    if total * scale > 1 + 1e-12:
+        raise BadInput(
+            f"noise_scale = {scale:g} takes {what} from a probability of {total:g} to {total * scale:g}, "
+            f"which is past 1; use a scale below {1 / total:g}"
+        )
+    return [min(1.0, probability * scale) for probability in probabilities]
+
+
+def _lines(block: T, scale: float, name: str) -> Iterator[str]:
+    """Stim prints a circuit's numbers to six digits, so each line gets its own from the instruction."""
+    is_circuit = isinstance(block, stim.Circuit)
+    for item in block:
+        if isinstance(item, stim.CircuitRepeatBlock | stim.DemRepeatBlock):
+            yield f"repeat {item.repeat_count} {{"
+            yield from _lines(item.body_copy(), scale, name)
+            yield "}"
+            continue
+        kind, numbers = (item.name, item.gate_args_copy()) if is_circuit else (item.type, item.args_copy())
+        line = str(item)
+        if numbers and (kind in _NOISY_GATES or (kind == "error" and numbers != [0.5])):
+            head, _, rest = line.rpartition("(")  # a tag may hold a parenthesis, and no target does
+            numbers = _scaled_outcomes(numbers, scale, f"{kind} in {name}")
+            line = f"{head}({', '.join(map(repr, numbers))}){rest.partition(')')[2]}"
+        yield line
