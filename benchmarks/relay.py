@@ -77,13 +77,13 @@ def agreement(options):
 
 def core_rates(rank, problem, shots, repeats):
     """In turns, so that the machine's mood weighs on all alike. The peer is given fewer shots, being slower."""
-    from workloads.relay.engines.cpu.engine import vector_bytes
+    from workloads.relay.engines.cpu.vectors import Layout
 
     configs = [({}, shots), ({"precision": "float32"}, shots // 2), ({"engine": "relay-bp"}, shots // 48)]
     turns = [[measure(rank, problem, each, Effort(units=n), seed) for each, n in configs] for seed in range(repeats)]
     narrow, wide, peer = np.array([[sample.metrics["edge_updates_per_second"] for sample in turn] for turn in turns]).T
     return {
-        "vector bits": 8 * vector_bytes(),
+        "vector bits": 8 * Layout.of("int16").vector_bytes,
         "relay-bp G/s": np.median(peer) / 1e9,
         "int16 G/s": np.median(narrow) / 1e9,
         "int16 ÷ relay-bp": np.median(narrow / peer),

@@ -5,14 +5,15 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 import numpy as np
-from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
 from workloads.relay.bits import ceil_div
-from workloads.relay.engines.cpu.min_sum import SCAN, State
-from workloads.relay.engines.cpu.schedule import FREE, run
+from workloads.relay.engines.cpu.first_iteration import first_iteration_of
+from workloads.relay.engines.cpu.min_sum import CHECK_VECTORS, SCAN, State
+from workloads.relay.engines.cpu.schedule import FREE, Shots, run
 from workloads.relay.engines.cpu.tables import tables_of
+from workloads.relay.engines.cpu.vectors import Layout
 from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.engines.shot_queue import TICKET, ShotQueue
 from workloads.relay.inputs.model import Model
@@ -22,18 +23,15 @@ SHOTS_PER_CALL = 1024  # shots handed to the kernel at a time
 EDGES_PER_CALL = 4_000_000  # edges swept between two looks at `stop`: some 20 ms
 
 
-def vector_bytes() -> int:
-    """The width of the kernel's vectors: one register with AVX-512 or AVX2, and two on Arm."""
-    return 64 if "+avx512bw" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
-
-
 class CpuEngine(Engine):
     """The engine "numba". It decodes `lanes` shots at a time."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
         super().__init__(model, settings)
-        self.lanes = vector_bytes() // np.dtype(settings.precision).itemsize
+        self._layout = Layout.of(settings.precision)
+        self.lanes = self._layout.lanes
         self._tables = tables_of(model, settings.precision)
+        self._first = first_iteration_of(model, settings.precision)
         self._leg_keys = arithmetic.leg_keys(settings).astype(np.uint16)
 
     def decode(
@@ -41,9 +39,7 @@ class CpuEngine(Engine):
     ) -> Generator[Decoded, None, None]:
         model, settings = self.model, self.settings
         shots = ShotQueue(model, shards, corrections)
-        state = self._state(self.lanes)
-        records, progress = np.zeros((self.lanes, shots.record_words), np.int64), np.zeros((self.lanes, 2), np.int64)
-        records[:, TICKET] = FREE
+        arrays = self._tables, self._first, self._state(), self._free_lanes(shots.record_words), self._leg_keys
         log = np.empty((SHOTS_PER_CALL + self.lanes, shots.record_words), np.int64)
         limits = settings.pre_iterations, settings.leg_iterations, settings.solutions
         # An even number, since the sweeps alternate in direction.
@@ -56,25 +52,37 @@ class CpuEngine(Engine):
                 queue = shots.take(SHOTS_PER_CALL)
             ticket, min_live = shots.taken - len(queue), 1 if shots.exhausted else self.lanes
             began = time.perf_counter()
-            taken, logged, spent = run(
-                self._tables, state, records, progress, self._leg_keys, limits, queue, ticket, log, sweeps, min_live
-            )
+            taken, logged, spent = run(*arrays, limits, queue, ticket, log, sweeps, min_live)
             queue = queue[taken:]
             answers = shots.settle(log[:logged])
             self.iterations += spent
             self.seconds += time.perf_counter() - began
             yield from answers
 
-    def _state(self, lanes: int) -> State:
-        model, number, mask = self.model, self.settings.precision, f"uint{lanes}"
+    def _state(self) -> State:
+        model, lanes, number, mask = self.model, self.lanes, self.settings.precision, f"int{self._layout.mask_bits}"
         return State(
             evidence=_aligned((model.num_mechanisms, lanes), number),
-            checks=_aligned((model.num_detectors, 6, lanes), number),
-            parities=np.zeros(model.num_detectors, np.uint64),
-            signs=np.zeros(model.num_edges, mask),
+            checks=_aligned((model.num_detectors, CHECK_VECTORS, lanes), number),
+            sent=_aligned((model.num_edges, lanes), number)
+            if number == "int8"
+            else _aligned((model.num_edges, 1), mask),
             decisions=np.zeros(ceil_div(model.num_mechanisms, SCAN) * SCAN, mask),
             syndromes=np.zeros(model.num_detectors, mask),
-            keys=np.zeros((4, lanes), np.uint16),
+            keys=_aligned((4, lanes), "uint16"),
+            lane_masks=1 << np.array(self._layout.lane_bits, np.int64),
+        )
+
+    def _free_lanes(self, record_words: int) -> Shots:
+        records = np.zeros((self.lanes, record_words), np.int64)
+        records[:, TICKET] = FREE
+        return Shots(
+            records,
+            progress=np.zeros((self.lanes, 2), np.int64),
+            fired=np.zeros(self.model.num_detectors, np.uint32),
+            decided=np.zeros(self.model.num_mechanisms, np.uint32),
+            posteriors=self._first.posteriors.copy(),
+            parities=np.zeros(self.model.num_detectors, np.int8),
         )
 
 

@@ -20,6 +20,7 @@ Throughout, `b` is LLVM's builder and `v` its `Vectors`. A change to the update 
 the same iteration in NumPy, and in the GPU's min_sum.py and packed_min_sum.py.
 """
 
+from abc import ABC, abstractmethod
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -30,11 +31,14 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from workloads.relay.arithmetic import GAMMA_BITS, SATURATION
-from workloads.relay.engines.cpu.vectors import I16, I32, I64, Vectors
+from workloads.relay.engines.cpu.vectors import I16, I32, I64, Layout, Vectors
 
 PRIOR, KEY, TAG = range(3)  # a node's key seeds its memory strength, and its tag names it to its checks
+FLOOR = TAG  # int8 needs no tags, and has the node's least evidence there
 MIN1, MIN2, ARGMIN = range(3)
-OUTGOING, INCOMING = 0, 3  # where each triple starts in a check's six vectors
+SIGN = ARGMIN  # int8 needs no argmin, and has the check's sign there
+# A check's vectors are two triples and its parities: a mask for the incoming signs, then one for the hard decisions.
+OUTGOING, INCOMING, PARITIES, CHECK_VECTORS = 0, 3, 6, 7
 UNROLLED = range(1, 10)  # degrees with code of their own; an int16 holds the sum of up to 16 messages
 SCAN = 32  # hard decisions looked at in one go
 PREFETCH_BYTES = 1024
@@ -43,12 +47,12 @@ PREFETCH_BYTES = 1024
 class Tables(NamedTuple):
     """The Tanner graph and its priors. Variable nodes are sorted into runs of equal degree.
 
-    An entry marked `broadcast` is copied to every lane when it is read. It has 32 bits: a float32, or 16 bits twice.
+    An entry marked `broadcast` is copied to every lane when it is read. A narrow number is repeated to fill 32 bits.
     """
 
     runs: NDArray[Any]  # int64 (runs, 4): degree, first node, end node, first edge
     nodes: NDArray[Any]  # broadcast (nodes, 3): prior, key, tag; no two nodes of a check have the same tag
-    edges: NDArray[Any]  # uint32 (edges,): the check, node by node
+    edges: NDArray[Any]  # uint32 (edges,): node by node, where the edge's check starts in `checks`, in 8-byte words
     initial_minima: NDArray[Any]  # broadcast (checks, 3): min1, min2 and argmin of the priors
     mechanisms: NDArray[Any]  # the rest as in `TannerGraph`
     weights: NDArray[Any]
@@ -59,41 +63,47 @@ class State(NamedTuple):
     """The decoder's state for the shots in the lanes."""
 
     evidence: NDArray[Any]  # (nodes, lanes): posterior − prior
-    checks: NDArray[Any]  # (checks, 6, lanes): OUTGOING, whose minima carry the check's sign, then INCOMING
-    parities: NDArray[Any]  # uint64 (checks,): a mask for the incoming signs, and 32 bits up one for the decisions
-    signs: NDArray[Any]  # masks (edges,): where the last variable-to-check message was negative
+    checks: NDArray[Any]  # (checks, CHECK_VECTORS, lanes)
+    sent: NDArray[Any]  # of the last variable-to-check messages: masks (edges, 1) of the signs, or int8 (edges, lanes)
     decisions: NDArray[Any]  # masks (nodes, padded to SCAN)
     syndromes: NDArray[Any]  # masks (checks,)
     keys: NDArray[Any]  # uint16 (4, lanes): each lane's row of `leg_keys`
+    lane_masks: NDArray[Any]  # int64 (lanes,): the mask of each lane alone
 
 
-class _Emitter:
-    """Holds the addresses of all arrays, under their fields' names."""
+class _Iteration(ABC):
+    """Emits the code of an iteration. A subclass says what is kept of the messages, and how they are rebuilt."""
 
-    def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        self.b = builder
+    def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any, layout: Layout) -> None:
+        self.b, self.v = builder, Vectors(builder, layout)
+        self.saturation = SATURATION[layout.precision]
+        self.parities = ir.IntType(2 * layout.mask_bits)
         self.data, self.rows = {}, {}  # each array's address, and the length of its first axis
         for kind, value in zip(signature.args[:2], arguments, strict=False):
             for index, name in enumerate(kind.fields):
                 array = context.make_array(kind[index])(context, builder, builder.extract_value(value, index))
                 self.data[name], self.rows[name] = array.data, builder.extract_value(array.shape, 0)
-        state = dict(zip(State._fields, signature.args[1], strict=True))
-        precision, cpu_features = str(state["evidence"].dtype), context.codegen().magic_tuple()[2]
-        self.v = Vectors(builder, state["signs"].dtype.bitwidth, precision == "float32", "+avx512bw" in cpu_features)
-        self.saturation = SATURATION[precision]
 
-    def check(self, index: Any) -> Any:
-        """The address of a check's six vectors."""
-        return self.v.at(self.data["checks"], ir.ArrayType(self.v.numbers, 6), index)
+    @abstractmethod
+    def check_to_variable(self, edge: Any, check: Any) -> Any:
+        """The check's message along the edge. The edge's own last message has no part in it."""
 
+    @abstractmethod
+    def keep_message(self, edge: Any, check: Any, message: Any, min1: Any) -> None:
+        """Keeps what `check_to_variable` will need of a variable-to-check message. `min1` is the least before it."""
 
-class _Sweep(_Emitter):
-    """Emits the code of `sweep`: the variable-node updates, and the first half of the check-node updates."""
+    @abstractmethod
+    def outgoing(self, min1: Any, min2: Any, argmin: Any, negative: Any) -> tuple[Any, Any, Any]:
+        """A check's OUTGOING triple, from its INCOMING one and the lanes in which its sign is negative."""
 
-    def emit(self, restarted: Any, backwards: Any) -> None:
+    @abstractmethod
+    def next_evidence(self, message_sum: Any, before: Any, gamma: Any, may_overflow: bool) -> Any:
+        """The sum of the messages plus γ times the evidence `before`, clipped."""
+
+    def sweep(self, restarted: Any, backwards: Any) -> None:
         """Loops over the runs of variable nodes of equal degree, and picks the code for each run's degree."""
         b, v = self.b, self.v
-        self.continuing = b.not_(b.trunc(restarted, v.mask))  # in the other lanes, the stored signs are stale
+        self.continuing = b.not_(b.trunc(restarted, v.mask))  # in the other lanes, `sent` is stale
         with cgutils.for_range(b, self.rows["runs"]) as runs:
             index = b.select(backwards, b.sub(b.sub(self.rows["runs"], I64(1)), runs.index), runs.index)
             run = v.at(self.data["runs"], ir.ArrayType(I64, 4), index)
@@ -115,138 +125,205 @@ class _Sweep(_Emitter):
                 b.branch(done)
             b.position_at_end(done)
 
-    def unrolled_node(self, node: Any, edge: Any, degree: int) -> None:
+    def unrolled_node(self, node: Any, first: Any, degree: int) -> None:
         """One variable node of a degree known at compile time, whose messages stay in registers."""
         b, v = self.b, self.v
-        tag = self.node_field(node, TAG, v.integer)
-        edges = [b.add(edge, I64(k)) for k in range(degree)]
+        self.load_node(node)
+        edges = [b.add(first, I64(k)) for k in range(degree)]
         checks = [self.check_of(edge) for edge in edges]
-        messages = [self.check_to_variable(edge, check, tag) for edge, check in zip(edges, checks, strict=True)]
+        messages = [self.check_to_variable(edge, check) for edge, check in zip(edges, checks, strict=True)]
         posterior, decided = self.update_variable(node, reduce(v.add, messages), may_overflow=degree > 8)
         for edge, check, message in zip(edges, checks, messages, strict=True):
-            self.update_check(edge, check, tag, v.subtract(posterior, message), decided)
+            self.update_check(edge, check, v.subtract(posterior, message), decided)
 
     def looped_node(self, node: Any, first: Any, degree: Any) -> None:
-        """One variable node of any degree. It sums in 32 bits, and rebuilds each message a second time."""
+        """One variable node of any degree. It rebuilds each message a second time, and sums int16 in 32 bits."""
         b, v = self.b, self.v
-        tag = self.node_field(node, TAG, v.integer)
-        total = cgutils.alloca_once_value(b, (v.numbers if v.floating else v.of(I32))(None))
+        self.load_node(node)
+        widens = v.number == I16
+        total = cgutils.alloca_once_value(b, (v.of(I32) if widens else v.numbers)(None))
         with cgutils.for_range(b, b.add(first, degree), first) as edges:
-            message = self.check_to_variable(edges.index, self.check_of(edges.index), tag)
-            b.store(v.add(b.load(total), message if v.floating else b.sext(message, v.of(I32))), total)
-        message_sum = b.load(total) if v.floating else b.trunc(v.clip(b.load(total), 2**15 - 1), v.numbers)
+            message = self.check_to_variable(edges.index, self.check_of(edges.index))
+            b.store(v.add(b.load(total), b.sext(message, v.of(I32)) if widens else message), total)
+        message_sum = b.trunc(v.clip(b.load(total), 2**15 - 1), v.numbers) if widens else b.load(total)
         posterior, decided = self.update_variable(node, message_sum, may_overflow=True)
         with cgutils.for_range(b, b.add(first, degree), first) as edges:
             check = self.check_of(edges.index)
-            message = self.check_to_variable(edges.index, check, tag)
-            self.update_check(edges.index, check, tag, v.subtract(posterior, message), decided)
+            message = self.check_to_variable(edges.index, check)
+            self.update_check(edges.index, check, v.subtract(posterior, message), decided)
 
-    def node_field(self, node: Any, field: int, element: ir.Type) -> Any:
-        """The node's PRIOR, KEY or TAG, in every lane."""
-        return self.v.broadcast(self.v.at(self.data["nodes"], ir.ArrayType(I32, 3), node), field, element)
+    def load_node(self, node: Any) -> None:
+        """Makes `self.node` the node's PRIOR, KEY and TAG, each in every lane."""
+        v = self.v
+        row = v.at(self.data["nodes"], ir.ArrayType(I32, 3), node)
+        self.node = [v.broadcast(row, field, element) for field, element in enumerate((v.number, I16, v.integer))]
+
+    def check_at(self, index: Any) -> Any:
+        """The address of a check's vectors."""
+        return self.v.at(self.data["checks"], ir.ArrayType(self.v.numbers, CHECK_VECTORS), index)
 
     def check_of(self, edge: Any) -> Any:
-        return self.b.zext(self.v.load(self.data["edges"], I32, edge), I64)
+        """The address of the vectors of an edge's check."""
+        return self.v.at(self.data["checks"], I64, self.b.zext(self.v.load(self.data["edges"], I32, edge), I64))
 
-    def check_to_variable(self, edge: Any, index: Any, tag: Any) -> Any:
-        """The message of check `index` to the node with this `tag`. Its sign leaves out the node's own last sign."""
-        b, v, check = self.b, self.v, self.check(index)
-        is_argmin = b.icmp_unsigned("==", v.load(check, v.integers, OUTGOING + ARGMIN), tag)
-        min2, min1 = (v.load(check, v.numbers, OUTGOING + field) for field in (MIN2, MIN1))
-        message = b.select(is_argmin, min2, min1)
-        return v.negate_where(v.unpack(v.load(self.data["signs"], v.mask, edge), self.continuing), message)
+    def parities_of(self, check: Any) -> Any:
+        return self.v.at(check, self.v.numbers, PARITIES)
+
+    def as_decisions(self, mask: Any) -> Any:
+        """A mask, shifted to the hard decisions' half of the PARITIES."""
+        return self.b.shl(self.b.zext(mask, self.parities), self.parities(self.v.mask.width))
 
     def update_variable(self, node: Any, message_sum: Any, may_overflow: bool) -> tuple[Any, Any]:
         """The variable-node update: evidence ← Σ messages + γ · evidence, with γ as in `arithmetic.memory_strengths`.
 
-        Gives the posterior, which is prior + evidence, and its hard decisions, shifted to their half of `parities`.
+        Gives the posterior, which is prior + evidence, and its hard decisions, in their half of the PARITIES.
         """
         b, v = self.b, self.v
         # γ is uniform on [low, low + width), by a multiplicative hash of the node's key with the pass's two keys.
         xor_key, multiplier, low, width = (v.load(self.data["keys"], v.of(I16), row) for row in range(4))
-        uniform = b.mul(b.xor(self.node_field(node, KEY, I16), xor_key), multiplier)
+        uniform = b.mul(b.xor(self.node[KEY], xor_key), multiplier)
         gamma = b.add(low, v.high_product(uniform, width, signed=False))
         v.prefetch(v.at(self.data["evidence"], v.numbers, node), PREFETCH_BYTES)
-        before = v.load(self.data["evidence"], v.numbers, node)
+        evidence = self.next_evidence(message_sum, v.load(self.data["evidence"], v.numbers, node), gamma, may_overflow)
+        v.store(evidence, self.data["evidence"], node)
+        posterior = v.add(self.node[PRIOR], evidence)
+        decided = v.signs(posterior)
+        v.store(decided, self.data["decisions"], node)
+        return posterior, self.as_decisions(decided)
+
+    def update_check(self, edge: Any, check: Any, message: Any, decided: Any) -> None:
+        """Folds one variable-to-check message into a check's INCOMING minima.
+
+        Its sign and the node's hard decision go into the check's PARITIES.
+        """
+        b, v = self.b, self.v
+        magnitude, parities = v.magnitude(message), self.parities_of(check)
+        min1, min2 = (v.load(check, v.numbers, INCOMING + field) for field in (MIN1, MIN2))
+        self.keep_message(edge, check, message, min1)
+        v.store(
+            b.xor(v.load(parities, self.parities), b.or_(b.zext(v.signs(message), self.parities), decided)), parities
+        )
+        v.store(v.smaller(magnitude, min1), check, INCOMING + MIN1)
+        v.store(v.smaller(v.larger(magnitude, min1), min2), check, INCOMING + MIN2)
+
+    def finish_checks(self, restarted: Any) -> None:
+        """The second half of the check-node updates."""
+        b, v = self.b, self.v
+        restarted = b.trunc(restarted, v.mask)
+        is_restarted = v.unpack(restarted)
+        with cgutils.for_range(b, self.rows["checks"]) as checks:
+            check, syndrome = self.check_at(checks.index), v.load(self.data["syndromes"], v.mask, checks.index)
+            initial = v.at(self.data["initial_minima"], ir.ArrayType(I32, 3), checks.index)
+            odd = b.and_(v.load(self.parities_of(check), v.mask), b.not_(restarted))
+            v.store(self.as_decisions(syndrome), self.parities_of(check))
+            incoming = [
+                b.select(is_restarted, v.broadcast(initial, field, kind), v.load(check, v.of(kind), INCOMING + field))
+                for field, kind in enumerate((v.number, v.number, v.integer))
+            ]
+            for field, value in enumerate(self.outgoing(*incoming, v.unpack(b.xor(odd, syndrome)))):
+                v.store(value, check, OUTGOING + field)
+            for field in (MIN1, MIN2):
+                v.store(v.constant(self.saturation.message), check, INCOMING + field)
+
+    def unsatisfied(self) -> Any:
+        """The mask of the lanes in which the parity of some check's hard decisions is not its syndrome bit."""
+        b, v = self.b, self.v
+        lanes = cgutils.alloca_once_value(b, v.mask(0))
+        with cgutils.for_range(b, self.rows["checks"]) as checks:
+            b.store(b.or_(b.load(lanes), v.load(self.parities_of(self.check_at(checks.index)), v.mask, 1)), lanes)
+        return b.zext(b.load(lanes), I64)
+
+
+class _KeptSigns(_Iteration):
+    """For int16 and float32: an edge keeps its message's sign, and a check keeps argmin and signs its minima."""
+
+    def check_to_variable(self, edge: Any, check: Any) -> Any:
+        b, v = self.b, self.v
+        is_argmin = b.icmp_unsigned("==", v.load(check, v.integers, OUTGOING + ARGMIN), self.node[TAG])
+        min2, min1 = (v.load(check, v.numbers, OUTGOING + field) for field in (MIN2, MIN1))
+        own_sign = v.load(self.data["sent"], v.mask, edge)
+        return v.negate_masked(own_sign, self.continuing, b.select(is_argmin, min2, min1))
+
+    def keep_message(self, edge: Any, check: Any, message: Any, min1: Any) -> None:
+        v = self.v
+        v.store_where(v.less(v.magnitude(message), min1), self.node[TAG], check, INCOMING + ARGMIN)
+        v.store(v.signs(message), self.data["sent"], edge)
+
+    def outgoing(self, min1: Any, min2: Any, argmin: Any, negative: Any) -> tuple[Any, Any, Any]:
+        return self.v.negate_where(negative, min1), self.v.negate_where(negative, min2), argmin
+
+    def next_evidence(self, message_sum: Any, before: Any, gamma: Any, may_overflow: bool) -> Any:
+        b, v = self.b, self.v
         if v.floating:
             memory = b.fmul(before, b.fmul(b.sitofp(gamma, v.numbers), v.constant(2**-GAMMA_BITS)))
             evidence = v.add(message_sum, memory)
         else:
             memory = v.high_product(b.shl(before, v.constant(16 - GAMMA_BITS)), gamma, signed=True)
             evidence = v.elementwise("sadd.sat", message_sum, memory) if may_overflow else v.add(message_sum, memory)
-        evidence = v.clip(evidence, self.saturation.evidence)
-        v.store(evidence, self.data["evidence"], node)
-        posterior = v.add(self.node_field(node, PRIOR, v.number), evidence)
-        decided = v.pack(v.negative(posterior))
-        v.store(decided, self.data["decisions"], node)
-        return posterior, b.shl(b.zext(decided, I64), I64(32))
-
-    def update_check(self, edge: Any, index: Any, tag: Any, message: Any, decided: Any) -> None:
-        """Folds one variable-to-check message into the INCOMING min1, min2 and argmin of check `index`.
-
-        Its sign and the node's hard decision go into the check's two parities.
-        """
-        b, v, check = self.b, self.v, self.check(index)
-        sign, magnitude = v.pack(v.negative(message)), v.magnitude(message)
-        v.store(sign, self.data["signs"], edge)
-        parity = b.xor(v.load(self.data["parities"], I64, index), b.or_(b.zext(sign, I64), decided))
-        v.store(parity, self.data["parities"], index)
-        min1, min2 = (v.load(check, v.numbers, INCOMING + field) for field in (MIN1, MIN2))
-        v.store_where(v.less(magnitude, min1), tag, check, INCOMING + ARGMIN)
-        v.store(v.minimum(magnitude, min1), check, INCOMING + MIN1)
-        v.store(v.minimum(v.maximum(magnitude, min1), min2), check, INCOMING + MIN2)
+        return v.clip(evidence, self.saturation.evidence)
 
 
-class _FinishChecks(_Emitter):
-    """Emits the code of `finish_checks`: the second half of the check-node updates."""
+class _KeptMessages(_Iteration):
+    """For int8, in which tags could not tell a check's edges apart: an edge keeps its whole message.
 
-    def emit(self, restarted: Any) -> None:
+    The smaller of min2 and the edge's own magnitude is min1 on the edge that min1 came from, and min2 on the others.
+    An XOR with min1 XOR min2, which the check keeps in place of min1, swaps the two.
+    """
+
+    def check_to_variable(self, edge: Any, check: Any) -> Any:
         b, v = self.b, self.v
-        restarted = b.trunc(restarted, v.mask)
-        is_restarted = v.unpack(restarted)
-        with cgutils.for_range(b, self.rows["checks"]) as checks:
-            index = checks.index
-            check, initial = self.check(index), v.at(self.data["initial_minima"], ir.ArrayType(I32, 3), index)
-            odd = b.and_(b.trunc(v.load(self.data["parities"], I64, index), v.mask), b.not_(restarted))
-            negative = v.unpack(b.xor(odd, v.load(self.data["syndromes"], v.mask, index)))
-            v.store(I64(0), self.data["parities"], index)
-            for field in (MIN1, MIN2):
-                of_priors, incoming = v.broadcast(initial, field, v.number), v.load(check, v.numbers, INCOMING + field)
-                v.store(v.negate_where(negative, b.select(is_restarted, of_priors, incoming)), check, OUTGOING + field)
-                v.store(v.constant(self.saturation.message), check, INCOMING + field)
-            of_priors, incoming = v.broadcast(initial, ARGMIN, v.integer), v.load(check, v.integers, INCOMING + ARGMIN)
-            v.store(b.select(is_restarted, of_priors, incoming), check, OUTGOING + ARGMIN)
+        own = b.select(v.unpack(self.continuing), v.load(self.data["sent"], v.numbers, edge), self.node[PRIOR])
+        swap, min2, sign = (v.load(check, v.numbers, OUTGOING + field) for field in (MIN1, MIN2, SIGN))
+        return v.negate_like(b.xor(own, sign), b.xor(v.smaller(v.magnitude(own), min2), swap))
+
+    def keep_message(self, edge: Any, check: Any, message: Any, min1: Any) -> None:
+        self.v.store(message, self.data["sent"], edge)
+
+    def outgoing(self, min1: Any, min2: Any, argmin: Any, negative: Any) -> tuple[Any, Any, Any]:
+        return self.b.xor(min1, min2), min2, self.b.sext(negative, self.v.numbers)
+
+    def next_evidence(self, message_sum: Any, before: Any, gamma: Any, may_overflow: bool) -> Any:
+        b, v = self.b, self.v
+        one = v.constant(1, I16)
+        doubled = b.shl(b.sext(before, v.of(I16)), v.constant(17 - GAMMA_BITS, I16))
+        memory = b.ashr(b.add(v.high_product(doubled, gamma, signed=True), one), one)
+        memory = v.maximum(v.minimum(memory, v.constant(127, I16)), v.constant(-128, I16))
+        evidence = v.add(message_sum, b.trunc(memory, v.numbers))
+        return v.maximum(v.minimum(evidence, v.constant(self.saturation.evidence)), self.node[FLOOR])
+
+
+def _iteration(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> _Iteration:
+    """The emitter for an intrinsic whose first arguments are the tables and the state."""
+    precision = str(signature.args[1][State._fields.index("evidence")].dtype)
+    kind = _KeptMessages if precision == "int8" else _KeptSigns
+    return kind(context, builder, signature, arguments, Layout.of(precision))
 
 
 @intrinsic
-def sweep(_: Any, tables: Any, state: Any, restarted: Any, backwards: Any) -> Any:
-    """Updates every variable node. The lanes in the mask `restarted` begin a pass. The direction changes no result."""
+def iterate(_: Any, tables: Any, state: Any, restarted: Any, backwards: Any) -> Any:
+    """Makes one iteration, and gives the mask of the lanes whose hard decisions do not explain their syndromes.
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        _Sweep(context, builder, signature, arguments).emit(*arguments[2:])
+    The lanes in the mask `restarted` begin a pass. The direction of the sweep changes no result.
+    """
 
-    return types.void(tables, state, types.int64, types.boolean), emit
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        iteration = _iteration(context, builder, signature, arguments)
+        iteration.finish_checks(arguments[2])
+        iteration.sweep(*arguments[2:])
+        return iteration.unsatisfied()
 
-
-@intrinsic
-def finish_checks(_: Any, tables: Any, state: Any, restarted: Any) -> Any:
-    """Makes every check's INCOMING minima its OUTGOING ones. The lanes of `restarted` take those of the priors."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        _FinishChecks(context, builder, signature, arguments).emit(arguments[2])
-
-    return types.void(tables, state, types.int64), emit
+    return types.int64(tables, state, types.int64, types.boolean), emit
 
 
 @intrinsic
-def decided_nodes(_: Any, tables: Any, state: Any, first: Any, lane: Any) -> Any:
+def decided_nodes(_: Any, tables: Any, state: Any, first: Any, lane_mask: Any) -> Any:
     """A bit for each of the SCAN nodes from `first`: is it in this lane's correction?"""
 
     def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        emitter = _Emitter(context, b, signature, arguments)
-        v, masks = emitter.v, ir.VectorType(emitter.v.mask, SCAN)
-        decisions = v.load(v.at(emitter.data["decisions"], v.mask, arguments[2]), masks)
-        bit = v.splat(b.trunc(b.shl(I64(1), arguments[3]), v.mask), SCAN)
+        iteration = _iteration(context, b, signature, arguments)
+        v, masks = iteration.v, ir.VectorType(iteration.v.mask, SCAN)
+        decisions = v.load(v.at(iteration.data["decisions"], v.mask, arguments[2]), masks)
+        bit = v.splat(b.trunc(arguments[3], v.mask), SCAN)
         return b.zext(b.bitcast(b.icmp_unsigned("!=", b.and_(decisions, bit), masks(None)), ir.IntType(SCAN)), I64)
 
     return types.int64(tables, state, types.int64, types.int64), emit

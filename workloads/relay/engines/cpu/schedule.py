@@ -6,14 +6,15 @@ iterations run out, and a shot ends after its last leg or its last solution. Rec
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from workloads.relay.engines.cpu.min_sum import SCAN, State, Tables, decided_nodes, finish_checks, sweep
+from workloads.relay.engines.cpu.first_iteration import FirstIteration, solve_at_once
+from workloads.relay.engines.cpu.min_sum import SCAN, State, Tables, decided_nodes, iterate
 from workloads.relay.engines.shot_queue import BITS, ITERATIONS, LEGS, SOLUTIONS, TICKET
 from workloads.support.jit import cached_njit
 
@@ -23,48 +24,69 @@ FREE = -1  # the ticket of a lane without a shot
 Array = NDArray[Any]
 
 
-@njit(inline="always")
-def _load_shot(state: State, record: Array, lane: int, syndrome: Array, ticket: int) -> None:
-    """Starts a shot in `lane`, from its packed syndrome."""
-    masks = state.syndromes
-    for check in range(len(masks)):
-        fired = (syndrome[check >> 3] >> (check & 7)) & 1
-        masks[check] = (masks[check] & ~(1 << lane)) | (fired << lane)
-    record[TICKET] = ticket
-    record[SOLUTIONS] = record[ITERATIONS] = record[LEGS] = 0
+class Shots(NamedTuple):
+    """Where the shots in the lanes have got to, and room for work on one shot."""
+
+    records: Array  # int64 (lanes, words)
+    progress: Array  # int64 (lanes, 2): PASS_AGE and WEIGHT
+    fired: Array  # uint32 (checks,)
+    decided: Array  # uint32 (nodes,)
+    posteriors: Array  # these two are for `solve_at_once`
+    parities: Array
 
 
 @njit(inline="always")
-def _read_correction(tables: Tables, state: State, lane: int, bits: Array) -> int:
-    """Writes a lane's hard decision into `bits` as a record has it, and gives its weight."""
-    observables = tables.observables.shape[1]
-    weight = 0
-    bits[:] = 0
+def _list_fired(syndrome: Array, fired: Array) -> int:
+    """Lists the checks of a packed syndrome in `fired`, and gives their number. Bits of padding are passed over."""
+    count = 0
+    for byte in range(len(syndrome)):
+        bits = np.int64(syndrome[byte])
+        while bits:
+            check = 8 * byte + trailing_zeros(bits)  # type: ignore[call-arg]
+            bits &= bits - 1
+            if check < len(fired):
+                fired[count] = check
+                count += 1
+    return count
+
+
+@njit(inline="always")
+def _list_decided(tables: Tables, state: State, lane_mask: int, decided: Array) -> int:
+    """Lists the nodes of a lane's hard decision in `decided`, and gives their number."""
+    count = 0
     for first in range(0, len(state.decisions), SCAN):
-        decided = decided_nodes(tables, state, first, lane)  # type: ignore[call-arg, var-annotated]
-        while decided:
-            node = first + trailing_zeros(decided)  # type: ignore[call-arg]
-            decided &= decided - 1
-            weight += tables.weights[node]
-            for word in range(observables):
-                bits[word] ^= tables.observables[node, word]
-            if len(bits) > observables:
-                bits[observables + (tables.mechanisms[node] >> 6)] |= 1 << (tables.mechanisms[node] & 63)
-    return weight
+        bits = decided_nodes(tables, state, first, lane_mask)  # type: ignore[call-arg, var-annotated]
+        while bits:
+            decided[count] = first + trailing_zeros(bits)  # type: ignore[call-arg]
+            bits &= bits - 1
+            count += 1
+    return count
+
+
+@njit(inline="always")
+def _write_correction(tables: Tables, nodes: Array, record: Array) -> None:
+    """Writes the observables that these nodes flip into a record, and the correction if it has room for one."""
+    correction = BITS + tables.observables.shape[1]
+    record[BITS:] = 0
+    for node in nodes:
+        for word in range(BITS, correction):
+            record[word] ^= tables.observables[node, word - BITS]
+        if len(record) > correction:
+            record[correction + (tables.mechanisms[node] >> 6)] |= 1 << (tables.mechanisms[node] & 63)
 
 
 def _compile() -> Any:
     # Numba keys its cache on the CPU and on this file alone. It does hash a closure, so the other sources go in one.
-    others = ("min_sum.py", "vectors.py", "../shot_queue.py", "../../arithmetic.py")
+    others = ("first_iteration.py", "min_sum.py", "vectors.py", "../shot_queue.py", "../../arithmetic.py")
     text = b"".join((Path(__file__).parent / name).read_bytes() for name in others)
     sources = int(hashlib.sha256(text).hexdigest()[:15], 16)
 
-    @cached_njit(nogil=True, error_model="numpy")
+    @cached_njit(nogil=True, error_model="numpy", _nrt=False)
     def run(
         tables: Tables,
+        first: FirstIteration,
         state: State,
-        records: Array,
-        progress: Array,
+        shots: Shots,
         leg_keys: Array,
         limits: tuple[int, int, int],
         queue: Array,
@@ -79,48 +101,64 @@ def _compile() -> Any:
         """
         _ = sources
         pre_iterations, leg_iterations, solutions = limits
+        records, progress, syndromes = shots.records, shots.progress, state.syndromes
+        max_fired = first.max_fired if solutions == 1 or len(leg_keys) == 1 else -1  # a first solution ends the shot
         taken = logged = spent = 0
         for count in range(sweeps):
             live = restarted = 0
             for lane in range(len(records)):
-                if records[lane, TICKET] == FREE and taken < len(queue):
-                    _load_shot(state, records[lane], lane, queue[taken], ticket + taken)
+                record, lane_mask = records[lane], state.lane_masks[lane]
+                while record[TICKET] == FREE and taken < len(queue):
+                    fired = shots.fired[: _list_fired(queue[taken], shots.fired)]
+                    size = -1
+                    if len(fired) <= max_fired:
+                        size = solve_at_once(first, shots.posteriors, shots.parities, fired, shots.decided)
+                    if size >= 0:
+                        entry = log[logged]
+                        entry[TICKET], entry[SOLUTIONS], entry[ITERATIONS], entry[LEGS] = ticket + taken, 1, 1, 0
+                        _write_correction(tables, shots.decided[:size], entry)
+                        logged += 1
+                        spent += 1
+                    else:
+                        record[TICKET], record[SOLUTIONS], record[ITERATIONS], record[LEGS] = ticket + taken, 0, 0, 0
+                        for check in range(len(syndromes)):
+                            syndromes[check] &= ~lane_mask
+                        for check in fired:
+                            syndromes[check] |= lane_mask
                     taken += 1
-                live += records[lane, TICKET] != FREE
-                restarted |= (progress[lane, PASS_AGE] == 0) << lane
+                live += record[TICKET] != FREE
+                if progress[lane, PASS_AGE] == 0:
+                    restarted |= lane_mask
                 for row in range(4):  # γ = 0 in a shot's first iteration forgets the lane's last shot
-                    state.keys[row, lane] = leg_keys[records[lane, LEGS], row] if records[lane, ITERATIONS] else 0
+                    state.keys[row, lane] = leg_keys[record[LEGS], row] if record[ITERATIONS] else 0
             if live < min_live:
                 break
-            finish_checks(tables, state, restarted)  # type: ignore[call-arg]
-            sweep(tables, state, restarted, count & 1 == 1)  # type: ignore[call-arg]
+            unsolved = iterate(tables, state, restarted, count & 1 == 1)  # type: ignore[call-arg, var-annotated]
             spent += live
-            unsolved = 0  # the lanes in which the parity of some check's hard decisions is not its syndrome bit
-            for check in range(len(state.syndromes)):
-                unsolved |= (np.int64(state.parities[check]) >> 32) ^ state.syndromes[check]
 
             for lane in range(len(records)):
-                if records[lane, TICKET] == FREE:
+                record, lane_mask = records[lane], state.lane_masks[lane]
+                if record[TICKET] == FREE:
                     continue
-                records[lane, ITERATIONS] += 1
+                record[ITERATIONS] += 1
                 progress[lane, PASS_AGE] += 1
-                solved = (unsolved >> lane) & 1 == 0
-                allowed = leg_iterations if records[lane, LEGS] else pre_iterations
-                if not solved and progress[lane, PASS_AGE] < allowed:
+                solved = unsolved & lane_mask == 0
+                if not solved and progress[lane, PASS_AGE] < (leg_iterations if record[LEGS] else pre_iterations):
                     continue
-                record, log_entry = records[lane], log[logged]
                 is_last_leg = record[LEGS] == len(leg_keys) - 1
                 if solved or (is_last_leg and not record[SOLUTIONS]):  # a shot with no solution gets its last guess
-                    weight = _read_correction(tables, state, lane, log_entry[BITS:])
+                    nodes = shots.decided[: _list_decided(tables, state, lane_mask, shots.decided)]
+                    weight = 0
+                    for node in nodes:
+                        weight += tables.weights[node]
                     if not record[SOLUTIONS] or weight < progress[lane, WEIGHT]:
                         progress[lane, WEIGHT] = weight
-                        for word in range(BITS, len(record)):
-                            record[word] = log_entry[word]
+                        _write_correction(tables, nodes, record)
                     record[SOLUTIONS] += solved
                 progress[lane, PASS_AGE] = 0
                 if is_last_leg or record[SOLUTIONS] == solutions:
                     for word in range(len(record)):
-                        log_entry[word] = record[word]
+                        log[logged, word] = record[word]
                     logged += 1
                     record[TICKET] = FREE
                 else:

@@ -8,7 +8,8 @@ from scipy.sparse import csc_array
 
 from workloads.errors import BadInput
 from workloads.relay import arithmetic
-from workloads.relay.engines.cpu.min_sum import Tables
+from workloads.relay.engines.cpu.min_sum import CHECK_VECTORS, Tables
+from workloads.relay.engines.cpu.vectors import Layout
 from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 
@@ -20,16 +21,22 @@ def tables_of(model: Model, precision: str) -> Tables:
     """The kernel's tables, which are built once for each model and precision."""
     graph = graph_of(model)
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
-    tags = _tags(graph.checks)
-    min1, min2, argmin = initial_minima(graph.checks, priors, arithmetic.SATURATION[precision].message)
+    saturation = arithmetic.SATURATION[precision]
+    min1, min2, argmin = initial_minima(graph.checks, priors, saturation.message)
+    if precision == "int8":  # an impossible node's evidence is never negative, so its posterior stays saturated
+        tags = np.where(priors == saturation.impossible, 0, -saturation.evidence).astype(np.int8)
+        priors, min1, min2 = (np.minimum(each, 127).astype(np.int8) for each in (priors, min1, min2))
+    else:
+        tags = _tags(graph.checks).astype(np.uint16)
+    check_words = CHECK_VECTORS * Layout.of(precision).vector_bytes // 8
     degrees = np.diff(graph.checks.indptr)
     starts = np.flatnonzero(np.diff(degrees, prepend=-1))
     ends = np.append(starts, len(degrees))[1:]
     return Tables(
         runs=np.column_stack([degrees[starts], starts, ends, graph.checks.indptr[starts]]).astype(np.int64),
-        nodes=_for_broadcast(priors, graph.keys, tags),
-        edges=graph.checks.indices.astype(np.uint32),
-        initial_minima=_for_broadcast(min1, min2, np.append(tags, 0)[argmin]),
+        nodes=_for_broadcast(priors, graph.keys.astype(np.uint16), tags),
+        edges=graph.checks.indices.astype(np.uint32) * np.uint32(check_words),
+        initial_minima=_for_broadcast(min1, min2, np.pad(tags, (0, 1))[argmin]),
         mechanisms=graph.mechanisms,
         weights=graph.weights,
         observables=graph.observables,
@@ -38,9 +45,7 @@ def tables_of(model: Model, precision: str) -> Tables:
 
 def _for_broadcast(*columns: NDArray[Any]) -> NDArray[np.uint32]:
     """The columns side by side, as the 32-bit entries that `Vectors.broadcast` reads."""
-    return np.column_stack(
-        [c.view(np.uint32) if c.dtype == np.float32 else c.astype(np.uint32) * np.uint32(0x10001) for c in columns]
-    )
+    return np.column_stack([column.repeat(4 // column.itemsize).view(np.uint32) for column in columns])
 
 
 def _tags(checks: csc_array) -> NDArray[np.int64]:

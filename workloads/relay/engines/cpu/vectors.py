@@ -1,28 +1,67 @@
 """Vectors of shots in LLVM's intermediate form. One lane is one shot; a mask has a bit per lane."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 FLOAT = ir.FloatType()
 
 
-class Vectors:
-    """Emits operations that mean the same on any CPU. Only the best way to spell a mask differs."""
+@dataclass(frozen=True)
+class Layout:
+    """How shots of one precision lie in the vectors and masks of the CPU that Numba compiles for."""
 
-    def __init__(self, builder: ir.IRBuilder, lanes: int, floating: bool, mask_registers: bool) -> None:
+    precision: str
+    instructions: str  # "avx512", "avx2" or "portable"
+
+    @classmethod
+    def of(cls, precision: str) -> Self:
+        features = cpu_target.target_context.codegen().magic_tuple()[2]
+        if "+avx512bw" in features:
+            return cls(precision, "avx512")
+        return cls(precision, "avx2" if "+avx2" in features else "portable")
+
+    @property
+    def vector_bytes(self) -> int:
+        """A vector is one register with AVX-512 or AVX2, and two on Arm."""
+        return 64 if self.instructions == "avx512" else 32
+
+    @property
+    def lanes(self) -> int:
+        return self.vector_bytes // np.dtype(self.precision).itemsize
+
+    @property
+    def lane_bits(self) -> range:
+        """Each lane's bit in a mask. The other bits mean nothing.
+
+        AVX2 gathers the sign bits of bytes, but not those of 16-bit numbers, so those lanes take every other bit.
+        """
+        return range(1, 32, 2) if (self.instructions, self.precision) == ("avx2", "int16") else range(self.lanes)
+
+    @property
+    def mask_bits(self) -> int:
+        """A narrower mask would save memory, but one edge's load would wait for the store of the edge before."""
+        return max(32, self.lanes)
+
+
+class Vectors:
+    """Emits operations that mean the same on any CPU. Only the best way to spell a mask or a sign differs."""
+
+    def __init__(self, builder: ir.IRBuilder, layout: Layout) -> None:
         self.builder = builder
-        self.lanes = lanes
-        self.floating = floating
-        self.mask_registers = mask_registers
-        self.number = FLOAT if floating else I16
-        self.integer = I32 if floating else I16  # as wide as a number
-        self.mask = ir.IntType(lanes)
+        self.layout = layout
+        self.lanes = layout.lanes
+        self.floating = layout.precision == "float32"
+        self.integer = ir.IntType(8 * layout.vector_bytes // self.lanes)  # as wide as a number
+        self.number = FLOAT if self.floating else self.integer
+        self.mask = ir.IntType(layout.mask_bits)
         self.numbers, self.integers = self.of(self.number), self.of(self.integer)
-        self.add = builder.fadd if floating else builder.add
-        self.subtract = builder.fsub if floating else builder.sub
+        self._has_byte_masks = layout.lane_bits.step == 2
 
     def of(self, element: ir.Type) -> ir.VectorType:
         """The type with one `element` in each lane."""
@@ -44,7 +83,7 @@ class Vectors:
         self.builder.store(value, self.at(pointer, value.type, index), align=1)
 
     def store_where(self, where: Any, value: Any, pointer: Any, index: int) -> None:
-        if self.mask_registers:
+        if self.layout.instructions == "avx512":
             name = f"llvm.masked.store.{self._suffix(value.type)}.p0"
             self.call(name, ir.VoidType(), value, self.at(pointer, value.type, index), I32(1), where)
         else:
@@ -57,36 +96,66 @@ class Vectors:
         return self.builder.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
 
     def broadcast(self, pointer: Any, index: int, element: ir.Type) -> Any:
-        """A 32-bit table entry in every lane. A 16-bit one is stored twice, which spares x86 a shuffle."""
-        count = self.lanes // 2 if element == I16 else self.lanes
+        """A 32-bit table entry in every lane. A narrow number is repeated in its entry, which spares x86 a shuffle."""
+        count = self.lanes if element == FLOAT else self.lanes * element.width // 32
         return self.builder.bitcast(self.splat(self.load(pointer, I32, index), count), self.of(element))
 
-    def pack(self, where: Any) -> Any:
-        """A vector of booleans as a mask."""
-        return self.builder.bitcast(where, self.mask)
+    def signs(self, x: Any) -> Any:
+        """The mask of the lanes whose sign bit is set. No posterior or variable-to-check message is ever −0."""
+        b = self.builder
+        kind = ir.VectorType(I8, 32) if self._has_byte_masks else self.integers
+        negative = b.icmp_signed("<", b.bitcast(x, kind), kind(None))
+        return b.zext(b.bitcast(negative, ir.IntType(kind.count)), self.mask)
 
     def unpack(self, mask: Any, among: Any = None) -> Any:
-        """The lanes set in `mask`, and in `among` if it is given."""
+        """The lanes set in `mask`, and in `among` if it is given, as a vector of booleans."""
         b = self.builder
-        if self.mask_registers or self.lanes > self.integer.width:
-            where = b.bitcast(mask, self.of(I1))
-            return where if among is None else b.and_(where, b.bitcast(among, self.of(I1)))
-        bits = ir.Constant(self.integers, [self.integer(1 << lane) for lane in range(self.lanes)])
-        wanted = bits if among is None else b.and_(bits, self.splat(b.zext(among, self.integer)))
-        return b.icmp_unsigned("==", b.and_(self.splat(b.zext(mask, self.integer)), wanted), bits)
+        if self.layout.instructions == "avx512" or self.integer == I8:
+            where = b.bitcast(b.trunc(mask, ir.IntType(self.lanes)), self.of(I1))
+            return where if among is None else b.and_(where, self.unpack(among))
+        return b.icmp_unsigned("==", self._own_bits(mask, among), self._own_bits(self.mask(-1)))
+
+    def _own_bits(self, mask: Any, among: Any = None) -> Any:
+        """In each lane, a power of two if the lane is set in `mask` and in `among`, and otherwise 0."""
+        b, places = self.builder, self.layout.lane_bits
+        if self._has_byte_masks:
+            copies = b.bitcast(self.splat(mask, 8), ir.VectorType(I8, 32))
+            order = ir.VectorType(I32, 32)([I32(byte // 16 * 16 + byte // 8) for byte in range(32)])
+            spread = b.bitcast(b.shuffle_vector(copies, copies, order), self.integers)
+            bits = self.integers([self.integer(1 << place % 8) for place in places])
+        else:
+            spread = self.splat(b.trunc(mask, self.integer))
+            bits = self.integers([self.integer(1 << place) for place in places])
+        return b.and_(spread, bits if among is None else self._own_bits(among))
+
+    def add(self, x: Any, y: Any) -> Any:
+        """The sum, which saturates in 8 bits."""
+        if x.type.element == I8:
+            return self.elementwise("sadd.sat", x, y)
+        return self.builder.fadd(x, y) if self.floating else self.builder.add(x, y)
+
+    def subtract(self, x: Any, y: Any) -> Any:
+        """The difference, which saturates in 8 bits."""
+        if x.type.element == I8:
+            return self.elementwise("ssub.sat", x, y)
+        return self.builder.fsub(x, y) if self.floating else self.builder.sub(x, y)
 
     def less(self, x: Any, y: Any) -> Any:
         return (self.builder.fcmp_ordered if self.floating else self.builder.icmp_signed)("<", x, y)
-
-    def negative(self, x: Any) -> Any:
-        """The lanes whose sign bit is set. No posterior or variable-to-check message is ever −0."""
-        return self.builder.icmp_signed("<", self.builder.bitcast(x, self.integers), self.integers(None))
 
     def minimum(self, x: Any, y: Any) -> Any:
         return self.builder.select(self.less(x, y), x, y) if self.floating else self.elementwise("smin", x, y)
 
     def maximum(self, x: Any, y: Any) -> Any:
         return self.builder.select(self.less(y, x), x, y) if self.floating else self.elementwise("smax", x, y)
+
+    def smaller(self, x: Any, y: Any) -> Any:
+        """The minimum of two magnitudes. In 8 bits they are unsigned, since that of −128 is 128."""
+        return self.elementwise("umin", x, y) if self.integer == I8 else self.minimum(x, y)
+
+    def larger(self, x: Any, y: Any) -> Any:
+        """The maximum of two magnitudes."""
+        return self.elementwise("umax", x, y) if self.integer == I8 else self.maximum(x, y)
 
     def clip(self, x: Any, limit: int) -> Any:
         element = x.type.element
@@ -97,6 +166,22 @@ class Vectors:
 
     def negate_where(self, where: Any, x: Any) -> Any:
         return self.builder.select(where, self.builder.fneg(x) if self.floating else self.builder.neg(x), x)
+
+    def negate_masked(self, mask: Any, among: Any, x: Any) -> Any:
+        """`x`, negated in the lanes that are set in both masks."""
+        if self._has_byte_masks:  # a lane's own bit is worth at least 2
+            return self._times_sign(x, self.builder.sub(self.constant(1), self._own_bits(mask, among)))
+        return self.negate_where(self.unpack(mask, among), x)
+
+    def negate_like(self, signed: Any, x: Any) -> Any:
+        """The integers `x`, negated in the lanes where `signed` is negative."""
+        if self.layout.instructions == "avx2":
+            return self._times_sign(x, self.builder.or_(signed, self.constant(1)))
+        return self.negate_where(self.less(signed, self.constant(0)), x)
+
+    def _times_sign(self, x: Any, nonzero: Any) -> Any:
+        """One instruction of AVX2, which LLVM does not find by itself."""
+        return self.call(f"llvm.x86.avx2.psign.{'b' if self.integer == I8 else 'w'}", self.numbers, x, nonzero)
 
     def high_product(self, x: Any, y: Any, signed: bool) -> Any:
         """The upper halves of 16-bit products: one instruction on x86."""
