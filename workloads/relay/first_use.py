@@ -1,6 +1,6 @@
 """The small case on which the library checks the GPU engine, the first time that it meets a kind of device."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from workloads.relay.audit import AUDIT_SHOTS, audit_gpu
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import ProblemTable, load_problem
-from workloads.relay.settings import Settings
+from workloads.relay.settings import KERNEL_PARAMETERS, Settings
 from workloads.support.first_use import check_at_first_use
 
 # The noise and the short passes send many shots into further legs, and leave some unsolved.
@@ -27,7 +27,7 @@ def check_gpu(rank: Rank, choice: EngineChoice) -> None:
     It runs the kernels that `choice` will run, so they are compiled only once. All ranks call it together.
     """
     if choice.is_ours:
-        launch = {key: value for key, value in asdict(choice.settings).items() if key.startswith(("gpu_", "precision"))}
+        launch = {key: getattr(choice.settings, key) for key in KERNEL_PARAMETERS}
         kernel = {"name": "relay", "version": KERNEL_VERSION, **launch}
         check_at_first_use(rank, kernel, partial(_compare, settings=replace(_DECODING, **launch)))
 

@@ -62,6 +62,10 @@ class Settings(CheckedSettings):
             )
 
 
+# The parameters that choose among our own compiled kernels. Another decoder is not given them.
+KERNEL_PARAMETERS = (*(name for name in Settings.allowed if name.startswith("gpu_")), "precision")
+
+
 def device_bytes(model: "Model", settings: Settings, corrections: bool = False) -> int:
     """The GPU memory that `settings.batch_size` shots in flight need, at most. It is linear in the batch size."""
     width = 2 if settings.precision == "int16" else 4

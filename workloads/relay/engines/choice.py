@@ -13,12 +13,12 @@ from workloads.relay.engines.interface import Engine
 from workloads.relay.engines.outside import OutsideEngine
 from workloads.relay.engines.reference_engine import ReferenceEngine
 from workloads.relay.inputs.model import Model
-from workloads.relay.settings import ENGINES, Settings
+from workloads.relay.settings import ENGINES, KERNEL_PARAMETERS, Settings
 from workloads.support.engines import load_engine
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
 
-_FOR_OUTSIDE_ENGINES = tuple(key for key in Settings.allowed if not key.startswith(("gpu_", "precision")))
+_FOR_OUTSIDE_ENGINES = tuple(key for key in Settings.allowed if key not in KERNEL_PARAMETERS)
 _HOST_ONLY = ("numba", "numpy", "relay-bp")
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from workloads.relay.bits import ceil_div
 from workloads.relay.engines.interface import Decoded, Shard, check_shard
-from workloads.relay.engines.tanner_graph import graph_of
+from workloads.relay.engines.tanner_graph import likely_of
 from workloads.relay.inputs.model import Model
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = range(5)
@@ -35,7 +35,8 @@ class ShotQueue:
     """
 
     def __init__(self, model: Model, shards: Iterable[Shard], corrections: bool) -> None:
-        self._model, self._graph, self._shards, self._corrections = model, graph_of(model), iter(shards), corrections
+        self._model, self._shards, self._corrections = model, iter(shards), corrections
+        self._likely = likely_of(model)
         self._correction_at = BITS + ceil_div(model.num_observables, 64)
         self._open: list[_OpenShard] = []
         self._waiting = np.empty((0, ceil_div(model.num_detectors, 8)), np.uint8)
@@ -57,7 +58,7 @@ class ShotQueue:
                 self._open.append(_OpenShard(shard.tag, self.taken, records, shots))
         rows, self._waiting = self._waiting[:most], self._waiting[most:]
         self.taken += len(rows)
-        return np.bitwise_xor(rows, self._graph.likely_detectors, order="C")
+        return np.bitwise_xor(rows, self._likely.detectors, order="C")
 
     def settle(self, records: NDArray[np.int64]) -> Iterator[Decoded]:
         """Files the records, and gives the shards that now have all theirs."""
@@ -78,8 +79,8 @@ class ShotQueue:
 
         return Decoded(
             shard.tag,
-            bits(BITS, self._graph.likely_observables),
-            bits(self._correction_at, self._graph.likely_mechanisms) if self._corrections else None,
+            bits(BITS, self._likely.observables),
+            bits(self._correction_at, self._likely.mechanisms) if self._corrections else None,
             shard.records[:, SOLUTIONS] > 0,
             shard.records[:, ITERATIONS].astype(np.int32),
             shard.records[:, LEGS].astype(np.int32),

@@ -18,8 +18,9 @@ from workloads.relay import arithmetic
 from workloads.relay.bits import ceil_div
 from workloads.relay.inputs.model import Model
 
-# Mechanisms are sorted by degree within blocks of this many: long runs of one degree, and few checks in play at once.
-BLOCK = 128
+# Mechanisms are sorted by degree within blocks: long runs of one degree, and few checks in play at once.
+# A GPU needs a run to fill a tile. A CPU mispredicts a branch and loses its prefetched streams at the end of each.
+GPU_BLOCK, CPU_BLOCK = 128, 2048
 
 T = TypeVar("T")
 
@@ -47,37 +48,47 @@ class TannerGraph:
     keys: NDArray[np.int64]  # of each node, for its memory strengths
     weights: NDArray[np.int64]  # of each node
     observables: NDArray[np.int64]  # nodes × words of bits
-    # The mechanisms above probability 0.5 and what they flip, packed. The kernels decode relative to these.
-    likely_mechanisms: NDArray[np.uint8]
-    likely_detectors: NDArray[np.uint8]
-    likely_observables: NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Likely:
+    """The mechanisms above probability 0.5 and what they flip, packed. The kernels decode relative to these."""
+
+    mechanisms: NDArray[np.uint8]
+    detectors: NDArray[np.uint8]
+    observables: NDArray[np.uint8]
 
 
 @per_model
-def graph_of(model: Model) -> TannerGraph:
-    """The model's graph, which is built once and shared by all its engines."""
-    order = _sweep_order(model.checks.sorted_indices())
+def graph_of(model: Model, block: int) -> TannerGraph:
+    """The model's graph, which is built once and shared by all its engines that sweep in such blocks."""
+    order = _sweep_order(model.checks.sorted_indices(), block)
     flips = model.observables[:, order].tocoo()
     observables = np.zeros((model.num_mechanisms, ceil_div(model.num_observables, 64)), np.int64)
     np.bitwise_or.at(observables, (flips.col, flips.row // 64), 1 << (flips.row % 64).astype(np.int64))
-    likely = arithmetic.likely(model).astype(np.int64)
-    likely_counts = likely, model.checks @ likely, model.observables @ likely
     return TannerGraph(
         order,
         model.checks[:, order].sorted_indices(),
         arithmetic.mechanism_keys(model.num_mechanisms)[order],
         arithmetic.weights(model)[order],
         observables,
-        *(np.packbits(counts % 2 == 1, bitorder="little") for counts in likely_counts),
     )
 
 
-def _sweep_order(checks: csc_array) -> NDArray[np.int64]:
+@per_model
+def likely_of(model: Model) -> Likely:
+    """What the model's likely mechanisms flip, which is worked out once."""
+    likely = arithmetic.likely(model).astype(np.int64)
+    counts = likely, model.checks @ likely, model.observables @ likely
+    return Likely(*(np.packbits(each % 2 == 1, bitorder="little") for each in counts))
+
+
+def _sweep_order(checks: csc_array, block: int) -> NDArray[np.int64]:
     """The mechanisms by their first check, and then by degree within each block."""
     degrees = np.diff(checks.indptr)
     first = np.append(checks.indices, 0)[checks.indptr[:-1]]
     nearby = np.argsort(first, kind="stable")
-    return nearby[np.lexsort((degrees[nearby], np.arange(len(nearby)) // BLOCK))]
+    return nearby[np.lexsort((degrees[nearby], np.arange(len(nearby)) // block))]
 
 
 def initial_minima(checks: csc_array, priors: NDArray[Any], cap: int) -> tuple[NDArray[Any], ...]:

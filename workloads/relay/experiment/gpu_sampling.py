@@ -18,7 +18,7 @@ from workloads.relay.engines.gpu.engine import GpuEngine
 from workloads.relay.engines.gpu.streams import Streams
 from workloads.relay.engines.interface import Decoded, Engine
 from workloads.relay.engines.shot_queue import BITS, ITERATIONS, LEGS, SOLUTIONS
-from workloads.relay.engines.tanner_graph import graph_of, per_model
+from workloads.relay.engines.tanner_graph import likely_of, per_model
 from workloads.relay.experiment import sampling
 from workloads.relay.experiment.tally import ShotStream, Tally
 from workloads.relay.inputs.model import Model
@@ -112,10 +112,10 @@ def sample_shots(  # type: ignore[no-untyped-def]
 @per_model
 def tables_of(model: Model, amplification: float, device: torch.device) -> dict[str, torch.Tensor]:
     """The sampler's tables on the device. In a row, the observables start on a word of 64 bits."""
-    source, graph = sampling.ModelShots(model, amplification), graph_of(model)
+    source, assumed = sampling.ModelShots(model, amplification), likely_of(model)
     flips = vstack([model.checks, model.observables], format="csc")
     padding = -model.num_detectors % 64
-    likely = [np.pad(bits, (0, -len(bits) % 8)) for bits in (graph.likely_detectors, graph.likely_observables)]
+    likely = [np.pad(bits, (0, -len(bits) % 8)) for bits in (assumed.detectors, assumed.observables)]
     arrays = {
         "ends": source.ends,
         "scale": np.array([source.scale]),  # as a scalar argument, it would be passed in single precision
@@ -181,7 +181,7 @@ class SampledFeed:
         if not added[schedule.COUNTED.value]:
             return []
         records = streams.pull(batch.arguments["log"], before[schedule.LOGGED.value], added[schedule.LOGGED.value])
-        likely = graph_of(self._model).likely_observables
+        likely = likely_of(self._model).observables
         predicted, truth = (records.view(np.uint8)[:, 8 * at :][:, : len(likely)] for at in (BITS, self._truth_at))
         iterations, legs = (records[:, field].astype(np.int32) for field in (ITERATIONS, LEGS))
         decoded = Decoded(None, predicted ^ likely, None, records[:, SOLUTIONS] > 0, iterations, legs)

@@ -13,7 +13,7 @@ from tests.workloads.relay.engines.cases import CASES, awkward_model, random_mod
 from workloads.errors import WrongAnswer
 from workloads.relay.audit import audit_gpu_sampling
 from workloads.relay.engines.choice import make_engine
-from workloads.relay.engines.tanner_graph import graph_of
+from workloads.relay.engines.tanner_graph import likely_of
 from workloads.relay.experiment.memory_experiment import Experiment, digest
 from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.experiment.tally import ShotStream, host_tallies
@@ -47,9 +47,9 @@ def assert_same_shots(model, count, device):
 
     rows = np.roll(batch.arguments["queue"].cpu().numpy(), -first, axis=0)
     assert (rows[count:] == 255).all()
-    expected, graph, at = source.sample(seed, shots), graph_of(model), -(-model.num_detectors // 64) * 8
-    assert np.array_equal(rows[:count, : len(graph.likely_detectors)] ^ graph.likely_detectors, expected.syndromes)
-    truth = rows[:count, at : at + len(graph.likely_observables)] ^ graph.likely_observables
+    expected, likely, at = source.sample(seed, shots), likely_of(model), -(-model.num_detectors // 64) * 8
+    assert np.array_equal(rows[:count, : len(likely.detectors)] ^ likely.detectors, expected.syndromes)
+    truth = rows[:count, at : at + len(likely.observables)] ^ likely.observables
     assert np.array_equal(truth, expected.observables)
     assert np.array_equal(rows[:count].view(np.int64)[:, -1], shots)
 

@@ -12,7 +12,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
-from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
+from workloads.relay.engines.tanner_graph import CPU_BLOCK, graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 
 MAX_FIRED = 16  # with more, the first iteration seldom solves a shot
@@ -37,7 +37,7 @@ class FirstIteration(NamedTuple):
 @per_model
 def first_iteration_of(model: Model, precision: str) -> FirstIteration:
     """The tables, which are built once for each model and precision."""
-    graph, saturation = graph_of(model), arithmetic.SATURATION[precision]
+    graph, saturation = graph_of(model, CPU_BLOCK), arithmetic.SATURATION[precision]
     by_node, by_check = graph.checks, graph.checks.tocsr()
     priors = arithmetic.priors(model, precision)[graph.mechanisms].astype(np.int64)
     min1, min2, argmin = initial_minima(by_node, priors, saturation.message)

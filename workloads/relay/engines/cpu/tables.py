@@ -10,7 +10,7 @@ from workloads.errors import BadInput
 from workloads.relay import arithmetic
 from workloads.relay.engines.cpu.min_sum import CHECK_VECTORS, Tables
 from workloads.relay.engines.cpu.vectors import Layout
-from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
+from workloads.relay.engines.tanner_graph import CPU_BLOCK, graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 
 TAGS = 2**16
@@ -19,7 +19,7 @@ TAGS = 2**16
 @per_model
 def tables_of(model: Model, precision: str) -> Tables:
     """The kernel's tables, which are built once for each model and precision."""
-    graph = graph_of(model)
+    graph = graph_of(model, CPU_BLOCK)
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
     saturation = arithmetic.SATURATION[precision]
     min1, min2, argmin = initial_minima(graph.checks, priors, saturation.message)

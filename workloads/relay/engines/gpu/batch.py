@@ -14,7 +14,7 @@ from workloads.relay.bits import ceil_div
 from workloads.relay.engines.gpu import min_sum, packed_min_sum
 from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS
 from workloads.relay.engines.gpu.schedule import AVAILABLE, COUNT_BELOW, COUNTERS, LOG_ALL, advance
-from workloads.relay.engines.tanner_graph import graph_of, initial_minima, per_model
+from workloads.relay.engines.tanner_graph import GPU_BLOCK, graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import ITERATION_BINS, MOVE_SHARE, RING_BATCHES, Settings
 
@@ -64,7 +64,7 @@ def is_packed(model: Model, precision: str) -> bool:
 @per_model
 def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, torch.Tensor]:
     """The graph on the device, with its edges both node by node and, at their places, check by check."""
-    graph, saturation = graph_of(model), arithmetic.SATURATION[precision]
+    graph, saturation = graph_of(model, GPU_BLOCK), arithmetic.SATURATION[precision]
     checks = graph.checks
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
     degrees = np.bincount(checks.indices, minlength=model.num_detectors)
