@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from autotune.study.definition import define, parse_changes, read_study
 from autotune.study.recipe import callable_name
 from autotune.sweep.run import SweepResult, run_sweep
 from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from optuna.samplers import BaseSampler
 
 log = logging.getLogger("autotune")
 
@@ -33,6 +36,7 @@ def tune(
     require: str | Sequence[str] | None = None,
     trials: int | None = None,
     minutes: float | None = None,
+    sampler: "str | BaseSampler | None" = None,
     seed: int | None = None,
     name: str | None = None,
     db: Db = None,
@@ -64,6 +68,8 @@ def tune(
         trials: How many configurations to try, for each problem and counting those of earlier runs. Default: 40,
             unless `minutes` is set.
         minutes: The time limit of this run, with the final comparison.
+        sampler: What proposes the trials: "bandit" (the default), "gp", "tpe", "cmaes", "nsga2", "random", "grid", a
+            "module:factory", or an Optuna sampler object.
         seed: The seed of the search and of the inputs. Default: 0.
         name: The name under which `autotune.best` finds the winner. Default: that of the file, class or function.
         db: An SQLite file, a PostgreSQL URL, or ":memory:" to keep nothing. Default: $AUTOTUNE_DB, or autotune.db.
@@ -94,7 +100,7 @@ def tune(
     if minimize or maximize:
         changes["objective.minimize"] = _as_in_toml(minimize or [])
         changes["objective.maximize"] = _as_in_toml(maximize or [])
-    changes |= parse_changes((), trials=trials, minutes=minutes, seed=seed)
+    changes |= parse_changes((), trials=trials, minutes=minutes, sampler=sampler, seed=seed)
     if require is not None:
         changes["objective.require"] = _as_in_toml(require)
     changes = _plain(changes | parse_changes((), shared=shared))

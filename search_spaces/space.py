@@ -4,7 +4,7 @@ import graphlib
 import itertools
 import math
 import random
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from search_spaces.coordinates import Coordinates
@@ -36,6 +36,7 @@ class Space:
         conditions: For some parameters, the expression under which they are active.
         constraints: Expressions that a valid configuration meets. One that needs an inactive parameter counts as met.
         points: If given, only these can be valid, and only those of them that the rest allows.
+        equivalents: Is given a configuration, and returns the others that would be the very same run.
 
     Attributes:
         points: The valid ones among the points given, or None if none were given.
@@ -50,8 +51,9 @@ class Space:
         conditions: Mapping[str, str] | None = None,
         constraints: Sequence[str] = (),
         points: Sequence[Config] | None = None,
+        equivalents: Callable[[Config], Iterable[Config]] | None = None,
     ) -> None:
-        self.parameters = dict(parameters)
+        self.parameters, self._equivalents = dict(parameters), equivalents
         self.conditions = {name: Expression(text) for name, text in (conditions or {}).items()}
         self.constraints = [Expression(text) for text in constraints]
         known = f"the parameters are {', '.join(self.parameters) or 'none'}"
@@ -74,6 +76,10 @@ class Space:
             if name in kept and not self._is_active(name, kept):
                 del kept[name]
         return kept
+
+    def equivalents(self, config: Config) -> list[dict[str, Value]]:
+        """Returns the valid configurations that would be the same run as `config`."""
+        return [self.active(other) for other in self._equivalents(config) if other in self] if self._equivalents else []
 
     def violation(self, config: Config) -> float:
         """Returns 0 where the constraints are met, and more the further off they are."""

@@ -198,7 +198,17 @@ class _Run:
     def _resumed_search(self, guides: Sequence[Guide]) -> Search:
         study, table = self.study, self.study.definition.search
         objectives, spacing, limited = len(study.goal.objectives), self.objective.spacing, table.minutes is not None
-        search = Search(study.space, table.sampler, table.seed, objectives, study.default, guides, spacing, limited)
+        search = Search(
+            study.space,
+            table.sampler,
+            table.seed,
+            objectives,
+            study.default,
+            guides,
+            spacing,
+            limited,
+            study.definition.folder,
+        )
         for trial in self.history.latest.values():
             search.tell(trial.parameters, siblings.outcome(trial), trial.proposer)
         return search

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from search_spaces.coordinates import is_in, keys
+from search_spaces.neighbourhoods import jitter, one_change
 from search_spaces.parameters import Config
 from search_spaces.space import MAX_WALK_STEPS, Space, TooLarge
 
@@ -20,17 +21,21 @@ class Unexplored:
     def __init__(self, space: Space) -> None:
         self.space, self.coordinates = space, space.coordinates
         self._taken: set[bytes] = set()
-        self._walk = self._walk_while_listable()
-        self._walked: list[Config] = []  # the last one found, which the walk is past even if nobody took it
+        self._equivalents = 0  # of the taken points, those that only equal another
+        self._restart_walk()
 
     @property
     def taken(self) -> int:
         """How many distinct points have been taken."""
-        return len(self._taken)
+        return len(self._taken) - self._equivalents
 
     def take(self, point: np.ndarray) -> None:
-        """Keeps `point` from being proposed again."""
+        """Keeps `point`, and those that the space calls its equivalents, from being proposed again."""
         self._taken.update(keys(point[None]))
+        if equivalents := self.space.equivalents(self.coordinates.config(point)):
+            new = set(keys(self.coordinates.points(equivalents))) - self._taken
+            self._taken |= new
+            self._equivalents += len(new)
 
     def __contains__(self, point: np.ndarray) -> bool:
         """Returns whether a point, which must be valid, has not been taken."""
@@ -71,6 +76,19 @@ class Unexplored:
                 self._walked = [config]
                 return point
         return None
+
+    def nearest(self, point: np.ndarray, fallback: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Returns a valid, untaken point near `point`: the nearest of its neighbours, a sample and `fallback`."""
+        coordinates = self.coordinates
+        around = [one_change(coordinates, point, rng), jitter(coordinates, point[None].repeat(256, axis=0), rng)]
+        points = np.vstack([self.among(np.vstack(around), rng), self.sample(rng, 1024), fallback])
+        rng.shuffle(points)  # so that no direction wins the ties
+        apart = np.nan_to_num(abs(coordinates.fractions(points) - coordinates.fractions(point)))
+        return points[np.where(coordinates.ordered, apart, apart > 0).sum(axis=1).argmin()]
+
+    def _restart_walk(self) -> None:
+        self._walk = self._walk_while_listable()
+        self._walked: list[Config] = []  # the last one found, which the walk is past even if nobody took it
 
     def _untaken(self, points: np.ndarray) -> np.ndarray:
         return ~is_in(points, self._taken)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from autotune.search.samplers import sampler_reference
 from autotune.study.allocation import environment
 from autotune.study.code import code_of
 from autotune.study.definition import StudyDefinition, naming
@@ -76,6 +77,8 @@ class Study:
         elif "parameters" in tables:
             searched = [name for name, knob in self.description.knobs.items() if knob.is_searched_by_default]
             tables["parameters"] = dict.fromkeys(searched, "auto") | tables["parameters"]
+        if "sampler" in tables.get("search", {}):
+            tables["search"] = tables["search"] | {"sampler": sampler_reference(self.definition.search.sampler)}
         if "problem" in tables:
             tables["problem"] = json_value(tables["problem"])
         return json.loads(json.dumps(tables, default=_as_typed))

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from autotune.search.samplers import checked_sampler
 from autotune.study.sweep_table import parse_sweep, value_at, values_at
 from workloads.errors import BadInput, suggest
 from workloads.registry import without_secrets
@@ -28,7 +29,7 @@ class SearchTable(Table):
     trials: int | None = Field(None, ge=1)
     minutes: float | None = Field(None, gt=0, le=1e6)
     trial_timeout: float = Field(600.0, gt=0, le=1e6)
-    sampler: Literal["bandit", "tpe", "random", "grid"] = "bandit"
+    sampler: Annotated[Any, AfterValidator(checked_sampler)] = "bandit"
     seed: int = Field(0, ge=0, lt=2**63)
     warm_start: bool = True
     shared: bool = False

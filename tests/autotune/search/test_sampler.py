@@ -78,7 +78,7 @@ def test_trials_that_are_being_measured_are_not_proposed_again():
         small(trial)
     assert len(distinct(study)) == 24
     with pytest.warns(UserWarning, match="every configuration has been tried"):
-        small(study.ask())
+        study.tell(trial := study.ask(), small(trial))
 
 
 @pytest.mark.long

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune.search.session import SAMPLERS, Search, TrialOutcome
+from autotune.search.samplers import SAMPLERS
+from autotune.search.session import Search, TrialOutcome
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from search_spaces.space import Space, config_key
 from workloads.errors import BadInput
