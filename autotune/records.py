@@ -1,6 +1,6 @@
 """What a database holds, as plain data. Every field is made of JSON values; times are ISO 8601 in UTC."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -12,6 +12,15 @@ State = Literal["running", "complete", "pruned", "failed"]
 Cause = Literal[
     "out_of_memory", "infeasible", "wrong_answer", "error", "crash", "timeout", "no_objective", "interrupted"
 ]
+
+# A trial's figures from amplified inputs have this before their names, and the multiple is one of them.
+AMPLIFIED = "amplified_"
+MULTIPLE = AMPLIFIED + "multiple"
+
+
+def as_raced(name: str, metrics: Container[str]) -> str:
+    """Returns the name under which a trial's `metrics` hold the figure `name` of the inputs that ranked the trial."""
+    return AMPLIFIED + name if MULTIPLE in metrics and AMPLIFIED + name in metrics else name
 
 
 def now() -> str:

@@ -17,6 +17,11 @@ LEAST_UNITS = 256
 MOST_DOUBLINGS = 5
 
 
+def amplified_stream(stream: str, amplification: float) -> str:
+    """Each multiple has a stream of its own, so that stored samples of different multiples never meet."""
+    return stream if amplification == 1 else f"{stream}-amplified-{amplification:g}"
+
+
 @dataclass(frozen=True)
 class Totals:
     """What one configuration's samples add up to."""
@@ -55,13 +60,27 @@ class Totals:
 
 
 class CountTable:
-    """Rung r is the parts 0 to r. The top rung holds the workload's stated units, and each later part as many again."""
+    """Rung r is the parts 0 to r. The top rung holds `units`, and each later part as many again.
 
-    def __init__(self, study: Study, count: str, stored: Iterable[SampleRecord], stream: str | None = None) -> None:
+    By default those are the workload's stated units, of true inputs. Amplified inputs have events enough, and other
+    costs than the user will see, so they get no tie-breaker.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        count: str,
+        stored: Iterable[SampleRecord],
+        stream: str | None = None,
+        amplification: float = 1.0,
+        units: int | None = None,
+    ) -> None:
         self.count, self.metric, self._goal = count, study.goal.metric(count), study.goal
-        self._units = study.description.units
+        if amplification != 1:
+            self.metric = replace(self.metric, tie_breaker=None)
+        self._units, self.amplification = units or study.description.units, amplification
         self.top = min(MOST_DOUBLINGS, max(0, (self._units // LEAST_UNITS).bit_length() - 1))
-        self.stream = stream or f"counts-{self._units}"
+        self.stream = amplified_stream(stream or f"counts-{self._units}", amplification)
         self._samples: dict[Hashable, list[SampleRecord]] = {}
         self._totals: dict[Hashable, list[Totals]] = {}
         self._abandoned: dict[tuple[Hashable, int], Totals] = {}  # by configuration and the part that was cut short
@@ -106,7 +125,7 @@ class CountTable:
             effort = Effort(
                 units=self.units(part) - self.units(part - 1), reuse=True, give_up=self._left(limits, totals)
             )
-            sample = measurement.take(self.stream, part, effort)
+            sample = measurement.take(self.stream, part, effort, self.amplification)
             totals = totals.plus(sample, self.count, self.metric.tie_breaker)
             self._enter(sample)
             if sample.cut_short:

@@ -25,7 +25,7 @@ def objective_for(study: Study, stored: Sequence[SampleRecord], attempt: int, st
     goal = study.goal
     certifier = Certifier(study, attempt, stored) if goal.count else None
     if certifier and goal.minimizes_count:
-        return CountObjective(study, certifier, store)
+        return CountObjective(study, certifier, stored, store)
     guard = guard_for(study, stored, store)
     if goal.is_exact:
         return ExactObjective(study, guard)

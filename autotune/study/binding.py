@@ -57,6 +57,8 @@ class Study:
             "objective": fingerprint(list(self.goal.objectives.items()), require),
             "kernel version": self.workload.kernel_version,
         }
+        if not self.definition.search.amplify:  # scores from true and from amplified inputs do not compare
+            parts["amplification"] = "off"
         if code := code_of(tables["workload"], self.recipe, self.workload):
             parts["code"] = code.digest
         return parts

@@ -33,6 +33,7 @@ class SearchTable(Table):
     seed: int = Field(0, ge=0, lt=2**63)
     warm_start: bool = True
     shared: bool = False
+    amplify: bool = True
     parallel: int = Field(1, ge=1, le=1024)
     confirm_shots: int | None = Field(None, ge=1, le=10**15)
 

@@ -1,23 +1,28 @@
 """The finals of a count: a group-sequential sign test of the challenger against the incumbents, on new inputs."""
 
+import itertools
 import logging
 import math
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autotune.measuring.count_table import CountTable, Totals
+from autotune.measuring.count_table import CountTable, Totals, amplified_stream
 from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
 from autotune.objectives.certificate.attempt import part_size, whole_part
 from autotune.objectives.certificate.plan import CertificatePlan
+from autotune.objectives.count.amplification import MULTIPLES, times
+from autotune.objectives.count.evidence import CLEAR_TREND, LOOK_ALPHA, Evidence
 from autotune.objectives.finals import Finals, successor
-from autotune.rates import sign_test
 from autotune.records import Finalist, SampleRecord
 from autotune.wording import assignments
 from search_spaces.parameters import Config
 
-LOOK_ALPHA = 0.004  # the one-sided p-value that each look asks for. Eight events to none reach it.
 FUTILITY_P = 0.25  # beyond its planned size, a comparison stops once its p-value is above this
+MOST_UNSHARED = 400  # events at one multiple, which then give its log odds to 0.1
+LEAST_EVENTS_ABOVE = 16  # at the next higher multiple, before a multiple is likely to give any
 
 log = logging.getLogger("autotune")
 
@@ -27,43 +32,58 @@ class _Side:
     """One configuration in the comparison, with what it has measured so far."""
 
     config: Config
-    samples: list[SampleRecord] = field(default_factory=list)
-    totals: Totals = field(default_factory=Totals)
+    samples: list[SampleRecord] = field(default_factory=list)  # of true inputs
+    totals_at: dict[float, Totals] = field(default_factory=lambda: defaultdict(Totals))  # by multiple
     error: str | None = None
+
+    @property
+    def totals(self) -> Totals:
+        return self.totals_at[1]
 
 
 class PairedComparison:
     """Compares the counts of a challenger and the incumbents, at the stated size and at each doubling of it.
 
-    Its samples are stored, so it resumes after a kill.
+    After an amplified search, each look also takes in the search's multiple and those below it. Its samples are
+    stored, so it resumes after a kill.
     """
 
-    def __init__(self, finals: Finals, plan: CertificatePlan, challenger: Config, incumbents: Sequence[Config]) -> None:
-        self._finals, self._plan, self._study = finals, plan, finals.study
+    def __init__(
+        self, finals: Finals, plan: CertificatePlan, challenger: Config, incumbents: Sequence[Config], raced: CountTable
+    ) -> None:
+        self._finals, self._plan, self._study, self._raced = finals, plan, finals.study, raced
+        self._multiples = [each for each in reversed(MULTIPLES) if 1 < each <= raced.amplification]
         self._incumbents = [_Side(config) for config in incumbents]
         self._challengers = [] if challenger in incumbents else [_Side(challenger)]
         self._sides = [*self._incumbents, *self._challengers]  # each must beat those before it
-        self._units = 0
+        self._parts: dict[float, list[int]] = defaultdict(list)  # their units, by multiple
+        self._was_cut_off = False
 
-    def run(self, table: CountTable) -> None:
-        """Measures until the order is shown, or until more inputs are not likely to show it."""
-        stated, stream = self._study.description.units, self._finals.stream
+    def run(self, true: CountTable) -> None:
+        """Measures until true inputs show the order, or until more inputs are not likely to change the choice.
+
+        True inputs go on to the certificate's size even where amplified ones are clear, since those may mislead. Only
+        the time limit cuts an amplified comparison shorter.
+        """
+        stated = self._study.description.units
         planned = max(stated, self._plan.units)
         most = max(8 * stated, 2 * self._plan.units)
-        largest = max(stated, part_size(self._study, [table.seconds_per_unit(side.config) for side in self._sides]))
-        stored = self._finals.store.samples(self._finals.record.id, stream)
+        stored = self._finals.store.samples(self._finals.record.id)
         if len(self._sides) > 1:
-            log.info(f"Finals: {len(self._sides)} configurations on {stated:,} to {most:,} new {self._plan.noun}.")
-        part = 0
+            sizes = f"{len(self._sides)} configurations on {stated:,} to {most:,} new {self._plan.noun}"
+            also = f", true ones and at up to {times(true, self._multiples[0])}" if self._multiples else ""
+            log.info(f"Finals: {sizes}{also}.")
         while (p_value := self._best_open_p_value()) is not None and self._units < most:
-            if self._units >= planned and p_value > FUTILITY_P:
+            if self._units >= planned and (p_value > FUTILITY_P or self._trends_are_clear):
+                return
+            if self._is_out_of_time:
+                self._was_cut_off = True
                 return
             look = min(max(stated, 2 * self._units), planned if self._units < planned else most)
-            while self._units < look:
-                units = min(largest, look - self._units)
-                for side in self._running():
-                    self._measure(side, stream, part, units, stored)
-                part, self._units = part + 1, self._units + units
+            for above, multiple in itertools.pairwise([None, *self._multiples]):
+                if self._is_worth_measuring(multiple, above):
+                    self._extend(multiple, look, self._raced, stored)
+            self._extend(1, look, true, stored)
 
     def preference(self) -> list[Config]:
         """The choice, and then the others by their counts. Those that failed are left out."""
@@ -73,7 +93,7 @@ class PairedComparison:
         chosen = successor(
             [side for side in self._challengers if side in running],
             [side for side in self._incumbents if side in running],
-            beats=lambda first, second: _p_value(first, second) <= LOOK_ALPHA,
+            beats=lambda first, second: _evidence(first, second).is_shown,
             looks_no_worse=lambda first, second: first.totals.count <= second.totals.count,
         )
         return [side.config for side in sorted(running, key=lambda side: (side is not chosen, side.totals.count))]
@@ -90,7 +110,7 @@ class PairedComparison:
             elif side is chosen:
                 finalists.append(Finalist(side.config, metrics, "winner", is_default))
             else:
-                is_beaten = _p_value(chosen, side) <= LOOK_ALPHA
+                is_beaten = _evidence(chosen, side).is_shown
                 finalists.append(Finalist(side.config, metrics, "beaten" if is_beaten else "tie", is_default))
         return finalists
 
@@ -116,23 +136,50 @@ class PairedComparison:
         sentences.append(
             f"{self._plan.count.capitalize()} in the finals, on {self._units:,} new {self._plan.noun}: {counts}."
         )
-        holder = next((side for side in self._incumbents if side.config == winner), None)
+        sentences += self._amplified_counts(running)
+        chosen = next((side for side in running if side.config == winner), None)
         challenger = next((side for side in self._challengers if side in running), None)
-        if holder and challenger and _p_value(challenger, holder) > LOOK_ALPHA:
+        if chosen and challenger and chosen is not challenger and not _evidence(challenger, chosen).is_shown:
             sentences.append(
-                f"That is no evidence that the challenger has fewer, so {self._name(holder)} stays. "
-                + self._what_would_show(challenger, holder)
+                f"That is no evidence that the challenger has fewer, so {self._name(chosen)} stays. "
+                + self._what_would_show(challenger, chosen)
             )
+        elif chosen:
+            sentences += self._extrapolation(chosen, running[: running.index(chosen)])
         return sentences
 
+    def _amplified_counts(self, running: Sequence[_Side]) -> list[str]:
+        rows = []
+        for multiple in self._multiples:
+            if units := sum(self._parts[multiple]):
+                counts = " and ".join(f"{side.totals_at[multiple].count:,.0f}" for side in running)
+                rows.append(f"{counts} in {units:,} at {times(self._raced, multiple)}")
+        return [f"On amplified {self._plan.noun} they had {'; '.join(rows)}."] if rows else []
+
+    def _extrapolation(self, chosen: _Side, displaced: Sequence[_Side]) -> list[str]:
+        """Says so where the choice rests on amplified inputs."""
+        found = [_evidence(chosen, other) for other in displaced]
+        trends = [each.trend for each in found if each.is_shown and not each.is_shown_directly]
+        if not trends:
+            return []
+        return [
+            f"The true {self._plan.count} are too few to decide, so the winner's lead is an extrapolation: it is shown "
+            f"on amplified {self._plan.noun}, and its trend leaves {min(trends):.1f} standard errors of it at the true "
+            f"{self._raced.metric.amplified_by}."
+        ]
+
     def _what_would_show(self, challenger: _Side, holder: _Side) -> str:
+        if self._was_cut_off:
+            return "The time ran out during the finals: allow more minutes."
         ours, theirs = challenger.totals.discordant(holder.totals)
         if ours < theirs:
             # By the normal approximation, the size at which this split lies 3.5 standard errors from even.
             units = max(2.0, 3.5**2 * (ours + theirs) / (theirs - ours) ** 2) * self._units
             rounded = round(units, 1 - int(math.log10(units)))
             return f"If its lead is real, confirm_shots = {rounded:.0f} would be likely to show it."
-        if ours == theirs == 0:
+        if _evidence(challenger, holder).amplified_p_value <= LOOK_ALPHA:
+            return f"Its lead on amplified {self._plan.noun} is not shown to last: raise confirm_shots to follow it."
+        if ours == theirs == 0 and not self._multiples:
             return f"Evidence needs {self._plan.count} to compare: raise confirm_shots, or tune a noisier problem."
         return self._better_challenger
 
@@ -140,28 +187,65 @@ class PairedComparison:
     def _better_challenger(self) -> str:
         return f"Evidence needs a better challenger: give the search more {self._plan.noun}, or more trials."
 
+    @property
+    def _units(self) -> int:
+        """The true units so far."""
+        return sum(self._parts[1])
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        """The first look is always finished."""
+        return bool(self._multiples and self._units) and time.monotonic() >= self._finals.deadline
+
+    @property
+    def _trends_are_clear(self) -> bool:
+        pairs = itertools.combinations(self._running(), 2)
+        return bool(self._multiples) and all(abs(_evidence(*pair).trend) >= CLEAR_TREND for pair in pairs)
+
+    def _is_worth_measuring(self, multiple: float, above: float | None) -> bool:
+        """The work moves down the multiples, as the higher ones have given what they can."""
+        running = self._running()
+        if above and sum(side.totals_at[above].count for side in running) < LEAST_EVENTS_ABOVE:
+            return False
+        unshared = [sum(_evidence(*pair).unshared.get(multiple, ())) for pair in itertools.combinations(running, 2)]
+        return not self._trends_are_clear and min(unshared) < MOST_UNSHARED
+
     def _best_open_p_value(self) -> float | None:
-        """Of the sides that may yet beat all those before them, the p-value of the one that is nearest to it."""
+        """Of the sides that may yet beat all before them on true inputs, the p-value of the one nearest to it."""
         running, open_p_values = self._running(), []
         for place, side in reversed(list(enumerate(running))):
             before = running[:place]
-            if not before or any(_p_value(other, side) <= LOOK_ALPHA for other in before):
+            if not before or any(_evidence(other, side).is_shown_directly for other in before):
                 continue
-            weakest = max(_p_value(side, other) for other in before)
-            if weakest <= LOOK_ALPHA:
+            found = [_evidence(side, other) for other in before]
+            if all(each.is_shown_directly for each in found):
                 break
-            open_p_values.append(weakest)
+            open_p_values.append(max(each.p_value for each in found))
         return min(open_p_values, default=None)
 
-    def _measure(self, side: _Side, stream: str, part: int, units: int, stored: Sequence[SampleRecord]) -> None:
-        alike = (each for each in stored if (each.part, each.units, each.parameters) == (part, units, side.config))
+    def _extend(self, multiple: float, units: int, paces: CountTable, stored: Sequence[SampleRecord]) -> None:
+        """Brings every side up to `units` at this multiple, a part at a time."""
+        parts, slowest = self._parts[multiple], [paces.seconds_per_unit(side.config) for side in self._sides]
+        largest = max(self._study.description.units, part_size(self._study, slowest))
+        while (left := units - sum(parts)) > 0 and not self._is_out_of_time:
+            for side in self._running():
+                self._measure(side, multiple, len(parts), min(largest, left), stored)
+            parts.append(min(largest, left))
+
+    def _measure(self, side: _Side, multiple: float, part: int, units: int, stored: Sequence[SampleRecord]) -> None:
+        stream = amplified_stream(self._finals.stream, multiple)
+        wanted = stream, part, units, side.config
+        alike = (each for each in stored if (each.stream, each.part, each.units, each.parameters) == wanted)
         try:
-            sample = next(alike, None) or whole_part(self._finals, self._plan, side.config, stream, part, units)
+            sample = next(alike, None) or whole_part(
+                self._finals, self._plan, side.config, stream, part, units, multiple
+            )
         except Failure as failure:
             side.error = failure.error
         else:
-            side.samples.append(sample)
-            side.totals = side.totals.plus(sample, self._plan.count)
+            side.totals_at[multiple] = side.totals_at[multiple].plus(sample, self._plan.count)
+            if multiple == 1:
+                side.samples.append(sample)
 
     def _running(self) -> list[_Side]:
         return [side for side in self._sides if side.error is None]
@@ -174,6 +258,6 @@ class PairedComparison:
         return f"the challenger ({assignments(self._study.searched(side.config))})"
 
 
-def _p_value(first: _Side, second: _Side) -> float:
-    """The one-sided p-value for the first having fewer events."""
-    return sign_test(*first.totals.discordant(second.totals))
+def _evidence(first: _Side, second: _Side) -> Evidence:
+    """The evidence for the first having fewer events."""
+    return Evidence({each: totals.discordant(second.totals_at[each]) for each, totals in first.totals_at.items()})

@@ -51,7 +51,7 @@ class SuccessiveHalving:
             rival = table.known(leader, rung)
             if rival is None:  # another team's trial has just raised the highest rung
                 return gap, False
-            limits = {table.count: _hopeless_count(rival.count)}
+            limits = {table.count: hopeless_count(rival.count)}
             if self._has_tie_breaker(config, leader, rival) and table.widest(leader).count - count_so_far < lead:
                 limits[table.metric.tie_breaker or ""] = HOPELESS_TIE_BREAKER * rival.tie_breaker
             try:
@@ -115,6 +115,6 @@ class SuccessiveHalving:
         return rival.tie_breaker > 0 and all(config.get(name) == leader.get(name) for name in within)
 
 
-def _hopeless_count(leaders: float) -> float:
+def hopeless_count(leaders: float) -> float:
     """The count that is two standard errors behind the leader's, even if the two share no event."""
     return leaders + 2 + 2 * math.sqrt(2 * leaders + 1)

@@ -1,21 +1,25 @@
 """Tuning for the fewest events, such as logical failures."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from autotune.errors import StudyFailed
 from autotune.measuring.bench import Bench
+from autotune.measuring.count_table import CountTable
 from autotune.measuring.failure import Failure, OutOfTime
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement, StoreSamples
 from autotune.measuring.pooling import pool, standard_errors, timings
 from autotune.objectives.certificate.certifier import Certifier
+from autotune.objectives.count.amplification import amplified_metrics, can_amplify, least_amplified, race_table
 from autotune.objectives.count.comparison import PairedComparison
-from autotune.objectives.count.halving import SuccessiveHalving
+from autotune.objectives.count.halving import SuccessiveHalving, hopeless_count
+from autotune.objectives.count.narrowing import narrowed
 from autotune.objectives.finals import Decision, Finals, distinct
 from autotune.objectives.objective import Objective, TrialResult
-from autotune.records import Attempt, SampleRecord, TrialRecord
+from autotune.records import MULTIPLE, Attempt, SampleRecord, TrialRecord
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
 from search_spaces.parameters import Config
@@ -30,14 +34,19 @@ log = logging.getLogger("autotune")
 
 
 class CountObjective(Objective):
-    """A trial's score is the leader's plus its gap to the leader, so that scores from all rungs compare."""
+    """A trial's score is the leader's plus its gap to the leader, so that scores from all rungs compare.
+
+    All of a study's trials race on the same inputs: true ones, or amplified ones of the multiple that its first trial
+    chose. Requirements are always judged on true inputs.
+    """
 
     spacing = 0.05
     certifier: Certifier
 
-    def __init__(self, study: Study, certifier: Certifier, store: StoreSamples) -> None:
-        self._goal, self.certifier, self._table, self._store = study.goal, certifier, certifier.table, store
-        self._halving = SuccessiveHalving(certifier.table)
+    def __init__(self, study: Study, certifier: Certifier, stored: Sequence[SampleRecord], store: StoreSamples) -> None:
+        self._study, self._goal, self.certifier, self._stored, self._store = study, study.goal, certifier, stored, store
+        self._true = self._table = certifier.table  # the second is the one that trials race on
+        self._has_chosen_inputs, self._choosing_inputs = not can_amplify(study), threading.Lock()
         self._prunes = study.definition.search.sampler != "grid"  # a grid is asked for to see the whole curve
         self._leaders: list[TrialRecord] = []  # each better than the one before
         self._finished = 0
@@ -54,16 +63,25 @@ class CountObjective(Objective):
                 self._leaders.pop()
 
     def measure(self, measurement: Measurement) -> TrialResult:
+        with self._choosing_inputs:
+            if not self._has_chosen_inputs:
+                self._table, self._has_chosen_inputs = self._chosen_inputs(measurement), True
         if not self._leaders:
             self._table.reach(measurement, self._highest_rung())
             return self._result(measurement, 0.0, pruned=False)
         leader = self._leaders[-1]
+        if self._is_amplified and self._misses_a_requirement_early(measurement, leader.parameters):
+            return self._result(measurement, leader.scores[0], pruned=True)
         gap, pruned = self._halving.climb(
             measurement, leader.parameters, self._highest_rung(), prunes=self._prunes, lead=LEAD_IN_SEARCH
         )
         return self._result(measurement, leader.scores[0] + gap, pruned=pruned)
 
     def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
+        if not self._has_chosen_inputs:  # a resumed study races on where it began
+            self._has_chosen_inputs = True
+            if MULTIPLE in trial.metrics:
+                self._table = race_table(self._study, self.certifier.plan, trial.metrics[MULTIPLE], self._stored)
         self._finished += 1
         leads = not self._leaders or trial.scores[0] < self._leaders[-1].scores[0]
         if leads and trial.state == "complete" and not trial.violation:
@@ -79,11 +97,17 @@ class CountObjective(Objective):
     def confirm(self, finals: Finals, ranked: Sequence[TrialRecord]) -> Decision:
         if self._goal.other_requirements:  # they were checked on whole trials only
             ranked = [trial for trial in ranked if trial.state == "complete"] or ranked
-        ranking = self._ranking(finals, [trial.parameters for trial in ranked])
+        ranking = [trial.parameters for trial in ranked]
+        if self._is_amplified:
+            ranking = narrowed(finals, self._table, ranking, self._highest_rung())
+            with suppress(Failure):  # for its pace, by which the finals and the certificate are cut into parts
+                self._true.reach(finals.measurement(ranking[0]), self._true.top)
+        else:
+            ranking = self._ranking(finals, ranking)
         incumbents = [config for config in finals.incumbents if self._meets_other_requirements(finals, config)]
         # An incumbent that leads the search has been tuned on those inputs too, but it needs no evidence.
-        comparison = PairedComparison(finals, self.certifier.plan, ranking[0], incumbents)
-        comparison.run(self._table)
+        comparison = PairedComparison(finals, self.certifier.plan, ranking[0], incumbents, self._table)
+        comparison.run(self._true)
         preference = comparison.preference()
         if not preference:
             raise StudyFailed(f"every finalist failed when it was measured again. {comparison.failures()[0]}")
@@ -98,6 +122,37 @@ class CountObjective(Objective):
     def resume(self, finals: Finals, attempt: Attempt) -> Decision:
         may_win = attempt.default is not None and self._meets_other_requirements(finals, attempt.default)
         return self.certifier.certify(finals, attempt.parameters, attempt, default_may_win=may_win)
+
+    @property
+    def _halving(self) -> SuccessiveHalving:
+        return SuccessiveHalving(self._table)
+
+    @property
+    def _is_amplified(self) -> bool:
+        return self._table is not self._true
+
+    def _chosen_inputs(self, first: Measurement) -> CountTable:
+        """The default's events choose the multiple, or the `first` trial's where there is no default that runs."""
+        study, plan = self._study, self.certifier.plan
+        if study.default not in (None, first.config):
+            pilot = replace(first, config=study.default, trial=None, store=self._store, samples=[])
+            try:
+                return least_amplified(study, plan, self._true, pilot, self._stored)
+            except Failure as failure:
+                if failure.cause == "interrupted":
+                    raise
+        return least_amplified(study, plan, self._true, first, self._stored)
+
+    def _misses_a_requirement_early(self, measurement: Measurement, leader: Config) -> bool:
+        """True inputs are the cheaper ones, so they come first. One that has many events there is left to the race."""
+        if not self._goal.other_requirements:
+            return False
+        true, config = self._true, measurement.config
+        if true.reach(measurement, true.top, {true.count: hopeless_count(true.widest(leader).count)}).cut_short:
+            return False
+        metrics = pool(true.samples(config), self._goal)
+        untimed = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}
+        return bool(unmet(self._goal.other_requirements, config, untimed))
 
     def _ranking(self, finals: Finals, configs: list[Config]) -> list[Config]:
         """Every trial meets the last leader, up to the stated size, since it may have lost to an earlier one by luck.
@@ -125,8 +180,14 @@ class CountObjective(Objective):
         return ranking
 
     def _result(self, measurement: Measurement, score: float, *, pruned: bool) -> TrialResult:
-        abandoned = [sample for sample in measurement.samples if sample.cut_short]
-        metrics = pool([*self._table.samples(measurement.config), *abandoned], self._goal)
+        def samples(table: CountTable) -> list[SampleRecord]:
+            abandoned = [each for each in measurement.samples if each.cut_short and each.stream == table.stream]
+            return [*table.samples(measurement.config), *abandoned]
+
+        true = self._true
+        if self._is_amplified and self._goal.other_requirements and not pruned:
+            true.reach(measurement, true.rung_of(self._table.units(self._table.top)))
+        metrics = pool(true.samples(measurement.config) if self._is_amplified else samples(true), self._goal)
         timed = []
         if self._goal.is_timed:  # a requirement on speed, for which only whole timings count
             if not pruned:
@@ -134,6 +195,8 @@ class CountObjective(Objective):
             metrics = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}
             metrics |= timings(pool(timed, self._goal), self._goal)
         violation = sum(unmet(self._goal.other_requirements, measurement.config, metrics).values())
+        if self._is_amplified:
+            metrics |= amplified_metrics(self._study, self._table, samples(self._table))
         return TrialResult([score], metrics, pruned, violation, standard_errors(timed, self._goal))
 
     def _meets_other_requirements(self, finals: Finals, config: Config) -> bool:
@@ -141,7 +204,7 @@ class CountObjective(Objective):
             return True
         measurement = finals.measurement(config)
         try:
-            self._table.reach(measurement, self._table.top)
+            self._true.reach(measurement, self._true.top)
             return not self._result(measurement, 0.0, pruned=False).violation
         except Failure:
             return False
