@@ -20,7 +20,7 @@ MULTIPLE = AMPLIFIED + "multiple"
 
 def as_raced(name: str, metrics: Container[str]) -> str:
     """Returns the name under which a trial's `metrics` hold the figure `name` of the inputs that ranked the trial."""
-    return AMPLIFIED + name if MULTIPLE in metrics and AMPLIFIED + name in metrics else name
+    return AMPLIFIED + name if MULTIPLE in metrics else name
 
 
 def now() -> str:

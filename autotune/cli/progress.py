@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from autotune.cli.printing import note, printable, settings
-from autotune.records import TrialRecord
+from autotune.records import TrialRecord, as_raced
 
 if TYPE_CHECKING:
     from autotune.study.binding import Study
@@ -63,7 +63,8 @@ class ProgressBar(logging.Handler):
         if best is not None:
             count = study.goal.count
             names = [*study.goal.objectives, *([count, study.goal.metric(count).out_of] if count else [])]
-            figures = settings({name: best.metrics[name] for name in names if name and name in best.metrics})
+            raced = [as_raced(name, best.metrics) for name in names if name]
+            figures = settings({name: best.metrics[name] for name in raced if name in best.metrics})
             text += f", best so far {figures} at {settings(study.searched(best.parameters))}"
         self._update(printable(text), done, None if total > 1e6 else total)
 

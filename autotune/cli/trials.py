@@ -7,6 +7,7 @@ import typer
 
 from autotune.cli.options import Db, DeviceModel, Json, chosen_format
 from autotune.cli.printing import note, print_json, print_table
+from autotune.records import as_raced
 from autotune.wording import moment
 from workloads.errors import BadInput
 
@@ -88,11 +89,12 @@ def _abridged(rows: Sequence[dict[str, Any]], study: "StudyRecord") -> list[dict
     """The parameters that vary, the objective, and the start of each error."""
     names = dict.fromkeys(name for row in rows for name in row["parameters"])
     varied = [name for name in names if len({repr(row["parameters"].get(name)) for row in rows}) > 1] or names
+    objectives = [as_raced(name, {key for row in rows for key in row["metrics"]}) for name in study.objectives]
     return [
         row
         | {
             "parameters": {name: row["parameters"].get(name) for name in varied},
-            "metrics": {name: row["metrics"].get(name) for name in study.objectives},
+            "metrics": {name: row["metrics"].get(name) for name in objectives},
             "error": " ".join((row["error"] or "").split())[:_ERROR_WIDTH],
         }
         for row in rows

@@ -65,7 +65,9 @@ def trial_table(view: StudyView) -> list[Block]:
     if not view.trials:
         return []
     seen = dict.fromkeys(name for trial in view.trials for name in trial.metrics)
-    objectives = [name for o in view.objectives for name in (view.comparable_name(o), o) if name in seen]
+    objectives = [
+        name for o in map(view.raced, view.objectives) for name in (view.comparable_name(o), o) if name in seen
+    ]
     objectives = list(dict.fromkeys(objectives))
     others = [name for name in seen if name not in objectives]
     rows = [
@@ -82,6 +84,7 @@ def trial_table(view: StudyView) -> list[Block]:
     ]
     states = Counter(trial.state for trial in view.trials)
     note = ", ".join(f"{count:,} {state}" for state, count in states.most_common()) + "."
+    note += view.amplification_note
     if states["pruned"]:
         note += " A pruned trial had clearly lost and was stopped early, so its figures rest on fewer samples."
     won = [i for i, trial in enumerate(view.trials) if view.winner and trial.parameters == view.winner.parameters]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from autotune.records import as_raced
 from autotune.report.snippet import Catalogue, snippet
 from autotune.report.view import StudyView
 from autotune.wording import amount, bound, counted, finite, literal, moment, number, words
@@ -86,7 +87,7 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
 def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     certified = [attempt.count for attempt in view.attempts[-1:] if view.winner]
     names = dict.fromkeys([*view.objectives, *certified])
-    tiles = [tile for name in names if (tile := objective_tile(view, metrics, name))]
+    tiles = [tile for name in names if (tile := objective_tile(view, metrics, as_raced(name, metrics)))]
     for name in names:
         if (count := finite(metrics.get(f"default_{name}"))) is not None:
             p_value = finite(metrics.get("paired_p_value"))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from autotune.records import Finalist, StudyRecord, StudyResults, TrialRecord
+from autotune.records import AMPLIFIED, MULTIPLE, Finalist, StudyRecord, StudyResults, TrialRecord, as_raced
 from autotune.winners.question import Asked, asked_by
 from autotune.wording import amount, differing, finite, number, settings, shortened, words
 from search_spaces.parameters import from_table
@@ -87,7 +87,21 @@ class StudyView:
 
     def metric(self, name: str) -> Mapping[str, Any]:
         """Returns the fields of a metric's declaration, or none for one that was not declared."""
-        return self.study.metrics.get(name, {})
+        if name in self.study.metrics or not name.startswith(AMPLIFIED):
+            return self.study.metrics.get(name, {})
+        fields = self.metric(name.removeprefix(AMPLIFIED))
+        return {**fields, **{key: AMPLIFIED + fields[key] for key in ("out_of", "rate") if fields.get(key)}}
+
+    def raced(self, name: str) -> str:
+        """Returns the name under which the trials hold a metric of the inputs that they were ranked on."""
+        return as_raced(name, {key for trial in self.measured for key in trial.metrics})
+
+    @property
+    def amplification_note(self) -> str:
+        """A sentence for a chart of the trials' figures, where those are not from true inputs."""
+        multiple = next((trial.metrics[MULTIPLE] for trial in self.measured if MULTIPLE in trial.metrics), None)
+        what = self.metric(self.objective).get("amplified_by") or "noise"
+        return f" Amplified figures were measured at {multiple:g} times the {what}." if multiple else ""
 
     def is_count(self, name: str) -> bool:
         """Returns whether the metric is a count whose number of units is a metric too."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, select
 
-from autotune.records import StudyRecord, TrialRecord
+from autotune.records import MULTIPLE, StudyRecord, TrialRecord, as_raced
 from autotune.store import optuna_schema as optuna
 from autotune.store import schema
 from autotune.store.encoding import column_text, encode
@@ -16,6 +16,7 @@ from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Rea
 Row = dict[str, Any]
 
 _STATES = {"running": "RUNNING", "complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL"}
+_METRIC_NAMES = "study:metric_names"
 _INFINITE = {math.inf: "INF_POS", -math.inf: "INF_NEG"}
 _OF_A_TRIAL = (optuna.parameters, optuna.values, optuna.trial_user_attributes, optuna.trial_system_attributes)
 
@@ -56,7 +57,7 @@ def add_study(connection: Connection, study: StudyRecord) -> int:
     for table, rows in (
         (optuna.directions, directions),
         (optuna.study_user_attributes, _attributes(about)),
-        (optuna.study_system_attributes, _attributes({"study:metric_names": [*study.objectives]})),
+        (optuna.study_system_attributes, _attributes({_METRIC_NAMES: [*study.objectives]})),
     ):
         _insert(connection, table, [{"study_id": optuna_id, **row} for row in rows])
     return optuna_id
@@ -75,6 +76,10 @@ def put_trials(connection: Connection, optuna_id: int, study: StudyRecord, trial
     if new := [_trial_row(study, trial) for trial in trials if trial.number not in ids]:
         _insert(connection, optuna.trials, [{"study_id": optuna_id, **row} for row in new])
         ids = dict(connection.execute(_TRIAL_IDS, span).all())
+    if amplified := next((trial.metrics for trial in trials if MULTIPLE in trial.metrics), None):
+        names, table = [as_raced(name, amplified) for name in study.objectives], optuna.study_system_attributes
+        of_the_names = table.c.study_id == optuna_id, table.c.key == _METRIC_NAMES
+        connection.execute(table.update().where(*of_the_names), {"value_json": encode(names)})
 
     space = {name: from_table(table) for name, table in study.space.items()}
     parts = [(ids[trial.number], _child_rows(study, space, trial)) for trial in trials]
@@ -102,7 +107,7 @@ def _child_rows(study: StudyRecord, space: Mapping[str, Parameter], trial: Trial
 
 
 def _objective_values(study: StudyRecord, trial: TrialRecord) -> list[Row]:
-    values = [float(trial.metrics.get(name, math.nan)) for name in study.objectives]
+    values = [float(trial.metrics.get(as_raced(name, trial.metrics), math.nan)) for name in study.objectives]
     if trial.state not in ("complete", "pruned") or any(map(math.isnan, values)):
         return []
     return [

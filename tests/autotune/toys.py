@@ -113,6 +113,37 @@ class Coin(Workload):
         return Sample(metrics, shots, {"failures": failed})
 
 
+class Noisy(Workload):
+    """At m times the noise, candidate k fails a shot with probability Σ c · mᵈ, over the terms (c, d) of `laws[k]`.
+
+    Its `effort` grows with the noise. Candidates fail on independent shots, which is the hardest case for a comparison.
+    """
+
+    example = {"laws": [[[1e-3, 2]], [[1e-4, 2]]]}  # noqa: RUF012
+
+    def describe(self, hardware):
+        return Description(
+            knobs={"k": Knob(0, Integer(0, len(self.problem["laws"]) - 1), searched=True)},
+            metrics={
+                "shots": Metric("exact", pool="sum"),
+                "failures": Metric("count", out_of="shots", rate="failure_rate", amplified_by="noise"),
+                "effort": Metric("exact"),
+            },
+            objective="failures",
+            units=self.problem.get("shots", 4096),
+        )
+
+    def measure(self, rank, config, inputs, effort):
+        import numpy as np
+
+        k, multiple, shots = config["k"], inputs.amplification, effort.units or 4096
+        rate = min(1, sum(factor * multiple**power for factor, power in self.problem["laws"][k]))
+        random = np.random.default_rng([inputs.entropy, k])
+        failed = random.choice(shots, random.binomial(shots, rate), replace=False)
+        cost = multiple * (self.problem["efforts"][k] if "efforts" in self.problem else 1)
+        return Sample({"shots": shots, "failures": len(failed), "effort": cost}, shots, {"failures": failed})
+
+
 class Clockwork(Workload):
     """Candidate k truly takes `seconds[k]`. Each sample has `noise`, and with chance `stalls` takes three times that.
 

@@ -48,9 +48,10 @@ def least_amplified(
                 continue
             if multiple > 1:
                 log.info(
-                    f"{who} had {true.reach(pilot, true.top).count:,.0f} {plan.count} in {stated:,} {plan.noun}, too "
-                    f"few to rank by. The search draws up to {table.units(table.top):,} at {times(table, multiple)}, "
-                    f"where it had {totals.count:,.0f} in {totals.units:,}. Those figures are named {AMPLIFIED}…"
+                    f"{who} has too few {plan.count} to rank by: {true.reach(pilot, true.top).count:,.0f} in "
+                    f"{stated:,} {plan.noun}. Trials race on up to {table.units(table.top):,} at "
+                    f"{times(table, multiple)}, where it has {totals.count:,.0f} in {totals.units:,}, and report "
+                    f"{AMPLIFIED}{plan.count}."
                 )
             return table
     return true

@@ -16,7 +16,8 @@ SCALE = [[0, "#4a5fb0"], [0.35, "#26969b"], [0.7, "#7ccf54"], [1, "#f5d920"]]
 
 def plane(chart: Chart, view: StudyView) -> list[Figure]:
     """Returns the figure, or none where the trials do not differ in the two parameters."""
-    across, up, metric = chart.x, chart.y[0], chart.color or view.objective
+    across, up, objective = chart.x, chart.y[0], view.raced(view.objective)
+    metric = view.raced(chart.color or view.objective)
     placed = [t for t in view.trials if None not in (finite(t.parameters.get(across)), finite(t.parameters.get(up)))]
     if len({(trial.parameters[across], trial.parameters[up]) for trial in placed}) < 2:
         return []
@@ -26,7 +27,7 @@ def plane(chart: Chart, view: StudyView) -> list[Figure]:
 
     def dots(name: str, trials: Sequence[TrialRecord], **marker: object) -> plot.Json:
         x, y = ([trial.parameters[parameter] for trial in trials] for parameter in (across, up))
-        return plot.dots(name, x, y, [view.describe(trial, [metric, view.objective]) for trial in trials], **marker)
+        return plot.dots(name, x, y, [view.describe(trial, [metric, objective]) for trial in trials], **marker)
 
     # The best are drawn last, on top.
     measured = sorted((t for t in placed if t.number in values), key=lambda t: -view.sign(metric) * values[t.number])
@@ -74,7 +75,7 @@ def plane(chart: Chart, view: StudyView) -> list[Figure]:
     if others := [name for name in view.searched if name not in (across, up)]:
         note += f"They also differ in {', '.join(others)}."
     columns = ["point", across, up, view.comparable_name(metric), "state"]
-    note += plot.thinning_note(colored, zeros, failed)
+    note += view.amplification_note + plot.thinning_note(colored, zeros, failed)
     return [Figure(chart.title, traces, layout, columns, rows, note)]
 
 

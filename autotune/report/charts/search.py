@@ -13,12 +13,14 @@ from autotune.wording import counted, settings, words
 
 def best_so_far(view: StudyView) -> list[Figure]:
     """Returns a figure for each objective, of every trial's value and the best up to it."""
-    return [figure for index, name in enumerate(view.objectives) for figure in _progress(view, name, index)]
+    names = map(view.raced, view.objectives)
+    return [figure for index, name in enumerate(names) for figure in _progress(view, name, index)]
 
 
 def parameter_importance(view: StudyView) -> list[Figure]:
     """Returns a figure of how much each searched parameter matters, where the trials can tell."""
-    scored = [trial for trial in view.measured if trial.scores and view.objective in trial.metrics]
+    objective = view.raced(view.objective)
+    scored = [trial for trial in view.measured if trial.scores and objective in trial.metrics]
     if len(view.searched) < 2:
         return []
     found = importance([t.parameters for t in scored], [t.scores[0] for t in scored], view.searched)
@@ -33,7 +35,7 @@ def parameter_importance(view: StudyView) -> list[Figure]:
         "yaxis": plot.axis("", ranked, autorange="reversed"),
     }
     note = (
-        f"What only this parameter explains of the ranking of {counted(len(scored), 'trial')} by {view.objective}. "
+        f"What only this parameter explains of the ranking of {counted(len(scored), 'trial')} by {objective}. "
         f"Together they explain {found.explained:.0%}; the rest is noise and interaction."
     )
     rows = list(zip(ranked, shares, strict=True))
@@ -117,7 +119,7 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     note = f"{'Lower' if view.sign(metric) > 0 else 'Higher'} is better. These are the search's own measurements."
     if view.is_count(metric):
         note += f" The line follows the leader, and can rise: later trials get more {view.metric(metric)['out_of']}."
-    note += plot.thinning_note(*groups.values())
+    note += view.amplification_note + plot.thinning_note(*groups.values())
     return [Figure(heading, traces, layout, ["trial", "state", title, "best_so_far"], rows, note)]
 
 
