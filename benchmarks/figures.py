@@ -17,6 +17,7 @@ class Options:
     device: str
     quick: bool
     for_gpu: bool = False  # a section for a GPU, which a rehearsal runs on the CPU
+    seeds: Sequence[int] = ()  # in place of a section's own
 
     @property
     def has_data(self) -> bool:
@@ -66,9 +67,10 @@ def main(name: str, cpu: Sequence[Section], gpu: Sequence[Section] = ()) -> None
     where.add_argument("--rehearse", action="store_true", help="run a GPU's sections on the CPU, in their short form")
     parser.add_argument("--quick", action="store_true", help="a short form, whose figures are not for the record")
     parser.add_argument("--out", type=Path, default=Path("figures"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=(), help="for the sections that tune with several")
     arguments = parser.parse_args()
     label = "rehearsal" if arguments.rehearse else arguments.device
-    options = Options(arguments.device, arguments.quick or arguments.rehearse, for_gpu=label != "cpu")
+    options = Options(arguments.device, arguments.quick or arguments.rehearse, label != "cpu", arguments.seeds)
     known = {section.__name__: section for section in (gpu if options.for_gpu else cpu)}
     if unknown := set(arguments.sections) - set(known):
         parser.error(f"no such section on a {'gpu' if options.for_gpu else 'cpu'}: {', '.join(unknown)}")

@@ -1,10 +1,17 @@
 """Tuned memory strengths beside the published ones and TPE's. docs/benchmarks/memory-strength.md has the method."""
 
 import functools
+import json
+import os
+import queue
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import figures
 from decoding import measure, named_problem, paired, problem_file
@@ -23,6 +30,8 @@ WIDE = {
 START = {"gamma0": 0.35, "gamma_low": 0.0, "gamma_high": 0.8}  # in place of the default, which is a published interval
 GROSS = {"gamma0": 0.125, "gamma_low": -0.24, "gamma_high": 0.66}
 TWO_GROSS = {"gamma0": 0.125, "gamma_low": -0.161, "gamma_high": 0.815}
+GROSS_LOW_NOISE = Path(__file__).parents[1] / "studies" / "relay_gross_low_noise.toml"
+FRESH_PARTS = 20  # in which fresh shots are decoded, so that progress shows
 
 
 def two_devices(options):
@@ -36,6 +45,7 @@ def tuned(options, problem, seed, trials, devices, **pinned):
 
     study = {"workload": "relay", "problem": problem, "objective": {"minimize": "failures"}}
     study["search"] = {"trials": 8 if options.quick else trials, "minutes": 14, "seed": seed, "confirm_shots": 256}
+    study["search"]["amplify"] = False  # these sections measure the search on true shots
     study["parameters"], began = WIDE | pinned | {"legs": 50, "devices": devices}, time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         result = autotune.tune(study, defaults=START, db=f"{folder}/study.db", device=options.device)
@@ -142,5 +152,102 @@ def paper(options):
     ]
 
 
+def run_file(study, seed, cores, changes):
+    """`autotune run` on these cores alone: the winner, the minutes from start to end, and the certificate's samples."""
+    from autotune.store.reader import Reader
+
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["taskset", "--cpu-list", ",".join(map(str, cores)), sys.executable, "-m", "autotune", "run", study]
+        command += ["--json", "--device=cpu", f"--seed={seed}", f"--db={folder}/study.db"]
+        began = time.monotonic()
+        printed = subprocess.check_output([*command, *(f"--set={change}" for change in changes)])
+        minutes, best = (time.monotonic() - began) / 60, json.loads(printed)["best"]
+        with Reader(f"{folder}/study.db") as reader:
+            record = reader.studies()[0]
+            samples = [each for each in reader.samples(record.id) if each.stream.startswith("certificate")]
+    print(f"seed {seed}, in {minutes:.1f} minutes: {best['parameters']}", *best["verdict"], sep="\n", file=sys.stderr)
+    certified = {
+        name: [each for each in samples if each.parameters == config]
+        for name, config in (("winner", best["parameters"]), ("default", record.default))
+    }
+    return best["parameters"], minutes, certified
+
+
+def fresh_samples(team, problem, config, shots):
+    """Every configuration gets the same shots. Large shards, which change no answer, keep the team's overhead small."""
+    samples, size = [], -(-shots // FRESH_PARTS)
+    for part, start in enumerate(range(0, shots, size or 1)):
+        effort = Effort(units=min(size, shots - start))
+        samples.append(team.run(measure, problem, {**config, "batch_size": 2048}, effort, part)[0])
+        failures = sum(sample.metrics["failures"] for sample in samples)
+        print(f"{failures} failures in {start + effort.units:,} of {shots:,} fresh shots", file=sys.stderr, flush=True)
+    return samples
+
+
+def beside_default(ours, theirs):
+    """The figures of two lists of samples, part by part on the same shots."""
+    shots = sum(sample.units for sample in ours)
+    failures, iterations = (
+        [sum(figure(sample) for sample in samples) for samples in (ours, theirs)]
+        for figure in (lambda each: each.metrics["failures"], lambda each: each.metrics["mean_iterations"] * each.units)
+    )
+    alone = [sum(counts) for counts in zip(*map(paired, ours, theirs), strict=True)]
+    return {
+        "shots": shots,
+        "failures": failures[0],
+        "default failures": failures[1],
+        "failures ÷ default": failures[0] / failures[1] if failures[1] else "",
+        "paired p": paired_p_value(*alone),
+        "wrong observables": sum(sample.metrics["wrong_observables"] for sample in ours),
+        "iterations": iterations[0] / shots,
+        "iterations ÷ default": iterations[0] / iterations[1],
+    }
+
+
+def searched(study, config):
+    return {name: config[name] for name, entry in study["parameters"].items() if isinstance(entry, dict)}
+
+
+def low_noise(options):
+    """bb72 at p = 0.0005 (basis), a core for each seed: the winners beside the default, on the same fresh shots"""
+    path, free = options.data / "faults" / "low_noise.toml", queue.SimpleQueue()
+    study, seeds = tomllib.loads(path.read_text()), options.seeds or range(1 if options.quick else 5)
+    changes = ["search.trials=4", "problem.shots=2048", "search.confirm_shots=2048"] if options.quick else []
+    for core in (cores := sorted(os.sched_getaffinity(0))[:2]):
+        free.put(core)
+
+    def on_a_free_core(seed):
+        core = free.get()
+        try:
+            return run_file(path, seed, [core], changes)
+        finally:
+            free.put(core)
+
+    with ThreadPoolExecutor(len(cores)) as threads:
+        runs = list(threads.map(on_a_free_core, seeds))
+    with two_devices(options) as team:
+        shots, ours, theirs = 20_000 if options.quick else 20_000_000, [], []
+        decoded = functools.cache(lambda items: fresh_samples(team, study["problem"], dict(items), shots))
+        for seed, (config, minutes, certified) in zip(seeds, runs, strict=True):
+            pair = [decoded(tuple(sorted(certified[name][0].parameters.items()))) for name in ("winner", "default")]
+            ours, theirs = ours + pair[0], theirs + pair[1]
+            yield {"seed": seed, "minutes": minutes} | searched(study, config) | beside_default(*pair)
+    yield {"seed": "mean", "failures ÷ default": beside_default(ours, theirs)["failures ÷ default"]}
+
+
+def gross_low_noise(options):
+    """Gross at p = 0.001 (basis), on two cores: the shipped study's winner beside the default, on the same shots"""
+    study, shots = tomllib.loads(GROSS_LOW_NOISE.read_text()), 1024 if options.quick else 10_000_000
+    changes = ["search.trials=2", "problem.shots=512", "search.confirm_shots=512"] if options.quick else []
+    for seed in options.seeds or [0]:
+        config, minutes, certified = run_file(GROSS_LOW_NOISE, seed, sorted(os.sched_getaffinity(0))[:2], changes)
+        left = max(0, shots - sum(sample.units for sample in certified["winner"]))  # no search saw those either
+        with two_devices(options) as team:
+            decoded = functools.cache(lambda items: fresh_samples(team, study["problem"], dict(items), left))  # noqa: B023
+            pair = [[*each, *decoded(tuple(sorted(each[0].parameters.items())))] for each in certified.values()]
+        yield {"seed": seed, "minutes": minutes} | searched(study, config) | beside_default(*pair)
+
+
 if __name__ == "__main__":
-    figures.main("memory_strength", cpu=[two_gross, common_failures, economy, paper, ibm_table], gpu=[paper])
+    sections = [two_gross, common_failures, economy, paper, ibm_table, low_noise, gross_low_noise]
+    figures.main("memory_strength", cpu=sections, gpu=[paper])
