@@ -32,6 +32,7 @@ from workloads.support.metrics import quantile
 from workloads.support.user_input import parse_table
 
 _WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
+_LOOKS = 64  # at its failures are enough for a larger measurement
 
 
 class RelayWorkload(Workload):
@@ -70,7 +71,7 @@ class RelayWorkload(Workload):
         settings, on_gpu = choice.settings, rank.device.kind == "gpu"
         shots, size = effort.units or self._shots, shard_shots(choice, on_gpu)
         if effort.give_up and not on_gpu:
-            size = min(size, _WATCHED_SHARD)
+            size = min(size, max(_WATCHED_SHARD, shots // _LOOKS))
         # An effort that names no shots asks for a timing, which may decode extra shots. Those are never counted.
         is_timing = effort.units is None and not effort.stated
         is_steady = is_timing and on_gpu and choice.is_ours

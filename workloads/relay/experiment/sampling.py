@@ -5,12 +5,13 @@ from typing import Protocol
 
 import numpy as np
 import stim
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.sparse import vstack
 
 from workloads.relay.arithmetic import GOLDEN, splitmix64
 from workloads.relay.bits import ceil_div, pack, unpack
 from workloads.relay.inputs.model import Model
+from workloads.relay.inputs.scaling import amplified, amplified_circuit
 from workloads.relay.problem import Problem
 from workloads.support.jit import cached_njit
 
@@ -41,37 +42,7 @@ def shot_source(problem: Problem, amplification: float = 1.0) -> ShotSource:
     """
     if problem.exact:
         return ModelShots(problem.model, amplification)
-    return CircuitShots(_amplified_circuit(problem.source, amplification), problem.kept)
-
-
-def amplified(probabilities: ArrayLike, multiple: float) -> NDArray[np.float64]:
-    """The chance of an odd number of flips in `multiple` tries: about `multiple` × p, and never across 1/2.
-
-    A flip that is more likely than not is taken to be certain, and the chance that it is missed is amplified.
-    """
-    given = np.asarray(probabilities, np.float64)
-    if multiple == 1:
-        return given
-    with np.errstate(divide="ignore"):
-        rare = -np.expm1(multiple * np.log1p(-2 * np.minimum(given, 1 - given))) / 2
-    return np.where(given > 0.5, 1 - rare, rare)
-
-
-def _amplified_circuit(circuit: stim.Circuit, multiple: float) -> stim.Circuit:
-    """Amplifies the chance that each noise channel acts, if it is below 1/2, and keeps the shares of its outcomes."""
-    if multiple == 1:
-        return circuit
-    noisier = stim.Circuit()
-    for item in circuit:
-        if isinstance(item, stim.CircuitRepeatBlock):
-            noisier.append(stim.CircuitRepeatBlock(item.repeat_count, _amplified_circuit(item.body_copy(), multiple)))
-            continue
-        gate, chances = stim.gate_data(item.name), item.gate_args_copy()
-        if (gate.is_noisy_gate or gate.produces_measurements) and 0 < sum(chances) < 0.5:
-            factor = float(amplified(sum(chances), multiple)) / sum(chances)
-            item = stim.CircuitInstruction(item.name, item.targets_copy(), [factor * each for each in chances])
-        noisier.append(item)
-    return noisier
+    return CircuitShots(amplified_circuit(problem.source, amplification), problem.kept)
 
 
 class ModelShots:

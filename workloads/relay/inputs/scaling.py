@@ -1,12 +1,12 @@
 """A circuit or an error model at a multiple of its noise."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 import stim
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from workloads.errors import BadInput
 
@@ -23,7 +23,8 @@ def scaled(source: T, scale: float, name: str = "the problem") -> T:
     Raises:
         BadInput: That takes a probability of `source`, which messages call `name`, past 1.
     """
-    return type(source)("\n".join(_lines(source, scale, name)))
+    lines = _lines(source, lambda outcomes, kind: _scaled_outcomes(outcomes, scale, f"{kind} in {name}"))
+    return type(source)("\n".join(lines))
 
 
 def scaled_priors(priors: NDArray[np.float64], scale: float, name: str) -> NDArray[np.float64]:
@@ -31,6 +32,30 @@ def scaled_priors(priors: NDArray[np.float64], scale: float, name: str) -> NDArr
     is_noise = priors != 0.5
     _scaled_outcomes([float(priors[is_noise].max(initial=0))], scale, f"a column of {name}")
     return np.where(is_noise, np.minimum(1.0, priors * scale), priors)
+
+
+def amplified(probabilities: ArrayLike, multiple: float) -> NDArray[np.float64]:
+    """The chance of an odd number of flips in `multiple` tries: about `multiple` × p, and never across 1/2.
+
+    A flip that is more likely than not is taken to be certain, and the chance that it is missed is amplified.
+    """
+    given = np.asarray(probabilities, np.float64)
+    if multiple == 1:
+        return given
+    with np.errstate(divide="ignore"):
+        rare = -np.expm1(multiple * np.log1p(-2 * np.minimum(given, 1 - given))) / 2
+    return np.where(given > 0.5, 1 - rare, rare)
+
+
+def amplified_circuit(circuit: stim.Circuit, multiple: float) -> stim.Circuit:
+    """Amplifies the chance that each noise channel acts, if it is below 1/2, and keeps the shares of its outcomes."""
+
+    def noisier(outcomes: list[float], _: str) -> list[float]:
+        total = math.fsum(outcomes)
+        factor = float(amplified(total, multiple)) / total if 0 < total < 0.5 else 1.0
+        return [factor * probability for probability in outcomes]
+
+    return circuit if multiple == 1 else stim.Circuit("\n".join(_lines(circuit, noisier)))
 
 
 def _scaled_outcomes(probabilities: list[float], scale: float, what: str) -> list[float]:
@@ -44,19 +69,19 @@ def _scaled_outcomes(probabilities: list[float], scale: float, what: str) -> lis
     return [min(1.0, probability * scale) for probability in probabilities]
 
 
-def _lines(block: T, scale: float, name: str) -> Iterator[str]:
+def _lines(block: T, changed: Callable[[list[float], str], list[float]]) -> Iterator[str]:
     """Stim prints a circuit's numbers to six digits, so each line gets its own from the instruction."""
     is_circuit = isinstance(block, stim.Circuit)
     for item in block:
         if isinstance(item, stim.CircuitRepeatBlock | stim.DemRepeatBlock):
             yield f"repeat {item.repeat_count} {{"
-            yield from _lines(item.body_copy(), scale, name)
+            yield from _lines(item.body_copy(), changed)
             yield "}"
             continue
         kind, numbers = (item.name, item.gate_args_copy()) if is_circuit else (item.type, item.args_copy())
         line = str(item)
         if numbers and (kind in _NOISY_GATES or (kind == "error" and numbers != [0.5])):
             head, _, rest = line.rpartition("(")  # a tag may hold a parenthesis, and no target does
-            numbers = _scaled_outcomes(numbers, scale, f"{kind} in {name}")
+            numbers = changed(numbers, kind)
             line = f"{head}({', '.join(map(repr, numbers))}){rest.partition(')')[2]}"
         yield line

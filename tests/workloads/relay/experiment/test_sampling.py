@@ -3,7 +3,8 @@ import pytest
 import stim
 
 from workloads.relay.bits import unpack
-from workloads.relay.experiment.sampling import CircuitShots, ModelShots, amplified, exponential, shot_source
+from workloads.relay.experiment.sampling import CircuitShots, ModelShots, exponential, shot_source
+from workloads.relay.inputs.scaling import amplified
 from workloads.relay.problem import Problem
 
 CIRCUIT = stim.Circuit.generated(
