@@ -202,8 +202,6 @@ def _kind(table: ProblemTable) -> str:
         if takers and kind not in takers:
             swap = {"noise": ", or write noise_scale", "noise_scale": ", and set noise"}.get(key, "")
             raise BadInput(f"[problem] {key} goes with {' or '.join(takers)}, and not with {kind}; remove it{swap}")
-        if key in _POLYNOMIAL_KEYS and table.code != "bicycle":
-            raise BadInput(f'[problem] the {table.code} code takes no {key}; remove it, or write code = "bicycle"')
     return kind
 
 
@@ -235,6 +233,9 @@ def _read_css_code(table: ProblemTable, paths: Mapping[str, Path]) -> Problem:
 def _generate(table: ProblemTable, code: str) -> Problem:
     if code not in (known := [*BICYCLES, "bicycle", *SURFACES]):
         raise BadInput(f"[problem] code = {code!r} is not known; {suggest(code, known)}")
+    for key in _POLYNOMIAL_KEYS:
+        if code != "bicycle" and getattr(table, key) is not None:
+            raise BadInput(f'[problem] the {code} code takes no {key}; remove it, or write code = "bicycle"')
     if table.noise is None:
         raise BadInput(f"[problem] code = {code!r} needs its error rate; add, for example, noise = 0.003")
     if code not in SURFACES:

@@ -82,6 +82,7 @@ def test_a_surface_code_takes_a_basis():
         ({"b": None}, "needs torus, a and b"),
         ({"rounds": None}, "needs rounds"),
         ({"code": "gross"}, "takes no torus"),
+        ({"code": "bicycles"}, "did you mean 'bicycle'"),
         ({"noise_scale": 2}, "set noise"),
     ],
 )
