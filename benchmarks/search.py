@@ -1,21 +1,25 @@
 """The search on recorded tables of GPU kernels, beside other tuners, and the time that a proposal takes.
 
 A score is the optimum's time over the best time found, so it does not depend on the machine or its load.
+The tables with peers' scores and the families' seeds used here are held out: design on the other tables and seeds.
 """
 
 import functools
 import json
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import figures
 import numpy as np
 from figures import Options, Rows
 from scipy.stats import spearmanr
+from search_families import FAMILIES
+from search_peers import PEERS
 from search_problems import MADE_UP, Problem, rugged
 
 from autotune.search import ensemble
@@ -25,6 +29,7 @@ from workloads.replay.problem import read_recording
 
 BUDGETS = (25, 50, 100, 200)
 GUIDE_TRIALS = 100
+GP_SEEDS = 10  # a study by GPSampler takes 10 s
 
 
 @dataclass(frozen=True)
@@ -36,20 +41,31 @@ class Study:
 
 
 def study(
-    problem: Problem, seed: int, trials: int, guides: Sequence[Guide] = (), sampler: str = "bandit", least: int = 0
+    problem: Problem,
+    seed: int,
+    trials: int,
+    guides: Sequence[Guide] = (),
+    sampler: str = "bandit",
+    least: int = 0,
+    limit: float = math.inf,
 ) -> Study:
     """The search sees the valid points, and the outcomes of what it asked for. A failed trial counts as a trial.
 
     Once it has `least` trials, a study without noise ends at the optimum, since its score can no longer change.
+    With a `limit` on the measuring time, it also ends there, and the search is told what each trial cost.
     """
-    search, noise = Search(problem.space, sampler, seed, 1, guides=guides), np.random.default_rng(seed)
+    search = Search(problem.space, sampler, seed, 1, guides=guides, time_limited=limit < math.inf)
+    noise = np.random.default_rng(seed)
     told, proposers, scores, seconds = [], [], [], []
-    best, score = math.inf, 0.0
-    while len(told) < trials and (len(told) < least or score < 1 or problem.noise):
+    best, score, spent = math.inf, 0.0, 0.0
+    while len(told) < trials and spent < limit and (len(told) < least or score < 1 or problem.noise):
         start = time.process_time()
         proposal = search.ask()
         asking = time.process_time() - start
         outcome = problem.outcome(proposal.config, best, noise)
+        if limit < math.inf:
+            outcome = replace(outcome, seconds=problem.cost(proposal.config))
+            spent += outcome.seconds
         start = time.process_time()
         search.tell(proposal.config, outcome, proposal.proposer)
         seconds.append(asking + time.process_time() - start)
@@ -70,7 +86,9 @@ def folder(options: Options) -> Path:
 
 
 def peers(options: Options) -> dict[str, dict[str, dict[str, float]]]:
-    return json.loads((folder(options) / "peers.json").read_text())
+    """The reference data's scores, by table, tuner and number of trials."""
+    others, gp = (json.loads((folder(options) / name).read_text()) for name in ("peers.json", "gp_sampler.json"))
+    return {name: {"optuna_gp": gp[name], **scores} for name, scores in others.items()}
 
 
 def names(options: Options) -> list[str]:
@@ -81,10 +99,12 @@ def names(options: Options) -> list[str]:
 def table(options: Options, name: str) -> Problem:
     recording = read_recording(folder(options) / f"{name}.csv.gz")
     rows = recording.rows.values()
+    times = [row.metrics["time_ms"] for row in rows if row.metrics]
     return Problem(
         Space(recording.parameters, points=[row.config for row in rows]),
         lambda config: recording.find(config).metrics.get("time_ms"),
-        min(row.metrics["time_ms"] for row in rows if row.metrics),
+        min(times),
+        failure_cost=float(np.median(times)),
     )
 
 
@@ -112,18 +132,72 @@ def cold(options: Options) -> Rows:
     ours = [cold_scores(options, name) for name in published]
     rows = [{"tables": "those with peers", "tuner": "bandit", **summary(ours)}]
     means = {
-        peer: {n: float(np.mean([each[peer][str(n)] for each in published.values()])) for n in BUDGETS}
-        for peer in next(iter(published.values()))
+        peer: {n: float(np.mean([each[peer][n] for each in published.values()])) for n in budgets}
+        for peer, budgets in next(iter(published.values())).items()
     }
-    rows += [{"tuner": peer} | {str(n): f"{mean[n]:.3f}" for n in BUDGETS} for peer, mean in means.items()]
-    gaps = {n: (1 - np.mean(ours, axis=(0, 1))[n - 1]) / (1 - max(m[n] for m in means.values())) for n in BUDGETS}
-    rows.append({"tuner": "bandit's gap over the best peer's"} | {str(n): f"{gap:.2f}" for n, gap in gaps.items()})
+    rows += [{"tuner": peer} | {n: f"{score:.3f}" for n, score in mean.items()} for peer, mean in means.items()]
+    gaps = {n: (1 - np.mean(ours, axis=(0, 1))[int(n) - 1]) / (1 - best) for n, best in best_peer(means).items()}
+    rows.append({"tuner": "bandit's gap over the best peer's"} | {n: f"{gap:.2f}" for n, gap in gaps.items()})
     for name in names(options):
         rows.append({"tables": name, "tuner": "bandit", **summary([cold_scores(options, name)])})
         if name in published:
-            best = {str(n): f"{max(peer[str(n)] for peer in published[name].values()):.3f}" for n in BUDGETS}
-            rows.append({"tuner": "best peer", **best})
+            rows.append({"tuner": "best peer"} | {n: f"{best:.3f}" for n, best in best_peer(published[name]).items()})
     return rows
+
+
+def best_peer(by_peer: dict[str, dict[str, float]]) -> dict[str, float]:
+    return {str(n): max(scores.get(str(n), 0) for scores in by_peer.values()) for n in BUDGETS}
+
+
+def member(make: Callable[[np.random.Generator], Problem], seed: int) -> Problem:
+    return make(np.random.default_rng([seed, 1]))
+
+
+def families(options: Options) -> Iterator[dict[str, Any]]:
+    """Families with many ordered values, beside other tuners"""
+    for make in FAMILIES:
+        ours = np.array([study(member(make, seed), seed, 50).scores for seed in seeds(options)])
+        yield {"family": make.__name__, "tuner": "bandit", "seeds": len(ours), **summary([ours])}
+        for peer, scores in PEERS.items():
+            count = min(len(ours), GP_SEEDS) if peer == "optuna_gp" else len(ours)
+            theirs = np.array([scores(member(make, seed), seed, 50) for seed in range(count)])
+            if count < len(ours):
+                yield {"tuner": "bandit", "seeds": count, **summary([ours[:count]])}
+            gap = np.mean(1 - ours[:count, -1]) / np.mean(1 - theirs[:, -1])
+            yield {"tuner": peer, "seeds": count, **summary([theirs]), "bandit's gap over its own at 50": f"{gap:.2f}"}
+
+
+def time_limit(options: Options) -> Iterator[dict[str, Any]]:
+    """With a time limit: the share of the measuring time that gives the score of a search that ignores cost"""
+    shares = []
+    for name in peers(options):
+        problem = table(options, name)
+        blind = [timeline(problem, cold_study(options, name, seed)) for seed in seeds(options)]
+        limits = {n: np.mean([spent[n - 1] for spent, _ in blind]) for n in BUDGETS[:2]}
+        limit = max(limits.values())
+        aware = [timeline(problem, study(problem, seed, BUDGETS[-1], limit=limit)) for seed in seeds(options)]
+        clock = np.linspace(0, limit, 1001)
+        row: dict[str, Any] = {"tables": name}
+        for n, seconds in limits.items():
+            wanted = mean_score(blind, seconds)
+            reached = clock[mean_score(aware, clock) >= wanted]
+            shares.append(reached[0] / seconds if len(reached) else math.inf)
+            row |= {f"score in the time of {n}": f"{wanted:.3f}", f"share at {n}": f"{shares[-1]:.2f}"}
+        yield row
+    means = np.exp(np.log(shares).reshape(-1, 2).mean(axis=0))
+    yield {"tables": "geometric mean"} | {f"share at {n}": f"{mean:.2f}" for n, mean in zip(limits, means, strict=True)}
+
+
+def timeline(problem: Problem, done: Study) -> tuple[np.ndarray, np.ndarray]:
+    """The measuring time so far and the score, after each trial."""
+    return np.cumsum([problem.cost(config) for config, _ in done.trials]), done.scores[: len(done.trials)]
+
+
+def mean_score(timelines: Sequence[tuple[np.ndarray, np.ndarray]], clock: Any) -> Any:
+    """A trial counts once it has ended."""
+    return np.mean(
+        [np.append(0, scores)[np.searchsorted(spent, clock, "right")] for spent, scores in timelines], axis=0
+    )
 
 
 def warm(options: Options) -> Rows:
@@ -188,8 +262,7 @@ def made_up(options: Options) -> Rows:
     rows = []
     for make in MADE_UP:
         for sampler in ("bandit", "tpe", "random"):
-            problems = {seed: make(np.random.default_rng([seed, 1])) for seed in seeds(options)}
-            scores = np.array([study(problem, seed, 50, sampler=sampler).scores for seed, problem in problems.items()])
+            scores = np.array([study(member(make, seed), seed, 50, sampler=sampler).scores for seed in seeds(options)])
             rows.append({"problem": make.__name__, "sampler": sampler, **summary([scores])})
     return rows
 
@@ -228,4 +301,4 @@ def tpe_seconds(problem: Problem, trials: Guide) -> float:
 
 
 if __name__ == "__main__":
-    figures.main("search", [cold, warm, techniques, made_up, proposals])
+    figures.main("search", [cold, families, time_limit, warm, techniques, made_up, proposals])

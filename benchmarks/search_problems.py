@@ -19,6 +19,10 @@ class Problem:
     noise: float = 0.0  # of the logarithm of a time
     hopeless: float = math.inf  # times the best so far; a slower trial is cut short and reported as just that slow
     out_of_memory: bool = False  # what a failure means
+    failure_cost: float = 0.0  # the measuring time of a trial that fails
+
+    def cost(self, config: Config) -> float:
+        return self.time(config) or self.failure_cost
 
     def outcome(self, config: Config, best: float, rng: np.random.Generator) -> TrialOutcome:
         if (time := self.time(config)) is None:
