@@ -23,7 +23,9 @@ class Knob:
         suggested: The range that "auto" stands for on this hardware.
         allowed: What a study may ask for. None allows anything that `check` lets through.
         searched: Whether a study with no [parameters] table searches it.
-        when: A condition on other parameters, such as "engine == 'gpu'". Where it is false, this one has no effect.
+        when: A condition on other parameters, such as "engine == 'gpu'". Where it is false, this one has no effect,
+            so it is left out of the configuration and no trial is spent on it. "false" alone says that it has none on
+            this problem or hardware; a pinned value then stays, for use elsewhere.
         check: Is given each value that a study asks for, and raises BadInput to refuse it.
         help: What `autotune workloads` says about it.
         changes_answer: False for a speed parameter, which must leave `Sample.answer` as it is. An answer parameter is
@@ -167,6 +169,8 @@ class Description:
         guard: The quality to keep when answer parameters are searched.
         fallback_objective: The timing that decides where every configuration gives the same `objective`, to rounding.
         device: The device model that the figures belong to, where that is not the hardware at hand.
+        equivalents: Is given a configuration, and returns the others that are the very same run, for cases that
+            `Knob.when` cannot state. Once one of them is tried, the rest are not.
     """
 
     knobs: Mapping[str, Knob]
@@ -185,6 +189,7 @@ class Description:
     guard: Guard | None = None
     fallback_objective: str | None = None
     device: str | None = None
+    equivalents: Callable[[Config], Sequence[Config]] | None = None
 
 
 @dataclass(frozen=True)

@@ -326,6 +326,6 @@ def _uncompared(study: Study, earlier: Winner | None) -> list[str]:
     if config is None:
         shown = assignments(study.searched(earlier.parameters))
         return [f"The reigning winner ({shown}) cannot run in this study, so it was not compared."]
-    if lost := {name: value for name, value in earlier.parameters.items() if name not in config}:
+    if lost := {name: value for name, value in earlier.parameters.items() if name not in study.space.parameters}:
         return [f"The reigning winner was compared without its {assignments(lost)}, which this study does not have."]
     return []

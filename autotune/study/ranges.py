@@ -60,12 +60,14 @@ class Ranges:
         for name, parameter in self.parameters.items():
             if parameter.size == 1:
                 self.defaults.setdefault(name, parameter.values[0])
+                if self.conditions.get(name) == "false":  # it is idle here, and may matter where the winner is used
+                    del self.conditions[name]
 
     def space(self, constraints: Sequence[str]) -> Space:
         """Returns the space under `constraints` and the workload's own. Raises BadInput where nothing is left."""
         own, points = self._description.constraints, self._description.points
         try:
-            space = Space(self.parameters, self.conditions, [*own, *constraints], points)
+            space = Space(self.parameters, self.conditions, [*own, *constraints], points, self._description.equivalents)
             if not space.is_empty():
                 return space
         except ValueError as error:

@@ -65,7 +65,7 @@ class Bowl(Workload):
         assert prepared == b"kept"
 
     def measure(self, rank, config, inputs, effort):
-        x, y = config["x"], config["y"]
+        x, y = config["x"], config.get("y", 0)
         self._log(f"{x} {y} {inputs.stream} {os.getpid()}")
         faults = self.problem.get("faults", {})
         if fault := faults.get(str(x), faults.get("all")):

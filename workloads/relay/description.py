@@ -14,7 +14,7 @@ from workloads.relay.problem import Problem, ProblemTable
 from workloads.relay.settings import ENGINES, Settings, device_bytes
 from workloads.support.device_memory import nominal_bytes
 from workloads.support.metrics import common_metrics
-from workloads.support.settings import devices_knob
+from workloads.support.settings import devices_knob, idle
 
 _CPU_BATCH = 256
 # Only for keeping "auto" within a time budget: a shot's iterations, a device's edge updates per second, and the shots
@@ -83,8 +83,6 @@ def _knobs(problem: Problem, shots: int, hardware: Hardware) -> dict[str, Knob]:
     """The declared parameters, fitted to the model and the hardware, with `devices` and `engine`."""
     model, count, on_gpu = problem.model, len(hardware.devices), hardware.device.kind == "gpu"
     knobs = Settings.knobs(hardware)
-    if not problem.exact:  # Stim samples the circuit, on the host
-        knobs["gpu_sampling"] = replace(knobs["gpu_sampling"], suggested=Choice([False]))
     if on_gpu:
         for name, knob in knobs.items():
             if knob.when == "engine == 'triton'":
@@ -96,6 +94,8 @@ def _knobs(problem: Problem, shots: int, hardware: Hardware) -> dict[str, Knob]:
     else:
         # Every size is timed on the same shots, which must fill it several times.
         default, batches = _CPU_BATCH, PowerOfTwo(16, max(_CPU_BATCH, min(2**14, shots // (FILLS * count))))
+    if not problem.exact:  # Stim samples the circuit, on the host
+        knobs["gpu_sampling"] = idle(replace(knobs["gpu_sampling"], suggested=Choice([False])))
     batch_size = replace(knobs.pop("batch_size"), default=default, suggested=batches)
     engines = f"{', '.join(ENGINES)}, relay-bp or module:factory"
     engine = Knob(

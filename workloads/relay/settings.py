@@ -17,6 +17,7 @@ ITERATION_BINS = 256  # a GPU that counts shots keeps a histogram of the iterati
 MOVE_SHARE = 16  # compaction moves at most one in this many of a batch's shots at a time
 
 _answer = partial(parameter, changes_answer=True)
+_legs = partial(_answer, when="legs > 0")
 _launch = partial(parameter, searched="gpu", when="engine == 'triton'")  # accepted, and idle, on a CPU
 _STRENGTH = Real(-1.99, 1.99)
 
@@ -36,18 +37,24 @@ class Settings(CheckedSettings):
     gpu_sampling: bool = _launch(False, Choice([False, True]), "sample a study's shots and count failures on the GPU")
 
     gamma0: float = _answer(0.125, _STRENGTH, "the first pass's memory strength", suggested=Real(0, 0.7, 0.025))
-    gamma_low: float = _answer(-0.24, _STRENGTH, "the least memory strength of a leg", suggested=Real(-0.6, 0.3))
-    gamma_high: float = _answer(0.66, _STRENGTH, "the greatest memory strength of a leg", suggested=Real(0.3, 1.1))
-    gamma_seed: int = _answer(0, Integer(0, 2**32 - 1), "picks each leg's memory strengths", suggested=Integer(0, 15))
+    gamma_low: float = _legs(-0.24, _STRENGTH, "the least memory strength of a leg", suggested=Real(-0.6, 0.3))
+    gamma_high: float = _legs(0.66, _STRENGTH, "the greatest memory strength of a leg", suggested=Real(0.3, 1.1))
+    gamma_seed: int = _answer(
+        0,
+        Integer(0, 2**32 - 1),
+        "picks each leg's memory strengths",
+        suggested=Integer(0, 15),
+        when="gamma_low < gamma_high",
+    )
     # The limits of the next three keep a shot's iterations within 31 bits.
     pre_iterations: int = _answer(
         80, Integer(1, 100_000), "the first pass's iterations, at most", suggested=Integer(20, 160, 20)
     )
-    leg_iterations: int = _answer(60, Integer(1, 20_000), "a leg's iterations, at most", suggested=Integer(20, 120, 10))
+    leg_iterations: int = _legs(60, Integer(1, 20_000), "a leg's iterations, at most", suggested=Integer(20, 120, 10))
     legs: int = _answer(
         50, Integer(0, 100_000), "legs after the first pass, at most", suggested=Integer(10, 300, log=True)
     )
-    solutions: int = _answer(
+    solutions: int = _legs(
         1, Integer(1, 100_001), "solutions to find, of which the lightest is the answer", suggested=Integer(1, 5)
     )
     precision: str = _answer(

@@ -12,7 +12,7 @@ from workloads.sci.inputs.geometry import names_file
 from workloads.sci.problem import ProblemTable
 from workloads.sci.settings import FOR_LATER_ROUNDS, TILES, Settings
 from workloads.support.metrics import common_metrics
-from workloads.support.settings import devices_knob
+from workloads.support.settings import devices_knob, idle
 from workloads.support.sizes import power_of_two_within
 
 STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
@@ -83,11 +83,13 @@ def _knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[st
     tiles = PowerOfTwo(32, 512) if on_gpu else PowerOfTwo(4, 64)
     knobs["tile"] = replace(knobs["tile"], default=TILES[device.kind], suggested=tiles)
     # "auto" leaves alone what has no effect here, and what a round's energy cannot show the cost of.
-    idle = [] if on_gpu else ["prefetch"]
+    unseen = [] if on_gpu else ["prefetch"]
     if table.scope == "round":
-        idle += FOR_LATER_ROUNDS
-    for name in idle:
+        unseen += FOR_LATER_ROUNDS
+    for name in unseen:
         knobs[name] = replace(knobs[name], suggested=Choice([getattr(_DEFAULTS, name)]))
+        if name not in ("train_steps", "learning_rate"):  # a round trains, for the next one
+            knobs[name] = idle(knobs[name])
     batches = {
         "generate_batch": batch("generate_batch", sources, couplings * costs.sorted_coupling),
         "infer_batch": batch("infer_batch", candidates, costs.inferred),

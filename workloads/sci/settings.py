@@ -27,7 +27,12 @@ class Settings(CheckedSettings):
         2, Integer(0, 16), "spilled batches sent to a GPU ahead of their use", suggested=Integer(0, 4), searched="gpu"
     )
     samples: int = parameter(
-        256, Integer(1, 2**14), "splitter samples from each device", suggested=PowerOfTwo(16, 4096), searched=False
+        256,
+        Integer(1, 2**14),
+        "splitter samples from each device",
+        suggested=PowerOfTwo(16, 4096),
+        searched=False,
+        when="devices > 1",
     )
     tile: int | None = parameter(
         None, PowerOfTwo(1, 1024), "entries per step of a GPU program; sources to a row on a CPU", searched="gpu"
@@ -39,7 +44,9 @@ class Settings(CheckedSettings):
         1e-5, Real(0, 1), "the |H c| that a candidate must pass, in Hartree", suggested=Real(1e-7, 1e-3, log=True)
     )
     width: int = _network(64, Integer(1, 4096), "neurons in each hidden layer", suggested=PowerOfTwo(16, 256))
-    learning_rate: float = _network(0.005, Real(1e-6, 1), "Adam's step size", suggested=Real(1e-3, 2e-2, log=True))
+    learning_rate: float = _answer(
+        0.005, Real(1e-6, 1), "Adam's step size", suggested=Real(1e-3, 2e-2, log=True), when="train_steps > 0"
+    )
     train_steps: int = _network(50, Integer(0, 100_000), "Adam steps in a round", suggested=Integer(10, 100, 10))
     growth: float = _answer(
         2.0, Real(1.1, 16), "the factor by which a solve's space grows in a round", suggested=Real(1.5, 4, 0.25)

@@ -81,6 +81,11 @@ def devices_knob(hardware: Hardware) -> Knob:
     return Knob(1, Integer(1, len(hardware.devices)), DEVICES, searched=True, help="GPUs, or CPU cores")
 
 
+def idle(knob: Knob) -> Knob:
+    """Returns the knob for a problem or hardware on which it has no effect."""
+    return replace(knob, when=f"false and ({knob.when})" if knob.when else "false")
+
+
 def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
     """Raises BadInput, with the nearest spelling, if one of `names` is not `known`."""
     if unknown := sorted({*names} - {*known}):

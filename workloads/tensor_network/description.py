@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from runners.hardware import Hardware
-from search_spaces.parameters import Choice
+from search_spaces.parameters import Choice, Config
 from workloads.contract import Chart, Description, Guard, Metric
 from workloads.support.metrics import common_metrics
-from workloads.support.settings import devices_knob
+from workloads.support.settings import devices_knob, idle
 from workloads.tensor_network.problem import Problem
 from workloads.tensor_network.settings import Settings
 
@@ -40,6 +40,8 @@ def describe(hardware: Hardware, problem: Problem) -> Description:
     """What a study of `problem` can tune on `hardware`."""
     count, knobs = len(hardware.devices), Settings.knobs(hardware)
     groups = Choice([0, *(size for size in range(1, count + 1) if count % size == 0)], ordered=True)
+    other_kind = "cpu_" if hardware.device.kind == "gpu" else "gpu_"
+    knobs |= {name: idle(knob) for name, knob in knobs.items() if name.startswith(other_kind)}
     return Description(
         knobs=knobs | {"devices": devices_knob(hardware), "group_size": replace(knobs["group_size"], suggested=groups)},
         metrics=_METRICS,
@@ -48,7 +50,16 @@ def describe(hardware: Hardware, problem: Problem) -> Description:
         charts=_CHARTS,
         snippet=_snippet(problem),
         guard=Guard("relative_error", f"a value within tolerance = {problem.tolerance:g}", enough=problem.tolerance),
+        equivalents=_equivalents,
     )
+
+
+def _equivalents(config: Config) -> list[Config]:
+    """Under "auto", groups of one device are the plan "slice", and one group of all is "distribute"."""
+    sizes = {"slice": 1, "distribute": config["devices"]}
+    if config.get("plan") in sizes:
+        return [{**config, "plan": "auto", "group_size": sizes[str(config["plan"])]}]
+    return [{**config, "plan": plan} for plan, size in sizes.items() if size == config.get("group_size")]
 
 
 def _snippet(problem: Problem) -> str:

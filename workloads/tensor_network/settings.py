@@ -9,7 +9,7 @@ from workloads.support.settings import DEVICES, CheckedSettings, parameter
 
 SMALLEST_TILE_BYTES = 2**6
 
-_group = partial(parameter, when="devices > 1 and plan != 'slice'")
+_group = partial(parameter, when="plan == 'distribute' or group_size != 1")
 _answer = partial(parameter, changes_answer=True)
 _cpu = partial(parameter, searched="cpu")
 _gpu = partial(parameter, searched="gpu")
@@ -25,10 +25,13 @@ class Settings(CheckedSettings):
 
     devices: int = parameter(1, DEVICES, "GPUs, or CPU cores")
     plan: str = parameter(
-        "auto", Choice(["slice", "distribute", "auto"]), "how devices share the work; auto mixes the two ways"
+        "auto",
+        Choice(["slice", "distribute", "auto"]),
+        "how devices share the work; auto mixes the two ways",
+        when="devices > 1",
     )
     group_size: int = parameter(
-        0, Integer(0, 2**16), "devices to a slice; 0: the planner's choice", when="devices > 1 and plan == 'auto'"
+        0, Integer(0, 2**16), "devices to a slice; 0: the planner's choice", when="plan == 'auto'"
     )
     distribute_from_bytes: int = _group(
         2**20, Integer(1, 2**50), "smaller tensors stay whole on each device", suggested=PowerOfTwo(2**16, 2**28)

@@ -15,7 +15,8 @@ from autotune.controller.run import run_study
 from autotune.study.binding import bind_here
 from autotune.study.definition import define
 from autotune.study.resuming import differences
-from tests.autotune.studying import NO_WORKERS
+from tests.autotune.studying import NO_WORKERS, run_here
+from tests.autotune.toys import Bowl
 from workloads.contract import fingerprint
 
 WORKLOAD = """
@@ -228,3 +229,27 @@ def test_a_study_of_format_1_resumes_until_its_code_is_edited(folder, workload):
     assert changes(replace(record, identity=identity), definition) == []
     edit(folder / "parts/inner/table.py")
     assert changes(replace(record, identity=identity), definition) == ["the code"]
+
+
+@pytest.mark.parametrize("objective", ["cost", "seconds"])
+def test_a_study_resumes_after_its_workload_has_gained_a_condition(tmp_path, monkeypatch, objective):
+    def run(trials):
+        search = {"sampler": "grid", "trials": trials}
+        return run_here(tmp_path, "Bowl", objective={"minimize": objective}, parameters=parameters, search=search)
+
+    def with_condition(workload, hardware):
+        description = describe(workload, hardware)
+        return replace(description, knobs=description.knobs | {"y": replace(description.knobs["y"], when="x > 0")})
+
+    parameters, describe = {"x": [0, 1], "y": [0, 1, 2]}, Bowl.describe
+    first = run(2)
+    monkeypatch.setattr(Bowl, "describe", with_condition)
+    assert run(2).winner.id == first.winner.id
+    later = run(100)
+    assert later.stored.study.id == first.stored.study.id
+    assert [(each.parameters["x"], each.parameters["y"]) for each in later.stored.trials[2:]] == [
+        (1, 0),
+        (1, 1),
+        (1, 2),
+    ]
+    assert later.winner.parameters["x"] == 1 and "does not have" not in " ".join(later.winner.verdict)
