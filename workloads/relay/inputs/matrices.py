@@ -18,7 +18,7 @@ MAX_ONES = 2**23  # so that two matrices, written as an error model, keep within
 
 def binary_matrix(given: Any, name: str) -> csc_array:
     """A copy of a dense or sparse matrix of 0 and 1, which messages call `name`. Raises BadInput for any other."""
-    matrix = given if issparse(given) else _numbers(given, name)
+    matrix: Any = given if issparse(given) else _numbers(given, name)
     if matrix.ndim != 2:
         raise BadInput(f"{name} has the shape {matrix.shape}; give a matrix, with a column for each error")
     if max(matrix.shape) > MAX_SIDE:

@@ -98,7 +98,7 @@ def _read_alist(path: Path, order: str | None) -> coo_array:
     owners, half = np.repeat(np.arange(first + second), weights), weights[:first].sum()
     pairs = np.column_stack([places[:half], owners[:half]])
     mirrored = np.column_stack([owners[half:] - first, places[half:]])
-    if not np.array_equal(*(each[np.lexsort(each.T)] for each in (pairs, mirrored))):
+    if not np.array_equal(pairs[np.lexsort(pairs.T)], mirrored[np.lexsort(mirrored.T)]):
         raise fault("the lists of its columns and those of its rows describe different matrices; write it again")
     if order is None and first <= second:
         raise BadInput(
