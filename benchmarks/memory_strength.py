@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import figures
+import tomli_w
 from decoding import measure, named_problem, paired, problem_file
 from published_rates import ibm_table
 
@@ -30,6 +31,13 @@ WIDE = {
 START = {"gamma0": 0.35, "gamma_low": 0.0, "gamma_high": 0.8}  # in place of the default, which is a published interval
 GROSS = {"gamma0": 0.125, "gamma_low": -0.24, "gamma_high": 0.66}
 TWO_GROSS = {"gamma0": 0.125, "gamma_low": -0.161, "gamma_high": 0.815}
+LOW_NOISE = {
+    "workload": "relay",
+    "problem": {"code": "bb72", "noise": 0.0005, "detectors": "basis", "shots": 16384},
+    "parameters": WIDE,
+    "objective": {"minimize": "failures"},
+    "search": {"trials": 30, "confirm_shots": 600_000},
+}
 GROSS_LOW_NOISE = Path(__file__).parents[1] / "studies" / "relay_gross_low_noise.toml"
 FRESH_PARTS = 20  # in which fresh shots are decoded, so that progress shows
 
@@ -152,12 +160,13 @@ def paper(options):
     ]
 
 
-def run_file(study, seed, cores, changes):
+def run_command(study, seed, cores, changes):
     """`autotune run` on these cores alone: the winner, the minutes from start to end, and the certificate's samples."""
     from autotune.store.reader import Reader
 
     with tempfile.TemporaryDirectory() as folder:
-        command = ["taskset", "--cpu-list", ",".join(map(str, cores)), sys.executable, "-m", "autotune", "run", study]
+        (file := Path(folder) / "study.toml").write_text(tomli_w.dumps(study))
+        command = ["taskset", "--cpu-list", ",".join(map(str, cores)), sys.executable, "-m", "autotune", "run", file]
         command += ["--json", "--device=cpu", f"--seed={seed}", f"--db={folder}/study.db"]
         began = time.monotonic()
         printed = subprocess.check_output([*command, *(f"--set={change}" for change in changes)])
@@ -199,6 +208,7 @@ def beside_default(ours, theirs):
         "failures ÷ default": failures[0] / failures[1] if failures[1] else "",
         "paired p": paired_p_value(*alone),
         "wrong observables": sum(sample.metrics["wrong_observables"] for sample in ours),
+        "default wrong observables": sum(sample.metrics["wrong_observables"] for sample in theirs),
         "iterations": iterations[0] / shots,
         "iterations ÷ default": iterations[0] / iterations[1],
     }
@@ -210,8 +220,7 @@ def searched(study, config):
 
 def low_noise(options):
     """bb72 at p = 0.0005 (basis), a core for each seed: the winners beside the default, on the same fresh shots"""
-    path, free = options.data / "faults" / "low_noise.toml", queue.SimpleQueue()
-    study, seeds = tomllib.loads(path.read_text()), options.seeds or range(1 if options.quick else 5)
+    study, free, seeds = LOW_NOISE, queue.SimpleQueue(), options.seeds or range(1 if options.quick else 5)
     changes = ["search.trials=4", "problem.shots=2048", "search.confirm_shots=2048"] if options.quick else []
     for core in (cores := sorted(os.sched_getaffinity(0))[:2]):
         free.put(core)
@@ -219,7 +228,7 @@ def low_noise(options):
     def on_a_free_core(seed):
         core = free.get()
         try:
-            return run_file(path, seed, [core], changes)
+            return run_command(study, seed, [core], changes)
         finally:
             free.put(core)
 
@@ -240,7 +249,7 @@ def gross_low_noise(options):
     study, shots = tomllib.loads(GROSS_LOW_NOISE.read_text()), 1024 if options.quick else 10_000_000
     changes = ["search.trials=2", "problem.shots=512", "search.confirm_shots=512"] if options.quick else []
     for seed in options.seeds or [0]:
-        config, minutes, certified = run_file(GROSS_LOW_NOISE, seed, sorted(os.sched_getaffinity(0))[:2], changes)
+        config, minutes, certified = run_command(study, seed, sorted(os.sched_getaffinity(0))[:2], changes)
         left = max(0, shots - sum(sample.units for sample in certified["winner"]))  # no search saw those either
         with two_devices(options) as team:
             decoded = functools.cache(lambda items: fresh_samples(team, study["problem"], dict(items), left))  # noqa: B023

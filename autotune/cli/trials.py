@@ -89,7 +89,9 @@ def _abridged(rows: Sequence[dict[str, Any]], study: "StudyRecord") -> list[dict
     """The parameters that vary, the objective, and the start of each error."""
     names = dict.fromkeys(name for row in rows for name in row["parameters"])
     varied = [name for name in names if len({repr(row["parameters"].get(name)) for row in rows}) > 1] or names
-    objectives = [as_raced(name, {key for row in rows for key in row["metrics"]}) for name in study.objectives]
+    measured = {key for row in rows for key in row["metrics"]}
+    sized = (each for name in study.objectives for each in (name, study.metrics.get(name, {}).get("out_of")) if each)
+    objectives = [as_raced(name, measured) for name in sized]  # trials get unequal sizes, so a count comes with its own
     return [
         row
         | {

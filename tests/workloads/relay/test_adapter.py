@@ -74,6 +74,16 @@ def description():
     return RelayWorkload(PROBLEM, Path()).describe(CPU)
 
 
+def test_amplified_shots_are_decoded_with_the_problems_own_priors(monkeypatch):
+    """Remembered first passes of the same stream's true shots must not answer them."""
+    true, inputs = measure(Effort(units=200, reuse=True)), replace(INPUTS, amplification=1.5)
+    seen, decode = [], CpuEngine.decode
+    monkeypatch.setattr(CpuEngine, "decode", lambda own, *a, **k: seen.append(own.model) or decode(own, *a, **k))
+    plain, reused = (measure(Effort(units=200, reuse=reuse), inputs=inputs) for reuse in (False, True))
+    assert counts(reused) == counts(plain) and plain.metrics["failures"] > 2 * true.metrics["failures"] > 0
+    assert {model.content_hash() for model in seen} == {RelayWorkload(PROBLEM, Path()).content_hash}
+
+
 def test_a_sample_holds_what_the_description_promises(stated, description):
     metrics = stated.metrics
     assert set(metrics) == set(description.metrics) - {"joules"}

@@ -155,6 +155,5 @@ def test_amplification_finds_real_gains_and_hardly_ever_leaves_the_user_worse_of
         laws = rivals(random.Random(seed))
         winner = study(tmp_path, laws, seed, search={"confirm_shots": 10**6}).winner
         truths.append(sum(factor for factor, _ in [DEFAULT, *laws][winner.parameters["k"]]) / RATE)
-    print(rivals.__name__, sum(t > 1.05 for t in truths), truths.count(0.5))
     assert sum(truth > 1.05 for truth in truths) <= studies / 100
     assert rivals is not faithful or truths.count(0.5) >= 0.9 * studies

@@ -4,9 +4,11 @@ import random
 
 import pytest
 
+from autotune.controller.run import run_study
 from autotune.objectives.count.comparison import PairedComparison
 from autotune.store.writer import Store
-from tests.autotune.studying import run_here
+from autotune.study.definition import define
+from tests.autotune.studying import NO_WORKERS, run_here
 
 
 def winner_of(folder, seed, db=":memory:", fresh=False, parameters=None, search=(), **problem):
@@ -83,3 +85,18 @@ def test_a_count_on_a_pareto_front_says_what_it_is_out_of(tmp_path):
     winner = run_here(tmp_path, "Coin", problem={"rates": [0.1, 0.01]}, objective=objective).winner
     figures = winner.finalists[0].metrics
     assert f"failures = {figures['failures']:,} in {figures['shots']:,} shots" in winner.verdict[0]
+
+
+def test_failures_trade_against_a_percentile_of_iterations_on_a_pareto_front(tmp_path):
+    """Over 1% of the shots use up one leg, and a shot has at most 10 iterations in each of its passes."""
+    problem = {"code": "bb72", "noise": 0.006, "detectors": "basis", "rounds": 2, "shots": 256}
+    tables = {
+        "workload": "relay",
+        "problem": problem,
+        "parameters": {"legs": [0, 1, 8], "pre_iterations": 10, "leg_iterations": 10},
+        "objective": {"minimize": ["failures", "p99_iterations"], "require": "p999_iterations <= 20"},
+    }
+    winner = run_study(define(tables, {}, "front", "front.toml", tmp_path), ":memory:", NO_WORKERS, False).winner
+    front = [each for each in winner.finalists if each.role in ("winner", "front")]
+    assert [(each.parameters["legs"], each.metrics["p99_iterations"]) for each in front] == [(1, 20), (0, 10)]
+    assert front[0].metrics["failures"] < front[1].metrics["failures"]
