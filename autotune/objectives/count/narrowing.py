@@ -55,11 +55,14 @@ def _round(
     """The counts on as many units as there is time for, of those that were measured to the end."""
 
     def fits(configs: Sequence[Config], rung: int) -> bool:
-        missing = {config_key(each): max(0, table.units(rung) - table.widest(each).units) for each in configs}
-        seconds = sum(searched.seconds_per_unit(each) * missing[config_key(each)] for each in configs)
+        """Going by the pace at the search's multiple, which is the slowest."""
+        units = table.units(rung)
+        seconds = sum(searched.seconds_per_unit(each) * max(0, units - table.widest(each).units) for each in configs)
         return seconds <= max(0.0, end - time.monotonic())
 
     rung = max([least_rung, *(rung for rung in range(table.top + 1) if fits(field, rung))])
+    if not fits(field[:2], rung):
+        return {}
     noun = table.metric.out_of or "units"
     log.info(f"Racing the best {len(field)} on {table.units(rung):,} {noun} at {times(table, table.amplification)}.")
     counts: dict[Hashable, float] = {}
@@ -69,7 +72,7 @@ def _round(
             with suppress(Failure):
                 if not (totals := table.reach(finals.measurement(config), rung, limits)).cut_short:
                     counts[config_key(config)] = totals.count
-    return counts if config_key(field[0]) in counts or fits(field[:1], rung) else {}
+    return counts
 
 
 def _next_table(finals: Finals, table: CountTable, *, lowers: bool) -> CountTable:
