@@ -10,22 +10,19 @@ from typing import Any
 
 from autotune.records import TrialRecord, Winner
 
-UNFINISHED = "unfinished: it is still running, or its controller was killed"
-
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _GROUPS = ("parameters", "metrics")
 
 
 def trial_json(trial: TrialRecord) -> dict[str, Any]:
-    """Returns the public form of a trial, which has three states: one that has not ended counts as failed."""
-    running = trial.state == "running"
+    """Returns the public form of a trial."""
     return {
         "number": trial.number,
-        "state": "failed" if running else trial.state,
+        "state": trial.state,
         "parameters": dict(trial.parameters),
         "metrics": dict(trial.metrics),
-        "error": UNFINISHED if running else trial.error,
+        "error": trial.error,
     }
 
 

@@ -1,9 +1,9 @@
 """What a database holds, as plain data. Every field is made of JSON values; times are ISO 8601 in UTC."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from search_spaces.parameters import Config
 
@@ -80,6 +80,10 @@ class TrialRecord:
     exit_status: int | None = None  # of a program that failed, or a worker that exited by itself
     raised_at: str | None = None  # of an unexpected exception: its class and the line that raised it
 
+    def abandoned(self) -> Self:
+        """Returns a running trial as it ends once its controller is known to be dead."""
+        return replace(self, state="failed", cause="interrupted", error="interrupted: its controller was killed")
+
 
 @dataclass(frozen=True)
 class SampleRecord:
@@ -111,6 +115,7 @@ class Finalist:
     is_default: bool = False
     gain: Sequence[float] | None = None  # over the default, as (estimate, low, high); above 1 is better
     error: str | None = None
+    rounds: int | None = None  # over which `metrics` are means, where the finals were held in rounds
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,12 @@ class Winner:
     environment: Mapping[str, Any]
     created: str
     objectives: Mapping[str, Direction] | None = None  # those that decided, where they are not its study's
+    retired: str | None = None  # when it was taken out of lookups
+
+    @property
+    def finalist(self) -> Finalist | None:
+        """Its own entry among the finalists."""
+        return next((each for each in self.finalists if each.role == "winner"), None)
 
 
 @dataclass(frozen=True)

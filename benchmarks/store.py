@@ -1,5 +1,7 @@
 """What the database costs: a trial beside Optuna's own storage, a long study, and `autotune.best`."""
 
+import copy
+import json
 import resource
 import statistics
 import subprocess
@@ -15,11 +17,15 @@ import optuna
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for the tests' example records
 
+import autotune
 from autotune.records import StudyRecord
 from autotune.store import rows
 from autotune.store.merging import merge
 from autotune.store.reader import Reader
 from autotune.store.writer import Store
+from autotune.winners import sources
+from autotune.winners.promotion import current_entries
+from autotune.winners.winners_file import entry_json
 from benchmarks.figures import Options, Rows, main
 from runners.hardware.devices import device_model
 from tests.autotune.store import examples
@@ -31,6 +37,17 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
     return time.process_time() - start
+
+
+def in_a_new_process(call: str) -> dict[str, float]:
+    """The median seconds of five processes that import autotune and make one call."""
+    cpu, wall = [], []
+    for _ in range(5):
+        before, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+        subprocess.run([sys.executable, "-W", "ignore", "-c", f"import autotune; {call}"], check=True)
+        wall.append(time.perf_counter() - start)
+        cpu.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return {"CPU seconds": statistics.median(cpu), "wall seconds": statistics.median(wall)}
 
 
 def grow(store: Store, study: StudyRecord, count: int) -> None:
@@ -81,17 +98,28 @@ def long_study(options: Options) -> Rows:
         timed["merge it again"] = cpu_seconds(lambda: merge([source], target))
         found = [{"trials": count, "task": task, "CPU seconds": seconds} for task, seconds in timed.items()]
 
-        cpu, wall = [], []
-        for _ in range(5):
-            before, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-c", f"import autotune; autotune.best('gross', db='{source}')"], check=True
-            )
-            wall.append(time.perf_counter() - start)
-            cpu.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    medians = {"CPU seconds": statistics.median(cpu), "wall seconds": statistics.median(wall)}
+        medians = in_a_new_process(f"autotune.best('gross', db='{source}')")
     return [*found, {"trials": count, "task": "autotune.best in a new process", **medians}]
 
 
+def winners_file(options: Options) -> Rows:
+    """Seconds for a lookup in a winners file, in a new process"""
+    count, problem = 20 if options.quick else 1000, {"code": "surface", "distance": 3, "noise": 0.003, "shots": 256}
+    with tempfile.TemporaryDirectory() as folder:
+        db, file = Path(folder, "autotune.db"), Path(folder, "winners.json")
+        autotune.tune({"workload": "relay", "problem": problem}, {"batch_size": [16, 32]}, db=db, device="cpu")
+        (entry,) = (entry_json(each, {}) for each in current_entries(*sources.for_showing(db, None)))
+        entries = [copy.deepcopy(entry) for _ in range(count)]  # of one name, so that a lookup must weigh them all
+        for number, each in enumerate(entries, 1):
+            each["source"]["definition"]["problem"]["noise"] = number / 10**5
+        file.write_text(json.dumps(entries, indent=2))
+        calls = {
+            "an exact lookup": f"autotune.best('relay', where={{'noise': 0.0001}}, db='{file}')",
+            "the nearest problem": f"autotune.best('relay', where={{'noise': 0.000104}}, db='{file}', nearest=True)",
+        }
+        about = {"winners": count, "MB": file.stat().st_size / 1e6}
+        return [about | {"task": task} | in_a_new_process(call) for task, call in calls.items()]
+
+
 if __name__ == "__main__":
-    main("store", [trial, long_study])
+    main("store", [trial, long_study, winners_file])

@@ -3,14 +3,16 @@
 import importlib
 import inspect
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workloads.contract import Workload
 from workloads.errors import BadInput, suggest
 from workloads.support.user_code import load_object
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 ENTRY_POINTS = "qhpc_autotune.workloads"
 BUILT_IN = {
@@ -24,7 +26,7 @@ BUILT_IN = {
 
 def workload_names() -> list[str]:
     """Returns the names of the built-in workloads, and then those of the installed ones."""
-    return list(dict.fromkeys([*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+    return list(dict.fromkeys([*BUILT_IN, *sorted(_installed().names)]))
 
 
 def find_workload(name: str, folder: Path) -> type[Workload]:
@@ -36,7 +38,7 @@ def find_workload(name: str, folder: Path) -> type[Workload]:
         found = getattr(importlib.import_module(f"workloads.{name}.adapter"), BUILT_IN[name])
     elif ":" in name:
         found = load_object(name, folder)
-    elif points := entry_points(group=ENTRY_POINTS, name=name):
+    elif points := _installed().select(name=name):
         found = points[name].load()
     else:
         raise BadInput(f"there is no workload {name!r}; {suggest(name, workload_names())}")
@@ -71,6 +73,12 @@ def refuse_hidden(name: str, problem: Mapping[str, Any]) -> None:
 def scrub(text: str, name: str, problem: Mapping[str, Any]) -> str:
     """Returns `text` without the values that `without_secrets` hides."""
     return _secrets().scrub(text, problem) if name == "command" else text
+
+
+def _installed() -> "EntryPoints":
+    from importlib.metadata import entry_points  # its import would be a third of a winner's lookup
+
+    return entry_points(group=ENTRY_POINTS)
 
 
 def _secrets() -> ModuleType:

@@ -10,7 +10,7 @@ from typing import TextIO, cast
 
 import typer
 
-from autotune.cli import best, devices, measure, merge, new, report, run, trials, workloads
+from autotune.cli import best, check, devices, measure, merge, new, report, retire, run, studies, trials, workloads
 from autotune.cli.streams import TolerantStream
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.store.errors import StoreError
@@ -28,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (run, measure, best, trials, report, merge, new, workloads, devices):
+for module in (run, measure, best, check, studies, trials, report, retire, merge, new, workloads, devices):
     name = module.__name__.rpartition(".")[2]  # each module has a function of its own name
     app.command()(getattr(module, name))
 

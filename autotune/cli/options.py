@@ -19,6 +19,16 @@ DeviceModel = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Only this model: its full name, or cpu, gpu or auto for this machine's."),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE", help="Only this question, by a problem's key, a pinned parameter or objective; repeatable."
+    ),
+]
+StoredStudy = Annotated[str, typer.Argument(metavar="STUDY", help="A study's file or name.", show_default=False)]
+OptionalStudy = Annotated[
+    str | None, typer.Argument(metavar="[STUDY]", help="A study's file or name.", show_default="all")
+]
 Launcher = Annotated[str, typer.Option(metavar="HOW", help="local, mpi, or a whole command that starts MPI ranks.")]
 Changes = Annotated[
     list[str] | None,

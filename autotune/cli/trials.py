@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from autotune.cli.options import Db, DeviceModel, Json, chosen_format
+from autotune.cli.options import Db, DeviceModel, Json, StoredStudy, chosen_format
 from autotune.cli.printing import note, print_json, print_table
 from autotune.records import as_raced
 from autotune.wording import moment
@@ -18,7 +18,7 @@ _ERROR_WIDTH = 80
 
 
 def trials(
-    study: Annotated[str, typer.Argument(metavar="STUDY", help="A study's file or name.", show_default=False)],
+    study: StoredStudy,
     db: Db = None,
     as_json: Json = False,
     form: Annotated[
@@ -38,7 +38,7 @@ def trials(
     chosen = chosen_format(form, as_json)
     with Reader(db) as reader:
         record = _choose(reader.named(study), study, device_model, sibling)
-        rows = [trial_json(trial) for trial in reader.trials(record.id)]
+        rows = [trial_json(trial) for trial in reader.results(record.id).trials]
     if chosen == "json":
         print_json(rows)
     elif not rows:

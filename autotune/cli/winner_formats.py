@@ -12,6 +12,7 @@ from autotune.exports import csv_text, flat
 from autotune.winners.hardware import Target
 from autotune.winners.promotion import Entry
 from autotune.winners.where import as_options, choices
+from autotune.winners.winners_file import entry_json
 from workloads.errors import BadInput
 
 HASH_DIGITS = 8
@@ -29,6 +30,13 @@ class WinnerRow:
     def options(self) -> str:
         """`where`, as it is typed on the command line."""
         return as_options(self.where)
+
+    @property
+    def heading(self) -> str:
+        """The winner's name, question and hardware."""
+        study = self.entry.study
+        question = f"{study.name} {self.options}".strip()
+        return f"{question} on {study.device_count} × {_device(self)}"
 
 
 def winner_rows(entries: Sequence[Entry], every: Sequence[Entry], target: Target | None) -> list[WinnerRow]:
@@ -59,7 +67,7 @@ def print_winners(rows: Sequence[WinnerRow], form: str, as_json: bool) -> None:
     elif form == "json":
         print_json([_json(row) for row in rows])
     elif form == "csv":
-        print(csv_text(flat([_json(row) | {"where": row.options.replace("--where ", "")} for row in rows])), end="")
+        print(csv_text(flat([_csv(row) for row in rows])), end="")
     elif form == "toml":
         print("\n".join(_toml(row, rows) for row in rows), end="")
     elif as_json:
@@ -95,22 +103,17 @@ def _table(rows: Sequence[WinnerRow]) -> list[dict[str, Any]]:
 
 
 def _json(row: WinnerRow) -> dict[str, Any]:
-    winner = row.entry.winner
-    about = {"study": winner.name, "where": row.where, "problem": winner.problem_hash}
-    hardware = {"device": winner.device, "device_count": row.entry.study.device_count}
-    mark = {"nearest_to": row.nearest_to} if row.nearest_to else {}
-    return {**about, **hardware, **mark, "parameters": winner.parameters, "metrics": winner.metrics}
+    return entry_json(row.entry, row.where) | ({"nearest_to": row.nearest_to} if row.nearest_to else {})
 
 
-def _heading(row: WinnerRow) -> str:
-    study = row.entry.study
-    question = f"{study.name} {row.options}".strip()
-    return f"{question} on {study.device_count} × {_device(row)}"
+def _csv(row: WinnerRow) -> dict[str, Any]:
+    columns = {key: value for key, value in _json(row).items() if key not in ("evidence", "source")}
+    return columns | {"where": row.options.replace("--where ", "")}
 
 
 def _comment(row: WinnerRow) -> str:
     winner = row.entry.winner
-    heading = f"{_heading(row)}, problem {winner.problem_hash[:HASH_DIGITS]}, confirmed {winner.created[:10]}"
+    heading = f"{row.heading}, problem {winner.problem_hash[:HASH_DIGITS]}, confirmed {winner.created[:10]}"
     return "\n".join(f"# {printable(line)}" for line in (heading, *winner.verdict))
 
 
@@ -137,6 +140,6 @@ def _keywords(rows: Sequence[WinnerRow], dialect: str) -> dict[str, Any]:
     if len(rows) > 1:
         raise BadInput(
             f"--format {dialect} takes one winner; pick it with STUDY, --where, --device-model or --devices: "
-            + "; ".join(map(_heading, relays))
+            + "; ".join(row.heading for row in relays)
         )
     return keywords_for(dialect, rows[0].entry.winner.parameters)

@@ -21,8 +21,7 @@ class History:
         self.latest: dict[Hashable, TrialRecord] = {}  # per configuration; these count against `trials`
         for trial in store.trials(record.id):
             if trial.state == "running":
-                error = "interrupted: its controller was killed"
-                self.add(replace(trial, state="failed", cause="interrupted", error=error, finished=now()))
+                self.add(replace(trial.abandoned(), finished=now()))
             else:
                 self._remember(trial)
 

@@ -26,6 +26,7 @@ from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.timing.racing import scores
 from autotune.records import Attempt, StudyResults, TrialRecord, Winner, now
 from autotune.search.session import Guide, Search
+from autotune.store.claims import key_of
 from autotune.store.location import Db
 from autotune.store.writer import Store
 from autotune.study.allocation import take
@@ -36,7 +37,6 @@ from autotune.wording import assignments
 from runners.hardware import Device
 from runners.launch.launcher import Launcher
 from runners.team import Team
-from workloads.contract import fingerprint
 
 Progress = Callable[[Study, int, TrialRecord | None], None]  # the trials that count so far, and the best of them
 TeamSource = Callable[[Sequence[Device]], AbstractContextManager[Team]]
@@ -87,7 +87,7 @@ def run_checked(
     """The rest of `run_study`, on workers that come from `team`."""
     definition = study.definition
     devices = take(launcher, study.team_size * definition.search.parallel)
-    with store.claim(fingerprint(definition.name, study.identity), f"the study {definition.name!r}"):
+    with store.claim(key_of(definition.name, study.identity), f"the study {definition.name!r}"):
         run = _Run(study, store, fresh, clock, progress)
         winner = None
         ending: Unmet | StudyFailed | Stopped | None = None

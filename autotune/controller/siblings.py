@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -14,8 +15,9 @@ from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.resuming import differences
 from autotune.study.sweep_table import values_at
+from autotune.winners.promotion import current_entries
 from autotune.winners.question import asked_by
-from autotune.winners.where import as_python, choices
+from autotune.winners.where import as_options, as_python, choices
 from autotune.wording import finite
 from search_spaces.parameters import to_table
 from workloads.contract import Chart
@@ -53,16 +55,19 @@ def open_study(store: Store, study: Study, fresh: bool) -> StudyRecord:
 def _announce_new_question(store: Store, record: StudyRecord, siblings: Sequence[StudyRecord]) -> None:
     """Says how to look each winner up, since the name alone is about to stop doing that."""
     by_id = asked_by([*siblings, record])
-    answered = [by_id[winner.study_id] for winner in store.winners(record.name) if winner.study_id in by_id]
+    winners = [winner for winner in store.winners(record.name) if winner.study_id in by_id]
+    answered = [by_id[entry.study.id] for entry in current_entries([*siblings, record], winners)]
     own, others = by_id[record.id], {asked.question: asked for asked in answered}
     if not others or own.question in others:
         return
-    calls = [f"autotune.best({record.name!r}, {as_python(where)})" for where in choices([own, *others.values()])]
+    wheres = choices([own, *others.values()])
+    calls = [f"autotune.best({record.name!r}, {as_python(where)})" for where in wheres]
     earlier = ", ".join(calls[1 : 1 + MOST_LISTED]) + (" and so on" if len(others) > MOST_LISTED else "")
     log.warning(
         f"this study asks another question than the earlier {record.name!r}, so its winner supersedes none of theirs, "
         f"and a lookup must say which it means: {calls[0]} for this one, and {earlier} for the earlier. "
-        "A study file in place of the name means that file's question. Give a trial run its own --name."
+        "A study file in place of the name means that file's question. Give a trial run its own --name, and take "
+        f"an unwanted winner out of lookups as in: autotune retire {shlex.quote(record.name)} {as_options(wheres[1])}"
     )
 
 

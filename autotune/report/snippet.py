@@ -43,6 +43,8 @@ def _settings(winner: Winner, catalogue: Catalogue | None) -> tuple[str, str]:
         return written_out, ""
     of_name = [entry for entry in catalogue.entries if entry.winner.name == winner.name]
     own = next((entry for entry in of_name if entry.winner.id == winner.id), None)
+    if winner.retired:
+        return written_out, f"This winner was retired on {winner.retired[:10]}, so autotune.best no longer gives it."
     if own is None:
         return written_out, "A later winner has superseded this one, so autotune.best no longer gives it."
 

@@ -11,7 +11,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from autotune.store import schema
 from autotune.store.database import Database
 from autotune.store.encoding import decode, encode
 from autotune.store.errors import StoreError
+from workloads.contract import fingerprint
 from workloads.errors import BadInput
 
 log = logging.getLogger("autotune")
@@ -68,6 +69,11 @@ class StudyClaim:
             raise StoreError(f"another controller took over {self.label} while this one was silent, so this one stops")
 
 
+def key_of(name: str, identity: Mapping[str, str]) -> str:
+    """Returns the key under which a run claims the study of this name and identity."""
+    return fingerprint(name, identity)
+
+
 @contextmanager
 def held(database: Database, key: str, label: str) -> Iterator[StudyClaim]:
     """Holds the claim on `key` for the length of the block. Raises BadInput where a living controller has it."""
@@ -108,6 +114,16 @@ def unrivalled(database: Database, key: str = "") -> Iterator[Connection]:
                 return
 
 
+def running_keys(database: Database) -> set[str]:
+    """Returns the keys that a controller holds now. It waits for nothing, and writes nothing."""
+    me = _this_process(database, "", "")
+    with database.reading() as connection:
+        rows = _rows(connection)
+    verdicts = {row: _is_alive(row, me) for row in rows}
+    recent = time.time() - 4 * LAPSE_SECONDS  # leaves room for another host's clock to be behind
+    return {row.holder.key for row, alive in verdicts.items() if alive or (alive is None and row.beat > recent)}
+
+
 def _send_heartbeats(database: Database, claim: StudyClaim, released: threading.Event) -> None:
     while not released.wait(BEAT_SECONDS):
         # The controller's next write meets the same fault, if it lasts, and reports it.
@@ -126,9 +142,13 @@ def _this_process(database: Database, key: str, label: str) -> Holder:
     return Holder(key, label, host, os.getpid(), pid_space, psutil.Process().create_time(), inode)
 
 
-def _rivals(connection: Connection, me: Holder) -> set[_ClaimRow]:
+def _rows(connection: Connection) -> set[_ClaimRow]:
     stored = connection.execute(select(schema.claims))
-    rows = {_ClaimRow(token, beat, decode(Holder, text)) for token, beat, text in stored}
+    return {_ClaimRow(token, beat, decode(Holder, text)) for token, beat, text in stored}
+
+
+def _rivals(connection: Connection, me: Holder) -> set[_ClaimRow]:
+    rows = _rows(connection)
     one_host_only = connection.dialect.name == "sqlite"
     return {row for row in rows if row.holder.key == me.key or (one_host_only and row.holder.host != me.host)}
 

@@ -153,13 +153,18 @@ def _inode_and_time(path: Path) -> tuple[int, int] | None:
 def _check_file(location: DbLocation, path: Path, writable: bool) -> None:
     if os.path.isdir(path):
         raise BadInput(f"{location.shown} is a folder; give the path of a database file")
+    if location.is_winners_file:
+        raise BadInput(
+            f"{location.shown} is not an autotune database, and was left as it is. A winners file serves only "
+            "`best`, `check` and tuned=; name the database with --db"
+        )
     if os.path.exists(path):
         if not path.is_file() or path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one
             raise faults.foreign(location)
     elif not os.path.isdir(path.parent):
         raise NotFound(f"the folder of {location.shown} does not exist; create it, or choose another path")
     elif not writable:
-        alike = sorted(file.name for file in path.parent.glob("*.db"))[:20]
+        alike = sorted(file.name for file in path.parent.glob("*.json" if path.suffix == ".json" else "*.db"))[:20]
         cure = suggest(path.name, alike) if alike else "run a study first, or name a database with --db"
         raise NotFound(f"{location.shown} does not exist; {cure}")
 

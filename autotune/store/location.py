@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Db = str | os.PathLike[str] | None
 
 MEMORY = ":memory:"
+_SQLITE_HEADER = b"SQLite format 3\0"
 _LIKE_A_URL = re.compile(r"://|^(postgres|mysql|sqlite)[\w+]*:|^\w+(//\w+)?:[^/]*@|\bpassword\s*=", re.IGNORECASE)
 _SECRET_KEY = re.compile(r"pass|pwd|secret|token|odbc_connect|conninfo|dsn", re.IGNORECASE)
 # It never quotes the URL: where one cannot be parsed, any part of it may be the password.
@@ -36,6 +37,17 @@ class DbLocation:
     def is_memory(self) -> bool:
         """Whether the database ends with this process."""
         return self.path is None and self.url is None
+
+    @property
+    def is_winners_file(self) -> bool:
+        """Whether it is a JSON file, which serves lookups alone. A SQLite database may have any name."""
+        if self.path is None or self.path.suffix.lower() != ".json":
+            return False
+        try:
+            with self.path.open("rb") as file:
+                return file.read(len(_SQLITE_HEADER)) != _SQLITE_HEADER
+        except OSError:  # opening it as a database explains the fault
+            return False
 
     @property
     def has_password(self) -> bool:

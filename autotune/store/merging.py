@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, Table, select
 
-from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord
+from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store import claims, rows, schema
 from autotune.store.location import Db, locate
 from autotune.store.reader import Reader
@@ -60,11 +60,14 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
     rows.add_samples(target, study.id, (s if s.trial is None else replace(s, trial=numbers[s.trial]) for s in new))
     added["samples"] = len(new)
 
-    known = _ids(target, schema.winners, study)
+    held_winners = rows.fetch(target, schema.winners, Winner, study_id=study.id)
     for winner in winners:
-        if winner.id not in known:
+        if winner.id not in held_winners:
             rows.add_winner(target, winner)
             added["winners"] += 1
+        elif winner.retired and not held_winners[winner.id].retired:
+            rows.retire_winner(target, winner.id, winner.retired)
+            added["retirements"] += 1
 
     held = rows.fetch(target, schema.attempts, Attempt, study_id=study.id)
     for attempt in attempts.values():

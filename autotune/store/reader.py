@@ -1,10 +1,12 @@
 """Reading a database, without ever writing to it."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from autotune.records import Attempt, SampleRecord, StudyRecord, StudyResults, TrialRecord, Winner
-from autotune.store import rows, schema
+from autotune.store import claims, rows, schema
 from autotune.store.database import Database
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate, names_meant
@@ -87,7 +89,24 @@ class Reader:
         with self.database.reading() as connection:
             return rows.prepared(connection, study_id)
 
+    def running(self, studies: Sequence[StudyRecord]) -> set[str]:
+        """Returns the ids of the studies that a controller is running. `studies` are whole names', oldest first."""
+        keys = claims.running_keys(self.database)
+        # Siblings made by --fresh share a key, and a run takes the newest.
+        newest = {claims.key_of(study.name, study.identity): study.id for study in studies} if keys else {}
+        return {study_id for key, study_id in newest.items() if key in keys}
+
     def results(self, study_id: str) -> StudyResults:
+        """Returns `stored_results` for showing: a trial that a killed controller left running counts as failed."""
+        stored = self.stored_results(study_id)
+        if all(trial.state != "running" for trial in stored.trials):
+            return stored
+        if study_id in self.running(self.studies(stored.study.name)):
+            return stored
+        stored = self.stored_results(study_id)  # again, since the run may have ended meanwhile
+        return replace(stored, trials=[each.abandoned() if each.state == "running" else each for each in stored.trials])
+
+    def stored_results(self, study_id: str) -> StudyResults:
         """Returns one study with its trials, winners and attempts, as they stood at one moment."""
         with self.database.reading() as connection:
             return StudyResults(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, func, select
@@ -107,6 +108,14 @@ def add_samples(connection: Connection, study_id: str, samples: Iterable[SampleR
 def add_winner(connection: Connection, winner: Winner) -> None:
     """Adds a winner, and leaves the earlier ones in place."""
     connection.execute(schema.winners.insert(), _row(winner, study_id=winner.study_id, name=column_text(winner.name)))
+
+
+def retire_winner(connection: Connection, winner_id: str, when: str) -> None:
+    """Marks a stored winner as retired, unless it is already. Nothing else of it changes."""
+    (winner,) = fetch(connection, schema.winners, Winner, id=winner_id).values()
+    if not winner.retired:
+        record = encode(replace(winner, retired=when))
+        connection.execute(schema.winners.update().where(schema.winners.c.id == winner_id), {"record": record})
 
 
 def save_attempt(connection: Connection, attempt: Attempt) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
-from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner
+from autotune.records import Attempt, SampleRecord, StudyRecord, TrialRecord, Winner, now
 from autotune.store import claims, rows, schema
 from autotune.store.location import Db
 from autotune.store.reader import Reader
@@ -61,6 +61,13 @@ class Store(Reader):
         """Stores a winner. The earlier ones stay."""
         with self._writing() as connection:
             rows.add_winner(connection, winner)
+
+    def retire(self, winners: Iterable[Winner]) -> None:
+        """Takes winners out of lookups. They stay stored."""
+        with claims.unrivalled(self.database) as connection:
+            schema.raise_version(connection)
+            for winner in winners:
+                rows.retire_winner(connection, winner.id, now())
 
     def save_attempt(self, attempt: Attempt) -> None:
         """Stores an attempt at a certificate, or replaces the one with its id."""

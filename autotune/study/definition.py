@@ -37,6 +37,11 @@ class SearchTable(Table):
     parallel: int = Field(1, ge=1, le=1024)
     confirm_shots: int | None = Field(None, ge=1, le=10**15)
 
+    @property
+    def trial_budget(self) -> int | None:
+        """The most trials, or None where only the time or the space's end stops the search."""
+        return self.trials or (None if self.minutes or self.sampler == "grid" else DEFAULT_TRIALS)
+
 
 class ObjectiveTable(Table):
     """The [objective] table: what to optimise, and what a winner must meet."""
@@ -90,8 +95,7 @@ class StudyDefinition:
     @property
     def trials(self) -> int | None:
         """The trial budget, or None where only the time or the space's end stops the search."""
-        search = self.search
-        return search.trials or (None if search.minutes or search.sampler == "grid" else DEFAULT_TRIALS)
+        return self.search.trial_budget
 
 
 @contextmanager

@@ -5,22 +5,25 @@ and the study file, by device model, to a single question, and by device count.
 """
 
 import inspect
+import math
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from autotune.records import StudyRecord
+from autotune.records import StudyRecord, Winner
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
-from autotune.store.quick_reader import studies_and_winners
+from autotune.winners import sources
 from autotune.winners.format_1 import doubts_about
 from autotune.winners.hardware import Target
+from autotune.winners.nearest import Sizes, distance, nearest_entries, sizes_of
 from autotune.winners.promotion import Entry, current_entries, for_count
 from autotune.winners.question import asked_by
-from autotune.winners.where import Where, as_options, as_python, choices, differences, matching
+from autotune.winners.where import Where, as_options, as_python, choices, differences, matching, split_sizes
 from runners.hardware import devices as discovery
 from workloads.errors import BadInput
 from workloads.registry import kernel_version
@@ -43,10 +46,11 @@ def best(
         name: A study's name, or a study file, which means that file's question and no other.
         where: Picks one of a name's questions by keys of [problem], pinned parameters, "objective", "require" or
             "workload", as in `{"noise": 0.003}`. The value None asks for a study that does not state the key.
-        db: A path or a URL. By default $AUTOTUNE_DB, or else autotune.db.
+        db: A database's path or URL, or a winners file. By default $AUTOTUNE_DB, or else autotune.db.
         device: "cpu" or "gpu" for this machine's, or a model's whole name. By default the GPU, if there is one.
         devices: How many devices the job has. By default, as many of that model as this process may use.
-        nearest: Where the model has no winner, take that of the model most like it, with a warning.
+        nearest: Where there is no such winner, take the nearest, with a warning: that of the problem nearest to the
+            numbers in `where` by their ratios, and where this model has none, that of the model most like it.
 
     Returns:
         Every parameter of the winner, pinned ones included.
@@ -58,10 +62,10 @@ def best(
     Warns:
         UserWarning: The winner was measured with another driver or kernel version, or needs more devices.
     """
-    candidates = Candidates.read(name, db, where)
+    candidates = Candidates.read(name, db, where, nearest=nearest)
     target = Target.of("auto" if device is None else device, devices)
     entry = candidates.on_model(target, nearest=nearest).single(target)
-    for caution in cautions(entry, target):
+    for caution in cautions(entry, target, candidates.sizes):
         warnings.warn(caution, stacklevel=2)
     return dict(entry.winner.parameters)
 
@@ -86,36 +90,56 @@ class Candidates:
     what: str  # what messages call the name and its database
     entries: Sequence[Entry]
     spelling: Spelling = PYTHON
+    sizes: Sizes = field(default_factory=dict)  # of the wanted problem, where the nearest will do
 
     @classmethod
     def read(
-        cls, study: str | os.PathLike[str], db: Db, where: Where | None = None, spelling: Spelling = PYTHON
+        cls,
+        study: str | os.PathLike[str],
+        db: Db,
+        where: Where | None = None,
+        spelling: Spelling = PYTHON,
+        nearest: bool = False,
     ) -> Self:
         """The winners that `study`, a name or a study file, and `where` can mean, on any hardware."""
+        every = cls.of_name(study, db, spelling)
+        return every.asked(where, study_file(study, every.entries[0].study.name), nearest=nearest)
+
+    @classmethod
+    def of_name(cls, study: str | os.PathLike[str], db: Db, spelling: Spelling = PYTHON) -> Self:
+        """All reigning winners of the name that `study`, a name or a study file, stands for."""
         if not isinstance(study, str | os.PathLike):
             cure = f"; a function's study has its name, {study.__name__!r}" if inspect.isfunction(study) else ""
             raise BadInput(f"a lookup takes a study's name or file, not a {type(study).__name__}{cure}")
-        studies, winners = studies_and_winners(db, study)
+        studies, winners = sources.for_lookup(db, study)
         name = studies[0].name
         found = cls(f"{name!r} in {locate(db).shown}", current_entries(studies, winners), spelling)
         if not found.entries:
-            raise NotFound(f"{found.what} has no confirmed winner yet; run the study to its end")
-        return found.asked(where, study_file(study, name))
+            raise NotFound(no_winner(found.what, winners))
+        return found
 
-    def asked(self, where: Where | None, file: Path | None = None) -> Self:
-        """Those that agree with `where` and with the study file."""
+    def asked(self, where: Where | None, file: Path | None = None, *, nearest: bool = False) -> Self:
+        """Those that agree with `where` and with the study file. With `nearest`, the problem's numbers may differ."""
         where = {} if where is None else where
-        if entries := matching(self.entries, where, file):
+        sizes, rest = split_sizes(self.entries, where)
+        if not nearest and (entries := matching(self.entries, where, file)):
             return replace(self, entries=entries)
+        near = [entry for entry in matching(self.entries, rest, file, sizes) if distance(entry, sizes) < math.inf]
+        if nearest and near:
+            return replace(self, entries=near, sizes=sizes)
+        cure = f"Run that study, take the nearest with {self.spelling.nearest}," if near else "Run that study,"
         wanted = [f"the question of {file}"] if file else []
         wanted += [self.spelling.where(where)] if where else []
         raise NotFound(
-            f"{self.what} has no winner for {' with '.join(wanted)}. Run that study, or look the name up with one of: "
+            f"{self.what} has no winner for {' with '.join(wanted)}. {cure} or look the name up with one of: "
             f"{self._listed(differences(self.entries, where, file))}"
         )
 
     def on_model(self, target: Target, *, nearest: bool = False) -> Self:
-        """Those of the target's model; failing that and with `nearest`, each question's on the model most like it."""
+        """Those of the target's model; failing that and with `nearest`, each question's on the model most like it.
+
+        The nearest problem is chosen after the model, since a setting carries over better between sizes.
+        """
         entries = [entry for entry in self.entries if target.is_model(entry.winner.device)]
         if nearest:
             served = {entry.question.name for entry in entries}  # `autotune best` may list several names
@@ -129,7 +153,7 @@ class Candidates:
                 f"{listed(entry.winner.device for entry in self.entries)}; "
                 f"run the study on that device, or take the nearest with {self.spelling.nearest}"
             )
-        return replace(self, entries=entries)
+        return replace(self, entries=nearest_entries(entries, self.sizes) if self.sizes else entries)
 
     def single(self, target: Target) -> Entry:
         """Of winners on one model, the one for the target's device count, if they all answer one question."""
@@ -147,6 +171,13 @@ class Candidates:
                 f"say how many the job has with {self.spelling.devices}"
             )
         return self.entries[0]
+
+    def each_for_count(self, count: int) -> list[Entry]:
+        """For each question and model, the winner for a job with `count` devices."""
+        groups: dict[object, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            groups[entry.winner.device, entry.question].append(entry)
+        return [for_count(group, count) for group in groups.values()]
 
     def listed_choices(self) -> str:
         """How to pick each question, for a message."""
@@ -172,9 +203,22 @@ def asking(studies: Sequence[StudyRecord], study: str | os.PathLike[str]) -> lis
     return [asked.study for asked in matching(list(asked_by(studies).values()), {}, file)] if file else []
 
 
-def cautions(entry: Entry, target: Target | None) -> list[str]:
-    """How the winner was measured otherwise than it is about to be used."""
+def no_winner(what: str, winners: Sequence[Winner]) -> str:
+    """Says why a name or a database, which has stored these `winners`, has none to look up."""
+    if winners:
+        return f"{what} has only retired winners; run the study again to confirm a new one"
+    return f"{what} has no confirmed winner yet; run the study to its end"
+
+
+def cautions(entry: Entry, target: Target | None, sizes: Sizes | None = None) -> list[str]:
+    """How the winner was measured otherwise than it is about to be used, on `target` and a problem of these `sizes`."""
     winner, found = entry.winner, []
+    if sizes and distance(entry, sizes):
+        answers = [name for name in entry.study.answer_parameters if name not in entry.fixed]
+        found.append(
+            f"{winner.name!r} has no winner for {_shown(sizes)}; the nearest is for {_shown(sizes_of(entry, sizes))}"
+            + (f". It sets {', '.join(answers)}, so the quality that it measured need not hold" if answers else "")
+        )
     if target and not target.is_model(winner.device):
         found.append(f"{winner.name!r} has no winner for {target.model!r}; the nearest is for {winner.device!r}")
     if target and target.count and "devices" in winner.parameters and entry.devices_used > target.count:
@@ -192,6 +236,10 @@ def cautions(entry: Entry, target: Target | None) -> list[str]:
             f"{winner.workload}, and this release has {version}; tune again"
         )
     return found + doubts_about(entry)
+
+
+def _shown(sizes: Sizes) -> str:
+    return ", ".join(f"{key.removeprefix('problem.')}={value}" for key, value in sizes.items())
 
 
 def listed(names: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from autotune.records import StudyRecord, Winner
 from autotune.winners.hardware import Target
-from autotune.winners.question import Asked, asked_by
+from autotune.winners.question import Asked, Question, asked_by
 
 if TYPE_CHECKING:
     from autotune.store.reader import Reader
@@ -26,14 +26,30 @@ class Entry(Asked):
 
 
 def current_entries(studies: Sequence[StudyRecord], winners: Sequence[Winner]) -> list[Entry]:
-    """The winners that nothing has superseded, oldest first. `winners` is oldest first too."""
+    """The winners that are neither superseded nor retired, oldest first. `winners` is oldest first too."""
     by_id = asked_by(studies)
     newest = {}
     for winner in winners:
         asked = by_id[winner.study_id]
         entry = Entry(asked.study, asked.question, asked.effort_keys, winner)
         newest[entry.question, winner.device, entry.study.device_count] = entry
-    return sorted(newest.values(), key=lambda entry: entry.winner.created)
+    return sorted(
+        (entry for entry in newest.values() if not entry.winner.retired), key=lambda entry: entry.winner.created
+    )
+
+
+def with_predecessors(
+    entries: Sequence[Entry], studies: Sequence[StudyRecord], winners: Sequence[Winner]
+) -> list[Winner]:
+    """Those of `winners` that answer the question of one of `entries` on its hardware, superseded ones included."""
+    by_id = asked_by(studies)
+
+    def place(winner: Winner) -> tuple[Question, str, int]:
+        asked = by_id[winner.study_id]
+        return asked.question, winner.device, asked.study.device_count
+
+    places = {place(entry.winner) for entry in entries}
+    return [winner for winner in winners if place(winner) in places]
 
 
 def for_count(entries: Sequence[Entry], count: int) -> Entry:

@@ -29,6 +29,11 @@ class Question:
         """The terms as a mapping."""
         return dict(self.terms)
 
+    def table(self, name: str) -> dict[str, Any]:
+        """Returns what it states of "problem" or of "parameters", by key."""
+        start = f"{name}."
+        return {key.removeprefix(start): json.loads(text) for key, text in self.terms if key.startswith(start)}
+
 
 @dataclass(frozen=True)
 class Asked:
@@ -119,6 +124,8 @@ def one_or_list(values: Any) -> Any:
 
 def canonical(value: Any) -> str:
     """JSON that is equal for equal values: 1e3 is 1000, a tuple is a list, and a path is its text."""
+    if type(value) in (str, int, bool):  # a lookup among a thousand winners spends its time here
+        return json.dumps(value)
     plain = json.loads(json.dumps(json_value(value)), parse_float=_number)
     return json.dumps(plain, sort_keys=True)
 

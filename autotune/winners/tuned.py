@@ -29,7 +29,7 @@ Keyword Args:
         winner has it, on no more devices than there are. Later entries override earlier ones, and keywords override
         all. Of a name's several questions, the one on this problem is taken, and LookupError is raised unless there
         is exactly one. Answer parameters that were tuned on another problem come with a warning.
-    db: The database of `tuned`. By default $AUTOTUNE_DB, or else autotune.db."""
+    db: The database or the winners file of `tuned`. By default $AUTOTUNE_DB, or else autotune.db."""
 
 
 def _as_lookup(where: Where) -> str:

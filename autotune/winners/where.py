@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
+from autotune.winners.nearest import is_size
 from autotune.winners.question import (
     Asked,
     canonical,
@@ -31,8 +32,8 @@ _OWN_KEYS = ("workload", "objective", "objective.direction", "require")
 _TABLES = ("problem.", "parameters.")
 
 
-def matching(entries: Sequence[A], where: Where, file: Path | None = None) -> list[A]:
-    """The entries whose question agrees with `where` and, on every other key, with the study file.
+def matching(entries: Sequence[A], where: Where, file: Path | None = None, free: Collection[str] = ()) -> list[A]:
+    """The entries whose question agrees with `where` and, on every other key but the `free` ones, with the study file.
 
     Raises:
         NotFound: A key of `where` is no part of any of the questions.
@@ -43,8 +44,8 @@ def matching(entries: Sequence[A], where: Where, file: Path | None = None) -> li
         return _agreeing(entries, terms)
 
     definition = _read(file)
-    asked = [entry for entry in entries if _agrees(entry, _file_terms(definition, entry) | terms)]
-    if not asked and not any(key.startswith("problem.") for key in terms):
+    asked = [entry for entry in entries if _agrees(entry, _file_terms(definition, entry, free) | terms)]
+    if not asked and not any(key.startswith("problem.") for key in [*terms, *free]):
         asked = _same_content(definition, entries, terms)
     return _agreeing(asked, terms)
 
@@ -82,6 +83,13 @@ def differences(entries: Sequence[Asked], where: Where, file: Path | None) -> li
         wanted = terms if definition is None else _file_terms(definition, entry) | terms
         disputed |= {key for key, value in wanted.items() if not _agrees(entry, {key: value})}
     return choices(entries, disputed)
+
+
+def split_sizes(entries: Sequence[Asked], where: Where) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Splits `where` into the problem's numbers, by which another problem can be near, and the rest."""
+    wanted = {key: None if text is None else json.loads(text) for key, text in _terms(where, entries).items()}
+    sizes = {key: value for key, value in wanted.items() if key.startswith("problem.") and is_size(value)}
+    return sizes, {key: value for key, value in wanted.items() if key not in sizes}
 
 
 def as_python(where: Where) -> str:
@@ -225,14 +233,14 @@ def _read(file: Path) -> "StudyDefinition":
     return read_study(file, {})
 
 
-def _file_terms(definition: "StudyDefinition", entry: Asked) -> dict[str, str | None]:
-    """What `entry` must agree with to answer the file's question."""
+def _file_terms(definition: "StudyDefinition", entry: Asked, free: Collection[str] = ()) -> dict[str, str | None]:
+    """What `entry` must agree with to answer the file's question, on all keys but the `free` ones."""
     workload = str(definition.tables["workload"]).rpartition(":")[2]
     tables = {**definition.tables, "problem": without_secrets(workload, definition.tables["problem"])}
     terms: dict[str, str | None] = dict.fromkeys(entry.question.stated)
     terms |= table_terms(tables, entry.study, entry.effort_keys)
     terms |= objective_terms(_objectives(tables["objective"]) or _default_objective(entry.study))
-    return terms | {"workload": canonical(workload)}
+    return {key: value for key, value in terms.items() if key not in free} | {"workload": canonical(workload)}
 
 
 def _objectives(table: Mapping[str, Any]) -> dict[str, str]:

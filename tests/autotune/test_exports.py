@@ -4,8 +4,7 @@ import math
 
 import pytest
 
-from autotune.exports import csv_text, flat, trial_json
-from autotune.records import TrialRecord
+from autotune.exports import csv_text, flat
 
 
 def cells(rows):
@@ -26,12 +25,6 @@ def test_rows_may_differ_and_what_is_no_number_is_empty():
     rows = [{"a": True, "b": math.nan}, {"c": -math.inf, "a": None}]
     assert cells(rows) == [["a", "b", "c"], ["true", "", ""], ["", "", ""]]
     assert csv_text([]) == ""
-
-
-def test_a_trial_that_has_not_ended_is_failed_and_says_why():
-    shown = trial_json(TrialRecord(4, "running", {"x": 1}, "random", "2026-01-01T00:00:00+00:00"))
-    assert shown.pop("error").startswith("unfinished")
-    assert shown == {"number": 4, "state": "failed", "parameters": {"x": 1}, "metrics": {}}
 
 
 def test_no_column_hides_another_of_its_name():

@@ -41,6 +41,15 @@ class Lead:
         return self.high <= (math.log1p(share) if self.in_logs else share * self.size)
 
 
+def trimmed_mean(values: np.ndarray, trimmed: float = TRIMMED) -> tuple[float, float, int]:
+    """Returns the trimmed mean of two or more values, its standard error, and the degrees of freedom."""
+    cut = int(trimmed * len(values))
+    kept = np.sort(values)[cut : len(values) - cut]
+    winsorized = values.clip(kept[0], kept[-1])
+    error = math.sqrt(len(values) * winsorized.var() / (len(kept) * (len(kept) - 1)))
+    return float(kept.mean()), error, len(kept) - 1
+
+
 def lead(goal: Goal, objective: str, ahead: Candidate, behind: Candidate, comparisons: int) -> Lead:
     """A paired t interval with Bonferroni's correction.
 
@@ -52,18 +61,15 @@ def lead(goal: Goal, objective: str, ahead: Candidate, behind: Candidate, compar
     ours, theirs = (np.array(values(goal, objective, each.samples[:rounds]), dtype=float) for each in (ahead, behind))
     in_logs = bool(min(ours.min(), theirs.min()) > 0)
     differences = goal.sign(objective) * (theirs - ours)
-    gaps = np.sort(goal.sign(objective) * np.log(theirs / ours) if in_logs else differences)
+    gaps = goal.sign(objective) * np.log(theirs / ours) if in_logs else differences
 
-    cut = int(TRIMMED * rounds) if kind == "timing" else 0
-    kept = gaps[cut : rounds - cut]
+    estimate = float(gaps[0])
     if rounds > 1:
-        winsorized = gaps.clip(kept[0], kept[-1])
-        error = math.sqrt(rounds * winsorized.var() / (len(kept) * (len(kept) - 1)))
-        margin = float(stdtrit(len(kept) - 1, 1 - ALPHA / 2 / comparisons)) * error
+        estimate, error, degrees_of_freedom = trimmed_mean(gaps, TRIMMED if kind == "timing" else 0)
+        margin = float(stdtrit(degrees_of_freedom, 1 - ALPHA / 2 / comparisons)) * error
         mean_disagrees = bool(differences.mean() < -differences.std(ddof=1) / math.sqrt(rounds))
     else:
         margin, mean_disagrees = (0.0 if kind == "exact" or ahead is behind else math.inf), False
-    estimate = float(kept.mean())
     if goal.metric(objective).quantile:
         first, second = (pool(each.samples[:rounds], goal)[objective] for each in (ahead, behind))
         estimate = goal.sign(objective) * (math.log(second / first) if in_logs else second - first)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scipy.special import stdtrit
 
@@ -76,7 +76,7 @@ class _Comparison:
 
     def judgement(self) -> Judgement:
         winner = self._winner() if self._can_win else None
-        finalists = [self._finalist(each, winner) for each in self._candidates]
+        finalists = [replace(self._finalist(each, winner), rounds=len(each.samples)) for each in self._candidates]
         finalists.sort(key=lambda each: _ROLES.index(each.role))
         over_default, over_reigning = (
             self._lead(winner, each) if winner and each else None for each in (self._default, self._reigning)

@@ -1,0 +1,1 @@
+"""`autotune check`: measuring a stored winner again, and judging whether it still holds."""

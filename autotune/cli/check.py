@@ -1,0 +1,94 @@
+"""`autotune check`: whether the stored winners still hold on this machine."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autotune.cli.options import Db, Device, Json, Launcher, StoredStudy, Where
+from autotune.cli.printing import print_json, printable
+from autotune.errors import Unmet
+from autotune.wording import counted
+from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from autotune.study.binding import Study
+    from autotune.winners.promotion import Entry
+
+
+def check(
+    study: StoredStudy,
+    where: Where = None,
+    tolerance: Annotated[
+        str, typer.Option(metavar="SHARE", help="What a winner may have lost, as in 10% or 0.1.")
+    ] = "10%",
+    name: Annotated[str | None, typer.Option(help="The name that the file was run under. Default: its stem.")] = None,
+    device: Device = "auto",
+    launcher: Launcher = "local",
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Measure the stored winner and the default again. Exit 3 if it has lost speed or answers wrongly."""
+    from autotune.checking.check import check_winner
+    from autotune.checking.stored_study import definition_of
+    from autotune.cli.progress import ProgressBar
+    from autotune.cli.winner_formats import winner_rows
+    from autotune.study.allocation import checked_launcher
+    from autotune.study.binding import bind_here
+    from autotune.winners.hardware import Target
+    from autotune.winners.lookup import COMMAND_LINE, Candidates, study_file
+    from autotune.winners.where import parse_options
+
+    share = _share(tolerance)
+    every = Candidates.of_name(name or study, db, COMMAND_LINE)
+    file = study_file(study, every.entries[0].study.name)
+    workers = checked_launcher(launcher, device)
+    hardware = workers.hardware()
+    target = Target(hardware.device.model, count=len(hardware.devices))
+    entries = every.asked(parse_options(where or []), file).on_model(target).each_for_count(len(hardware.devices))
+    results: list[dict[str, Any]] = []
+    for row in winner_rows(entries, every.entries, None):
+        winner = row.entry.winner
+        bound = bind_here(definition_of(row.entry, file), workers)
+        with ProgressBar():
+            result = check_winner(bound, winner, workers, share, _prepared(db, row.entry, bound))
+        about = {"study": winner.name, "where": row.where, "device": winner.device, "parameters": winner.parameters}
+        results.append(about | {"passed": not result.faults, "stored_metrics": winner.metrics} | vars(result))
+        if not as_json:
+            print(printable(f"{row.heading}: {'FAILED' if result.faults else 'passed'}"))
+            print(
+                *(printable(f"  {sentence}") for sentence in [*result.faults, *result.findings]), sep="\n", flush=True
+            )
+    if as_json:
+        print_json(results)
+    if failed := sum(not each["passed"] for each in results):
+        raise Unmet(f"{failed} of {counted(len(results), 'winner')} failed the check; find the cause, or tune again")
+
+
+def _share(text: str) -> float:
+    """A bare number above 1 might mean a percentage or a factor, so it is refused."""
+    number = text.strip().removesuffix("%")
+    try:
+        share = float(number)
+    except ValueError:
+        share = math.nan
+    is_percentage = number != text.strip()
+    if not 0 <= share < (math.inf if is_percentage else 1):
+        raise BadInput(f"--tolerance {text} should be a percentage such as 10%, or a share below 1 such as 0.1")
+    return share / 100 if is_percentage else share
+
+
+def _prepared(db: str | None, entry: "Entry", study: "Study") -> bytes | None:
+    """What the winner was measured with, such as a contraction path. A winners file holds none."""
+    from autotune.store.location import locate
+    from autotune.store.reader import Reader
+
+    is_same = (study.workload.fingerprint, study.workload.kernel_version, study.identity.get("code")) == (
+        entry.study.problem_hash,
+        entry.study.kernel_version,
+        entry.study.identity.get("code"),
+    )
+    if locate(db).is_winners_file or not is_same:
+        return None
+    with Reader(db) as reader:
+        return reader.prepared(entry.study.id)
