@@ -66,12 +66,12 @@ class CountObjective(Objective):
         with self._choosing_inputs:
             if not self._has_chosen_inputs:
                 self._table, self._has_chosen_inputs = self._chosen_inputs(measurement), True
-        if not self._leaders:
+        leader = self._leaders[-1] if self._leaders else None
+        if self._is_amplified and self._misses_a_requirement_early(measurement):
+            return self._result(measurement, leader.scores[0] if leader else 0.0, pruned=True)
+        if leader is None:
             self._table.reach(measurement, self._highest_rung())
             return self._result(measurement, 0.0, pruned=False)
-        leader = self._leaders[-1]
-        if self._is_amplified and self._misses_a_requirement_early(measurement, leader.parameters):
-            return self._result(measurement, leader.scores[0], pruned=True)
         gap, pruned = self._halving.climb(
             measurement, leader.parameters, self._highest_rung(), prunes=self._prunes, lead=LEAD_IN_SEARCH
         )
@@ -143,12 +143,13 @@ class CountObjective(Objective):
                     raise
         return least_amplified(study, plan, self._true, first, self._stored)
 
-    def _misses_a_requirement_early(self, measurement: Measurement, leader: Config) -> bool:
+    def _misses_a_requirement_early(self, measurement: Measurement) -> bool:
         """True inputs are the cheaper ones, so they come first. One that has many events there is left to the race."""
         if not self._goal.other_requirements:
             return False
         true, config = self._true, measurement.config
-        if true.reach(measurement, true.top, {true.count: hopeless_count(true.widest(leader).count)}).cut_short:
+        fewest = min((totals.count for _, totals in true.all_at(true.top)), default=0)
+        if true.reach(measurement, true.top, {true.count: hopeless_count(fewest)}).cut_short:
             return False
         metrics = pool(true.samples(config), self._goal)
         untimed = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}

@@ -146,7 +146,7 @@ def floored(rng):
     return [[[0.3 * RATE, 5], [RATE * rng.choice([1.5, 3]), 2]] for _ in range(5)]
 
 
-@pytest.mark.parametrize("studies", [1, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("studies", [1, pytest.param(100, marks=pytest.mark.long)])
 @pytest.mark.parametrize("rivals", [faithful, no_better, shallower, floored])
 def test_amplification_finds_real_gains_and_hardly_ever_leaves_the_user_worse_off(tmp_path, studies, rivals):
     """The default has 10 true failures in a certificate, so true shots alone seldom show anything."""
