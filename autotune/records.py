@@ -123,7 +123,8 @@ class Winner:
     """The confirmed result of one run.
 
     With a certificate, `metrics` also holds `<rate>_upper`, `confidence`, `default_<count>`, and the paired
-    comparison: `only_winner_<count>`, `only_default_<count>` and `paired_p_value`.
+    comparison: `only_winner_<count>`, `only_default_<count>` and `paired_p_value`. Where `max_failures` has stopped the
+    two at different points, `default_<units>` says how far the default went, and the pairs are of the units of both.
     """
 
     id: str  # unique across machines
@@ -167,6 +168,7 @@ class Attempt:
     created: str
     metrics: Mapping[str, float] = field(default_factory=dict)
     verdict: Sequence[str] = ()
+    max_count: int | None = None  # the count at which each side stops, short of `units`
 
 
 @dataclass(frozen=True)

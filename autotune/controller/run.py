@@ -14,6 +14,7 @@ from autotune.controller.clock import Clock
 from autotune.controller.ending import why_no_winner
 from autotune.controller.history import SAME_FAILURES, History
 from autotune.controller.loop import TrialLoop
+from autotune.controller.pinning import bind_tuned, tuned_sentence
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import trial_json, winner_json
 from autotune.measuring.bench import Bench
@@ -30,7 +31,7 @@ from autotune.store.claims import key_of
 from autotune.store.location import Db
 from autotune.store.writer import Store
 from autotune.study.allocation import take
-from autotune.study.binding import Study, bind_here
+from autotune.study.binding import Study
 from autotune.study.definition import StudyDefinition, naming
 from autotune.winners.promotion import reigning
 from autotune.wording import assignments
@@ -73,7 +74,7 @@ def run_study(
 
 def checked_study(definition: StudyDefinition, db: Db, launcher: Launcher) -> Study:
     """Binds one problem to the launcher's hardware. Raises BadInput for any fault that shows before measuring."""
-    study = bind_here(definition, launcher)
+    study = bind_tuned(definition, db, launcher.hardware())
     take(launcher, study.team_size * definition.search.parallel)
     if study.goal.count:
         with naming(definition.origin):
@@ -125,6 +126,8 @@ class _Run:
             self._start_over_if_broken()
         if self.history.latest:
             log.info(f"Resuming {self.record.name!r} after {len(self.history.latest):,} trials.")
+        if study.definition.tuned:
+            log.info(tuned_sentence(study.definition))
         self._set_objective()
 
     def execute(self, team: TeamSource, devices: Sequence[Device], teams: ExitStack) -> Winner:
@@ -233,7 +236,8 @@ class _Run:
             raise OutOfTime
         ranked = self.history.ranked()
         # Where no trial keeps the answer's quality, the guard falls back on the default.
-        has_last_resort = self.objective.guard and self.study.default is not None and not self.history.is_broken()
+        may_win = self.study.default is not None and not self.study.evaluates
+        has_last_resort = self.objective.guard and may_win and not self.history.is_broken()
         if not ranked and not has_last_resort:
             raise why_no_winner(self.study, self.history, self.objective)
         if self.objective.certifier:
@@ -241,8 +245,8 @@ class _Run:
         return self.objective.confirm(self._finals(bench), ranked)
 
     def _finals(self, bench: Bench) -> Finals:
-        winner = reigning(self.store, self.record)
-        if winner or not self.study.goal.is_exact:
+        winner = None if self.study.is_imposed else reigning(self.store, self.record)
+        if winner or not self.study.goal.is_exact or self.study.evaluates:
             is_first_start = not bench.load_seconds
             bench.ready()
             if is_first_start:
@@ -253,7 +257,8 @@ class _Run:
     def _crown(self, decision: Decision) -> Winner:
         """Stores a decision as the study's winner."""
         record, verdict = self.record, [*decision.verdict, *edge_sentences(self.study, decision.parameters)]
-        verdict += _uncompared(self.study, reigning(self.store, record))
+        if not self.study.is_imposed:
+            verdict += _uncompared(self.study, reigning(self.store, record))
         if self.objective.guard:
             verdict.append(self.objective.guard.sentence())
         if self.study is not self._as_written:
@@ -285,7 +290,7 @@ class _Run:
         return [attempt for attempt in self.store.attempts(self.record.name) if attempt.study_id in alike]
 
     def _attempt_to_resume(self) -> Attempt | None:
-        """A newer winner or another `confirm_shots` gives it up. It stays on record, with its share of the 5% spent."""
+        """A newer winner or another size gives it up. It stays on record, with its share of the 5% spent."""
         own = [attempt for attempt in self._attempts() if attempt.study_id == self.record.id]
         if not own or own[-1].state != "running":
             return None
@@ -293,9 +298,12 @@ class _Run:
         if winner and winner.created > own[-1].created:
             log.info(f"Attempt {own[-1].number} stays unfinished, since another winner was chosen after it began.")
             return None
-        if self.study.definition.search.confirm_shots in (None, own[-1].units):
+        if CertificatePlan.is_as_asked(self.study, own[-1]):
             return own[-1]
-        log.info(f"Attempt {own[-1].number} stays unfinished, since it has confirm_shots = {own[-1].units}.")
+        size = f"confirm_shots = {own[-1].units}"
+        if own[-1].max_count or self.study.definition.search.max_failures:
+            size += f" and max_failures = {own[-1].max_count or 'none'}"
+        log.info(f"Attempt {own[-1].number} stays unfinished, since it has {size}.")
         return None
 
     def _standing_winner(self) -> Winner | None:
@@ -305,11 +313,10 @@ class _Run:
             return None
         if any((trial.finished or "") > winner.created for trial in self.history.latest.values()):
             return None
-        asked = self.study.definition.search.confirm_shots
-        if asked is None or self.objective.certifier is None:
+        if self.objective.certifier is None:
             return winner
         passed = [each for each in self._attempts() if each.state == "passed" and each.parameters == winner.parameters]
-        return winner if asked in [attempt.units for attempt in passed] else None
+        return winner if any(CertificatePlan.is_as_asked(self.study, attempt) for attempt in passed) else None
 
     def _announce_standing(self) -> None:
         sentences = ["There is no new trial, so the winner stands.", "With --fresh, all is measured again."]

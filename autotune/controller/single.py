@@ -2,22 +2,23 @@
 
 from typing import Any
 
+from autotune.controller.pinning import bind_tuned
 from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
 from autotune.rates import ALPHA
+from autotune.store.location import Db
 from autotune.study.allocation import take
-from autotune.study.binding import bind_here
 from autotune.study.definition import StudyDefinition
 from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 from workloads.errors import BadInput
 
 
-def measure_study(definition: StudyDefinition, launcher: Launcher) -> dict[str, Any]:
+def measure_study(definition: StudyDefinition, launcher: Launcher, db: Db = None) -> dict[str, Any]:
     """The default configuration, on exactly the stated problem, as `measure --json` prints it."""
-    study = bind_here(definition, launcher)
+    study = bind_tuned(definition, db, launcher.hardware())
     if (config := study.ranges.default(study.space)) is None:
         lacking = study.ranges.without_default(study.space)
         raise BadInput(

@@ -79,4 +79,6 @@ class ExactObjective(Objective):
                 candidate.error = "its trial failed"
         hold_rounds(finals, [each for each in candidates if not each.samples], SEARCH_STREAM, 1)
         decision = decision_of(finals, judge(self._goal, candidates, self.guard, alpha=None))
-        return decision if is_pareto else replace(decision, finalists=[])
+        if is_pareto or finals.study.evaluates or finals.study.definition.swept:  # those show the default's figures
+            return decision
+        return replace(decision, finalists=[])

@@ -45,8 +45,9 @@ class Finals:
 
     @property
     def incumbents(self) -> list[Config]:
-        """What the user had before this run: the reigning winner, and then the default."""
-        return distinct(config for config in (self.reigning, self.study.default) if config is not None)
+        """What the user had before this run: the reigning winner, and then the default if it may win."""
+        default = None if self.study.evaluates else self.study.default
+        return distinct(config for config in (self.reigning, default) if config is not None)
 
     @property
     def stream(self) -> str:

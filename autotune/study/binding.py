@@ -36,6 +36,7 @@ class Study:
     space: Space
     default: Config | None  # None too where it breaks a constraint, so that it never runs
     goal: Goal
+    is_imposed: bool = False  # its space is the one configuration that a sweep has chosen for all its problems
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -59,6 +60,10 @@ class Study:
         }
         if not self.definition.search.amplify:  # scores from true and from amplified inputs do not compare
             parts["amplification"] = "off"
+        if self.definition.tuned_parameters:  # they decide the baseline
+            parts["tuned parameters"] = fingerprint(sorted(self.definition.tuned_parameters))
+        if self.is_imposed:
+            parts["shared setting"] = fingerprint(self.space.points)
         if code := code_of(tables["workload"], self.recipe, self.workload):
             parts["code"] = code.digest
         return parts
@@ -90,10 +95,17 @@ class Study:
         """The model that the figures belong to."""
         return self.description.device or self.hardware.device.model
 
+    @property
+    def evaluates(self) -> bool:
+        """Whether it holds a setting fixed that the default lacks, so that the default is compared and cannot win."""
+        return self.is_imposed or self.ranges.baseline != self.ranges.defaults
+
     def searched(self, config: Config) -> dict[str, Any]:
         """Returns the part of `config` that this search or an earlier one chose, or all of it where none did."""
         fixed = {name: each for name, each in self.space.parameters.items() if each.size == 1}
         chosen = {name: value for name, value in config.items() if name not in fixed or value not in fixed[name]}
+        if not chosen and self.evaluates:
+            chosen = {name: value for name, value in config.items() if value != self.ranges.baseline.get(name)}
         return chosen or dict(config)
 
     def answer_parameters(self, config: Config) -> dict[str, Any]:
@@ -112,7 +124,7 @@ class Study:
         """
         if self.default is None:
             return None
-        reference = self.space.active({**config, **self.ranges.defaults, **self.answer_parameters(config)})
+        reference = self.space.active({**config, **self.ranges.baseline, **self.answer_parameters(config)})
         return None if self.space.violation(reference) else reference
 
     def with_default_answer(self, config: Config) -> Config:
@@ -186,7 +198,7 @@ def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardwa
             raise BadInput('[search] sampler = "grid" cannot walk a continuous range; give every range a step')
         if definition.tables["defaults"] and (lacking := ranges.without_default(space)):
             raise BadInput(f"[defaults] lacks {', '.join(lacking)}; a baseline names every searched parameter")
-        default = ranges.default(space)
+        default = ranges.baseline_config(space)
         if default is not None and space.violation(default):
             default = None
         study = Study(definition, recipe, workload, hardware, description, ranges, space, default, goal)
@@ -194,6 +206,10 @@ def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardwa
         if definition.search.confirm_shots and goal.count is None and not guards_count:
             raise BadInput(
                 "[search] confirm_shots needs a count, such as failures, in [objective]; add one or remove it"
+            )
+        if definition.search.max_failures and goal.count is None:
+            raise BadInput(
+                "[search] max_failures needs a count, such as failures, in [objective]; add one or remove it"
             )
     return study
 

@@ -36,6 +36,7 @@ class SearchTable(Table):
     amplify: bool = True
     parallel: int = Field(1, ge=1, le=1024)
     confirm_shots: int | None = Field(None, ge=1, le=10**15)
+    max_failures: int | None = Field(None, ge=1, le=10**15)
 
     @property
     def trial_budget(self) -> int | None:
@@ -53,6 +54,7 @@ class ObjectiveTable(Table):
 
 class _StudyTable(Table):
     workload: Any
+    tuned: str | list[str] = Field(default_factory=list)
     problem: dict[str, Any] = Field(default_factory=dict)
     sweep: dict[str, Any] = Field(default_factory=dict)
     parameters: dict[str, Any] = Field(default_factory=dict)
@@ -74,7 +76,9 @@ class StudyDefinition:
     tables: Mapping[str, Any]  # all of TABLES, and "workload": a name, or from Python a class or a function
     objective: ObjectiveTable
     search: SearchTable
-    search_suggested: bool  # it had no [parameters] table
+    search_suggested: bool  # it had no [parameters] table, and no `tuned`
+    tuned: Sequence[str] = ()  # the studies, by name or file, whose winners it pins
+    tuned_parameters: Sequence[str] = ()  # once those are looked up, the entries of [parameters] that they gave
     swept: Sequence[str] = ()  # where it is one problem of a sweep, the keys in which it differs from the others
 
     @property
@@ -154,7 +158,9 @@ def define(
         if search.shared and not changed["sweep"]:
             raise BadInput("[search] shared finds one setting for the problems of a [sweep]; add one, or remove it")
         changed["search"] |= search.model_dump(exclude_unset=True)  # so that a seed written as 1e3 is stored as 1000
-    return StudyDefinition(name, origin, folder, changed, objective, search, "parameters" not in tables)
+    tuned = (study.tuned,) if isinstance(study.tuned, str) else tuple(study.tuned)
+    search_suggested = "parameters" not in tables and not tuned
+    return StudyDefinition(name, origin, folder, changed, objective, search, search_suggested, tuned)
 
 
 def parse_changes(texts: Sequence[str] | None, **search: Any) -> dict[str, Any]:
@@ -206,6 +212,8 @@ def _refuse_misplaced(tables: Mapping[str, Any]) -> None:
     for heading, table in tables.items():
         if "workload" not in tables and isinstance(table, dict) and "workload" in table:
             raise BadInput(f"workload stands under [{heading}]; move it above the first table")
+        if heading in ("search", "objective", "sweep") and isinstance(table, dict) and "tuned" in table:
+            raise BadInput(f"tuned stands under [{heading}]; move it above the first table")
 
 
 def _check_nesting(value: Any, depth: int) -> None:

@@ -22,7 +22,9 @@ class Ranges:
         parameters: The range of each parameter. One that is not searched is a choice of one value.
         typed: The ranges that the study spells out, as opposed to "auto".
         conditions: When a parameter is active: its knob's condition and the study's, joined by "and".
-        defaults: The baseline's value of each parameter that has one.
+        defaults: The value of each parameter that has one, where nothing searches it. A pin is its own default.
+        baseline: The values that a winner is compared with. They are `defaults`, except that pins which are to be
+            evaluated are undone: those from `tuned`, and all of them where nothing is searched.
     """
 
     def __init__(self, definition: StudyDefinition, description: Description) -> None:
@@ -48,6 +50,7 @@ class Ranges:
                 if name not in knobs and name not in typed:
                     raise BadInput(f"there is no parameter {name!r}; {suggest(name, [*knobs, *typed])}")
                 self.defaults[name] = parse_value(name, entry, knobs.get(name))
+        unpinned = dict(self.defaults)
         self.defaults |= {name: parameter.values[0] for name, parameter in self.typed.items() if parameter.size == 1}
         self.parameters: dict[str, Parameter] = {}
         for name, knob in knobs.items():
@@ -60,8 +63,12 @@ class Ranges:
         for name, parameter in self.parameters.items():
             if parameter.size == 1:
                 self.defaults.setdefault(name, parameter.values[0])
+<<<<<<< HEAD
                 if self.conditions.get(name) == "false":  # it is idle here, and may matter where the winner is used
                     del self.conditions[name]
+=======
+        self.baseline = self._baseline(definition, unpinned)
+>>>>>>> 1033ec4 (Compare a fixed setting with the default, and stop a certificate at a count)
 
     def space(self, constraints: Sequence[str]) -> Space:
         """Returns the space under `constraints` and the workload's own. Raises BadInput where nothing is left."""
@@ -94,6 +101,23 @@ class Ranges:
         if self.without_default(space):
             return None
         return space.active({name: self.defaults[name] for name in self.parameters if name in self.defaults})
+
+    def baseline_config(self, space: Space) -> Config | None:
+        """Returns the configuration that a winner is compared with, or None."""
+        if self.without_default(space):
+            return None
+        return space.active({name: self.baseline[name] for name in self.parameters if name in self.baseline})
+
+    def _baseline(self, definition: StudyDefinition, unpinned: Mapping[str, Value]) -> dict[str, Value]:
+        is_fixed = all(parameter.size == 1 for parameter in self.parameters.values())
+        evaluated = set(self.typed if is_fixed else definition.tuned_parameters)
+        if "devices" not in definition.tables["defaults"]:
+            evaluated.discard("devices")  # both run on the same hardware
+        baseline = self.defaults | {name: unpinned[name] for name in evaluated if name in unpinned}
+        knobs, takes_extra = self._description.knobs, self._description.takes_extra
+        if baseline != self.defaults and not (takes_extra and takes_extra(baseline)):
+            return {name: value for name, value in baseline.items() if name in knobs}  # less an outside engine's own
+        return baseline
 
     def _check_names(self, typed: Mapping[str, Any]) -> None:
         description = self._description

@@ -1,9 +1,13 @@
-"""A certificate: a bound on the winner's rate, from a fixed number of new units."""
+"""A certificate: a bound on the winner's rate, from new units whose number or stopping rule is fixed beforehand.
 
+Stopping once the count reaches a limit is inverse binomial sampling. The Clopper-Pearson upper bound still covers
+then, since it is no lower than the exact bound under the stagewise ordering of the outcomes.
+"""
+
+import itertools
 import logging
-import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autotune.errors import StudyFailed
@@ -21,6 +25,8 @@ from search_spaces.parameters import Config
 from workloads.contract import Effort
 
 PART_SECONDS = 10.0  # the most that a kill loses
+FIRST_PART_UNITS = 64  # where a count may stop the certificate
+PARTS_PER_DOUBLING = 8  # so that it runs on past that count by an eighth at most
 
 log = logging.getLogger("autotune")
 
@@ -67,10 +73,14 @@ def open_attempt(finals: Finals, plan: CertificatePlan, table: CountTable, confi
         alpha=plan.alpha,
         state="running",
         created=now(),
+        max_count=plan.max_count,
     )
     finals.store.save_attempt(attempt)
     who = "the winner and the default" if default else "the winner"
-    log.info(f"Certificate: {plan.units:,} new {plan.noun} for {who}, {duration(sum(paces) * plan.units)}.")
+    wait = duration(sum(paces) * plan.units)
+    if plan.max_count:
+        wait = f"each until {plan.max_count:,} {plan.count}, {wait} at most"
+    log.info(f"Certificate: {plan.units:,} new {plan.noun} for {who}, {wait}.")
     return attempt
 
 
@@ -98,11 +108,11 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
         theirs = ours
         notes.append("The winner is the default.")
 
-    if attempt.default and theirs and default_may_win:
-        winner, default = Totals.of(ours, plan.count), Totals.of(theirs, plan.count)
+    if attempt.default and theirs and default_may_win and not finals.study.evaluates:
+        winner, default = _paired(plan.count, ours, theirs)
         p_value, stricter = paired_p_value(*winner.discordant(default)), replace(plan, alpha=alpha / 2)
         is_better = default.count < winner.count and p_value <= ALPHA
-        if is_better and not stricter.unmet(attempt.default, default.count, plan.units):
+        if is_better and not stricter.unmet(attempt.default, Totals.of(theirs, plan.count).count, total_units(theirs)):
             notes.append(
                 f"The default wins: {assignments(finals.study.searched(attempt.parameters))} had {winner.count:,.0f} "
                 f"on the same {plan.noun} (exact sign test, p = {p_value:.2g})."
@@ -111,13 +121,14 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
 
     metrics = pool(ours, plan.goal, alpha) | {"confidence": 1 - attempt.alpha}
     if theirs:
-        metrics |= _comparison(plan.count, ours, theirs)
+        metrics |= _comparison(plan, ours, theirs)
     if attempt.default and theirs:
-        notes.append(_comparison_sentence(plan, metrics))
-    missed = plan.unmet(attempt.parameters, metrics[plan.count], plan.units)
+        notes.append(_comparison_sentence(plan, metrics, ours, theirs))
+    units = total_units(ours)
+    missed = plan.unmet(attempt.parameters, metrics[plan.count], units)
     if missed:
         notes.insert(0, f"That misses {' and '.join(missed)}.")
-    verdict = _verdict(plan, metrics, upper_bound(metrics[plan.count], plan.units, alpha), notes)
+    verdict = _verdict(plan, metrics, units, upper_bound(metrics[plan.count], units, alpha), notes)
     ended = replace(attempt, state="failed" if missed else "passed", metrics=metrics, verdict=verdict)
     finals.store.save_attempt(ended)
     return ended
@@ -127,16 +138,39 @@ def attempt_samples(finals: Finals, plan: CertificatePlan, attempt: Attempt, con
     """A configuration's samples on an attempt's units. Those that are not stored yet are measured."""
     stream = f"certificate-{attempt.number}"
     samples = [sample for sample in finals.store.samples(attempt.study_id, stream) if sample.parameters == config]
-    for part in range(len(samples), math.ceil(attempt.units / attempt.part_units)):
-        units = min(attempt.part_units, attempt.units - part * attempt.part_units)
+    for part, units in itertools.islice(enumerate(part_sizes(attempt)), len(samples), None):
+        if attempt.max_count and sum(sample.metrics[plan.count] for sample in samples) >= attempt.max_count:
+            break
         samples.append(whole_part(finals, plan, config, stream, part, units))
         log.debug(f"certificate: {total_units(samples):,} of {attempt.units:,} {plan.noun}")
     return samples
 
 
-def _comparison(count: str, ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]) -> dict[str, float]:
-    winner, default = Totals.of(ours, count), Totals.of(theirs, count)
-    metrics = {f"default_{count}": default.count}
+def part_sizes(attempt: Attempt) -> Iterator[int]:
+    """Yields the units of each part. Where a count may stop the attempt, the parts start small and grow."""
+    done = 0
+    while done < attempt.units:
+        size = min(attempt.part_units, attempt.units - done)
+        if attempt.max_count:
+            size = min(size, _power_of_two_below(max(FIRST_PART_UNITS, done // PARTS_PER_DOUBLING)))
+        done += size
+        yield size
+
+
+def _paired(count: str, ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]) -> tuple[Totals, Totals]:
+    """The totals of the two on the parts that both have measured."""
+    parts = min(len(ours), len(theirs))
+    return Totals.of(ours[:parts], count), Totals.of(theirs[:parts], count)
+
+
+def _comparison(
+    plan: CertificatePlan, ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]
+) -> dict[str, float]:
+    count = plan.count
+    metrics = {f"default_{count}": Totals.of(theirs, count).count}
+    if len(ours) != len(theirs):
+        metrics[f"default_{plan.noun}"] = total_units(theirs)
+    winner, default = _paired(count, ours, theirs)
     if winner.events is not None and default.events is not None:
         only_winner, only_default = winner.discordant(default)
         metrics |= {f"only_winner_{count}": only_winner, f"only_default_{count}": only_default}
@@ -144,9 +178,14 @@ def _comparison(count: str, ours: Sequence[SampleRecord], theirs: Sequence[Sampl
     return metrics
 
 
-def _comparison_sentence(plan: CertificatePlan, metrics: Mapping[str, float]) -> str:
-    count = plan.count
-    sentence = f"The default had {metrics[f'default_{count}']:,.0f} on the same {plan.noun}."
+def _comparison_sentence(
+    plan: CertificatePlan, metrics: Mapping[str, float], ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]
+) -> str:
+    count, (winner, _) = plan.count, _paired(plan.count, ours, theirs)
+    sentence, both = f"The default had {metrics[f'default_{count}']:,.0f} on the same {plan.noun}.", "Both"
+    if len(ours) != len(theirs):
+        sentence = f"The default had {metrics[f'default_{count}']:,.0f} in {total_units(theirs):,} {plan.noun}."
+        both = f"On the first {winner.units:,}, which are the same, both"
     if "paired_p_value" not in metrics:
         return sentence
     only_winner, only_default = metrics[f"only_winner_{count}"], metrics[f"only_default_{count}"]
@@ -156,17 +195,21 @@ def _comparison_sentence(plan: CertificatePlan, metrics: Mapping[str, float]) ->
     else:
         outcome = "The winner has fewer" if only_winner < only_default else "The default has fewer"
     return (
-        f"{sentence} Both: {metrics[count] - only_winner:,.0f}; only the default: {only_default:,}; "
+        f"{sentence} {both}: {winner.count - only_winner:,.0f}; only the default: {only_default:,}; "
         f"only the winner: {only_winner:,}. {outcome} (exact sign test, p = {p_value:.2g})."
     )
 
 
-def _verdict(plan: CertificatePlan, metrics: Mapping[str, float], upper: float, notes: Sequence[str]) -> list[str]:
+def _verdict(
+    plan: CertificatePlan, metrics: Mapping[str, float], units: int, upper: float, notes: Sequence[str]
+) -> list[str]:
     metric = plan.goal.metric(plan.count)
-    seen = f"{metrics[plan.count]:,.0f} in {plan.units:,} {plan.noun}"
+    seen = f"{metrics[plan.count]:,.0f} in {units:,} {plan.noun}"
     sentences = [f"{plan.count.capitalize()}: {seen}: below {bound(upper)} at {plan.confidence}."]
     if (per_round := metrics.get(f"{metric.rate}_per_round_upper")) is not None:
         sentences.append(f"Per round, over {metric.rounds}, that is below {bound(per_round)}.")
+    if units < plan.units:
+        sentences.append(f"It stopped at max_failures, short of {plan.units:,} {plan.noun}; the bound allows for that.")
     sentences += [*notes, *plan.floor_sentences(metrics)]
     if plan.number > 1:
         sentences.append(f"This was attempt {plan.number}, with new {plan.noun} and a smaller share of the 5%.")

@@ -38,6 +38,8 @@ class Certifier:
         self.check()
         plan = self.plan
         sentence = f"The winner will be certified at {plan.confidence} on {plan.units:,} new {plan.noun}"
+        if plan.max_count:
+            sentence += f", or until {plan.max_count:,} {plan.count}"
         if plan.needed_units > 1:
             sentence += f"; the bound needs at least {plan.needed_units:,}"
         log.info(f"{sentence}.")
@@ -45,7 +47,7 @@ class Certifier:
     def announce_duration(self, config: Config) -> None:
         """Says, after the first trial that shows a pace, how long certifying will take."""
         pace = self.table.seconds_per_unit(config)
-        if pace and not self._told_duration:
+        if pace and not self._told_duration and not self.plan.max_count:
             self._told_duration = True
             passes = 3 if self._requirements else 2  # the winner, the default, and a rehearsal
             log.info(f"At the first trial's speed, certifying takes {duration(passes * pace * self.plan.units)}.")
@@ -105,9 +107,9 @@ class Certifier:
 
     def _passed(self, finals: Finals, config: Config) -> Attempt | None:
         """A certificate that still stands. Another would only cost confidence."""
-        asked = self._study.definition.search.confirm_shots
         for attempt in reversed(finals.attempts()):
-            if attempt.state == "passed" and attempt.parameters == config and asked in (None, attempt.units):
+            is_alike = attempt.parameters == config and CertificatePlan.is_as_asked(self._study, attempt)
+            if attempt.state == "passed" and is_alike:
                 return attempt
         return None
 

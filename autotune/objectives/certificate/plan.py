@@ -2,10 +2,11 @@
 
 import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from autotune.rates import ALPHA, lower_bound, rates
+from autotune.records import Attempt
 from autotune.study.binding import Study
 from autotune.study.goal import Goal, unmet
 from search_spaces.parameters import Config
@@ -22,6 +23,7 @@ class CertificatePlan:
     number: int  # of the attempt
     units: int
     alpha: float
+    max_count: int | None = None  # at which measuring stops, short of `units`
 
     @classmethod
     def of(cls, study: Study, number: int) -> Self:
@@ -29,7 +31,25 @@ class CertificatePlan:
         assert study.goal.count is not None
         asked, alpha = study.definition.search.confirm_shots, ALPHA / 2 ** min(number - 1, 40)
         needed = cls(study.goal, study.goal.count, number, 1, alpha).needed_units
-        return cls(study.goal, study.goal.count, number, asked or max(needed, study.description.units), alpha)
+        plan = cls(study.goal, study.goal.count, number, asked or max(needed, study.description.units), alpha)
+        return plan.stopping_at(study.definition.search.max_failures)
+
+    def stopping_at(self, count: int | None) -> Self:
+        """The plan that stops at `count`, or under requirements at the first higher count that is sure to miss them."""
+        if count is not None and self.goal.count_requirements:
+            missing = bisect.bisect(range(self.units + 1), False, key=lambda n: bool(self.unmet({}, n, self.units)))
+            count = max(count, missing)
+        return replace(self, max_count=count)
+
+    @classmethod
+    def is_as_asked(cls, study: Study, attempt: Attempt) -> bool:
+        """Whether a stored attempt has the size that the study now asks for."""
+        search, stored = (
+            study.definition.search,
+            cls(study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha),
+        )
+        stops_alike = stored.stopping_at(search.max_failures).max_count == attempt.max_count
+        return stops_alike and search.confirm_shots in (None, attempt.units)
 
     @property
     def noun(self) -> str:

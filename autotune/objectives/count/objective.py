@@ -160,6 +160,8 @@ class CountObjective(Objective):
 
         Where the certificate is larger than that size, the best two get as many inputs again.
         """
+        if len(configs) == 1:
+            return configs
         table, leader = self._table, None
         log.info(f"Choosing the challenger on {table.units(table.top):,} search {self.certifier.plan.noun}.")
         with suppress(OutOfTime):

@@ -10,6 +10,7 @@ from autotune.records import TrialRecord
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
 
+ONLY_A_BASELINE = "it is only the baseline for a fixed setting"
 BEST_FEW = 4
 MOST_OF_A_FRONT = 12
 MOST_REJECTED = 12  # candidates that may fail the guard on new inputs before the finals go on without the rest
@@ -62,7 +63,9 @@ def candidates_of(finals: Finals, shortlist: Sequence[Config], guard: QualityGua
         if config not in shortlist:
             # The default is what the guard falls back on, so it may then win from outside the ranges.
             is_last_resort = guard is not None and candidate.is_default and not shortlist
-            if config not in finals.study.space and not is_last_resort:
+            if candidate.is_default and finals.study.evaluates and config not in finals.study.space:
+                candidate.barred = ONLY_A_BASELINE
+            elif config not in finals.study.space and not is_last_resort:
                 candidate.barred = "it lies outside this study's ranges; widen them to let it win"
             if guard and not guard.qualifies(finals, config):
                 candidate.error = f"misses the guard ({guard.rule.meaning})"

@@ -8,6 +8,7 @@ from autotune.measuring.failure import OutOfTime
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.timing.intervals import Lead
 from autotune.objectives.timing.judging import Judgement
+from autotune.objectives.timing.shortlist import ONLY_A_BASELINE
 from autotune.study.binding import Study
 from autotune.wording import assignments, figure
 
@@ -47,7 +48,7 @@ def _verdict(finals: Finals, judgement: Judgement) -> list[str]:
         size = sum(each.role in ("winner", "front") for each in finalists)
         sentences.append(f"Of the {size} on the Pareto front, it is the best at {objective}.")
     for each in finalists:
-        if each.role == "failed":
+        if each.role == "failed" and each.error != ONLY_A_BASELINE:
             who = "The reigning winner" if each.parameters == finals.reigning else "The finalist"
             who = "The default" if each.is_default else f"{who} {assignments(study.searched(each.parameters))}"
             sentences.append(f"{who} is out: {(each.error or '').splitlines()[0]}.")
@@ -74,6 +75,9 @@ def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
     size = _size(study, judgement, lead, "the default")
     if lead.low > 0:
         return f"The winner has {result}, {size}."
+    if study.evaluates:
+        outcome = "The default is better" if lead.high < 0 else "No difference is shown"
+        return f"The setting has {result}, {size}. {outcome}."
     return f"Nothing that can be chosen beats the default. The winner has {result}, {size}."
 
 
