@@ -12,6 +12,7 @@ State = Literal["running", "complete", "pruned", "failed"]
 Cause = Literal[
     "out_of_memory", "infeasible", "wrong_answer", "error", "crash", "timeout", "no_objective", "interrupted"
 ]
+SHARED_SUFFIX = " (shared)"  # after a sweep's name, the name of its search for one setting
 
 # A trial's figures from amplified inputs have this before their names, and the multiple is one of them.
 AMPLIFIED = "amplified_"
@@ -148,6 +149,14 @@ class Winner:
     def finalist(self) -> Finalist | None:
         """Its own entry among the finalists."""
         return next((each for each in self.finalists if each.role == "winner"), None)
+
+    @property
+    def gain(self) -> tuple[float, ...] | None:
+        """Its gain over the default as (estimate, low, high), or None. It is 1 if the winner is the default."""
+        own = next((finalist for finalist in self.finalists if finalist.role == "winner"), None)
+        if own and own.is_default:
+            return 1.0, 1.0, 1.0
+        return tuple(own.gain) if own and own.gain else None
 
 
 @dataclass(frozen=True)

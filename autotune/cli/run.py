@@ -87,7 +87,13 @@ def _print_winner(result: "RunResult") -> None:
 def _print_sweep(result: "SweepResult") -> None:
     from autotune.sweep.summary import problem_rows
 
-    print(printable(f"Best for each problem of {result.definition.name}:"))
+    if result.joint and (winner := result.shared_winner):
+        searched = result.joint.study.searched(winner.parameters)
+        print(printable(f"Best for all of {result.definition.name} on {winner.device}: {settings(searched)}"))
+        for sentence in winner.verdict:
+            print(printable(sentence))
+    else:
+        print(printable(f"Best for each problem of {result.definition.name}:"))
     print_table(problem_rows(result))
 
 

@@ -11,7 +11,9 @@ _LEAST_FINALS_SECONDS = 1.0  # storing a quick sample takes longer than measurin
 class Clock:
     """Says when the search and the finals must end, on the monotonic clock."""
 
-    def __init__(self, minutes: float | None) -> None:
+    def __init__(self, minutes: float | None, *, limits_search: bool = True) -> None:
+        """Without `limits_search`, the trials all run, and only the finals keep to the time."""
+        self._limits_search = limits_search
         self._limit = math.inf if minutes is None else 60 * minutes * (1 - _SLACK)
         self._began = self._ready = time.monotonic()
         self._restart = 0.0
@@ -22,6 +24,8 @@ class Clock:
 
     def search_end(self, least: float, wanted: float) -> float:
         """When the search ends, given the seconds that the finals need at least, and those that they would like."""
+        if not self._limits_search:
+            return math.inf
         if wanted:
             wanted += self._restart + _LEAST_FINALS_SECONDS
         return self._end - max(least, min(wanted, FINALS_SHARE * self._limit))

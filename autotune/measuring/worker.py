@@ -40,10 +40,10 @@ def load(rank: Rank, prepared: bytes) -> None:
 def measure(rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample | None:
     assert _workload is not None
     sample = _workload.measure(rank, config, inputs, effort)
-    return _plain(sample) if rank.index == 0 else None
+    return plain_sample(sample) if rank.index == 0 else None
 
 
-def _plain(sample: Sample) -> Sample:
+def plain_sample(sample: Sample) -> Sample:
     """Returns the sample in Python's own numbers, so that the controller reads it without the workload's libraries."""
     if not isinstance(sample, Sample):
         raise TypeError(f"measure() must return an autotune.Sample, not {type(sample).__name__}")

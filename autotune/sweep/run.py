@@ -3,26 +3,31 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autotune.controller.clock import Clock
 from autotune.controller.run import Progress, RunResult, checked_study, run_checked
 from autotune.errors import Stopped, StudyFailed, Unmet
-from autotune.records import StudyResults
+from autotune.exports import winner_json
+from autotune.records import StudyResults, Winner
 from autotune.store.location import Db
 from autotune.store.writer import Store
+from autotune.study.allocation import take
 from autotune.study.binding import Study
 from autotune.study.definition import StudyDefinition
 from autotune.study.sweep_table import values_at
 from autotune.sweep.problems import label, problems_of
+from autotune.sweep.shared import fails_throughout, imposed, joint_study, shared_sentences
 from autotune.sweep.teams import KeptTeams
-from autotune.wording import counted
+from autotune.wording import assignments, counted
 from runners.launch.launcher import Launcher
+from search_spaces.parameters import Config
 from workloads.contract import fingerprint
 from workloads.errors import BadInput
 
 KEPT_STUDIES = 32  # of those that were made to be checked. The others are made again, since each holds its problem.
+SHARED_SEARCH = 0.7  # of the time limit. The rest is for confirming the shared setting on each problem.
 
 Ending = BadInput | Unmet | StudyFailed | Stopped
 SweepProgress = Callable[[int, int, str], None]  # the problems that are done, all of them, and the one that starts
@@ -57,16 +62,26 @@ class SweepResult:
     definition: StudyDefinition
     problems: Sequence[Problem]
     stopped: Stopped | None
+    joint: RunResult | None = None  # the search for a shared setting
+
+    @property
+    def shared_winner(self) -> Winner | None:
+        """The one setting for all the problems, with a verdict that says how it has done on each."""
+        if self.joint is None or (winner := self.joint.winner) is None:
+            return None
+        confirmed = {problem.label: problem.result and problem.result.winner for problem in self.problems}
+        return replace(winner, verdict=shared_sentences(self.joint.study, winner, confirmed))
 
     @property
     def stored(self) -> list[StudyResults]:
-        """The stored study of each problem that has run."""
-        return [problem.result.stored for problem in self.problems if problem.result]
+        """The stored study of each problem that has run, after that of the search for a shared setting."""
+        return [result.stored for result in (self.joint, *(problem.result for problem in self.problems)) if result]
 
     @property
     def measured(self) -> bool:
         """Whether this run did more than find earlier winners again."""
-        return any(problem.result is None or problem.result.measured for problem in self.problems)
+        results = [self.joint, *(problem.result for problem in self.problems)]
+        return any(result.measured for result in results if result)
 
     @property
     def ending(self) -> Unmet | StudyFailed | Stopped | None:
@@ -74,6 +89,8 @@ class SweepResult:
         lacking = [problem for problem in self.problems if problem.ending is not None]
         if self.stopped or not lacking:
             return self.stopped
+        if self.joint and self.joint.ending:
+            return self.joint.ending
         failed = [problem for problem in lacking if not isinstance(problem.ending, Unmet)]
         first = (failed or lacking)[0]
         message = f"no winner for {len(lacking):,} of {counted(len(self.problems), 'problem')}. {first.label}: "
@@ -81,12 +98,12 @@ class SweepResult:
 
     def json(self) -> dict[str, Any]:
         problems = [problem.json() for problem in self.problems]
-        devices = {problem["device"] for problem in problems} - {None}
+        devices, winner = {problem["device"] for problem in problems} - {None}, self.shared_winner
         return {
             "study": self.definition.name,
             "device": devices.pop() if len(devices) == 1 else None,
-            "best": None,
-            "trials": [],
+            "best": winner_json(winner) if winner else None,
+            "trials": self.joint.json()["trials"] if self.joint else [],
             "measured": self.measured,
             "problems": problems,
         }
@@ -112,11 +129,15 @@ def run_sweep(
     stopped = None
     with Store(db) as store, store.claim(claim, f"the sweep {definition.name!r}"), KeptTeams(launcher) as teams:
         sweep = _Sweep(store, db, launcher, teams, fresh, end, progress, sweep_progress)
+        sound = [problem for problem in problems if problem.ending is None]
         try:
-            sweep.run_each([problem for problem in problems if problem.ending is None])
+            if definition.search.shared:
+                sweep.run_shared(definition, sound)
+            else:
+                sweep.run_each(sound)
         except Stopped as error:
             stopped = error
-    return SweepResult(definition, problems, stopped)
+    return SweepResult(definition, problems, stopped, sweep.joint)
 
 
 def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
@@ -133,7 +154,7 @@ def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
                 f"{problem.definition.origin}: [sweep] {effort[0]} only sets how much is measured, so its values are "
                 "one problem with one winner; give it one value under [problem]"
             )
-        problem.study = study if number < KEPT_STUDIES else None
+        problem.study = study if number < KEPT_STUDIES or study.definition.search.shared else None
     faulty = [problem for problem in problems if problem.ending is not None]
     if len(faulty) == len(problems):
         raise BadInput(f"{faulty[0].ending} (at {faulty[0].label} of [sweep], and no other problem can run either)")
@@ -153,30 +174,52 @@ class _Sweep:
     end: float | None  # on the monotonic clock
     progress: Progress
     sweep_progress: SweepProgress
+    joint: RunResult | None = None
 
-    def run_each(self, problems: Sequence[Problem]) -> None:
-        """Each gets an equal share of the time that is left, so what one does not use goes to the rest."""
+    def run_shared(self, definition: StudyDefinition, problems: Sequence[Problem]) -> None:
+        """Searches on all the problems at once, and then confirms the winner on each.
+
+        Where nothing could be measured, the problems that are to blame are left out, and the search starts again.
+        """
+        members = {problem: problem.study for problem in problems if problem.study}
+        while True:
+            study, began = joint_study(definition, list(members.values())), time.monotonic()
+            seconds = None if self.end is None else SHARED_SEARCH * max(self.end - began, 0.0)
+            log.info(f"Searching for one setting, with each trial measured on {counted(len(members), 'problem')}.")
+            self.joint = self._run_study(study, seconds)
+            self._allow_for_certificate(self.joint, began, seconds)
+            if isinstance(self.joint.ending, Stopped):
+                raise self.joint.ending
+            if self.joint.winner or not self._leave_out_broken(members, self.joint):
+                break
+        if (winner := self.joint.winner) is None:
+            for problem in members:
+                problem.ending = self.joint.ending
+            return
+        log.info(f"Confirming {assignments(study.searched(winner.parameters))} on each problem.")
+        self.run_each(list(members), winner.parameters)
+
+    def run_each(self, problems: Sequence[Problem], setting: Config | None = None) -> None:
+        """Each gets an equal share of the time that is left, so what one does not use goes to the rest.
+
+        With a shared `setting`, nothing is searched. Every problem then runs, however late, so that its lookup agrees.
+        """
         for done, problem in enumerate(self._unanswered_first(problems)):
             began = time.monotonic()
             seconds = None if self.end is None else (self.end - began) / (len(problems) - done)
-            if seconds is not None and seconds <= 0:
+            if seconds is not None and seconds <= 0 and setting is None:
                 problem.ending = StudyFailed("no time was left for it; run the sweep again, or allow more minutes")
                 continue
             log.info(f"Problem {done + 1:,} of {len(problems):,}: {problem.label}")
             self.sweep_progress(done, len(problems), problem.label)
-            self._run(problem, seconds)
-            if self.end and seconds and problem.result and problem.result.stored.attempts:
-                # A certificate may outlast the limit, and must not take that time from the other problems.
-                self.end += max(0.0, time.monotonic() - began - seconds)
+            self._run(problem, seconds, setting)
+            self._allow_for_certificate(problem.result, began, seconds)
 
-    def _run(self, problem: Problem, seconds: float | None) -> None:
-        clock = Clock(None if seconds is None else seconds / 60)
+    def _run(self, problem: Problem, seconds: float | None, setting: Config | None) -> None:
         study, problem.study = problem.study, None
         try:
             study = study or checked_study(problem.definition, self.db, self.launcher)
-            problem.result = run_checked(
-                study, self.store, self.launcher, self.fresh, clock, self.progress, self.teams.team
-            )
+            problem.result = self._run_study(study if setting is None else imposed(study, setting), seconds)
             problem.ending = problem.result.ending
         except BadInput as error:
             problem.ending = error
@@ -184,6 +227,31 @@ class _Sweep:
             raise problem.ending
         if problem.ending is not None:
             log.warning(f"{problem.label} has no winner: {problem.ending}")
+
+    def _run_study(self, study: Study, seconds: float | None) -> RunResult:
+        clock = Clock(None if seconds is None else seconds / 60, limits_search=not study.is_imposed)
+        return run_checked(study, self.store, self.launcher, self.fresh, clock, self.progress, self.teams.team)
+
+    def _allow_for_certificate(self, result: RunResult | None, began: float, seconds: float | None) -> None:
+        """A certificate may outlast the limit, and must not take that time from the other problems."""
+        if self.end is not None and seconds is not None and result and result.stored.attempts:
+            self.end += max(0.0, time.monotonic() - began - max(seconds, 0.0))
+
+    def _leave_out_broken(self, members: dict[Problem, Study], joint: RunResult) -> bool:
+        """Removes the problems on which all that was tried fails, unless that is all of them. Says if any went."""
+        if any(trial.scores for trial in joint.stored.trials):
+            return False
+        tried = [trial.parameters for trial in joint.stored.trials if trial.cause != "interrupted"]
+        with self.teams.team(take(self.launcher, joint.study.team_size)) as team:
+            errors = {problem: fails_throughout(study, team, tried) for problem, study in members.items()}
+        if all(errors.values()):
+            return False
+        for problem, error in errors.items():
+            if error:
+                problem.ending = StudyFailed(error)
+                log.warning(f"{problem.label} is left out: {error}")
+                del members[problem]
+        return any(errors.values())
 
     def _unanswered_first(self, problems: Sequence[Problem]) -> list[Problem]:
         """A rerun starts with those that have no winner, in case its time runs out again."""

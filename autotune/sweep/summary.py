@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from autotune.records import Winner
 from autotune.sweep.run import Problem, SweepResult
 from autotune.wording import assignments, shortened
 
@@ -19,16 +18,6 @@ def problem_rows(result: SweepResult) -> list[dict[str, Any]]:
     ]
 
 
-def gain_of(winner: Winner) -> tuple[float, ...] | None:
-    """Returns the winner's gain over the default as (estimate, low, high), which is 1 if it is the default."""
-    for finalist in winner.finalists:
-        if finalist.role == "winner" and finalist.is_default:
-            return 1.0, 1.0, 1.0
-        if finalist.role == "winner" and finalist.gain:
-            return tuple(finalist.gain)
-    return None
-
-
 def _figures(problem: Problem) -> dict[str, Any]:
     if problem.result is None or (winner := problem.result.winner) is None:
         return {}
@@ -38,7 +27,7 @@ def _figures(problem: Problem) -> dict[str, Any]:
         out_of = goal.metric(goal.count).out_of
         names += [goal.count, out_of or goal.count, f"default_{goal.count}", f"default_{out_of}"]
     found: dict[str, Any] = {name: winner.metrics[name] for name in names if name in winner.metrics}
-    if not goal.minimizes_count and (gain := gain_of(winner)):
+    if not goal.minimizes_count and (gain := winner.gain):
         estimate, low, high = gain
         found["gain"] = f"{estimate:.2f}×" + (f" ({low:.2f} to {high:.2f})" if low < high else "")
     return found

@@ -222,7 +222,7 @@ class Tiled(Workload):
 
     def __init__(self, problem, folder):
         super().__init__(problem, folder)
-        if unknown := problem.keys() - {"size", "file", "broken", "sleep", "repeats", "weights", "scale"}:
+        if unknown := problem.keys() - {"size", "file", "broken", "infeasible", "sleep", "repeats", "weights", "scale"}:
             raise BadInput(f"[problem] has no key {min(unknown)!r}")
         self._size = int((folder / problem["file"]).read_text()) if "file" in problem else problem["size"]
         if self._size < 1:
@@ -241,7 +241,7 @@ class Tiled(Workload):
         with open(self.folder / "calls.log", "a") as log:
             print(size, tile, inputs.stream, os.getpid(), file=log)
         if size == problem.get("broken"):
-            raise ValueError("the kernel broke")
+            FAULTS["infeasible" if problem.get("infeasible") else "raise"]()
         time.sleep(problem.get("sleep", 0))
         weight = problem.get("weights", {}).get(str(size), 1)
         cost = problem.get("scale", size) * (1 + weight * abs(math.log2(tile / size))) * config["unroll"]

@@ -103,7 +103,7 @@ def test_the_time_is_shared_equally_and_a_rerun_starts_with_those_left_out(tmp_p
 
     monkeypatch.setattr(sweeping, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(sweeping, "run_checked", taking_time)
-    monkeypatch.setattr(sweeping, "Clock", lambda minutes: shares.append(60 * minutes) or Clock(None))
+    monkeypatch.setattr(sweeping, "Clock", lambda minutes, **_: shares.append(60 * minutes) or Clock(None))
     tables = {"sweep": {"size": [2, 4, 8, 16]}, "search": GRID | {"minutes": 1}}
     result = sweep_here(tmp_path, "Tiled", **tables)
     assert shares == pytest.approx([60 / 4, 54 / 3, 34 / 2]) and "no time was left" in str(result.ending)
