@@ -12,7 +12,7 @@ from autotune.records import TrialRecord, Winner
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_GROUPS = ("parameters", "metrics")
+_GROUPS = ("problem", "parameters", "metrics")
 
 
 def trial_json(trial: TrialRecord) -> dict[str, Any]:
@@ -43,7 +43,10 @@ def winner_json(winner: Winner) -> dict[str, Any]:
 
 
 def flat(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Gives each parameter and metric a column. A name that two would share is written `parameters.NAME`."""
+    """Gives each key of the problem, parameter and metric a column.
+
+    A name that two would share is written `parameters.NAME`.
+    """
     columns: list[tuple[str | None, str]] = []  # the group that holds the value, or None for the row, and its name
     for key in _keys(rows):
         if key in _GROUPS:

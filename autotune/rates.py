@@ -38,10 +38,10 @@ def rates(metric: Metric, count: float, units: int, alpha: float | None) -> dict
         return {}
     found = {"": count / units} | ({"_upper": upper_bound(count, units, alpha)} if alpha else {})
     if metric.rounds:
-        found |= {f"_per_round{suffix}": _per_round(rate, metric.rounds) for suffix, rate in found.items()}
+        found |= {f"_per_round{suffix}": per_round(rate, metric.rounds) for suffix, rate in found.items()}
     return {metric.rate + suffix: rate for suffix, rate in found.items()}
 
 
-def _per_round(rate: float, rounds: int) -> float:
+def per_round(rate: float, rounds: int) -> float:
     """Returns the rate of one round, given the `rate` at which at least one of `rounds` independent rounds fails."""
     return 1.0 if rate >= 1 else abs(math.expm1(math.log1p(-rate) / rounds))

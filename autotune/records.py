@@ -58,6 +58,11 @@ class StudyRecord:
     format: int = 2  # in which it was first stored; for format 1, the four fields above are inferred or empty
     swept: Sequence[str] = ()  # where a sweep started it, the keys of [problem] that the sweep varies
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it only confirmed, on its problem, the one setting that a sweep chose for all."""
+        return "shared setting" in self.identity
+
 
 @dataclass(frozen=True)
 class TrialRecord:
@@ -178,6 +183,11 @@ class Attempt:
     metrics: Mapping[str, float] = field(default_factory=dict)
     verdict: Sequence[str] = ()
     max_count: int | None = None  # the count at which each side stops, short of `units`
+
+    @property
+    def stream(self) -> str:
+        """The inputs that it measures on."""
+        return f"certificate-{self.number}"
 
 
 @dataclass(frozen=True)

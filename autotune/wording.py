@@ -34,6 +34,13 @@ def bound(rate: float) -> str:
     return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(str(rate)):.1e}"
 
 
+def gain_text(gain: Sequence[float]) -> str:
+    """Writes a gain over the default, given as (estimate, low, high), as in "0.80× (0.75 to 0.85), a loss"."""
+    estimate, low, high = gain
+    interval = f" ({low:.2f} to {high:.2f})" if low < high else ""
+    return f"{estimate:.2f}×{interval}{', a loss' if high < 1 else ''}"
+
+
 def amount(name: str, value: float, digits: int = 4) -> str:
     """Writes a metric's value. Its unit is in its name, and only bytes need another."""
     if name.endswith("_bytes"):

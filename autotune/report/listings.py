@@ -23,19 +23,34 @@ def certificate(view: StudyView) -> list[Block]:
     if not view.attempts:
         return []
     count = view.attempts[-1].count
-    rate = view.metric(count).get("rate")
-    first = [count, f"default_{count}", f"{rate}_upper", "confidence", f"{rate}_per_round", "paired_p_value"]
+    rate, noun = view.metric(count).get("rate"), view.metric(count).get("out_of") or "units"
+    first = [
+        count,
+        f"default_{count}",
+        f"default_{noun}",
+        f"{rate}_upper",
+        "confidence",
+        f"{rate}_per_round",
+        "paired_p_value",
+    ]
     first += [f"only_winner_{count}", f"only_default_{count}"]
     names = [name for name in first if any(name in attempt.metrics for attempt in view.attempts)]
     rows = [
-        [a.number, a.state, a.units, *map(a.metrics.get, names), settings(a.parameters, view.searched), a.seed]
+        [
+            a.number,
+            a.state,
+            a.metrics.get(noun, a.units),
+            *map(a.metrics.get, names),
+            settings(a.parameters, view.searched),
+            a.seed,
+        ]
         for a in view.attempts
     ]
     note = (
-        "Each attempt fixes its size beforehand and uses inputs that the search never saw. "
+        "Each attempt fixes its size and when it stops beforehand, and uses inputs that the search never saw. "
         "Every attempt stays on record, and a later one gets a smaller share of the 5% risk."
     )
-    columns = ["attempt", "state", view.metric(count).get("out_of") or "units", *names, "settings", "seed"]
+    columns = ["attempt", "state", noun, *names, "settings", "seed"]
     in_summary = view.winner.verdict if view.winner else ()
     sentences = [sentence for sentence in view.attempts[-1].verdict if sentence not in in_summary]
     return [Sentences(sentences), TableBlock("Attempts", columns, rows, note)]

@@ -9,8 +9,9 @@ from autotune.report.charts.declared import across_devices
 from autotune.report.charts.sweep import sweeps
 from autotune.report.summary import objective_tile, status
 from autotune.report.view import StudyView
+from autotune.study.sweep_table import values_at
 from autotune.winners.question import Question
-from autotune.wording import number, settings
+from autotune.wording import finite, gain_text, literal, number, settings
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:
@@ -30,7 +31,12 @@ def overview(views: Sequence[StudyView]) -> list[Section]:
             members = [group[device] for device in sorted(group)]
             prefix = f"{members[0].label}: " if len(problems) > 1 else ""
             models += [replace(figure, title=prefix + figure.title) for figure in across_devices(members)]
-    return [Section("Overview", [_study_table(views), *sweeps(views)]), Section("Device models", models)]
+    blocks: list[Block] = [_study_table(views), *sweeps(views)]
+    if of_sweeps := [view for view in views if view.study.swept]:
+        others = [view for view in views if not view.study.swept and not view.is_joint]
+        blocks = [*sweeps(views), _problem_table(of_sweeps)]
+        blocks += [_study_table(others)] if others else []
+    return [Section("Overview", blocks), Section("Device models", models)]
 
 
 def _result(view: StudyView) -> str:
@@ -40,21 +46,39 @@ def _result(view: StudyView) -> str:
 
 def _gain(view: StudyView) -> str | None:
     if view.gain:
-        estimate, low, high = view.gain
-        return f"{estimate:.2f}×" + (f" ({low:.2f} to {high:.2f})" if low < high else "")
+        return gain_text(view.gain)
     if view.winner and (count := view.winner.metrics.get(f"default_{view.objective}")) is not None:
-        return f"the default had {number(count)}"
+        units = view.winner.metrics.get(f"default_{view.metric(view.objective).get('out_of')}")
+        return f"the default had {number(count)}" + (f" in {number(units)}" if units else "")
     return "the default won" if view.winner and view.winner.parameters == view.study.default else None
 
 
 def _winner(view: StudyView) -> str | None:
-    return settings(view.winner.parameters, view.searched) if view.winner else None
+    if view.winner is None:
+        return None
+    default, parameters = view.study.default or {}, view.winner.parameters
+    return settings(parameters, view.searched or [name for name in parameters if parameters[name] != default.get(name)])
 
 
 def _study_table(views: Sequence[StudyView]) -> TableBlock:
     columns = ["study", "hardware", "result", "gain (95% interval)", "winner", "trials", "updated"]
     rows = [[v.label, v.hardware, _result(v), _gain(v), _winner(v), len(v.trials), v.updated[:10]] for v in views]
     return TableBlock("Studies", columns, rows, links=[view.anchor for view in views])
+
+
+def _problem_table(views: Sequence[StudyView]) -> TableBlock:
+    """The problems of sweeps in the order in which they began, with a column for each swept key."""
+    views = sorted(views, key=lambda view: (view.study.name, view.study.created))
+    keys = dict.fromkeys(key for view in views for key in view.study.swept)
+    rows = []
+    for view in views:
+        place = [
+            value if value is None or finite(value) else literal(value)
+            for value in values_at(view.problem, keys).values()
+        ]
+        rows.append([view.approach, *place, view.hardware, _result(view), _gain(view), _winner(view), len(view.trials)])
+    columns = ["study", *keys, "hardware", "result", "gain (95% interval)", "winner", "trials"]
+    return TableBlock("Problems", columns, rows, links=[view.anchor for view in views])
 
 
 def _device_table(views: Sequence[StudyView]) -> TableBlock:

@@ -14,7 +14,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from autotune.records import StudyResults
+from autotune.records import SHARED_SUFFIX, StudyResults
 from autotune.report import listings
 from autotune.report.blocks import Figure, Section, TableBlock
 from autotune.report.charts import declared, search
@@ -66,9 +66,8 @@ def is_report(path: Path) -> bool:
 def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, first: Collection[str] = ()) -> str:
     """Returns the whole page as text. The arguments are those of `write_report`."""
     views = views_of(results)
-    lead = None
-    if len({view.study.name for view in views}) == 1:  # the study that ran last comes first
-        lead = next((view for view in views if view.study.id in first), views[0])
+    names = {view.study.name.removesuffix(SHARED_SUFFIX) if view.is_joint else view.study.name for view in views}
+    lead = _lead(views, first) if len(names) == 1 else None
     scripts = [_plotly(), (ASSETS / "page.js").read_text(encoding="utf-8")]
     data: list[TableBlock | Figure] = []
 
@@ -83,6 +82,7 @@ def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, 
     templates.filters.update(kind=lambda block: type(block).__name__, moment=moment)
     return templates.get_template("page.html").render(
         lead=lead,
+        name=next(iter(names)) if len(names) == 1 else None,
         others=[view for view in views if view is not lead],
         overview=overview(views),
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
@@ -90,6 +90,14 @@ def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, 
         script_hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
         data=lambda: Markup(_script_json([vars(block) for block in data])),
     )
+
+
+def _lead(views: Sequence[StudyView], first: Collection[str]) -> StudyView | None:
+    """Of one name's studies, the one that ran last. A sweep opens on its shared setting, or else on its overview."""
+    last = max(views, key=lambda view: (view.study.id in first, not view.is_joint, view.updated))
+    if not last.study.swept or len(views) == 1:
+        return last
+    return next((view for view in views if view.is_joint), None) if last.study.is_shared else None
 
 
 def sections(view: StudyView) -> list[Section]:

@@ -93,10 +93,14 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
             p_value = finite(metrics.get("paired_p_value"))
             test = "" if p_value is None else f"paired test: p = {number(p_value, 2)}"
             units = view.metric(name).get("out_of") or "inputs"
-            tiles.append(Tile(number(count), f"with the default, on the same {units}", test))
+            own_units = finite(metrics.get(f"default_{units}"))
+            where = f"in {number(own_units)}" if own_units else "on the same"
+            tiles.append(Tile(number(count), f"with the default, {where} {units}", test))
     if view.gain:
         estimate, low, high = view.gain
         label = "gain over the default" if low > 1 else "against the default: no clear gain"
+        if high < 1:
+            label = "against the default: a loss"
         tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}" if low < high else ""))
     if ties := [finalist for finalist in view.finalists if finalist.role == "tie"]:
         label = "other setting ties with it" if len(ties) == 1 else "other settings tie with it"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from autotune.records import AMPLIFIED, MULTIPLE, Finalist, StudyRecord, StudyResults, TrialRecord, as_raced
+from autotune.records import AMPLIFIED, MULTIPLE, Attempt, Finalist, StudyRecord, StudyResults, TrialRecord, as_raced
 from autotune.winners.question import Asked, asked_by
 from autotune.wording import amount, differing, finite, number, settings, shortened, words
 from search_spaces.parameters import from_table
@@ -43,6 +43,7 @@ class StudyView:
         self.approach = _with_remarks(self.study.name, [demands])
         self.label = _with_remarks(self.study.name, [*_problem_apart(own, siblings.values()), demands])
         self.anchor = anchor
+        self.is_joint = "sweep" in self.study.definition  # it searched for one setting on all of a sweep's problems
         self.problem = _problem(self.study)
         self.objectives = self.study.objectives
         if self.winner and self.winner.objectives:  # another objective took over during the run
@@ -75,10 +76,20 @@ class StudyView:
         return list(self.winner.finalists) if self.winner else []
 
     @property
+    def certificate(self) -> Attempt | None:
+        """The attempt that certified the winner, if one did."""
+        if self.winner is None:
+            return None
+        earlier = [each for each in self.attempts if each.state == "passed" and each.created < self.winner.created]
+        return next(
+            (each for each in reversed(earlier) if each.metrics.get(each.count) == self.winner.metrics.get(each.count)),
+            None,
+        )
+
+    @property
     def gain(self) -> tuple[float, ...] | None:
         """The winner's gain over the default as (estimate, low, high), or None if it has none or is the default."""
-        gains = [f.gain for f in self.finalists if f.role == "winner" and not f.is_default]
-        return tuple(gains[0]) if gains and gains[0] else None
+        return self.winner.gain if self.winner and self.winner.parameters != self.study.default else None
 
     @property
     def default_metrics(self) -> Mapping[str, float]:

@@ -63,12 +63,9 @@ class Ranges:
         for name, parameter in self.parameters.items():
             if parameter.size == 1:
                 self.defaults.setdefault(name, parameter.values[0])
-<<<<<<< HEAD
                 if self.conditions.get(name) == "false":  # it is idle here, and may matter where the winner is used
                     del self.conditions[name]
-=======
         self.baseline = self._baseline(definition, unpinned)
->>>>>>> 1033ec4 (Compare a fixed setting with the default, and stop a certificate at a count)
 
     def space(self, constraints: Sequence[str]) -> Space:
         """Returns the space under `constraints` and the workload's own. Raises BadInput where nothing is left."""

@@ -157,7 +157,7 @@ def _scrubbed(part: Any, recipe: Recipe) -> Any:
 
 
 def _common_knob(knobs: Sequence[Knob]) -> Knob:
-    """Keeps the suggested values that suit every problem, and takes a default from among them if any problem has one."""
+    """Keeps the suggested values that suit every problem, and prefers a default that is among them."""
     suggested = knobs[0].suggested
     if suggested.size <= _MOST_LISTED_VALUES:
         values = [value for value in suggested.values if all(value in knob.suggested for knob in knobs)]

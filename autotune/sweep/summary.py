@@ -3,7 +3,7 @@
 from typing import Any
 
 from autotune.sweep.run import Problem, SweepResult
-from autotune.wording import assignments, shortened
+from autotune.wording import assignments, gain_text, shortened
 
 _ERROR_WIDTH = 100
 
@@ -28,8 +28,7 @@ def _figures(problem: Problem) -> dict[str, Any]:
         names += [goal.count, out_of or goal.count, f"default_{goal.count}", f"default_{out_of}"]
     found: dict[str, Any] = {name: winner.metrics[name] for name in names if name in winner.metrics}
     if not goal.minimizes_count and (gain := winner.gain):
-        estimate, low, high = gain
-        found["gain"] = f"{estimate:.2f}×" + (f" ({low:.2f} to {high:.2f})" if low < high else "")
+        found["gain"] = gain_text(gain)
     return found
 
 

@@ -136,7 +136,7 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
 
 def attempt_samples(finals: Finals, plan: CertificatePlan, attempt: Attempt, config: Config) -> list[SampleRecord]:
     """A configuration's samples on an attempt's units. Those that are not stored yet are measured."""
-    stream = f"certificate-{attempt.number}"
+    stream = attempt.stream
     samples = [sample for sample in finals.store.samples(attempt.study_id, stream) if sample.parameters == config]
     for part, units in itertools.islice(enumerate(part_sizes(attempt)), len(samples), None):
         if attempt.max_count and sum(sample.metrics[plan.count] for sample in samples) >= attempt.max_count:

@@ -47,7 +47,7 @@ def test_tuned_takes_each_problems_own_winner_from_a_sweep(tmp_path):
     result = sweep_here(tmp_path, "Tiled", name="again", tuned="toy", problem={"scale": 5}, sweep={"size": [32, 4, 9]})
     assert [each.result and each.result.winner.parameters["tile"] for each in result.problems] == [32, 4, None]
     assert "this problem does not pick one" in str(result.ending)
-    with pytest.raises(BadInput, match="tuned = 'tyo': .* did you mean 'toy'"):
+    with pytest.raises(BadInput, match=r"tuned = 'tyo': .* did you mean 'toy'"):
         sweep_here(tmp_path, "Tiled", name="again", tuned="tyo", sweep={"size": [4]})
     with pytest.raises(BadInput, match="it is a study of Tiled, and this is one of 'Coin'"):
         sweep_here(tmp_path, "Coin", name="again", tuned="toy", sweep={"rates": [[0.1]]})
