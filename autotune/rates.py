@@ -19,6 +19,15 @@ def lower_bound(count: float, units: int, alpha: float = ALPHA) -> float:
     return 0.0 if count <= 0 else float(betaincinv(min(count, units), max(units - count, 0) + 1, alpha))
 
 
+def interval(count: float, units: int, max_count: int | None = None) -> tuple[float, float]:
+    """Returns the two-sided 95% Clopper-Pearson interval of a rate.
+
+    Where measuring stopped on reaching `max_count`, the events past it must not raise the lower end, or it would not
+    cover: every outcome that stops sooner has had `max_count` by these `units`, but need not have had `count`.
+    """
+    return lower_bound(min(count, max_count or count), units, ALPHA / 2), upper_bound(count, units, ALPHA / 2)
+
+
 def sign_test(only_first: int, only_second: int) -> float:
     """Returns the exact one-sided p-value for the first having fewer events, from the units where only one had one."""
     return float(bdtr(only_first, only_first + only_second, 0.5)) if only_second else 1.0

@@ -7,12 +7,13 @@ import typer
 
 from autotune.cli.options import Db, DeviceModel, Json, StoredStudy, chosen_format
 from autotune.cli.printing import note, print_json, print_table
-from autotune.records import as_raced
+from autotune.records import SHARED_SUFFIX, as_raced
 from autotune.wording import moment
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
     from autotune.records import StudyRecord
+    from autotune.store.reader import Reader
 
 _ERROR_WIDTH = 80
 
@@ -31,12 +32,15 @@ def trials(
         typer.Option(metavar="N", help="Which study of this name, from 1, the oldest.", show_default="the newest"),
     ] = None,
 ) -> None:
-    """List a study's trials."""
+    """List a study's trials, or those of all a sweep's problems."""
     from autotune.exports import csv_text, flat, trial_json
     from autotune.store.reader import Reader
 
     chosen = chosen_format(form, as_json)
     with Reader(db) as reader:
+        if sibling is None and (problems := _swept_problems(reader.named(study), study, device_model)):
+            _print_sweep(problems, reader, chosen)
+            return
         record = _choose(reader.named(study), study, device_model, sibling)
         rows = [trial_json(trial) for trial in reader.results(record.id).trials]
     if chosen == "json":
@@ -47,6 +51,43 @@ def trials(
         print(csv_text(flat(rows)), end="")
     else:
         print_table(flat(_abridged(rows, record)))
+
+
+def _swept_problems(siblings: Sequence["StudyRecord"], study: str, device_model: str | None) -> list["StudyRecord"]:
+    """The newest study of each problem, if a sweep started the newest of all. Otherwise none."""
+    from autotune.study.sweep_table import values_at
+    from autotune.winners.hardware import Target
+    from autotune.winners.lookup import asking
+    from autotune.winners.question import canonical
+
+    records = asking(siblings, study) or siblings
+    if device_model is not None:
+        target = Target.of(device_model)
+        records = [each for each in records if target.is_model(each.device)]
+    if not records or not (keys := records[-1].swept):
+        return []
+    places = [(values_at(each.definition.get("problem", {}), keys), each) for each in records]
+    return list({canonical(place): each for place, each in places if None not in place.values()}.values())
+
+
+def _print_sweep(problems: Sequence["StudyRecord"], reader: "Reader", form: str) -> None:
+    from autotune.exports import csv_text, flat, trial_json
+    from autotune.study.sweep_table import values_at
+
+    if problems[-1].is_shared:
+        note(f"These confirmed the shared setting. Its search is the study {problems[-1].name + SHARED_SUFFIX!r}.")
+    keys = next(record.swept for record in reversed(problems) if record.swept)
+    rows = [
+        {"problem": values_at(record.definition["problem"], keys), **trial_json(trial)}
+        for record in problems
+        for trial in reader.results(record.id).trials
+    ]
+    if form == "json":
+        print_json(rows)
+    elif form == "csv":
+        print(csv_text(flat(rows)), end="")
+    else:
+        print_table(flat(_abridged(rows, problems[-1])))
 
 
 def _choose(

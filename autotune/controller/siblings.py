@@ -84,6 +84,8 @@ def guides(store: Store, study: Study, record: StudyRecord) -> Sequence[Guide]:
     """
     if not study.definition.search.warm_start or study.definition.search.sampler != "bandit":
         return []
+    if study.space.size_bound == 1:
+        return []
     found: list[Guide] = []
     own = study.definition.swept_values
     newest_first = reversed(store.studies(record.name))

@@ -47,12 +47,12 @@ def reading(view: StudyView, metric: str, setting: Setting) -> Reading | None:
     events, units = finite(metrics.get(metric)), finite(metrics.get(out_of))
     if events is None or not units:
         return None
-    from autotune.rates import ALPHA, lower_bound, upper_bound  # SciPy is slow to load, and only counts need it
+    from autotune.rates import interval, upper_bound  # SciPy is slow to load, and only counts need it
 
     if events == 0:
         # A certificate's own bound is the wider one where earlier attempts used some of the risk.
         return Reading(0, 0, units, 0, metrics.get(f"{rate}_upper", upper_bound(0, int(units))))
-    low, high = lower_bound(events, int(units), ALPHA / 2), upper_bound(events, int(units), ALPHA / 2)
+    low, high = interval(events, int(units), view.certificate.max_count if view.certificate else None)
     return Reading(events / units, events, units, low, high)
 
 

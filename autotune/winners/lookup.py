@@ -157,6 +157,9 @@ class Candidates:
 
     def single(self, target: Target) -> Entry:
         """Of winners on one model, the one for the target's device count, if they all answer one question."""
+        first = self.entries[0]
+        if all(each.study.is_shared and each.winner.parameters == first.winner.parameters for each in self.entries):
+            return for_count(self.entries, target.count or first.study.device_count)
         if (questions := len({entry.question for entry in self.entries})) > 1:
             raise NotFound(
                 f"{self.what} has winners for {questions} different questions. Give the study file in place of the "

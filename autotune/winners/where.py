@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
 from autotune.winners.nearest import is_size
+from autotune.study.sweep_table import value_at
 from autotune.winners.question import (
     Asked,
     canonical,
@@ -238,9 +239,23 @@ def _file_terms(definition: "StudyDefinition", entry: Asked, free: Collection[st
     workload = str(definition.tables["workload"]).rpartition(":")[2]
     tables = {**definition.tables, "problem": without_secrets(workload, definition.tables["problem"])}
     terms: dict[str, str | None] = dict.fromkeys(entry.question.stated)
-    terms |= table_terms(tables, entry.study, entry.effort_keys)
+    if definition.tuned:  # only the stored study knows what that pinned
+        terms = {key: value for key, value in terms.items() if not key.startswith("parameters.")}
+    terms |= table_terms(tables, entry.study, entry.effort_keys) | _swept_terms(definition, entry)
     terms |= objective_terms(_objectives(tables["objective"]) or _default_objective(entry.study))
     return {key: value for key, value in terms.items() if key not in free} | {"workload": canonical(workload)}
+
+
+def _swept_terms(definition: "StudyDefinition", entry: Asked) -> dict[str, str]:
+    """For each swept key, the entry's own value if the file sweeps it, and otherwise the file's first."""
+    terms = {}
+    for key, values in definition.sweep.items():
+        whole, own = f"problem.{key}", value_at(entry.study.definition.get("problem", {}), key)
+        is_swept = own is not None and (isinstance(values, str) or own in values)  # a pattern's files may be elsewhere
+        if not is_swept and "." in key:
+            is_swept = any(_agrees(entry, {whole: canonical(value)}) for value in values)  # it may be a secret
+        terms |= {inner: canonical(value) for inner, value in flattened(whole, own if is_swept else values[0])}
+    return terms
 
 
 def _objectives(table: Mapping[str, Any]) -> dict[str, str]:
@@ -263,7 +278,7 @@ def _same_content(definition: "StudyDefinition", entries: Sequence[A], terms: Te
         others = {key: value for key, value in _file_terms(definition, entry).items() if not key.startswith("problem.")}
         if _agrees(entry, others | dict(terms)):
             alike.append(entry)
-    if not alike:
+    if not alike or definition.sweep:
         return []
     try:
         workload = find_workload(definition.tables["workload"], definition.folder)

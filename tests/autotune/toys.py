@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+from dataclasses import replace
 
 from autotune import (
     Answer,
@@ -247,3 +248,18 @@ class Tiled(Workload):
         cost = problem.get("scale", size) * (1 + weight * abs(math.log2(tile / size))) * config["unroll"]
         noise = math.exp(random.Random(f"{size}{config}{inputs}").gauss(0, 0.01))
         return Sample({"cost": cost, "seconds": cost * noise, "memory": tile * size})
+
+
+class Threshold(Coin):
+    """A memory of some `distance`, with as many rounds, whose failures grow with `noise`. Candidate 1 has half."""
+
+    example = {"distance": 3, "noise": 0.01}  # noqa: RUF012
+
+    def __init__(self, problem, folder):
+        rate = 0.3 * (problem["noise"] / 0.1) ** ((problem["distance"] + 1) / 3)
+        super().__init__({**problem, "rates": [rate, rate / 2]}, folder)
+
+    def describe(self, hardware):
+        description = super().describe(hardware)
+        failures = replace(description.metrics["failures"], rounds=self.problem["distance"])
+        return replace(description, metrics={**description.metrics, "failures": failures})

@@ -23,6 +23,8 @@ def can_amplify(study: Study) -> bool:
     search, count = study.definition.search, study.goal.count
     if count is None or not study.goal.minimizes_count or study.goal.metric(count).amplified_by is None:
         return False
+    if study.space.size_bound == 1:  # there is nothing to rank
+        return False
     return search.amplify and search.sampler != "grid" and study.description.units >= LEAST_UNITS
 
 

@@ -5,7 +5,7 @@ from scipy.stats import binom
 from autotune import BadInput
 from autotune.errors import Unmet
 from autotune.objectives.certificate.attempt import part_sizes
-from autotune.rates import lower_bound, upper_bound
+from autotune.rates import interval, upper_bound
 from tests.autotune.studying import run_here
 
 
@@ -34,8 +34,9 @@ def test_the_bound_and_the_interval_cover_at_every_rate(tmp_path, limit):
         ends = list(outcomes(sizes, limit, rate))
         assert sum(chance for *_, chance in ends) == pytest.approx(1, abs=1e-5)
         above = sum(chance for count, units, chance in ends if upper_bound(count, units) < rate)
-        inside = sum(p for k, n, p in ends if lower_bound(k, n, 0.025) <= rate <= upper_bound(k, n, 0.025))
-        assert above <= 0.05 and inside >= 0.95
+        intervals = [(interval(count, units, limit), chance) for count, units, chance in ends]
+        assert above <= 0.05 and sum(chance for (low, _), chance in intervals if low > rate) <= 0.025
+        assert sum(chance for (_, high), chance in intervals if high < rate) <= 0.025
         worst = max(worst, above)
     assert worst > 0.01  # so the bound is not merely wide
 
