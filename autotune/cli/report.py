@@ -22,13 +22,13 @@ def report(
         Path | None,
         typer.Option("--output", "-o", help="The file to write.", show_default="report.html; CSV is printed"),
     ] = None,
+    db: Db = None,
     form: Annotated[
         Literal["html", "csv", "sinter"],
         typer.Option(
             "--format", case_sensitive=False, help="The last two have rows for each problem, tuned and default."
         ),
     ] = "html",
-    db: Db = None,
 ) -> None:
     """Write stored results as one HTML file that needs no network, or their figures as CSV."""
     from autotune.records import SHARED_SUFFIX

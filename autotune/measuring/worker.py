@@ -19,8 +19,8 @@ _workload: Workload | None = None  # a worker serves one study at a time
 
 def make(rank: Rank, recipe: Recipe) -> str:
     global _workload
-    if _workload is not None:  # the last problem of a sweep gives its memory back first
-        _workload = None
+    _workload = None  # the last problem of a sweep gives its memory back first
+    if rank.device.kind == "gpu":  # tensors in a cycle of references would keep theirs
         gc.collect()
     _workload = recipe.make()
     return _workload.fingerprint

@@ -79,6 +79,7 @@ class ExactObjective(Objective):
                 candidate.error = "its trial failed"
         hold_rounds(finals, [each for each in candidates if not each.samples], SEARCH_STREAM, 1)
         decision = decision_of(finals, judge(self._goal, candidates, self.guard, alpha=None))
-        if is_pareto or finals.study.evaluates or finals.study.definition.swept:  # those show the default's figures
+        definition = finals.study.definition
+        if is_pareto or finals.study.evaluates or definition.swept or definition.sweep:  # those show the gain
             return decision
         return replace(decision, finalists=[])
