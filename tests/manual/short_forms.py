@@ -1,5 +1,6 @@
 """What makes a study short enough for a test, with its workload, ranges and objective left as they are."""
 
+import json
 import tomllib
 from pathlib import Path
 
@@ -21,4 +22,5 @@ def shortening(study):
     problem = tables.get("problem", {})
     changes = SMALLER.get(problem.get("generator") or problem.get("scope") or tables["workload"], [])
     changes = changes + ["search.confirm_shots=64"] * ("confirm_shots" in tables.get("search", {}))
+    changes += [f"sweep.{key}={json.dumps(values[:2])}" for key, values in tables.get("sweep", {}).items()]
     return ["--trials", "2", *(word for change in changes for word in ("--set", change))]

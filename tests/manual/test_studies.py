@@ -19,7 +19,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_a_shipped_study_runs_from_an_empty_folder(cli, tmp_path, name):
     (tmp_path / "s.toml").write_text(cli("new", name).out)
     result = cli("run", "s.toml", "--json", *shortening("s.toml"))
-    assert result["best"] and all(trial["state"] != "failed" for trial in result["trials"]), result
+    for each in result.get("problems", [result]):
+        assert each["best"] and all(trial["state"] != "failed" for trial in each["trials"]), result
 
 
 def test_the_command_example_rejects_the_inexact_precision(cli, monkeypatch):
