@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
-from autotune.winners.nearest import is_size
 from autotune.study.sweep_table import value_at
+from autotune.winners.nearest import is_size
 from autotune.winners.question import (
     Asked,
     canonical,
