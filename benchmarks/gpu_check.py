@@ -96,7 +96,7 @@ def all_steps(out: Path, rehearse: bool) -> list[Step]:
         *tests("tests"),
         section("gpu_parameters", "tensor_network"),
         section("gpu_parameters", "sci"),
-        section("relay", "batch_study", "sqlalchemy", "optuna"),
+        section("relay", "batch_study", "sqlalchemy", "optuna", "colorlog", "tqdm"),
         section("relay", "two_devices", TWO_DEVICES),
         section("relay", "memory"),
         section("sci", "generation"),

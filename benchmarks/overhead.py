@@ -28,12 +28,17 @@ class Instant(Workload):
 
 
 def per_trial(options):
-    """The controller's CPU seconds per trial, with a real worker, a SQLite file and the random sampler"""
-    marks, clock = (200,) if options.quick else (200, 2000), {}
+    """The controller's CPU seconds per trial, with a real worker and a SQLite file"""
+    marks = (WINDOW + 1,) if options.quick else (400, 2000)  # from 256 trials on, the bandit's models stop growing
+    return [row for sampler in ("random", "bandit") for row in _per_trial(sampler, marks)]
+
+
+def _per_trial(sampler, marks):
+    clock = {}
     tables = {
         "workload": Instant,
         "parameters": {name: {"low": 0, "high": 9999} for name in "abc"},
-        "search": {"sampler": "random", "trials": marks[-1]},
+        "search": {"sampler": sampler, "trials": marks[-1]},
     }
     with tempfile.TemporaryDirectory() as folder:
         run_study(
@@ -42,7 +47,10 @@ def per_trial(options):
             Launcher("local", "cpu"),
             progress=lambda _, done, __: clock.update({done: time.process_time()}),
         )
-    return [{"at trial": mark, "CPU seconds a trial": (clock[mark] - clock[mark - WINDOW]) / WINDOW} for mark in marks]
+    return [
+        {"sampler": sampler, "at trial": mark, "CPU seconds a trial": (clock[mark] - clock[mark - WINDOW]) / WINDOW}
+        for mark in marks
+    ]
 
 
 def start_up(options):

@@ -1,6 +1,7 @@
 """The space of anyone's Optuna study, which shows itself only as trials ask for parameters."""
 
 import contextlib
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,6 +21,7 @@ from search_spaces.space import Space
 Distributions = Mapping[str, BaseDistribution]
 
 _DRAWS = (16, 2**12, 2**16)  # in turn, until one is untaken
+_SAME_RANGES = 3
 _REDRAWN_VALUES = 32  # from which the values outside a range are replaced
 
 
@@ -27,7 +29,8 @@ class RevealedSpace(Unexplored):
     """Every parameter seen so far, each over the widest range that it has had.
 
     A parameter's range may depend on the values asked for before it. Where a trial has shown the range after some
-    values, a point that has those values is kept within it.
+    values, a point that has those values is kept within it. After other values, the range is taken to be the widest,
+    unless the last three new ones were all followed by the same.
     """
 
     def __init__(self, distributions: Distributions) -> None:
@@ -107,7 +110,7 @@ class RevealedSpace(Unexplored):
         points[:, list(self._fixed)] = list(self._fixed.values())
         for column, parameter, rows in self._outside_ranges(points):
             scale, widest = Scale(parameter), self.coordinates.scales[column]
-            values = map(scale.value, scale.position_at(rng.random(_REDRAWN_VALUES)))
+            values = map(scale.value, scale.position_at(np.r_[0, 1, rng.random(_REDRAWN_VALUES)]))
             if positions := [widest.position(value) for value in values if value in widest.parameter]:
                 points[rows, column] = rng.choice(positions, len(rows))
         return super().among(points, rng)
@@ -150,12 +153,14 @@ class RevealedSpace(Unexplored):
             if column not in self._narrower:
                 continue
             ranges, scale = self._ranges[column, before], self.coordinates.scales[column]
-            rows_by_values = defaultdict(list)
+            latest = list(itertools.islice(reversed(ranges.values()), _SAME_RANGES))
+            usual = latest[0] if latest.count(latest[0]) == _SAME_RANGES else None
+            rows_by_range = defaultdict(list)
             for row, values in enumerate(keys(points[:, before])):
-                if values in ranges:
-                    rows_by_values[values].append(row)
-            for values, rows in rows_by_values.items():
-                parameter, positions = _parameter(ranges[values]), points[rows, column]
+                if distribution := ranges.get(values, usual):
+                    rows_by_range[distribution].append(row)
+            for distribution, rows in rows_by_range.items():
+                parameter, positions = _parameter(distribution), points[rows, column]
                 outside = [at for at in set(positions.tolist()) if scale.value(at) not in parameter]
                 if outside:
                     yield column, parameter, np.array(rows)[np.isin(positions, outside)]

@@ -1,7 +1,9 @@
 """Studies and trials as Optuna shows them. Its rows are written with ours, in the same transaction."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,12 +13,14 @@ from autotune.records import MULTIPLE, StudyRecord, TrialRecord, as_raced
 from autotune.store import optuna_schema as optuna
 from autotune.store import schema
 from autotune.store.encoding import column_text, encode
-from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real, Value, from_table
+from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real, Value, from_table, to_table
 
 Row = dict[str, Any]
+Ranges = Mapping[str, Parameter]
 
 _STATES = {"running": "RUNNING", "complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL"}
 _METRIC_NAMES = "study:metric_names"
+_RANGES_KEY = "autotune:ranges"  # a study's system attribute, once a trial has left its stored ranges
 _INFINITE = {math.inf: "INF_POS", -math.inf: "INF_NEG"}
 _OF_A_TRIAL = (optuna.parameters, optuna.values, optuna.trial_user_attributes, optuna.trial_system_attributes)
 
@@ -26,6 +30,9 @@ _CLEAR = [table.delete().where(table.c.trial_id == bindparam("trial")) for table
 _UPDATE = optuna.trials.update().where(optuna.trials.c.trial_id == bindparam("trial"))
 _TRIAL_IDS = select(optuna.trials.c.number, optuna.trials.c.trial_id).where(
     optuna.trials.c.study_id == bindparam("study"), optuna.trials.c.number.between(bindparam("low"), bindparam("high"))
+)
+_RANGES = select(optuna.study_system_attributes.c.value_json).where(
+    optuna.study_system_attributes.c.study_id == bindparam("study"), optuna.study_system_attributes.c.key == _RANGES_KEY
 )
 _STUDY_ID = select(optuna.studies.c.study_id).where(
     optuna.studies.c.study_name == schema.studies.c.optuna_name, schema.studies.c.id == bindparam("study")
@@ -63,7 +70,34 @@ def add_study(connection: Connection, study: StudyRecord) -> int:
     return optuna_id
 
 
-def put_trials(connection: Connection, optuna_id: int, study: StudyRecord, trials: Sequence[TrialRecord]) -> None:
+def ranges(connection: Connection, optuna_id: int, study: StudyRecord) -> Ranges:
+    """Returns the ranges that Optuna is shown. All trials share them, or its importances would skip a parameter."""
+    saved = connection.scalar(_RANGES, {"study": optuna_id})
+    return {name: from_table(table) for name, table in (json.loads(saved) if saved else study.space).items()}
+
+
+def widened(ranges: Ranges, trials: Sequence[TrialRecord]) -> Ranges:
+    """Returns ranges that also hold the values of `trials`, as far as they are of their parameter's kind."""
+    wider = dict(ranges)
+    for trial in trials:
+        for name, value in trial.parameters.items():
+            if name in wider and value not in wider[name]:
+                with suppress(ValueError, TypeError):
+                    wider[name] = _including(wider[name], value)
+    return wider
+
+
+def save_ranges(connection: Connection, optuna_id: int, ranges: Ranges) -> None:
+    """Replaces the ranges that Optuna is shown. Every trial must then be put again."""
+    table = optuna.study_system_attributes
+    connection.execute(table.delete().where(table.c.study_id == optuna_id, table.c.key == _RANGES_KEY))
+    (row,) = _attributes({_RANGES_KEY: {name: to_table(parameter) for name, parameter in ranges.items()}})
+    _insert(connection, table, [{"study_id": optuna_id, **row}])
+
+
+def put_trials(
+    connection: Connection, optuna_id: int, study: StudyRecord, ranges: Ranges, trials: Sequence[TrialRecord]
+) -> None:
     """Adds `trials` to Optuna's tables, or replaces those of the same numbers."""
     numbers = [trial.number for trial in trials]
     span = {"study": optuna_id, "low": min(numbers), "high": max(numbers)}
@@ -81,8 +115,7 @@ def put_trials(connection: Connection, optuna_id: int, study: StudyRecord, trial
         of_the_names = table.c.study_id == optuna_id, table.c.key == _METRIC_NAMES
         connection.execute(table.update().where(*of_the_names), {"value_json": encode(names)})
 
-    space = {name: from_table(table) for name, table in study.space.items()}
-    parts = [(ids[trial.number], _child_rows(study, space, trial)) for trial in trials]
+    parts = [(ids[trial.number], _child_rows(study, ranges, trial)) for trial in trials]
     for table in _OF_A_TRIAL:
         _insert(connection, table, [{"trial_id": owner, **row} for owner, part in parts for row in part[table]])
 
@@ -94,12 +127,12 @@ def _trial_row(study: StudyRecord, trial: TrialRecord) -> Row:
     return {"number": trial.number, "state": state, **times}
 
 
-def _child_rows(study: StudyRecord, space: Mapping[str, Parameter], trial: TrialRecord) -> dict[Table, list[Row]]:
+def _child_rows(study: StudyRecord, ranges: Ranges, trial: TrialRecord) -> dict[Table, list[Row]]:
     notes = {"proposer": trial.proposer, "cause": trial.cause, "error": trial.error}
     violation = math.inf if math.isnan(trial.violation) else trial.violation
     constraints = {"constraints:require": violation} if study.require and trial.state != "running" else {}
     return {
-        optuna.parameters: [_parameter(name, value, space.get(name)) for name, value in trial.parameters.items()],
+        optuna.parameters: [_parameter(name, value, ranges.get(name)) for name, value in trial.parameters.items()],
         optuna.values: _objective_values(study, trial),
         optuna.trial_user_attributes: _attributes({k: note for k, note in notes.items() if note} | dict(trial.metrics)),
         optuna.trial_system_attributes: _attributes(constraints),
@@ -116,6 +149,14 @@ def _objective_values(study: StudyRecord, trial: TrialRecord) -> list[Row]:
     ]
 
 
+def _including(parameter: Parameter, value: Any) -> Parameter:
+    if isinstance(parameter, Choice):
+        return Choice([*parameter.values, value])
+    kind = Real if isinstance(parameter, Real) else Integer
+    low, high = min(parameter.low, value), max(parameter.high, value)
+    return kind(low, high, log=(isinstance(parameter, PowerOfTwo) or parameter.log) and low > 0)
+
+
 def _parameter(name: str, value: Value, parameter: Parameter | None) -> Row:
     kind, attributes, position = _distribution(parameter or Choice([value]), value)
     distribution = encode({"name": f"{kind}Distribution", "attributes": attributes})
@@ -123,7 +164,7 @@ def _parameter(name: str, value: Value, parameter: Parameter | None) -> Row:
 
 
 def _distribution(parameter: Parameter, value: Value) -> tuple[str, dict[str, Any], float]:
-    """Optuna's kind, attributes and number for a value, widened where the value is outside the stored range."""
+    """Optuna's kind, attributes and number for a value, widened where the value is still outside the range."""
     if not isinstance(parameter, Choice) and not isinstance(value, str | bool) and math.isfinite(value):
         low, high = min(parameter.low, value), max(parameter.high, value)
         inside = (low, high) == (parameter.low, parameter.high)

@@ -142,4 +142,9 @@ def _update_optuna_view(connection: Connection, owner: StudyRecord, changed: Seq
     if (optuna_id := optuna_view.find_study(connection, owner)) is None:  # deleted or renamed in optuna-dashboard
         optuna_id = optuna_view.add_study(connection, owner)
         changed = list(trials(connection, owner.id).values())
-    optuna_view.put_trials(connection, optuna_id, owner, changed)
+    ranges = optuna_view.ranges(connection, optuna_id, owner)
+    if optuna_view.widened(ranges, changed) != ranges:  # as when "auto" has grown with a longer time limit
+        changed = list(trials(connection, owner.id).values())
+        ranges = optuna_view.widened(ranges, changed)
+        optuna_view.save_ranges(connection, optuna_id, ranges)
+    optuna_view.put_trials(connection, optuna_id, owner, ranges, changed)

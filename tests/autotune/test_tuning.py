@@ -5,6 +5,7 @@ import sys
 import threading
 
 import numpy as np
+import optuna
 import pytest
 
 import autotune
@@ -82,3 +83,17 @@ def test_it_says_when_it_resumed_without_measuring(no_workers, tmp_path, caplog)
         return result["measured"], "Nothing was measured" in caplog.text
 
     assert [run(), run(), run(fresh=True)] == [(True, False), (False, True), (True, False)]
+
+
+def test_a_sampler_object_proposes_the_trials_and_its_study_resumes(tmp_path):
+    def run(trials, sampler):
+        def cost(x):
+            return (x - 6) ** 2
+
+        return autotune.tune(cost, {"x": {"low": 0, "high": 9}}, sampler=sampler, trials=trials, db=tmp_path / "a.db")
+
+    first = run(3, optuna.samplers.GridSampler({"x": [1, 5, 8]}, seed=0))
+    assert sorted(trial["parameters"]["x"] for trial in first["trials"]) == [1, 5, 8]
+    result = run(50, "nsga2")
+    assert sorted(trial["parameters"]["x"] for trial in result["trials"]) == list(range(10))
+    assert autotune.best("cost", db=tmp_path / "a.db") == {"x": 6}

@@ -1,9 +1,12 @@
+import itertools
 import math
 import pickle
 import statistics
+from unittest import mock
 
 import optuna
 import pytest
+from optuna.testing import pytest_samplers
 
 import autotune
 
@@ -70,6 +73,64 @@ def test_a_range_may_depend_on_another_parameter():
     study.optimize(nested, n_trials=60)
     assert all(trial.params["inner"] <= trial.params["outer"] for trial in study.trials)
     assert study.best_value < -28
+
+
+def points_of(trials):
+    return sorted(tuple(trial.params.values()) for trial in trials)
+
+
+def grid(**highs):
+    return lambda trial: -sum(trial.suggest_int(name, 0, high) for name, high in highs.items())
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("far", [10, 10**6])  # the second is too far to list the space
+def test_ranges_that_depend_on_another_parameter_are_used_up_without_a_repeat(seed, far):
+    def cost(trial):
+        rows = trial.suggest_int("rows", 0, 2)
+        return trial.suggest_int("size", rows * far, rows * far + rows + 1) + trial.suggest_int("last", 0, 1)
+
+    study = study_of(seed)
+    study.optimize(cost, n_trials=40)
+    assert points_of(study.trials) == [
+        (r, r * far + s, last) for r in range(3) for s in range(r + 2) for last in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "trials", "after"),
+    [
+        ({"x": 3}, 4, {"x": 3, "y": 3}),
+        ({"x": 3}, 4, {"y": 3, "x": 3}),
+        ({"x": 7}, 3, {"x": 7, "y": 1}),  # no trial shows that the first three values now have a y
+        ({"x": 2, "y": 2}, 5, {"x": 4, "y": 2}),
+        ({"x": 2, "y": 2}, 5, {"x": 2, "y": 4}),
+        ({"x": 7, "y": 2}, 8, {"x": 3, "y": 2}),
+        ({"x": 2, "y": 7}, 8, {"x": 2, "y": 3}),
+        ({"x": 3, "y": 3}, 8, {"x": 3}),
+    ],
+)
+@pytest.mark.parametrize("is_reloaded", [False, True])
+def test_a_space_that_grows_or_narrows_is_used_up_without_a_repeat(before, trials, after, is_reloaded):
+    study = study_of()
+    study.optimize(grid(**before), n_trials=trials)
+    study = pickle.loads(pickle.dumps(study)) if is_reloaded else study
+    study.optimize(grid(**after), n_trials=100)
+    inside = [
+        t for t in study.trials if t.params.keys() == after.keys() and all(t.params[k] <= after[k] for k in after)
+    ]
+    assert points_of(inside) == list(itertools.product(*(range(high + 1) for high in after.values())))
+    assert len(distinct(study)) == len(study.trials)
+
+
+def test_a_narrowed_range_is_still_searched_by_the_models():
+    def cost(low):
+        return lambda t: abs(t.suggest_float("x", 0, 1) - 0.3) + abs(t.suggest_float("y", low, 1) - 0.2)
+
+    study = study_of()
+    study.optimize(cost(0), n_trials=12)
+    study.optimize(cost(0.7), n_trials=20)
+    assert statistics.median(trial.params["y"] for trial in study.trials[12:]) < 0.78  # 0.85 at random
 
 
 def test_trials_that_are_being_measured_are_not_proposed_again():
@@ -186,3 +247,20 @@ def test_unusual_studies_run():
     study.optimize(lambda trial: 0.0, n_trials=2)
     assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * 22
     assert all(type(trial.params["seed"]) is int for trial in study.trials[:20])
+
+
+class TestOptunasOwnSamplerTests(
+    pytest_samplers.BasicSamplerTestCase,
+    pytest_samplers.RelativeSamplerTestCase,
+    pytest_samplers.MultiObjectiveSamplerTestCase,
+):
+    @pytest.fixture
+    def sampler(self):
+        return lambda: autotune.BanditSampler(0)
+
+    @pytest.mark.filterwarnings("ignore:every configuration has been tried")
+    @pytest.mark.parametrize("suggest_method_x", pytest_samplers.parametrize_suggest_method("x").args[1])
+    def test_single_parameter_objective(self, sampler, suggest_method_x):
+        """It wants ten trials of three choices, where this sampler stops the study, as Optuna's exhaustive ones do."""
+        with mock.patch.object(optuna.Study, "stop"):
+            super().test_single_parameter_objective(sampler, suggest_method_x)

@@ -1,4 +1,5 @@
 import math
+import random
 
 import optuna
 import pytest
@@ -7,7 +8,7 @@ from optuna.storages._rdb.models import BaseModel
 
 from autotune.store import optuna_schema
 from autotune.store.writer import Store
-from search_spaces.parameters import Choice, Integer, Real, to_table
+from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real, to_table
 from tests.autotune.store.examples import day, fill, parameters, run_trial, study
 
 
@@ -78,3 +79,29 @@ def test_a_study_deleted_in_the_dashboard_comes_back_whole(db, storage):
     with Store(db) as store:
         run_trial(store, owner, 3)
     assert [t.value for t in optuna.load_study(study_name="gross", storage=storage).trials] == [100, 101, 102, 103]
+
+
+def test_optunas_plots_and_importances_see_every_parameter_of_a_study_whose_ranges_grew(tmp_path):
+    space = {"batch": Choice([16, 32], True), "tile": PowerOfTwo(1, 4), "noise": Real(0, 1, 0.25), "odd": Integer(0, 3)}
+    owner = study(space={k: to_table(p) for k, p in space.items()}, objectives={"cost": "minimize"})
+    rng, configs = random.Random(0), []
+    with Store(tmp_path / "autotune.db") as store:
+        store.add_study(owner)
+        for number in range(24):
+            config = {name: rng.choice(parameter.values) for name, parameter in space.items()}
+            config |= {12: {"batch": 64}, 13: {"tile": 8}}.get(number, {})
+            if config["tile"] == 1:
+                del config["odd"]  # inactive
+            run_trial(store, owner, 0, parameters=config, metrics={"cost": 10.0 * config["batch"] + config["tile"]})
+            configs.append(config)
+    seen = optuna.load_study(study_name="gross", storage=f"sqlite:///{tmp_path}/autotune.db")
+    assert [trial.params for trial in seen.trials] == configs
+    fanova = optuna.importance.FanovaImportanceEvaluator(n_trees=4, seed=0)
+    shares = optuna.importance.get_param_importances(seen, evaluator=fanova)
+    assert max(shares, key=shares.get) == "batch" and "tile" in shares
+    plots = optuna.visualization
+    assert list(plots.plot_optimization_history(seen).data[0].y) == [10.0 * c["batch"] + c["tile"] for c in configs]
+    assert list(plots.plot_slice(seen, ["tile"]).data[0].x) == [config["tile"] for config in configs]
+    assert set(plots.plot_param_importances(seen).data[0].y) == space.keys()
+    for plot in (plots.plot_contour, plots.plot_parallel_coordinate, plots.plot_rank):
+        assert plot(seen, ["batch", "odd"]).data
