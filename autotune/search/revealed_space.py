@@ -1,9 +1,8 @@
 """The space of anyone's Optuna study, which shows itself only as trials ask for parameters."""
 
 import contextlib
-import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -21,7 +20,7 @@ from search_spaces.space import Space
 Distributions = Mapping[str, BaseDistribution]
 
 _DRAWS = (16, 2**12, 2**16)  # in turn, until one is untaken
-_SAME_RANGES = 3
+_TRIALS_OF_AN_EDIT = 3
 _REDRAWN_VALUES = 32  # from which the values outside a range are replaced
 
 
@@ -29,14 +28,22 @@ class RevealedSpace(Unexplored):
     """Every parameter seen so far, each over the widest range that it has had.
 
     A parameter's range may depend on the values asked for before it. Where a trial has shown the range after some
-    values, a point that has those values is kept within it. After other values, the range is taken to be the widest,
-    unless the last three new ones were all followed by the same.
+    values, a point that has those values is kept within it.
+
+    Attributes:
+        distributions: The widest range of each parameter.
+        narrowed: The narrower ranges that the last three or more trials had, and none before them. That is taken for an
+            edit of the objective, so such a range is also expected after values that no trial has had.
     """
 
     def __init__(self, distributions: Distributions) -> None:
         super().__init__(Space({name: _parameter(distribution) for name, distribution in distributions.items()}))
         self.distributions = distributions
+        self.narrowed: dict[str, BaseDistribution] = {}
         self._branches = Branches()
+        # For each parameter: the numbers of trials that had each range, and the run of trials with the latest one.
+        self._uses: dict[str, Counter[BaseDistribution]] = defaultdict(Counter)
+        self._runs: dict[str, tuple[BaseDistribution, int]] = {}
         # For a column and those asked for before it: its range, by their values.
         self._ranges: dict[tuple[int, Columns], dict[bytes, BaseDistribution]] = defaultdict(dict)
         self._narrower: set[int] = set()  # the columns that have had less than their widest range
@@ -80,6 +87,14 @@ class RevealedSpace(Unexplored):
         self._learn_ranges(point, distributions)
         if self._branches.finish(point):
             self._restart_walk()
+        for name, distribution in distributions.items():
+            latest, run = self._runs.get(name, (distribution, 0))
+            run = run + 1 if latest == distribution else 1
+            self._runs[name] = distribution, run
+            self._uses[name][distribution] += 1
+            self.narrowed.pop(name, None)
+            if run == self._uses[name][distribution] >= _TRIALS_OF_AN_EDIT and distribution != self.distributions[name]:
+                self.narrowed[name] = distribution
 
     def set_running(self, running: Iterable[Mapping[str, Any]]) -> None:
         """Replaces the parameters of the running trials."""
@@ -153,8 +168,7 @@ class RevealedSpace(Unexplored):
             if column not in self._narrower:
                 continue
             ranges, scale = self._ranges[column, before], self.coordinates.scales[column]
-            latest = list(itertools.islice(reversed(ranges.values()), _SAME_RANGES))
-            usual = latest[0] if latest.count(latest[0]) == _SAME_RANGES else None
+            usual = self.narrowed.get(self.coordinates.names[column])
             rows_by_range = defaultdict(list)
             for row, values in enumerate(keys(points[:, before])):
                 if distribution := ranges.get(values, usual):

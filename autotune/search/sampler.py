@@ -149,28 +149,42 @@ class BanditSampler(BaseSampler):
         self._unfinished = [trial.number for trial in trials if not trial.state.is_finished()]
         for trial in trials:
             if trial.state.is_finished():
-                self._observe(study, trial)
+                self._finish(study, trial)
         if isinstance(space, RevealedSpace):
             others = [stored[number] for number in self._unfinished if number != current.number]
             proposed = [self._proposals.get(trial.number, {}) for trial in others]
             space.set_running([*proposed, *(dict(trial.params) for trial in others)])
+            if space.narrowed != self._narrowed:
+                self._new_ensemble(study, dict(space.narrowed))
 
     def _start(self, space: DeclaredSpace | RevealedSpace, study: Study) -> None:
-        """Begins a new ensemble, which has yet to be told of every trial."""
+        """Begins in a new space, where every trial has yet to be read."""
+        self._space, self._seen = space, 0
+        self._unfinished: list[int] = []
+        self._finished: list[tuple[FrozenTrial, np.ndarray]] = []
+        self._new_ensemble(study, {})
+
+    def _new_ensemble(self, study: Study, narrowed: Mapping[str, BaseDistribution]) -> None:
+        """It is not told of trials outside the `narrowed` ranges: a best that is out of reach would mislead it."""
         from autotune.search.ensemble import Ensemble  # loads scikit-learn
 
-        self._space, self._ensemble = space, Ensemble(space, len(study.directions), *self._options)
-        self._seen = 0
-        self._unfinished: list[int] = []
+        self._ensemble, self._narrowed = Ensemble(self._space, len(study.directions), *self._options), narrowed
         self._pending: dict[int, np.ndarray] = {}  # the points that the ensemble waits for, by trial
+        for trial, point in self._finished:
+            if all(holds(narrowed[name], trial.params[name]) for name in narrowed.keys() & trial.params.keys()):
+                self._observe(study, trial, point)
 
-    def _observe(self, study: Study, trial: FrozenTrial) -> None:
+    def _finish(self, study: Study, trial: FrozenTrial) -> None:
         self._withdraw(trial.number)
         point = self._space.point(trial.params) if trial.params else None
         if point is not None:
             if isinstance(self._space, RevealedSpace):
                 self._space.finish(point, trial.distributions)
-            self._ensemble.observe(point, _outcome(trial, study.directions), str(trial.user_attrs.get(PROPOSER)))
+            self._finished.append((trial, point))
+            self._observe(study, trial, point)
+
+    def _observe(self, study: Study, trial: FrozenTrial, point: np.ndarray) -> None:
+        self._ensemble.observe(point, _outcome(trial, study.directions), str(trial.user_attrs.get(PROPOSER)))
 
     def _withdraw(self, number: int) -> None:
         self._proposals.pop(number, None)

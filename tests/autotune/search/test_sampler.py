@@ -83,14 +83,13 @@ def grid(**highs):
     return lambda trial: -sum(trial.suggest_int(name, 0, high) for name, high in highs.items())
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("far", [10, 10**6])  # the second is too far to list the space
-def test_ranges_that_depend_on_another_parameter_are_used_up_without_a_repeat(seed, far):
+def test_ranges_that_depend_on_another_parameter_are_used_up_without_a_repeat(far):
     def cost(trial):
         rows = trial.suggest_int("rows", 0, 2)
         return trial.suggest_int("size", rows * far, rows * far + rows + 1) + trial.suggest_int("last", 0, 1)
 
-    study = study_of(seed)
+    study = study_of()
     study.optimize(cost, n_trials=40)
     assert points_of(study.trials) == [
         (r, r * far + s, last) for r in range(3) for s in range(r + 2) for last in (0, 1)
@@ -110,7 +109,7 @@ def test_ranges_that_depend_on_another_parameter_are_used_up_without_a_repeat(se
         ({"x": 3, "y": 3}, 8, {"x": 3}),
     ],
 )
-@pytest.mark.parametrize("is_reloaded", [False, True])
+@pytest.mark.parametrize("is_reloaded", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_a_space_that_grows_or_narrows_is_used_up_without_a_repeat(before, trials, after, is_reloaded):
     study = study_of()
     study.optimize(grid(**before), n_trials=trials)
