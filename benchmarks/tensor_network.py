@@ -11,6 +11,7 @@ from unittest import mock
 
 import figures
 import numpy as np
+from tensor_network_calls import circuits, repeated, small
 from tensor_network_peer import OBJECTIVES, OUR_OBJECTIVE, TorchSteps, contraction, searched_tree, slicings
 from threadpoolctl import threadpool_limits
 
@@ -339,4 +340,8 @@ def projection(options):
 
 if __name__ == "__main__":
     use_local_compile_caches()
-    figures.main("tensor_network", [values, plans, speed, capped, projection], [gpu_rate, gpu_speed, gpu_values])
+    figures.main(
+        "tensor_network",
+        [values, plans, speed, repeated, small, circuits, capped, projection],
+        [gpu_rate, gpu_speed, gpu_values],
+    )

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -93,6 +94,7 @@ class WorkerProcesses:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._server, self._ticket = channel.listen(plan.addresses)
         self._plan = plan
+        _ALL.add(self)
 
     def start(self) -> None:
         """Runs the plan's commands, and accepts the connections of the ranks that they start."""
@@ -145,6 +147,12 @@ class WorkerProcesses:
             launcher_output = self._log.read().decode(errors="replace").strip()
         return {link.hello.supervisor_id: link.worker_exit for link in supervisors if link.worker_exit}, launcher_output
 
+    def disown(self) -> None:
+        """Closes a forked child's copies of the connections, which would keep the workers alive beyond their owner."""
+        pipes = [process.stdin for process in self._processes if process.stdin]
+        for connection in (self._server, *(link.channel.socket for link in self._links), *pipes):
+            connection.close()
+
     def _reap(self) -> None:
         for process in self._processes:
             assert process.stdin is not None
@@ -176,6 +184,10 @@ class WorkerProcesses:
                 self._links.append(link)
             self.events.put((link, hello))
             link.read_into(self.events)
+
+
+_ALL: "weakref.WeakSet[WorkerProcesses]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [processes.disown() for processes in _ALL])
 
 
 def _start_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -1,3 +1,3 @@
 """Exact tensor-network contraction, sliced or distributed over devices."""
 
-KERNEL_VERSION = "1"
+KERNEL_VERSION = "2"

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,9 +17,12 @@ from workloads.errors import BadInput, Infeasible, require_extra
 from workloads.support.device_memory import usable_bytes
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.description import describe
+from workloads.tensor_network.network import Network
 from workloads.tensor_network.problem import read_problem
 from workloads.tensor_network.scaling import Scaled
 from workloads.tensor_network.settings import SMALLEST_TILE_BYTES, Settings
+from workloads.tensor_network.simplify import is_worth_simplifying, simplify
+from workloads.tensor_network.structure import structure_of
 
 if TYPE_CHECKING:
     from workloads.tensor_network.planning.plan import Plan
@@ -41,6 +45,13 @@ class TensorNetworkWorkload(Workload):
         self.fingerprint = self._problem.fingerprint
         self.content_hash = self._problem.network.content_hash
 
+    @cached_property
+    def _network(self) -> Network:
+        """What the devices contract, as in a call of the library."""
+        network = self._problem.network
+        is_simplified = self._problem.tree is None and is_worth_simplifying(structure_of(network), network.arrays)
+        return simplify(network) if is_simplified else network
+
     def describe(self, hardware: Hardware) -> Description:
         return describe(hardware, self._problem)
 
@@ -53,7 +64,7 @@ class TensorNetworkWorkload(Workload):
         problem, machine = self._problem, calibrate(rank)
         if rank.index:
             return b""
-        return Job.search(problem.network, problem.tree, problem.path_seconds, machine).to_bytes()
+        return Job.search(self._network, problem.tree, problem.path_seconds, machine).to_bytes()
 
     def load(self, rank: Rank, prepared: bytes) -> None:
         """Restores the job and warms up the engine. Raises BadInput if no configuration fits in memory."""
@@ -63,7 +74,7 @@ class TensorNetworkWorkload(Workload):
         from workloads.tensor_network.planning.calibration import warm_up
 
         problem = self._problem
-        self._job = job = Job.restore(problem.network, problem.tree, prepared)
+        self._job = job = Job.restore(self._network, problem.tree, prepared)
         warm_up(rank)
         load_compiled_bound()
         self._memory_bytes = usable_bytes(rank, problem.device_memory, coarse=True)
@@ -93,7 +104,7 @@ class TensorNetworkWorkload(Workload):
         default_limit = _STATED_WHOLE_SECONDS if effort.stated else _SEARCHED_WHOLE_SECONDS
         limit = self._problem.sample_above_seconds or default_limit
         slices = sample_slices(plan, limit, inputs.seed)
-        contracted, timed = time_plan(rank, plan, self._job.network, slices)
+        contracted, timed = time_plan(rank, plan, self._network, self._job.network, slices)
         value = contracted.value
         if contracted.may_have_underflowed and slices is None:
             # The library would contract again too, so that is part of the time.

@@ -31,7 +31,7 @@ _METRICS = {
     "communication_seconds": Metric("timing", help="spent packing and waiting, on the mean device"),
     "flops_per_second": Metric("timing", "higher", help="over all devices"),
     **common_metrics(
-        "of the whole contraction, without path search and planning", "what the contraction adds to the fullest device"
+        "of a repeated call, without path search and planning", "what the contraction adds to the fullest device"
     ),
 }
 
@@ -69,5 +69,6 @@ def _snippet(problem: Problem) -> str:
     return (
         "import autotune\n\n"
         f"network = autotune.tensor_network.network({source})\n"
-        f"value = autotune.tensor_network.contract(network, {options}**{{best}})"
+        f"with autotune.tensor_network.compile(network, {options}**{{best}}) as contraction:\n"
+        "    value = contraction()"
     )

@@ -17,14 +17,13 @@ from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.planning.planner import make_plan
 from workloads.tensor_network.settings import Settings
-from workloads.tensor_network.simplify import simplify
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A simplified network, its candidate trees at each width, and the rates of the machine that will run it."""
+    """A network, its candidate trees at each width, and the rates of the machine that will run it."""
 
     network: Factored
     sliced_trees: SlicedTrees
@@ -33,7 +32,11 @@ class Job:
     @classmethod
     def search(cls, network: Network, given: GivenTree | None, path_seconds: float, machine: Machine) -> Self:
         """Makes the job of `network`, on the `given` tree or else on those found within `path_seconds`."""
-        factored = _factored(network, given)
+        return cls.of_factored(factor(network), given, path_seconds, machine)
+
+    @classmethod
+    def of_factored(cls, factored: Factored, given: GivenTree | None, path_seconds: float, machine: Machine) -> Self:
+        """Does the same for a network that is factored already, and may have no leaves yet."""
         trees = [given.over(factored)] if given else find_trees(factored.graph, path_seconds)
         return cls(factored, SlicedTrees(trees, keep_order=given is not None), machine)
 
@@ -45,7 +48,7 @@ class Job:
     @classmethod
     def restore(cls, network: Network, given: GivenTree | None, saved: bytes) -> Self:
         """Remakes a job from what `to_bytes` gave. Raises BadInput if that belongs to another network."""
-        content, factored = json.loads(saved), _factored(network, given)
+        content, factored = json.loads(saved), factor(network)
         if content["graph"] != factored.graph.fingerprint:
             raise BadInput("the study's path is for another network than the problem gives now; run it with --fresh")
         trees = from_json(content["trees"], factored.graph)
@@ -66,10 +69,6 @@ class Job:
             return job.plan(settings, min(2 * inputs_bytes + slice_bytes, memory_bytes))
         except Infeasible:
             return job.plan(settings, memory_bytes)
-
-
-def _factored(network: Network, given: GivenTree | None) -> Factored:
-    return factor(network if given else simplify(network))
 
 
 def on_first_rank(rank: Rank, function: Callable[[], T]) -> T:

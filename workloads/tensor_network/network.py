@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workloads.errors import BadInput
+from workloads.tensor_network.torch_tensors import is_tensor, on_host
 
 Term = tuple[Hashable, ...]
+Shape = tuple[int, ...]
 
 MAX_TENSORS = 500_000
 MAX_ELEMENTS = 2**29  # of all inputs together, and of the result: both live on the host
@@ -59,47 +60,61 @@ class Network:
         return digest.hexdigest()
 
 
-def from_tensors(tensors: Iterable[tuple[Sequence[Hashable], ArrayLike]], exponent: int = 0) -> Network:
-    """Returns the closed network of (indices, array) pairs, unchecked. With none, its value is 2^exponent."""
+def from_tensors(
+    tensors: Iterable[tuple[Sequence[Hashable], ArrayLike]], exponent: int = 0, output: Sequence[Hashable] = ()
+) -> Network:
+    """Returns the network of (indices, array) pairs, unchecked. With none, its value is 2^exponent."""
     terms, arrays = zip(*(list(tensors) or [((), 1.0)]), strict=True)
-    return Network(tuple(map(tuple, terms)), (), tuple(map(np.asarray, arrays)), exponent)
+    return Network(tuple(map(tuple, terms)), tuple(output), tuple(map(np.asarray, arrays)), exponent)
 
 
 def as_array(operand: Any, position: int) -> np.ndarray:
     """Returns a user's operand, which may be a torch tensor on any device, as a NumPy array of its own type.
 
-    Raises BadInput, naming the array by its `position`, unless it holds finite numbers of at most double precision.
+    Raises BadInput, naming the array by its `position`, unless it holds numbers of at most double precision.
     """
-    torch = sys.modules.get("torch")  # an operand can be a torch tensor only if the caller has loaded torch
     try:
-        array = operand.numpy(force=True) if torch and isinstance(operand, torch.Tensor) else np.asarray(operand)
+        array = on_host(operand) if is_tensor(operand) else np.asarray(operand)
     except (TypeError, ValueError, RuntimeError) as error:
         raise BadInput(f"array {position} cannot be converted to a NumPy array: {error}") from None
-    if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
+    if array.dtype.kind not in "biufc":
         raise BadInput(f"array {position}, of type {array.dtype}, holds something other than finite numbers")
     if not np.can_cast(array.dtype, np.complex128):
         raise BadInput(f"array {position} has type {array.dtype}, which is wider than double precision; convert it")
     return array
 
 
+def as_doubles(operands: Iterable[Any]) -> tuple[np.ndarray, ...]:
+    """Returns a user's operands in double precision on the host. Raises BadInput unless they hold finite numbers."""
+    arrays = [as_array(operand, position) for position, operand in enumerate(operands)]
+    for position, array in enumerate(arrays):
+        if not np.isfinite(array).all():
+            raise BadInput(f"array {position}, of type {array.dtype}, holds something other than finite numbers")
+    return tuple(array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False) for array in arrays)
+
+
 def checked(inputs: Sequence[Term], output: Term, operands: Sequence[ArrayLike]) -> Network:
     """Returns the network of a user's terms and arrays, in double precision. Raises BadInput if they do not fit."""
-    if len(inputs) != len(operands) or not inputs:
-        raise BadInput(f"the network has {len(inputs)} tensors, and {len(operands)} arrays were given")
-    arrays = [as_array(operand, position) for position, operand in enumerate(operands)]
-    if empty := [index for index, size in checked_sizes(inputs, output, arrays).items() if not size]:
+    arrays = as_doubles(operands)
+    check_shapes(inputs, output, [array.shape for array in arrays])
+    return Network(tuple(inputs), output, arrays)
+
+
+def check_shapes(inputs: Sequence[Term], output: Term, shapes: Sequence[Shape]) -> None:
+    """Raises BadInput unless there is one shape for each term, they fit together, and none is empty."""
+    if len(inputs) != len(shapes) or not inputs:
+        raise BadInput(f"the network has {len(inputs)} tensors, and {len(shapes)} arrays were given")
+    if empty := [index for index, size in checked_sizes(inputs, output, shapes).items() if not size]:
         raise BadInput(f"index {empty[0]!r} has size 0, and a network cannot have an empty axis")
-    doubles = (array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False) for array in arrays)
-    return Network(tuple(inputs), output, tuple(doubles))
 
 
-def checked_sizes(inputs: Sequence[Term], output: Term, arrays: Sequence[np.ndarray]) -> dict[Hashable, int]:
-    """Returns the size of each index. Raises BadInput where the arrays disagree with their terms or each other."""
+def checked_sizes(inputs: Sequence[Term], output: Term, shapes: Sequence[Shape]) -> dict[Hashable, int]:
+    """Returns the size of each index. Raises BadInput where the shapes disagree with their terms or each other."""
     sizes: dict[Hashable, int] = {}
-    for position, (term, array) in enumerate(zip(inputs, arrays, strict=True)):
-        if array.ndim != len(term):
-            raise BadInput(f"array {position} has shape {array.shape}, and its term needs {len(term)} axes")
-        for index, size in zip(term, array.shape, strict=True):
+    for position, (term, shape) in enumerate(zip(inputs, shapes, strict=True)):
+        if len(shape) != len(term):
+            raise BadInput(f"array {position} has shape {tuple(shape)}, and its term needs {len(term)} axes")
+        for index, size in zip(term, shape, strict=True):
             if sizes.setdefault(index, size) != size:
                 raise BadInput(f"index {index!r} has size {size} in array {position}, and {sizes[index]} before it")
     check_output(output, sizes)

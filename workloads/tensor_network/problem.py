@@ -1,9 +1,9 @@
 """The [problem] table: which network, to what tolerance, in how much memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
@@ -12,26 +12,33 @@ from workloads.errors import BadInput
 from workloads.support.sizes import parse_bytes
 from workloads.support.user_input import Table, parse_table
 from workloads.tensor_network.inputs import cnf, dynamics, error_model, network_file, qsim
-from workloads.tensor_network.inputs.circuit import amplitude_network
+from workloads.tensor_network.inputs.circuit import Circuit, amplitude_network
+from workloads.tensor_network.inputs.light_cone import LightCones
+from workloads.tensor_network.inputs.observable import read_observable
 from workloads.tensor_network.inputs.openqasm.reader import read_qasm
-from workloads.tensor_network.network import MAX_TENSORS, Network
+from workloads.tensor_network.network import MAX_TENSORS, Network, check_output
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
+from workloads.tensor_network.scaling import exponent_range, times_power_of_two
 from workloads.tensor_network.simplify import simplify
 
+Parities = Literal["auto", "fourier", "direct"]
+
+PARITIES = get_args(Parities)
 PATH_SECONDS = 30.0
 CONTRACT_KEYS = ("tree", "device_memory", "path_seconds")  # the keys of [problem] that `contract` takes
 RUN_KEYS = (*CONTRACT_KEYS, "tolerance", "sample_above_seconds")  # those that are no part of the network
 
 _FORMATS = {".qasm": "qasm", ".qsim": "qsim", ".stim": "stim", ".dem": "stim", ".cnf": "cnf", ".dimacs": "cnf"}
 _FORMATS |= {".wcnf": "cnf", ".pcnf": "cnf", ".json": "json", ".txt": "qsim", "": "qsim"}
+_MOST_ARRAY_EXPONENT = 900  # of the entries of an array that takes a share of its network's exponent
 _ALWAYS = {"file", "generator", *RUN_KEYS}
 _KEYS = {
-    "qasm": ("bitstring",),
-    "qsim": ("bitstring",),
+    "qasm": ("bitstring", "observable"),
+    "qsim": ("bitstring", "observable"),
     "stim": ("bitstring", "parities"),
     "cnf": (),
     "json": ("arrays", "seed"),
-    "sycamore": ("rows", "columns", "cycles", "seed", "bitstring"),
+    "sycamore": ("rows", "columns", "cycles", "seed", "bitstring", "observable"),
     "surface_code": ("distance", "rounds", "noise", "bitstring", "parities"),
     "vertex_cover": ("variables", "seed"),
     "ising": ("rows", "columns", "steps", "time_step", "coupling", "field", "observable"),
@@ -57,13 +64,13 @@ class ProblemTable(Table):
     distance: int = Field(3, ge=2, le=25)
     rounds: int = Field(2, ge=1, le=1000)
     noise: float = Field(0.01, ge=0, le=0.5)
-    parities: Literal["auto", "fourier", "direct"] = "auto"
+    parities: Parities = "auto"
     variables: int = Field(100, ge=3, le=100_000)
     steps: int = Field(4, ge=0)
     time_step: float = 0.25
     coupling: float = 1.0
     field: float = 1.0
-    observable: str | None = None
+    observable: str | dict[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,23 +88,49 @@ class Problem:
     contract_keywords: dict[str, Any]  # the rest of it that `contract` takes
 
 
-def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
-    """Checks a [problem] table whose paths are relative to `folder`, and builds its network. Raises BadInput."""
+Source = Circuit | error_model.ErrorModel  # what has a value for each bitstring
+_KIND_OF_SOURCE: dict[type, str] = {Circuit: "qasm", error_model.ErrorModel: "stim"}
+
+
+def read_source(path: Path) -> Source:
+    """Reads a circuit or an error model, by the end of its name. Raises BadInput for any other file."""
+    match _format_of(path):
+        case "qasm":
+            return read_qasm(path)
+        case "qsim":
+            return qsim.read_qsim(path)
+        case "stim":
+            return error_model.read_error_model(path)
+    raise BadInput(f"{path} is neither a circuit nor an error model; read it with network, and use contract")
+
+
+def _format_of(path: Path) -> str:
+    if path.suffix.lower() not in _FORMATS:
+        raise BadInput(f"{path} is of no known format; its name should end in one of {' '.join(_FORMATS).strip()}")
+    return _FORMATS[path.suffix.lower()]
+
+
+def read_problem(problem: Mapping[str, Any], folder: Path, source: Source | None = None) -> Problem:
+    """Checks a [problem] table whose paths are relative to `folder`, and builds its network. Raises BadInput.
+
+    A `source` that has been read already takes the place of `file`.
+    """
     if isinstance(problem.get("bitstring"), int):
         raise BadInput('[problem] bitstring is a number, which loses its leading zeros; quote it: bitstring = "0110"')
     table = parse_table(ProblemTable, problem, "[problem]")
-    if (table.file is None) == (table.generator is None):
+    if [table.file, table.generator, source].count(None) != 2:
         raise BadInput("[problem] needs either file, or generator (sycamore, surface_code, vertex_cover or ising)")
     path = folder / Path(table.file or "").expanduser()
-    kind = table.generator or _FORMATS.get(path.suffix.lower())
-    if kind is None:
-        raise BadInput(f"{path} is of no known format; its name should end in one of {' '.join(_FORMATS).strip()}")
+    kind = _KIND_OF_SOURCE.get(type(source)) or table.generator or _format_of(path)
     if unused := sorted(table.model_fields_set - _ALWAYS - set(_KEYS[kind])):
         takes = ", ".join(_KEYS[kind]) or "no keys of its own"
         raise BadInput(f"[problem] {unused[0]} has no effect on {table.file or kind}, which takes {takes}; remove it")
+    if table.bitstring is not None and table.observable is not None:
+        raise BadInput("[problem] has both bitstring, for an amplitude, and observable, for an expectation; remove one")
     memory = None if table.device_memory is None else parse_bytes(table.device_memory)
-    written = _network(kind, table, path, folder)
-    network = written if kind == "json" else simplify(written)
+    written = _network_of_source(source, table) if source else _network(kind, table, path, folder)
+    check_output(written.output, written.size_dict)
+    network = written if kind == "json" else as_stated(written)
     tree = None if table.tree is None else read_tree(folder / Path(table.tree).expanduser(), network)
     # Computed arrays differ between machines in their last bits, so they are rounded; a file's arrays are not.
     content = [(array if kind in ("json", "cnf") else array.round(10) + 0.0).tobytes() for array in written.arrays]
@@ -119,28 +152,45 @@ def read_problem(problem: Mapping[str, Any], folder: Path) -> Problem:
     )
 
 
+def as_stated(written: Network) -> Network:
+    """Returns a network that we have built as a study and `network` have it: simplified.
+
+    The exponent is shared out where the arrays can hold it, so that they alone give the value to any contractor.
+    """
+    network = simplify(written)
+    share, extra = divmod(network.exponent, len(network.arrays))
+    if any(abs(bound + share) > _MOST_ARRAY_EXPONENT for array in network.arrays for bound in exponent_range(array)):
+        return network
+    arrays = (times_power_of_two(array, share + (position < extra)) for position, array in enumerate(network.arrays))
+    return replace(network, arrays=tuple(arrays), exponent=0)
+
+
+def _network_of_source(source: Source, table: ProblemTable) -> Network:
+    if isinstance(source, error_model.ErrorModel):
+        return error_model.probability_network(source, table.bitstring, table.parities)
+    if table.observable is None:
+        return amplitude_network(source, table.bitstring)
+    return LightCones(source).network(read_observable(table.observable, source.qubits))
+
+
 def _network(kind: str, table: ProblemTable, path: Path, folder: Path) -> Network:
     gates = table.rows * table.columns * {"sycamore": 2 * table.cycles, "ising": 6 * table.steps}.get(kind, 0)
     if gates > MAX_TENSORS:
         raise BadInput(f"[problem] asks for about {gates:,} gates, and the limit is {MAX_TENSORS:,}")
     match kind:
-        case "qasm":
-            return amplitude_network(read_qasm(path), table.bitstring)
-        case "qsim":
-            return amplitude_network(qsim.read_qsim(path), table.bitstring)
+        case "qasm" | "qsim" | "stim":
+            return _network_of_source(read_source(path), table)
         case "sycamore":
-            circuit = qsim.sycamore_like(table.rows, table.columns, table.cycles, table.seed)
-            return amplitude_network(circuit, table.bitstring)
-        case "stim":
-            return error_model.probability_network(error_model.read_error_model(path), table.bitstring, table.parities)
+            return _network_of_source(qsim.sycamore_like(table.rows, table.columns, table.cycles, table.seed), table)
         case "surface_code":
-            model = error_model.surface_code(table.distance, table.rounds, table.noise)
-            return error_model.probability_network(model, table.bitstring, table.parities)
+            return _network_of_source(error_model.surface_code(table.distance, table.rounds, table.noise), table)
         case "cnf":
             return cnf.counting_network(cnf.read_cnf(path))
         case "vertex_cover":
             return cnf.counting_network(cnf.vertex_covers(table.variables, table.seed))
         case "ising":
+            if isinstance(table.observable, dict):
+                raise BadInput('[problem] observable is a sum, and ising takes one product of Paulis, such as "X0 Z1"')
             angles = table.coupling * table.time_step, table.field * table.time_step
             return dynamics.ising_network(table.rows, table.columns, table.steps, *angles, table.observable)
     arrays = None if table.arrays is None else folder / Path(table.arrays).expanduser()

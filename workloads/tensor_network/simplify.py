@@ -1,17 +1,22 @@
 """Exact rewrites that shrink a network before its path is sought. They run on the host, in double precision."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from workloads.tensor_network.network import Network, Term, einsum
 from workloads.tensor_network.scaling import SAFE_SPREAD_BITS, Scaled, exponent_range, times_power_of_two
+from workloads.tensor_network.structure import Structure
 
 _SMALL_ELEMENTS = 4096  # elements; larger tensors are work for the devices
 _NEIGHBOURS = 64  # looked at per index
+_MANY_TENSORS = 2000  # the path search gains from every one that is absorbed
+_MULTIPLY_ADDS_PER_TENSOR = 50_000  # take as long as simplifying does
 
 
 def simplify(network: Network) -> Network:
@@ -21,6 +26,51 @@ def simplify(network: Network) -> Network:
     their order, which is often a good sweep. No product is made in which an entry could underflow.
     """
     return _Simplifier(network).run()
+
+
+def is_worth_simplifying(structure: Structure, arrays: Sequence[np.ndarray]) -> bool:
+    """Says whether a network has very many tensors, or is costly and has zeros that drop an index.
+
+    Any other is contracted as it is, by a plan that holds for all arrays of its shapes.
+    """
+    if len(arrays) > _MANY_TENSORS:
+        return True
+    if structure.sweep_multiply_adds <= _MULTIPLY_ADDS_PER_TENSOR * len(arrays):
+        return False
+    return any(
+        _index_to_drop(array, tuple([index in structure.output for index in term]))
+        for term, array in zip(structure.inputs, arrays, strict=True)
+        if array.size <= _SMALL_ELEMENTS and _is_sparse(array)
+    )
+
+
+def _is_sparse(array: np.ndarray) -> bool:
+    return 0 < np.count_nonzero(array) <= array.size // 2
+
+
+class _Drop(NamedTuple):
+    """An axis that a tensor's zeros fix to one `value`, or else tie to the axis `twin`."""
+
+    axis: int
+    value: int = 0
+    twin: int | None = None
+
+
+def _index_to_drop(array: np.ndarray, is_open: tuple[bool, ...]) -> _Drop | None:
+    """Returns the first axis that is not open, and that the zeros of `array` make needless."""
+    return _drop_of_pattern((array != 0).tobytes(), array.shape, is_open)
+
+
+@functools.lru_cache(maxsize=4096)
+def _drop_of_pattern(nonzero: bytes, shape: tuple[int, ...], is_open: tuple[bool, ...]) -> _Drop | None:
+    places = [values.tolist() for values in np.nonzero(np.frombuffer(nonzero, bool).reshape(shape))]
+    for axis, values in enumerate(places):
+        if not is_open[axis] and len(set(values)) == 1:
+            return _Drop(axis, values[0])
+    for first, second in itertools.combinations(range(len(shape)), 2):
+        if places[first] == places[second] and shape[first] == shape[second] and not is_open[first] & is_open[second]:
+            return _Drop(first, twin=second) if is_open[second] else _Drop(second, twin=first)
+    return None
 
 
 class _Simplifier:
@@ -88,24 +138,18 @@ class _Simplifier:
     def _reduce_by_zeros(self, position: int) -> bool:
         """Drops an index that the tensor's zeros fix to one value, or tie to another index. Says whether it did."""
         term, array = self.tensors[position]
-        if not 0 < np.count_nonzero(array) <= array.size // 2:
+        drop = _index_to_drop(array, tuple(index in self.output for index in term)) if _is_sparse(array) else None
+        if drop is None:
             return False
-        used = zip(term, np.nonzero(array), strict=True)
-        places = {index: values.tolist() for index, values in used if index not in self.output}
-        for index, values in places.items():
-            if len(set(values)) == 1:
-                for holder in list(self.holders[index]):
-                    old, tensor = self._take(holder)
-                    rest = tuple(other for other in old if other != index)
-                    self._put(holder, rest, np.asarray(tensor.take(values[0], old.index(index))))
-                return True
-        for first, second in itertools.combinations(places, 2):
-            if places[first] == places[second] and self.sizes[first] == self.sizes[second]:
-                for holder in list(self.holders[second]):
-                    old, tensor = self._take(holder)
-                    self._put(holder, tuple(first if index == second else index for index in old), tensor)
-                return True
-        return False
+        dropped = term[drop.axis]
+        for holder in list(self.holders[dropped]):
+            old, tensor = self._take(holder)
+            if drop.twin is None:
+                rest = tuple(index for index in old if index != dropped)
+                self._put(holder, rest, np.asarray(tensor.take(drop.value, old.index(dropped))))
+            else:
+                self._put(holder, tuple(term[drop.twin] if index == dropped else index for index in old), tensor)
+        return True
 
     def _absorb(self, position: int) -> None:
         """Contracts the tensor with a neighbour, if the result is no larger than the larger of the two."""

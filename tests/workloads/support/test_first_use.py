@@ -173,7 +173,7 @@ def test_a_library_refuses_a_wrong_gpu_engine_and_remembers_a_right_one(name, me
     stand_in, call = LIBRARIES[name]
     for module in ("support.library_calls", "relay.library"):
         monkeypatch.setattr(f"workloads.{module}.single_rank", lambda device: gpu())
-    monkeypatch.setattr("workloads.tensor_network.library._calibrated_alone", lambda kind: H100)
+    monkeypatch.setattr("workloads.tensor_network.calls.request._calibrated_alone", lambda rank: H100)
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda *_: (2**31, 2**31))
     stand_in(monkeypatch, honest=False)

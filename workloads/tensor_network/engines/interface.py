@@ -29,6 +29,9 @@ LARGEST, SMALLEST_NONZERO, SMALLEST = range(3)
 UNBOUNDED = 2**30  # and its negative is the bound of a tensor that has no entries yet
 # One step takes a tensor's scale down by at most this, so that the product of two scales is a float.
 LOWEST_SHIFT = {4: -60, 8: -500}  # by the bytes of a real number
+# Inputs are described by the exponent fields of their entries as doubles: 2^(field - 1023) ≤ |x| < 2^(field - 1022).
+FIELD_OF_HALF = 1022
+INFINITE_FIELD = 2047  # also that of NaN, and the smallest field of a tensor of zeros
 
 
 class Axis(NamedTuple):
@@ -80,6 +83,14 @@ class Engine(Protocol):
 
     def write(self, offset: int, values: np.ndarray) -> None:
         """Copies flat `values` into the arena, in its precision."""
+
+    def compile_load(self, offset: int, sizes: Sequence[int]) -> Callable[[Sequence[Any]], np.ndarray]:
+        """Returns a function that copies arrays of these `sizes` into the arena, one after another from `offset`.
+
+        It scales each by 2^(FIELD_OF_HALF - its largest field), where that is a normal number, so that its largest real
+        or imaginary part is below 1 and at least 1/2. It returns a row for each array: the largest and the smallest
+        field of its nonzero entries, each entry counting by its larger part. A GPU takes its own torch tensors too.
+        """
 
     def read(self, offset: int, count: int, tensor: int) -> tuple[np.ndarray, int]:
         """Returns `count` stored values on the host, and the exponent of `tensor`."""

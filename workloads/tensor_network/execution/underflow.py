@@ -8,23 +8,26 @@ could magnify the error. An error that is below the rounding of every entry of a
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from workloads.support.jit import cached_njit
 from workloads.tensor_network.engines.interface import LARGEST, SMALLEST, SMALLEST_NONZERO
-from workloads.tensor_network.leaves import Leaf
 from workloads.tensor_network.planning.plan import Plan
 
 
 class UnderflowBound:
-    """The error bound for the slices of one plan. `digits` is the number of bits in a mantissa of its precision."""
+    """The error bound for the slices of one plan.
 
-    def __init__(self, plan: Plan, leaves: Sequence[Leaf]) -> None:
+    Attributes:
+        digits: The number of bits in a mantissa of its precision.
+        leaf_lows: The `lowest_exponent` of each leaf, which whoever loads the leaves sets.
+    """
+
+    def __init__(self, plan: Plan) -> None:
         floats = np.finfo(np.float32 if plan.settings.precision == "single" else np.float64)
         self.digits, self._normal_exponent = floats.nmant + 1, floats.minexp
-        self._leaf_lows = np.array([leaf.lowest_exponent for leaf in leaves], np.float64)
+        self.leaf_lows = np.zeros(len(plan.tree.graph.inputs))
         self._steps = np.array([(*step.operands, step.result) for step in plan.steps])
         # The bounds of a sum over devices are those of its terms.
         summed_over_devices = {step.result for step in plan.steps if step.choice.finish}
@@ -36,7 +39,7 @@ class UnderflowBound:
 
     def log2_error(self, bounds: np.ndarray) -> float:
         """Bounds the absolute error in the result of the slice that left these `bounds`. It is -inf for none."""
-        return _propagate(self._steps, self._log2_terms, self._leaf_lows, bounds, self._normal_exponent, self.digits)
+        return _propagate(self._steps, self._log2_terms, self.leaf_lows, bounds, self._normal_exponent, self.digits)
 
 
 def load_compiled_bound() -> None:

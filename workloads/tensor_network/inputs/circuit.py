@@ -1,15 +1,18 @@
-"""Quantum circuits, and the network of one amplitude."""
+"""Quantum circuits, and the network of their amplitudes."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from workloads.errors import BadInput
+from workloads.tensor_network.inputs.bitstrings import OPEN, read_bits
 from workloads.tensor_network.network import Network, from_tensors
 
 MAX_QUBITS = 100_000
+BITS_MEANING = "one for each qubit, with qubit 0 leftmost"
+
+_BASIS = np.eye(2, dtype=complex)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,11 @@ class Gate:
 
     qubits: tuple[int, ...]
     matrix: np.ndarray
+
+    @property
+    def cleaned_matrix(self) -> np.ndarray:
+        """The matrix with exact zeros, which simplification looks for: cos(π/2) is not 0 in floating point."""
+        return np.where(np.abs(self.matrix) < 3e-16, 0j, self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,32 +36,41 @@ class Circuit:
     gates: Sequence[Gate]
 
 
-def read_bits(bitstring: str | None, length: int, meaning: str) -> list[int]:
-    """Reads the `bitstring` key of a problem.
+class Wires:
+    """Builds the network of gates on some qubits, which start in |0⟩.
 
-    Args:
-        bitstring: Zeros and ones, which spaces and underscores may group. None means all zeros.
-        length: How many bits it must have.
-        meaning: What the bits stand for, for the message about a wrong length.
-
-    Returns:
-        The bits, from left to right.
-
-    Raises:
-        BadInput: It has other characters, or another length.
+    A diagonal gate keeps its qubits' indices, which then join more than two tensors. Any other gate starts new ones.
     """
-    bits = "0" * length if bitstring is None else "".join(bitstring.replace("_", " ").split())
-    if stray := set(bits) - {"0", "1"}:
-        raise BadInput(f"bitstring holds {min(stray)!r}; write only 0 and 1")
-    if len(bits) != length:
-        raise BadInput(f"bitstring has {len(bits)} bits, and needs {length}: {meaning}")
-    return [int(bit) for bit in bits]
+
+    def __init__(self, qubits: Iterable[int]) -> None:
+        self._latest = {qubit: index for index, qubit in enumerate(qubits)}
+        self._new_indices = itertools.count(len(self._latest))
+        self.tensors: list[tuple[tuple[Hashable, ...], np.ndarray]] = [((i,), _BASIS[0]) for i in self._latest.values()]
+
+    def apply(self, gate: Gate) -> None:
+        """Adds a gate."""
+        matrix, before = gate.cleaned_matrix, tuple(self._latest[qubit] for qubit in gate.qubits)
+        if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()):
+            self.tensors.append((before, matrix.diagonal().reshape((2,) * len(before))))
+            return
+        after = tuple(next(self._new_indices) for _ in gate.qubits)
+        self._latest.update(zip(gate.qubits, after, strict=True))
+        self.tensors.append((after + before, matrix.reshape((2, 2) * len(before))))
+
+    def apply_one_of(self, matrices: np.ndarray, qubit: int, selector: Hashable) -> None:
+        """Adds the one of several 2 × 2 `matrices` that the index `selector` chooses."""
+        before, self._latest[qubit] = self._latest[qubit], next(self._new_indices)
+        self.tensors.append(((selector, self._latest[qubit], before), matrices))
+
+    def closed(self, bits: Sequence[int]) -> Network:
+        """Returns the network in which the qubits end in `bits`. Those that are OPEN are its output."""
+        ends = list(zip(self._latest.values(), bits, strict=True))
+        fixed = [((index,), _BASIS[bit]) for index, bit in ends if bit != OPEN]
+        return from_tensors([*self.tensors, *fixed], output=[index for index, bit in ends if bit == OPEN])
 
 
 def amplitude_network(circuit: Circuit, bitstring: str | None = None) -> Network:
-    """Returns the closed network of the amplitude ⟨bitstring|U|0…0⟩.
-
-    A diagonal gate keeps its qubits' indices, which then join more than two tensors. Any other gate starts new ones.
+    """Returns the network of the amplitude ⟨bitstring|U|0…0⟩, with an open index for each `*` in turn.
 
     Args:
         circuit: The unitary U.
@@ -62,23 +79,10 @@ def amplitude_network(circuit: Circuit, bitstring: str | None = None) -> Network
     Raises:
         BadInput: `bitstring` is not that.
     """
-    bits = read_bits(bitstring, circuit.qubits, "one for each qubit, with qubit 0 leftmost")
-    basis = np.eye(2, dtype=complex)
-    wires = list(range(circuit.qubits))  # each qubit's latest index
-    new_indices = itertools.count(circuit.qubits)
-    tensors: list[tuple[tuple[int, ...], np.ndarray]] = [((wire,), basis[0]) for wire in wires]
+    bits, wires = read_bits(bitstring, circuit.qubits, BITS_MEANING), Wires(range(circuit.qubits))
     for gate in circuit.gates:
-        # cos(π/2) is not 0 in floating point, and simplification looks for exact zeros.
-        matrix = np.where(np.abs(gate.matrix) < 3e-16, 0j, gate.matrix)
-        before = tuple(wires[qubit] for qubit in gate.qubits)
-        if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()):
-            tensors.append((before, matrix.diagonal().reshape((2,) * len(before))))
-            continue
-        for qubit in gate.qubits:
-            wires[qubit] = next(new_indices)
-        after = tuple(wires[qubit] for qubit in gate.qubits)
-        tensors.append((after + before, matrix.reshape((2, 2) * len(before))))
-    return from_tensors(tensors + [((wire,), basis[bit]) for wire, bit in zip(wires, bits, strict=True)])
+        wires.apply(gate)
+    return wires.closed(bits)
 
 
 def lattice_bonds(rows: int, columns: int) -> list[list[tuple[int, int]]]:

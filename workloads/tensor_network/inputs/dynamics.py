@@ -1,11 +1,9 @@
 """An observable after Trotter steps of the transverse-field Ising model on a square lattice."""
 
-import re
-
 import numpy as np
 
-from workloads.errors import BadInput
 from workloads.tensor_network.inputs.circuit import Circuit, Gate, amplitude_network, lattice_bonds
+from workloads.tensor_network.inputs.observable import read_paulis
 from workloads.tensor_network.inputs.qsim import GATES
 from workloads.tensor_network.network import Network
 
@@ -18,7 +16,7 @@ def ising_network(
     A step of U is exp(i field_angle X) on each site, then exp(i coupling_angle ZZ) on each bond. Gates outside the
     observable's light cone cancel, and are left out.
     """
-    paulis = _paulis(observable or f"Z{rows // 2 * columns + columns // 2}", rows * columns)
+    paulis = dict(read_paulis(observable or f"Z{rows // 2 * columns + columns // 2}", rows * columns, "the lattice"))
     bonds = [bond for disjoint in lattice_bonds(rows, columns) for bond in disjoint]
     field_gate = GATES["rx"][1](-2 * field_angle)
     coupling_gate = np.diag(np.exp(1j * coupling_angle * np.array([1, -1, -1, 1])))
@@ -34,14 +32,3 @@ def ising_network(
     middle = [Gate((site,), GATES[name][1]()) for site, name in paulis.items()]
     undone = [Gate(gate.qubits, gate.matrix.conj().T) for gate in backwards]
     return amplitude_network(Circuit(rows * columns, backwards[::-1] + middle + undone))
-
-
-def _paulis(observable: str, sites: int) -> dict[int, str]:
-    factor = r"([xyz])(\d{1,9})"
-    factors = re.findall(factor, observable.lower())
-    paulis = {int(site): name for name, site in factors}
-    if re.sub(rf"{factor}|[\s*,]", "", observable.lower()) or not factors or len(paulis) < len(factors):
-        raise BadInput(f'observable = {observable!r} should be Paulis on distinct sites, such as "Z4" or "X0 Z1"')
-    if max(paulis) >= sites:
-        raise BadInput(f"observable = {observable!r} is off the lattice, whose sites are 0 to {sites - 1}")
-    return paulis

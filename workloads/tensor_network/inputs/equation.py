@@ -1,33 +1,37 @@
 """The arguments of `numpy.einsum`: an equation with any letters of Unicode, or operands interleaved with lists."""
 
+import functools
 import numbers
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workloads.errors import BadInput
-from workloads.tensor_network.network import Network, Term, as_array, checked, checked_sizes, from_tensors
+from workloads.tensor_network.network import Shape, Term, checked_sizes
+from workloads.tensor_network.structure import Structure, numbered
+
+Subscripts = tuple[tuple[Term, ...], Term | None]  # of the operands, and of the output unless it is implicit
 
 
-@dataclass(frozen=True, eq=False)
-class Einsum:
-    """A call of `numpy.einsum`, and the shape and type of what it would return."""
+def split_einsum(arguments: Sequence[Any]) -> tuple[str | Subscripts, Sequence[Any]]:
+    """Separates the positional arguments of `numpy.einsum` into an equation or subscripts, and the operands."""
+    if isinstance(arguments[0], str):
+        return arguments[0], arguments[1:]
+    if len(arguments) < 2:
+        raise BadInput(f"give an equation such as 'ab,bc->ac' or a network(...), not a {type(arguments[0]).__name__}")
+    output = _sublist(arguments[-1]) if len(arguments) % 2 else None
+    return (tuple(_sublist(each) for each in arguments[1::2]), output), arguments[:-1:2]
 
-    network: Network  # in doubles; the number 0 where an operand is empty
-    operands: Sequence[np.ndarray]  # in their own types
-    shape: tuple[int, ...]
-    dtype: np.dtype
 
-
-def read_einsum(arguments: Sequence[Any]) -> Einsum:
-    """Reads the positional arguments of `numpy.einsum`. Raises BadInput where they do not fit together."""
-    is_equation = isinstance(arguments[0], str)
-    operands, subscripts, output = _split_equation(arguments) if is_equation else _split_interleaved(arguments)
-    arrays = [as_array(operand, position) for position, operand in enumerate(operands)]
-    inputs = [_expand(term, array.ndim - len(term) + 1) for term, array in zip(subscripts, arrays, strict=True)]
+@functools.lru_cache(maxsize=256)
+def einsum_structure(equation: str | Subscripts, shapes: tuple[Shape, ...]) -> Structure:
+    """Returns the structure of an einsum on arrays of these `shapes`. Raises BadInput where they do not fit."""
+    subscripts, output = _read_equation(equation) if isinstance(equation, str) else equation
+    if len(subscripts) != len(shapes):
+        raise BadInput(f"the equation has {len(subscripts)} terms, and {len(shapes)} arrays were given")
+    inputs = [_expand(term, len(shape) - len(term) + 1) for term, shape in zip(subscripts, shapes, strict=True)]
     counts = Counter(index for term in inputs for index in term)
     broadcast_axes = sum(isinstance(index, tuple) for index in counts)
     if output is None:
@@ -36,21 +40,14 @@ def read_einsum(arguments: Sequence[Any]) -> Einsum:
     elif broadcast_axes and ... not in output:
         raise BadInput("the inputs have axes under '...', so the output needs '...' too")
     output = _expand(output, broadcast_axes)
-    inputs = _detach_stretched_axes(inputs, arrays)
-    sizes = checked_sizes(inputs, output, arrays)
-    network = checked(inputs, output, arrays) if all(sizes.values()) else from_tensors([((), 0.0)])
-    dtype = np.result_type(*{array.dtype for array in arrays})
-    return Einsum(network, arrays, tuple(sizes[index] for index in output), dtype)
+    inputs = _detach_stretched_axes(inputs, shapes)
+    checked_sizes(inputs, output, shapes)
+    return numbered(inputs, output, shapes)
 
 
-def _split_equation(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[Term], Term | None]:
-    """Returns the operands, their subscripts, and those of the output unless it is implicit."""
-    equation, *operands = arguments
+def _read_equation(equation: str) -> Subscripts:
     left, arrow, right = equation.replace(" ", "").partition("->")
-    texts = left.split(",")
-    if len(texts) != len(operands):
-        raise BadInput(f"the equation has {len(texts)} terms, and {len(operands)} arrays were given")
-    return operands, [_letters(text) for text in texts], _letters(right) if arrow else None
+    return tuple(map(_letters, left.split(","))), _letters(right) if arrow else None
 
 
 def _letters(text: str) -> Term:
@@ -58,14 +55,6 @@ def _letters(text: str) -> Term:
     if stray := set(before + after) & set(".->,"):
         raise BadInput(f"the term {text!r} has a stray {min(stray)!r}; write an equation such as 'ab,bc->ac'")
     return (*before, ..., *after) if dots else tuple(before)
-
-
-def _split_interleaved(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[Term], Term | None]:
-    """Returns the same for the form `operand, [0, 1], operand, [1, 2], [0, 2]`."""
-    if len(arguments) < 2:
-        raise BadInput(f"give an equation such as 'ab,bc->ac' or a network(...), not a {type(arguments[0]).__name__}")
-    output = _sublist(arguments[-1]) if len(arguments) % 2 else None
-    return arguments[:-1:2], [_sublist(each) for each in arguments[1::2]], output
 
 
 def _sublist(given: Any) -> Term:
@@ -88,12 +77,12 @@ def _expand(term: Term, broadcast_axes: int) -> Term:
     return (*term[:at], *(("...", axis) for axis in range(-broadcast_axes, 0)), *term[at + 1 :])
 
 
-def _detach_stretched_axes(inputs: list[Term], arrays: list[np.ndarray]) -> list[Term]:
+def _detach_stretched_axes(inputs: list[Term], shapes: Sequence[Shape]) -> list[Term]:
     """An axis of length 1 stretches to match its index in other arrays, so it gets an index of its own."""
     stretched: list[set[Hashable]] = []
     longer: set[Hashable] = set()
-    for term, array in zip(inputs, arrays, strict=True):
-        own_longer = {index for index, size in zip(term, array.shape, strict=False) if size != 1}
+    for term, shape in zip(inputs, shapes, strict=True):
+        own_longer = {index for index, size in zip(term, shape, strict=False) if size != 1}
         stretched.append(set(term) - own_longer)
         longer |= own_longer
     return [

@@ -13,14 +13,15 @@ import stim
 from workloads.errors import BadInput
 from workloads.support.stim_circuits import count_gauges, detector_error_model, surface_circuit
 from workloads.support.stim_formats import read_stim
-from workloads.tensor_network.inputs.circuit import read_bits
+from workloads.tensor_network.inputs.bitstrings import OPEN, read_bits
 from workloads.tensor_network.inputs.disjoint_errors import Outcome, split_disjoint_errors
 from workloads.tensor_network.network import MAX_TENSORS, Network, from_tensors
 
 _MAX_CHECKS = 100_000
 _WIDEST_FOURIER_TENSOR = 16  # checks of one mechanism or channel
 # The Fourier sum's terms are as large as the likeliest syndrome's probability, and cancel down to the answer.
-_FOURIER_SAFE_ODDS = 1e-7
+FOURIER_SAFE_ODDS = 1e-7
+_MOST_TRIED_OPEN_BITS = 6  # with more, the odds of each of their values take too long to find
 _ROUNDING = 1e-15  # what is left over of probabilities that were written to add up to 1
 
 Tensors = list[tuple[Sequence[Hashable], np.ndarray]]
@@ -36,6 +37,15 @@ class ErrorModel:
     observables: int
     mechanisms: dict[Symptom, float]  # each happens with its probability, or does not
     channels: Sequence[Channel] = ()
+
+    @property
+    def checks(self) -> int:
+        return self.detectors + self.observables
+
+    @property
+    def bits_meaning(self) -> str:
+        """What the bits of a bitstring stand for."""
+        return f"{self.detectors} for the detectors, then {self.observables} for the observables"
 
 
 def read_error_model(path: Path) -> ErrorModel:
@@ -99,23 +109,48 @@ def probability_network(model: ErrorModel, bitstring: str | None = None, paritie
 
     Args:
         model: The errors.
-        bitstring: The detectors, then the observables. All zeros by default.
+        bitstring: The detectors, then the observables. All zeros by default. Each `*` becomes an open index.
         parities: "fourier", "direct", or "auto" for the first unless its cancellations would cost too many digits.
 
     Raises:
         BadInput: The bitstring does not fit the model, or "fourier" would need too large a tensor.
     """
-    meaning = f"{model.detectors} for the detectors, then {model.observables} for the observables"
-    model, bits = _given_heralds(model, read_bits(bitstring, model.detectors + model.observables, meaning))
-    odds = _explanation_odds(model, bits)
-    if odds is None:
-        return from_tensors([((), 0.0)])
-    widest = max(map(len, [*model.mechanisms, *map(_support, model.channels)]), default=0)
-    if parities == "fourier" and widest > _WIDEST_FOURIER_TENSOR:
-        raise BadInput(f'a mechanism flips {widest} checks, too many for parities = "fourier"; use "direct"')
-    if parities == "fourier" or (parities == "auto" and odds > _FOURIER_SAFE_ODDS and widest <= _WIDEST_FOURIER_TENSOR):
-        return from_tensors(_fourier(model, bits), exponent=-len(bits))
-    return from_tensors(_direct(model, bits))
+    model, bits = _given_heralds(model, read_bits(bitstring, model.checks, model.bits_meaning))
+    output = [_open_index(check) for check, bit in enumerate(bits) if bit == OPEN]
+    is_safe = False
+    if not output:
+        odds = _explanation_odds(model, bits)
+        if odds is None:
+            return from_tensors([((), 0.0)])
+        is_safe = odds > FOURIER_SAFE_ODDS
+    elif not all(model.channels):  # no outcome of some channel agrees with its herald
+        return from_tensors([((index,), np.zeros(2)) for index in output], output=output)
+    elif parities == "auto" and len(output) <= _MOST_TRIED_OPEN_BITS:
+        completions = itertools.product(*([0, 1] if bit == OPEN else [bit] for bit in bits))
+        is_safe = all((_explanation_odds(model, each) or 0.0) > FOURIER_SAFE_ODDS for each in completions)
+    if parities == "fourier" and not has_fourier_form(model):
+        raise BadInput(f'a mechanism flips {_widest(model)} checks, too many for parities = "fourier"; use "direct"')
+    if parities == "fourier" or (parities == "auto" and is_safe and has_fourier_form(model)):
+        return from_tensors(_fourier(model, bits), -len(bits), output)
+    return from_tensors(_direct(model, bits), output=output)
+
+
+def has_fourier_form(model: ErrorModel) -> bool:
+    """Says whether the tensors of the Fourier sum are small enough to make."""
+    return _widest(model) <= _WIDEST_FOURIER_TENSOR
+
+
+def fourier_magnitudes(model: ErrorModel) -> Network:
+    """The network of the sum of the Fourier terms' magnitudes, to which any syndrome's rounding error is in ratio."""
+    return from_tensors([(term, abs(array)) for term, array in _fourier(model, [0] * model.checks)], -model.checks)
+
+
+def _widest(model: ErrorModel) -> int:
+    return max(map(len, [*model.mechanisms, *map(_support, model.channels)]), default=0)
+
+
+def _open_index(check: int) -> Hashable:
+    return f"check {check}"
 
 
 def _odd(checks: Iterable[int]) -> Symptom:
@@ -143,11 +178,12 @@ def _given_heralds(model: ErrorModel, bits: Sequence[int]) -> tuple[ErrorModel, 
     if not model.channels:
         return model, list(bits)
     degrees = Counter(itertools.chain(*model.mechanisms, *map(_support, model.channels)))
-    heralded = {checks: p for checks, p in model.mechanisms.items() if any(degrees[check] == 1 for check in checks)}
+    settled = {check for check, degree in degrees.items() if degree == 1 and bits[check] != OPEN}
+    heralded = {checks: p for checks, p in model.mechanisms.items() if settled.intersection(checks)}
     others = {checks: p for checks, p in model.mechanisms.items() if checks not in heralded}
     remaining, channels = list(bits), []
     for channel in (*model.channels, *_as_channels(heralded)):
-        heralds = {check for check in _support(channel) if degrees[check] == 1}
+        heralds = settled.intersection(_support(channel))
         raised = {check for check in heralds if bits[check]}
         agreeing = [symptom for symptom in channel if heralds.intersection(symptom) == raised]
         channels.append({tuple(sorted(set(symptom) - heralds)): channel[symptom] for symptom in agreeing})
@@ -156,9 +192,15 @@ def _given_heralds(model: ErrorModel, bits: Sequence[int]) -> tuple[ErrorModel, 
     return ErrorModel(model.detectors, model.observables, others, channels), remaining
 
 
+def _reading(check: int, bit: int, index: int, rows: np.ndarray) -> tuple[Sequence[Hashable], np.ndarray]:
+    """The tensor that gives `index` the row for a check's bit, or both rows if that is open."""
+    return ((_open_index(check), index), rows) if bit == OPEN else ((index,), rows[bit])
+
+
 def _fourier(model: ErrorModel, bits: Sequence[int]) -> Tensors:
     """2ⁿ P(s) = Σₓ (−1)^(x·s) Πₑ (1 − pₑ + pₑ (−1)^(x·e)): one index per check, which makes the network narrow."""
-    tensors: Tensors = [((check,), np.array([1.0, 1.0 - 2 * bit])) for check, bit in enumerate(bits)]
+    signs = np.array([[1.0, 1.0], [1.0, -1.0]])
+    tensors: Tensors = [_reading(check, bit, check, signs) for check, bit in enumerate(bits)]
     for checks, probability in model.mechanisms.items():
         odd = np.bitwise_count(np.arange(2 ** len(checks))).reshape((2,) * len(checks)) % 2
         tensors.append((checks, 1 - 2 * probability * odd))
@@ -189,7 +231,7 @@ def _direct(model: ErrorModel, bits: Sequence[int]) -> Tensors:
             running[check] = flip
         left[check] -= 1
         if not left[check]:
-            tensors.append(((running[check],), basis[bits[check]]))
+            tensors.append(_reading(check, bits[check], running[check], basis))
 
     for checks, probability in model.mechanisms.items():
         happened = next(fresh)
@@ -203,6 +245,10 @@ def _direct(model: ErrorModel, bits: Sequence[int]) -> Tensors:
             flip = next(fresh)
             tensors.append(((outcome, flip), basis[[int(check in symptom) for symptom in channel]]))
             add_to_parity(check, flip)
+    for check, bit in enumerate(bits):
+        if bit and check not in running:  # nothing flips it
+            zero = next(fresh)
+            tensors += [((zero,), basis[0]), _reading(check, bit, zero, basis)]
     return tensors
 
 

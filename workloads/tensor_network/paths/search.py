@@ -17,6 +17,7 @@ from workloads.tensor_network.paths.tree import Graph, Pairs, Tree, sweep_pairs
 
 MAX_SEARCHED_TENSORS = 20_000
 _TRIVIAL_MULTIPLY_ADDS = 200_000  # are not worth loading the annealer for
+_MULTIPLY_ADDS_PER_STEP = 10  # take less time than starting a step does
 _ONE_SECOND_COST = 5e7  # earns a second of search; gains dwindle, so a hundred times the cost earns ten
 _LEAST_SECONDS = 0.1
 _MOST_WORD_MOVES = 40_000_000  # rotations × words of a bit set, in one annealing run
@@ -51,8 +52,10 @@ def find_trees(graph: Graph, seconds: float) -> list[Tree]:
         raise BadInput(f"{tensors:,} tensors remain after simplification; the limit is {MAX_SEARCHED_TENSORS:,}")
     # Taking the tensors as they come is the state-vector order of a circuit, and a sweep through an error model.
     sweep = Tree(graph, sweep_pairs(range(tensors), tensors))
-    if tensors == 2 or sweep.multiply_adds < _TRIVIAL_MULTIPLY_ADDS:
+    if tensors == 2 or sweep.multiply_adds < _MULTIPLY_ADDS_PER_STEP * tensors:
         return [sweep]
+    if sweep.multiply_adds < _TRIVIAL_MULTIPLY_ADDS:
+        return [min(sweep, large_graphs.greedy_tree(graph), key=_by_cost)]
     file = cache_folder("paths") / f"{graph.fingerprint}-{KERNEL_VERSION}.json"
     known = read_cached(file, graph) or Cached([], 0.0)
     if known.trees and known.seconds >= _earned_seconds(known.trees[0].log2_cost, seconds):

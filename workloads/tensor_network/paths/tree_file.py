@@ -10,8 +10,10 @@ from typing import Any
 
 from workloads.errors import BadInput
 from workloads.tensor_network.inputs.network_file import read_json, read_terms
+from workloads.tensor_network.inputs.other_networks import is_cotengra_tree
 from workloads.tensor_network.network import Network, Term
 from workloads.tensor_network.paths.tree import Factored, Pairs, Tree, checked_pairs
+from workloads.tensor_network.structure import Structure
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def save_tree(tree: Any, path: str | PathLike[str]) -> None:
     Path(path).write_text(json.dumps(_content(tree), ensure_ascii=False), encoding="utf-8")
 
 
-def read_tree(source: Any, network: Network) -> GivenTree:
+def read_tree(source: Any, network: Network | Structure) -> GivenTree:
     """Matches a user's tree to a network, whose indices may have other names.
 
     Args:
@@ -87,7 +89,7 @@ def _renaming(theirs: Sequence[Term], ours: Sequence[Term]) -> dict[Hashable, Ha
 
 
 def _content(tree: Any) -> dict[str, Any]:
-    if not hasattr(tree, "get_ssa_path"):
+    if not is_cotengra_tree(tree):
         raise BadInput(f"a tree is a cotengra.ContractionTree or the path of a saved one, not a {type(tree).__name__}")
     if any(info.project is not None for info in tree.sliced_inds.values()):
         raise BadInput("the tree projects an index onto one value; select that value in the arrays instead")

@@ -47,6 +47,7 @@ class Plan:
         steps: The pairwise contractions of one slice, in their order.
         layouts: The order of each tensor's modes.
         offsets: Where each tensor lies in the arena, which has the same layout on every device.
+        memory_bytes: The memory of a device, within which the steps' splits were chosen.
         arena_elements: The size of that arena.
         peak_memory_bytes: What a device needs, with its work space.
     """
@@ -59,6 +60,7 @@ class Plan:
     steps: Sequence[Step]
     layouts: Mapping[int, Modes]  # each tensor's modes, outermost first, which starts with its split
     offsets: Mapping[tuple[int, str], int]  # of (tensor, role): "", "gathered", "partial", "send0", "receive1", …
+    memory_bytes: int
     arena_elements: int
     peak_memory_bytes: int
 
@@ -161,7 +163,7 @@ class Plan:
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the plan to `path` as JSON. Modes are numbered, and a step's figures are those of one slice.
+        """Writes the plan to `path` as JSON, for `load_plan`. A step's figures are those of one slice.
 
         Raises OSError if the file cannot be written.
         """
@@ -171,5 +173,6 @@ class Plan:
             for step in self.steps
         ]
         parts: dict[str, Any] = {"settings": self.settings, "machine": self.machine, "tree": self.tree}
-        content = self.summary() | {name: dataclasses.asdict(part) for name, part in parts.items()} | {"steps": steps}
+        content = self.summary() | {name: dataclasses.asdict(part) for name, part in parts.items()}
+        content |= {"is_complex": self.is_complex, "memory_bytes": self.memory_bytes, "steps": steps}
         Path(path).write_text(json.dumps(content))

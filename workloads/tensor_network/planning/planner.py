@@ -44,7 +44,7 @@ def make_plan(
         for group_size in settings.group_sizes
         for plan in _plans(sliced_trees, is_complex, group_size, settings, machine, memory_bytes)
     ]
-    if fitting := [plan for plan in plans if _fits(plan, memory_bytes)]:
+    if fitting := [plan for plan in plans if fits(plan, memory_bytes)]:
         return min(fitting, key=lambda plan: plan.seconds)
     least = min(plans, key=lambda plan: plan.peak_memory_bytes)
     needed_bytes = math.ceil(least.peak_memory_bytes / _MOST_MEMORY_SHARE)
@@ -68,11 +68,11 @@ def _plans(
         if _peak_step_elements(tree) > capacity * group_size and tree.slices <= MAX_SLICES:
             continue
         plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes))
-        if group_size > 1 and not _fits(plan, memory_bytes) and _fits(plan, memory_bytes * 3 // 2):
+        if group_size > 1 and not fits(plan, memory_bytes) and fits(plan, memory_bytes * 3 // 2):
             # Each step is chosen blind to the tensors that wait beside it, so thriftier steps may still fit.
             plan = plan_tree(StepModel(tree, is_complex, group_size, settings, machine, memory_bytes // 2))
         yield plan
-        if _fits(plan, memory_bytes):
+        if fits(plan, memory_bytes):
             busy = tree.slices % plan.groups == 0 or tree.slices >= _SLICES_PER_GROUP * plan.groups
             if busy or plan.seconds > 1.5 * fastest:
                 return
@@ -88,7 +88,8 @@ def _peak_step_elements(tree: Tree) -> int:
     return max(held[left] + held[right] + held[result] for result, (left, right) in enumerate(tree.pairs, leaves))
 
 
-def _fits(plan: Plan, memory_bytes: int) -> bool:
+def fits(plan: Plan, memory_bytes: int) -> bool:
+    """Says whether `plan` may run in `memory_bytes` on each device."""
     return plan.peak_memory_bytes <= _MOST_MEMORY_SHARE * memory_bytes and plan.tree.slices <= MAX_SLICES
 
 
@@ -128,6 +129,7 @@ def plan_tree(model: StepModel) -> Plan:
         steps=steps,
         layouts=layouts,
         offsets=offsets | placed,
+        memory_bytes=model.memory_bytes,
         arena_elements=elements,
         peak_memory_bytes=elements * model.element_bytes + workspace,
     )

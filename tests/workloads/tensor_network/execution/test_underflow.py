@@ -17,6 +17,7 @@ from workloads.tensor_network.network import checked, einsum
 from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.scaling import Extended
 from workloads.tensor_network.settings import Settings
+from workloads.tensor_network.simplify import simplify
 
 as_fractions = np.vectorize(Fraction, otypes=[object])
 
@@ -75,7 +76,7 @@ def test_no_underflow_goes_unnoticed_on_a_team(team):
 @pytest.mark.parametrize("seed", range(15))
 def test_simplifying_loses_no_entry(seed):
     network, exact = uneven_network(seed, 200 * (1 + seed % 5))
-    job = Job.search(network, None, 0, MACHINE)
+    job = Job.search(simplify(network), None, 0, MACHINE)
     rank, plan = single_rank("cpu"), job.plan(Settings(), 2**30)
     assert is_right(fallback.trusted_value(rank, job, plan, execute(rank, plan, job.network), 2**30), exact, "double")
 

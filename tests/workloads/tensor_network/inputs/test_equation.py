@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 from workloads.errors import BadInput
 from workloads.tensor_network import library
@@ -73,7 +72,6 @@ def test_integers_are_exact_beyond_the_digits_of_a_float(precision):
         (("a,a", [2**31], [2**32]), "overflow int64"),
         (("a", [2**70]), "of type object"),
         (("a", [[1], [2, 3]]), "array 0 cannot be converted"),
-        (("a", torch.ones(2, dtype=torch.bfloat16)), "BFloat16"),
         (("aa", np.ones((1, 3))), "'a' has size 3"),
         (("ab,b", np.ones((2, 0)), np.ones(3)), "'b' has size 3"),
         ((np.ones(2), ["a"]), "interleaved form"),
@@ -96,9 +94,3 @@ def test_a_result_beyond_its_type_warns():
     for entry, wanted in [(1e30, np.inf), (1e-30, 0)]:
         with pytest.warns(RuntimeWarning, match="cannot be represented in float32"):
             assert contract("a,a", *np.full((2, 1), entry, np.float32)) == wanted
-
-
-def test_torch_tensors_count_by_their_values():
-    x = torch.tensor([1j, 2.0], requires_grad=True)
-    assert contract("a,a", x.conj(), x) == 5 and contract("a,a", x.conj(), x).dtype == np.complex64
-    assert contract("a->", x.conj().imag) == -1

@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from workloads.tensor_network.engines.cpu.gemm import run_steps
+from workloads.tensor_network.engines.cpu.loading import Loader
 from workloads.tensor_network.engines.cpu.tiling import tile
 from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Call
 from workloads.tensor_network.settings import Settings
@@ -38,6 +39,9 @@ class CpuEngine:
 
     def write(self, offset: int, values: np.ndarray) -> None:
         self._arena[offset : offset + len(values)] = values
+
+    def compile_load(self, offset: int, sizes: Sequence[int]) -> Callable[[Sequence[Any]], np.ndarray]:
+        return Loader(self._reals[offset * self._width :], self._width, sizes)
 
     def read(self, offset: int, count: int, tensor: int) -> tuple[np.ndarray, int]:
         return self._arena[offset : offset + count], int(self._exponents[tensor])

@@ -12,6 +12,7 @@ import torch
 from workloads.errors import Infeasible
 from workloads.support.gpu_graphs import Replayed
 from workloads.tensor_network.engines.gpu.launches import Launch, Launches
+from workloads.tensor_network.engines.gpu.loading import Loader
 from workloads.tensor_network.engines.interface import UNBOUNDED, Call
 from workloads.tensor_network.settings import Settings
 
@@ -38,6 +39,9 @@ class GpuEngine:
 
     def write(self, offset: int, values: np.ndarray) -> None:
         self.view(offset, len(values)).copy_(torch.from_numpy(values.astype(self._dtype)))
+
+    def compile_load(self, offset: int, sizes: Sequence[int]) -> Callable[[Sequence[Any]], np.ndarray]:
+        return Loader(self.view(offset, sum(sizes)), sizes)
 
     def read(self, offset: int, count: int, tensor: int) -> tuple[np.ndarray, int]:
         return self.view(offset, count).cpu().numpy(), int(self._exponents[tensor])

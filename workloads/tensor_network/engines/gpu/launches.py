@@ -21,6 +21,7 @@ from workloads.tensor_network.engines.gpu.loop import loop
 from workloads.tensor_network.engines.gpu.vendor_gemm import PanelProduct, is_exact, pack
 from workloads.tensor_network.engines.interface import Axes, Call, Product, extent, fuse, offsets
 from workloads.tensor_network.settings import Settings
+from workloads.tensor_network.torch_tensors import as_reals
 
 BLOCK = 1024  # real numbers, for a program of a kernel that is no GEMM
 BUSY_PROGRAMS = 1024  # a GEMM with far fewer tiles shares out its sum too (split-K)
@@ -76,7 +77,13 @@ class Launches:
     ) -> None:
         self._arena, self._settings, self._width = arena, settings, 2 if arena.is_complex() else 1
         self._tables: dict[Axes, tuple[torch.Tensor, int]] = {}
-        self._common = {"arena": _reals(arena), "exponents": exponents, "bounds": bounds, "shifts": shifts, "first": 0}
+        self._common = {
+            "arena": as_reals(arena),
+            "exponents": exponents,
+            "bounds": bounds,
+            "shifts": shifts,
+            "first": 0,
+        }
         self._common |= {"WIDTH": self._width, "DOT": settings.gpu_dot if settings.precision == "single" else "ieee"}
 
     def of(self, call: Call) -> Iterator[Launch | PanelProduct]:
@@ -184,7 +191,7 @@ def _packing(known: dict[str, Any], operand: int, place: tuple[int, int, int], p
     """Returns the launch that fills `panel` from A (operand 0) or B, at a `place` of (offset, row, column)."""
     (height, length), (row, column) = panel.shape, _OPERAND_GROUPS[operand]
     own: dict[str, Any] = dict(zip(("start", "top", "left"), place, strict=True))
-    own |= {"panel": _reals(panel), "height": height, "length": length, "SIDE": operand, "TILE": _PACKED_TILE}
+    own |= {"panel": as_reals(panel), "height": height, "length": length, "SIDE": operand, "TILE": _PACKED_TILE}
     own |= {"row_table": known[f"{row}_table"], "row_inner": known[f"{row}_inner"]}
     own |= {"column_table": known[f"{column}_table"], "column_inner": known[f"{column}_inner"]}
     return _launch(pack, cdiv(height, _PACKED_TILE) * cdiv(length, _PACKED_TILE), known | own)
@@ -194,7 +201,3 @@ def _longest_tensor(product: Product) -> int:
     """Returns the most elements that lie between the first and the last of A, B or C."""
     axes = product.batch + product.m + product.n + product.k
     return 1 + max(sum((axis.extent - 1) * axis[tensor] for axis in axes) for tensor in (1, 2, 3))
-
-
-def _reals(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
