@@ -170,7 +170,7 @@ class PairedComparison:
 
     def _what_would_show(self, challenger: _Side, holder: _Side) -> str:
         if self._was_cut_off:
-            return "The time ran out during the finals: allow more minutes."
+            return "The time ran out during the finals: allow more minutes, with more trials or --fresh."
         ours, theirs = challenger.totals.discordant(holder.totals)
         if ours < theirs:
             # By the normal approximation, the size at which this split lies 3.5 standard errors from even.

@@ -78,10 +78,9 @@ class CountObjective(Objective):
         return self._result(measurement, leader.scores[0] + gap, pruned=pruned)
 
     def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
-        if not self._has_chosen_inputs:  # a resumed study races on where it began
-            self._has_chosen_inputs = True
-            if MULTIPLE in trial.metrics:
-                self._table = race_table(self._study, self.certifier.plan, trial.metrics[MULTIPLE], self._stored)
+        self._has_chosen_inputs = True  # a resumed study races on where it began, whatever its sampler is now
+        if MULTIPLE in trial.metrics and not self._is_amplified:
+            self._table = race_table(self._study, self.certifier.plan, trial.metrics[MULTIPLE], self._stored)
         self._finished += 1
         leads = not self._leaders or trial.scores[0] < self._leaders[-1].scores[0]
         if leads and trial.state == "complete" and not trial.violation:

@@ -6,6 +6,7 @@ import random
 import optuna
 import pytest
 
+from autotune.controller.clock import Clock
 from autotune.measuring.bench import Bench
 from autotune.objectives.count.evidence import Evidence
 from autotune.report.charts.search import best_so_far
@@ -119,13 +120,19 @@ def test_a_killed_study_resumes_at_its_multiple_and_measures_no_stored_part_agai
     assert len(parts) == len(set(parts))
 
 
-def test_a_study_that_began_on_true_shots_goes_on_there(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("first", "second", "multiple"), [("grid", "random", None), ("random", "grid", 4)])
+def test_a_study_goes_on_with_the_inputs_that_it_began_on(tmp_path, first, second, multiple):
     db, laws = Store(":memory:"), scaled(2, 0.2, 0.5)
-    with monkeypatch.context() as earlier:
-        earlier.setattr("autotune.objectives.count.objective.can_amplify", lambda _: False)
-        study(tmp_path, laws, db=db, search={"trials": 2})
-    trials = study(tmp_path, laws, db=db).stored.trials
-    assert len(trials) == 4 and not any("amplified_multiple" in trial.metrics for trial in trials)
+    study(tmp_path, laws, db=db, search={"trials": 2, "sampler": first})
+    trials = study(tmp_path, laws, db=db, search={"sampler": second}).stored.trials
+    assert [trial.metrics.get("amplified_multiple") for trial in trials] == [multiple] * 4
+
+
+def test_finals_that_run_out_of_time_keep_the_default_and_say_why(tmp_path, monkeypatch):
+    monkeypatch.setattr(Clock, "finals_end", lambda *_: 0.0)
+    winner = study(tmp_path, scaled(0.9, 0.9)).winner
+    assert winner.parameters == {"k": 0} and "The time ran out during the finals" in " ".join(winner.verdict)
+    assert [each.metrics["shots"] for each in winner.finalists] == [4096, 4096]
 
 
 def faithful(rng):
