@@ -51,6 +51,11 @@ def rates(metric: Metric, count: float, units: int, alpha: float | None) -> dict
     return {metric.rate + suffix: rate for suffix, rate in found.items()}
 
 
+def estimate_names(metric: Metric) -> list[str]:
+    """Returns the names of a rate's estimate and of its interval's ends; none unless the count is `estimable`."""
+    return [f"{metric.rate}_{end}" for end in ("estimate", "low", "high")] if metric.estimable and metric.rate else []
+
+
 def per_round(rate: float, rounds: int) -> float:
     """Returns the rate of one round, given the `rate` at which at least one of `rounds` independent rounds fails."""
     return 1.0 if rate >= 1 else abs(math.expm1(math.log1p(-rate) / rounds))

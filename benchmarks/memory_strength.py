@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import figures
+import rare_failures
 import tomli_w
 from decoding import measure, named_problem, paired, problem_file
 from published_rates import ibm_table
@@ -259,4 +260,4 @@ def gross_low_noise(options):
 
 if __name__ == "__main__":
     sections = [two_gross, common_failures, economy, paper, ibm_table, low_noise, gross_low_noise]
-    figures.main("memory_strength", cpu=sections, gpu=[paper])
+    figures.main("memory_strength", cpu=[*sections, *rare_failures.SECTIONS], gpu=[paper])

@@ -70,6 +70,7 @@ class Metric:
             It is the least value that this share of the units does not exceed. Samples pool by their histograms.
         amplified_by: For a count that `Inputs.amplification` makes more common, what it multiplies, such as "noise".
             Where the default has too few events to rank by, the search then races on amplified inputs.
+        estimable: For a count with a `rate`, whether `Effort.seconds` can ask for an estimate of that rate.
     """
 
     kind: Literal["timing", "count", "exact"]
@@ -85,6 +86,7 @@ class Metric:
     rounds: int | None = None
     quantile: tuple[str, float] | None = None
     amplified_by: str | None = None
+    estimable: bool = False
 
 
 @dataclass(frozen=True)
@@ -227,12 +229,16 @@ class Effort:
         reuse: Whether remembered work may be used. A sample that used any reports no timing.
         give_up: By metric, the total at which the candidate has lost: a count's value, or a tie-breaker's sum over the
             units. There the workload may stop, and set `Sample.cut_short`.
+        seconds: In place of all else, for how long to estimate the rate of the count that is `Metric.estimable`. The
+            sample then holds <rate>_estimate and the ends of its 95% interval, <rate>_low and <rate>_high. Its details
+            may hold "sentences" to show beside them.
     """
 
     stated: bool = False
     units: int | None = None
     reuse: bool = False
     give_up: Mapping[str, float] = field(default_factory=dict)
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)

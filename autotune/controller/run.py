@@ -12,6 +12,7 @@ from typing import Any
 from autotune.controller import siblings
 from autotune.controller.clock import Clock
 from autotune.controller.ending import why_no_winner
+from autotune.controller.estimates import with_estimates
 from autotune.controller.history import SAME_FAILURES, History
 from autotune.controller.loop import TrialLoop
 from autotune.controller.pinning import bind_tuned, tuned_sentence
@@ -139,6 +140,12 @@ class _Run:
             for start in range(0, len(devices), size)
         ]
         benches[0].prepared = store.prepared(record.id)
+        winner = self._winner(benches)
+        estimated = with_estimates(winner, benches[0], store)
+        self.measured |= estimated is not winner
+        return estimated
+
+    def _winner(self, benches: Sequence[Bench]) -> Winner:
         if unfinished := self._attempt_to_resume():
             log.info(f"Resuming the certificate of attempt {unfinished.number}.")
             return self._crown(self.objective.resume(self._finals(benches[0]), unfinished))

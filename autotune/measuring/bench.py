@@ -12,6 +12,7 @@ from autotune.errors import StudyFailed
 from autotune.measuring import worker
 from autotune.measuring.answers import AnswerCheck
 from autotune.measuring.failure import Failure, OutOfTime
+from autotune.rates import estimate_names
 from autotune.records import Cause, SampleRecord, now
 from autotune.study.binding import Study
 from runners.errors import WorkerFailure
@@ -97,7 +98,7 @@ class Bench:
                 return self._measure(other, inputs, effort, deadline)[0].answer
 
             self.answers.check(config, inputs, effort, sample.answer, answer_of, is_finalist=trial is None)
-        if not effort.stated and (missing := self.study.goal.missing(sample.metrics, timed=effort.units is None)):
+        if missing := self._missing(sample, effort):
             name = missing[0]
             reason = "is not a finite number" if name in sample.metrics else f"is not among {', '.join(sample.metrics)}"
             raise self._without_secrets(Failure("no_objective", f"the metric {name} {reason}"))
@@ -121,12 +122,20 @@ class Bench:
             histograms={name: sorted(map(list, units.items())) for name, units in sample.histograms.items()},
         )
 
+    def _missing(self, sample: Sample, effort: Effort) -> list[str]:
+        """The metrics that `effort` asked for, and for which `sample` has no finite number."""
+        goal = self.study.goal
+        if effort.seconds:
+            wanted = estimate_names(goal.metrics[goal.estimable[0]])
+            return [name for name in wanted if not math.isfinite(sample.metrics.get(name, math.nan))]
+        return [] if effort.stated else goal.missing(sample.metrics, timed=effort.units is None)
+
     def _measure(self, config: Config, inputs: Inputs, effort: Effort, deadline: float) -> tuple[Sample, float]:
         """Gives rank 0's sample, and the seconds that the call took."""
         if time.monotonic() >= deadline:
             raise OutOfTime
         self.ready()
-        started, limit = time.monotonic(), self.study.definition.search.trial_timeout
+        started, limit = time.monotonic(), self.study.definition.search.trial_timeout + 2 * (effort.seconds or 0)
         try:
             sample, *_ = self.team.run(
                 worker.measure,

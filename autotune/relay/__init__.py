@@ -6,13 +6,14 @@ from autotune.relay.tuned import decoder_keywords
 from autotune.store.location import Db
 from autotune.winners.tuned import Studies, Tuned, documented, refuse_idle_db, signature_with_tuned
 from workloads.relay import library
+from workloads.relay.estimation.result import Estimate
 from workloads.relay.interop.keywords import keywords_for
 from workloads.relay.library import Result
 
 if TYPE_CHECKING:
     from autotune.relay.sinter_plugins import SinterDecoder, SinterSampler
 
-__all__ = ["Decoder", "Result", "SinterDecoder", "SinterSampler", "keywords_for"]
+__all__ = ["Decoder", "Estimate", "Result", "SinterDecoder", "SinterSampler", "estimate", "keywords_for"]
 
 
 class Decoder(library.Decoder):
@@ -27,6 +28,20 @@ class Decoder(library.Decoder):
         super().__init__(problem, **options)
 
     __init__.__signature__ = signature_with_tuned(library.Decoder.__init__)  # type: ignore[attr-defined]
+
+
+def estimate(
+    problem: library.ProblemLike, /, *, tuned: Studies | None = None, db: Db = None, **options: Any
+) -> Estimate:
+    refuse_idle_db(tuned, db)
+    own = {name: options.pop(name) for name in ("seconds", "seed", "method") if name in options}
+    if tuned is not None:
+        options = decoder_keywords(Tuned(tuned, db, "relay", options), problem, options)
+    return library.estimate(problem, **own, **options)
+
+
+estimate.__doc__ = documented(library.estimate)
+estimate.__signature__ = signature_with_tuned(library.estimate)  # type: ignore[attr-defined]
 
 
 def __getattr__(name: str) -> Any:

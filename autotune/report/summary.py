@@ -96,6 +96,13 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
             own_units = finite(metrics.get(f"default_{units}"))
             where = f"in {number(own_units)}" if own_units else "on the same"
             tiles.append(Tile(number(count), f"with the default, {where} {units}", test))
+    for metric in view.study.metrics.values():
+        for prefix, whose in (("", ""), ("default_", " of the default")):
+            rate = f"{prefix}{metric.get('rate')}"
+            if metric.get("estimable") and f"{rate}_estimate" in metrics:
+                value, low, high = (f"{metrics[f'{rate}_{end}']:.1e}" for end in ("estimate", "low", "high"))
+                label = f"estimated {words(metric['rate'])}{whose}"
+                tiles.append(Tile(value, label, f"95% interval: {low} to {high}"))
     if view.gain:
         estimate, low, high = view.gain
         label = "gain over the default" if low > 1 else "against the default: no clear gain"

@@ -211,6 +211,11 @@ def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardwa
             raise BadInput(
                 "[search] max_failures needs a count, such as failures, in [objective]; add one or remove it"
             )
+        if definition.search.estimate_minutes:
+            if not goal.estimable:
+                raise BadInput("[search] estimate_minutes needs a workload that can estimate a rate; remove it")
+            if reason := goal.metrics[goal.estimable[0]].unusable:
+                raise BadInput(f"[search] estimate_minutes has nothing to estimate: {reason}")
     return study
 
 

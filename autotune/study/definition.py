@@ -37,6 +37,7 @@ class SearchTable(Table):
     parallel: int = Field(1, ge=1, le=1024)
     confirm_shots: int | None = Field(None, ge=1, le=10**15)
     max_failures: int | None = Field(None, ge=1, le=10**15)
+    estimate_minutes: float | None = Field(None, gt=0, le=1e4)
 
     @property
     def trial_budget(self) -> int | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 
-from autotune.rates import ALPHA, rates
+from autotune.rates import ALPHA, estimate_names, rates
 from autotune.records import Direction
 from autotune.study.definition import ObjectiveTable
 from search_spaces.expression import Expression
@@ -62,6 +62,11 @@ class Goal:
     def metric(self, name: str) -> Metric:
         """Returns a metric's declaration. A rate has that of its count, and an undeclared metric is a timing."""
         return self.metrics.get(self._count_behind.get(name, name), _UNDECLARED_METRIC)
+
+    @property
+    def estimable(self) -> list[str]:
+        """The counts whose rate the workload can estimate."""
+        return [name for name, metric in self.metrics.items() if estimate_names(metric)]
 
     @property
     def minimizes_count(self) -> bool:
@@ -126,6 +131,12 @@ class Goal:
         return objectives | dict.fromkeys(lower, "minimize")
 
     def _check(self, name: str) -> None:
+        for metric in self.metrics.values():
+            if name.removeprefix("default_") in estimate_names(metric):
+                raise BadInput(
+                    f"{name} belongs to an estimate, which can be neither tuned nor required; name {metric.rate} or "
+                    f"{metric.rate}_upper, and add estimate_minutes to [search] for the winner's estimate"
+                )
         if name not in self.metrics and name not in self._count_behind and not self._takes_undeclared:
             known = [*self.metrics, *self._count_behind, *(() if name in self.objectives else self._parameters)]
             raise BadInput(f"there is no metric {name!r}; {suggest(name, known)}")

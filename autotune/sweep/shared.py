@@ -59,7 +59,7 @@ def joint_study(sweep: StudyDefinition, members: Sequence[Study]) -> Study:
         name=sweep.name.removesuffix(SHARED_SUFFIX) + SHARED_SUFFIX,
         tables={**definition.tables, "problem": shared_keys, "sweep": swept, "search": sweep.tables["search"]},
         objective=definition.objective.model_copy(update={"require": list(dict.fromkeys(require))}),
-        search=sweep.search,
+        search=sweep.search.model_copy(update={"estimate_minutes": None}),  # each problem gets its own
         swept=(),
     )
     return bind(joint, recipe, JointWorkload(recipe, [each.workload for each in members]), first.hardware)

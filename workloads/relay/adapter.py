@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -69,6 +69,8 @@ class RelayWorkload(Workload):
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
         choice = EngineChoice.of(config, self.folder)
         settings, on_gpu = choice.settings, rank.device.kind == "gpu"
+        if effort.seconds:
+            return self._estimate(rank, choice, inputs, effort.seconds)
         shots, size = effort.units or self._shots, shard_shots(choice, on_gpu)
         if effort.give_up and not on_gpu:
             size = min(size, max(_WATCHED_SHARD, shots // _LOOKS))
@@ -107,6 +109,16 @@ class RelayWorkload(Workload):
                 warning += ". The steady rate needs more still: a study reports how many, as saturating_shots"
             sample = replace(sample, warnings=[*sample.warnings, warning])
         return sample
+
+    def _estimate(self, rank: Rank, choice: EngineChoice, inputs: Inputs, seconds: float) -> Sample:
+        from workloads.relay.estimation.estimator import estimate_rate  # which the controller never needs
+        from workloads.relay.estimation.judge import Judge
+
+        judge = Judge(self._engine(rank, choice, set()), shard_shots(choice, rank.device.kind == "gpu"))
+        found = estimate_rate(rank, judge, self._problem, seconds, inputs.entropy, "auto")
+        metrics = {"failure_rate_estimate": found.rate, "failure_rate_low": found.low, "failure_rate_high": found.high}
+        details = asdict(found) | {"replicates_agree": found.replicates_agree, "sentences": found.evidence}
+        return Sample(metrics, found.shots, details=details)
 
     def _samples_on_device(self, rank: Rank, choice: EngineChoice) -> bool:
         """Whether the GPU samples the shots. Only Stim can sample a circuit that has no exact model."""

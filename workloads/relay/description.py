@@ -126,7 +126,7 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
     )
     return {
         "shots": Metric("exact", "higher", "sum", help="shots measured"),
-        "failures": failures,
+        "failures": replace(failures, estimable=True),
         "wrong_observables": replace(
             failures, help="shots with wrong observables, converged or not", rate="wrong_observable_rate"
         ),

@@ -17,10 +17,14 @@ from scipy.sparse import csc_array, issparse
 from runners.rank import Rank, single_rank
 from runners.shared_memory import unshared
 from runners.team import Team
+from search_spaces.parameters import Choice, Integer, Real
 from workloads.errors import BadInput
-from workloads.relay.bits import ceil_div, pack, unpack
+from workloads.relay.bits import ceil_div, flipped, pack, unpack
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Decoded, Shard
+from workloads.relay.estimation.estimator import estimate_rate
+from workloads.relay.estimation.judge import Judge
+from workloads.relay.estimation.result import METHODS, Estimate
 from workloads.relay.experiment.batch_memory import check_room, with_fitting_batch
 from workloads.relay.experiment.shards import claim_shards, shard_shots
 from workloads.relay.first_use import check_gpu
@@ -30,6 +34,7 @@ from workloads.relay.problem import Problem, ProblemTable, Source, load_problem,
 from workloads.relay.settings import Settings
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import EXPECTED_ERRORS, Resources, warn_caller, with_keywords_help
+from workloads.support.settings import checked_value
 from workloads.support.user_input import parse_table
 
 ProblemLike: TypeAlias = Source | Model | str | os.PathLike[str] | Mapping[str, Any]
@@ -90,11 +95,7 @@ class Decoder:
     """
 
     def __init__(self, problem: ProblemLike, /, *, detectors: str | None = None, **keywords: Any) -> None:
-        resources = Resources.taken_from(keywords)
-        choice = EngineChoice.of(keywords, Path.cwd())
-        resources = replace(resources, device=choice.device_for(resources.device))
-        if resources.device_memory and not choice.is_ours:
-            raise BadInput(f"engine = {choice.name!r} manages its own memory; leave out device_memory")
+        resources, choice = _resources_and_engine(keywords)
         read = _problem(problem, detectors)
         for warning in read.warnings:
             warn_caller(warning)
@@ -235,6 +236,75 @@ class Decoder:
         return pack(rows)
 
 
+@with_keywords_help(Settings)
+def estimate(
+    problem: ProblemLike,
+    /,
+    *,
+    seconds: float,
+    seed: int = 0,
+    method: str = "auto",
+    detectors: str | None = None,
+    **keywords: Any,
+) -> Estimate:
+    """Estimates the failures per shot, also where they are too rare to count.
+
+    A failure has wrong observables, or a correction that does not explain the syndrome.
+
+    Args:
+        problem: As for `Decoder`.
+        seconds: About how long to decode, once the decoder is compiled. It ends sooner if it knows the rate to 2%.
+        seed: Picks the random numbers. How many are used depends on the clock, so equal calls agree only statistically.
+        method: "counting", "importance sampling", "splitting", or "auto" for the first of those that will do.
+        detectors: As for `Decoder`.
+        {keywords}
+            engine='auto' *: as for `Decoder`
+
+    Returns:
+        An `Estimate`, whose `rate` has the 95% interval from `low` to `high`.
+
+    Raises:
+        BadInput: The problem cannot be read or has no observables, or a keyword is unknown or out of range.
+        LaunchError: A device is missing, or the launcher cannot be used.
+        MemoryError: `batch_size` shots do not fit the device, or `device_memory`.
+        WrongAnswer: An engine has failed a check, as for `Decoder`.
+
+    Warns:
+        UserWarning: The replicates disagree, so that the interval may miss the true rate; or as for `Decoder`.
+
+    Example:
+        >>> found = estimate({"code": "bb72", "noise": 0.0001}, detectors="basis", seconds=1)
+        >>> found.rate < 1e-4
+        True
+    """
+    seconds = checked_value("seconds", seconds, Real(0.001, 10**7))
+    seed = checked_value("seed", seed, Integer(0, 2**32 - 1))
+    method = checked_value("method", method, Choice(["auto", *METHODS]))
+    resources, choice = _resources_and_engine(keywords)
+    read = _problem(problem, detectors)
+    if not read.model.num_observables:
+        raise BadInput(f"{read.name} has no observables, so no logical failure can be seen; add them")
+    if not read.exact and method not in ("auto", "counting"):
+        raise BadInput(f'{read.name} has disjoint errors, which {method} cannot draw; use method="counting"')
+    for warning in read.warnings:
+        warn_caller(warning)
+    decoder = _DeviceDecoder(
+        choice, read.model, None, read.model.num_detectors, resources.device_memory, "batch_size" in keywords
+    )
+    found = resources.run(_estimate, decoder, read, seconds, seed, method)
+    if not found.replicates_agree:
+        warn_caller(str(found))
+    return found
+
+
+def _resources_and_engine(keywords: dict[str, Any]) -> tuple[Resources, EngineChoice]:
+    resources = Resources.taken_from(keywords)
+    choice = EngineChoice.of(keywords, Path.cwd())
+    if resources.device_memory and not choice.is_ours:
+        raise BadInput(f"engine = {choice.name!r} manages its own memory; leave out device_memory")
+    return replace(resources, device=choice.device_for(resources.device)), choice
+
+
 def content_hash(problem: ProblemLike | tuple[Any, ...], detectors: str | None = None) -> str:
     """The `Workload.content_hash` of a study of the same decoding problem.
 
@@ -304,6 +374,13 @@ class _DeviceDecoder:
         shards = (Shard(part.start, self._kept_detectors(syndromes[part])) for part in parts)
         return self._engine.decode(shards, corrections=corrections)
 
+    def judge(self, rank: Rank) -> Judge:
+        """This device's part in an estimate, with its kernels compiled."""
+        on_gpu = rank.device.kind == "gpu"
+        check_room(self.choice, self.model, on_gpu, self.choice.settings.batch_size, self._room, corrections=False)
+        list(self._engine.decode([Shard(0, flipped(self.model.checks, np.eye(1, self.model.num_mechanisms) > 0))]))
+        return Judge(self._engine, shard_shots(self.choice, on_gpu))
+
     def _kept_detectors(self, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return rows if self.kept is None else pack(unpack(rows, self.num_detectors).take(self.kept, axis=1))
 
@@ -339,3 +416,10 @@ def _decode(rank: Rank, syndromes: NDArray[np.uint8], corrections: bool, shared:
         return list(decoded)
     _store(decoded, shared)
     return []
+
+
+def _estimate(
+    rank: Rank, decoder: _DeviceDecoder, problem: Problem, seconds: float, seed: int, method: str
+) -> Estimate:
+    decoder.load(rank)
+    return estimate_rate(rank, decoder.judge(rank), problem, seconds, seed, method)
