@@ -47,6 +47,7 @@ class BanditSampler(BaseSampler):
         self._options: tuple[Sequence[Guide], float, bool] = (), 0.0, False  # of the ensemble
         self._study: tuple[Any, int] | None = None  # the storage and the id of the one that it follows
         self._proposals: dict[int, dict[str, Any]] = {}  # by the number of a running trial
+        self._unfinished: list[int] = []  # the numbers of those that had not ended when they were last read
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         """All else is learnt again from the study."""
@@ -159,8 +160,7 @@ class BanditSampler(BaseSampler):
 
     def _start(self, space: DeclaredSpace | RevealedSpace, study: Study) -> None:
         """Begins in a new space, where every trial has yet to be read."""
-        self._space, self._seen = space, 0
-        self._unfinished: list[int] = []
+        self._space, self._seen, self._unfinished = space, 0, []
         self._finished: list[tuple[FrozenTrial, np.ndarray]] = []
         self._new_ensemble(study, {})
 

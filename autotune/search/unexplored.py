@@ -22,7 +22,8 @@ class Unexplored:
         self.space, self.coordinates = space, space.coordinates
         self._taken: set[bytes] = set()
         self._equivalents = 0  # of the taken points, those that only equal another
-        self._restart_walk()
+        self._walk = self._walk_while_listable()
+        self._walked: list[Config] = []  # the last one found, which the walk is past even if nobody took it
 
     @property
     def taken(self) -> int:
@@ -87,8 +88,7 @@ class Unexplored:
         return points[np.where(coordinates.ordered, apart, apart > 0).sum(axis=1).argmin()]
 
     def _restart_walk(self) -> None:
-        self._walk = self._walk_while_listable()
-        self._walked: list[Config] = []  # the last one found, which the walk is past even if nobody took it
+        self._walk, self._walked = self._walk_while_listable(), []
 
     def _untaken(self, points: np.ndarray) -> np.ndarray:
         return ~is_in(points, self._taken)

@@ -152,7 +152,7 @@ def _objective_values(study: StudyRecord, trial: TrialRecord) -> list[Row]:
 def _including(parameter: Parameter, value: Any) -> Parameter:
     if isinstance(parameter, Choice):
         return Choice([*parameter.values, value])
-    kind = Real if isinstance(parameter, Real) else Integer
+    kind: type[Any] = Real if isinstance(parameter, Real) else Integer
     low, high = min(parameter.low, value), max(parameter.high, value)
     return kind(low, high, log=(isinstance(parameter, PowerOfTwo) or parameter.log) and low > 0)
 
