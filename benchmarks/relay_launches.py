@@ -18,7 +18,7 @@ from workloads.relay.problem import ProblemTable, load_problem
 from workloads.relay.settings import Settings
 
 # Of the node updates. A model with a mechanism of very high degree takes "int16" in place of "packed".
-FORMS = ("packed", "int16", "float32")
+FORMS = ("packed", "int16", "int8", "float32")
 TILING = ("gpu_block_shots", "gpu_block_nodes", "gpu_warps")
 CPU = torch.device("cpu")
 

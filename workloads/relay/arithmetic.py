@@ -1,7 +1,8 @@
 """The numbers that every engine must agree on, bit for bit: priors, limits and memory strengths.
 
-Min-sum does not depend on the unit of its messages, so both precisions count in steps of 1/32 of a log-likelihood
-ratio (finer where every prior is weak). `int16` rounds to whole steps, and its limits are such that no sum overflows.
+Min-sum does not depend on the unit of its messages, so `int16` and `float32` count in steps of 1/32 of a
+log-likelihood ratio (finer where every prior is weak). `int16` rounds to whole steps, and its limits are such that no
+sum overflows. `int8` has no range to spare, so its step follows the model's priors, and its sums saturate.
 """
 
 from dataclasses import dataclass
@@ -26,7 +27,13 @@ class Saturation:
     impossible: int  # the prior of a mechanism that never happens: no evidence outweighs it
 
 
-SATURATION = {"int16": Saturation(2**11 - 1, 2**13 - 1, 2**14 - 1), "float32": Saturation(2**19, 2**21, 2**22)}
+SATURATION = {
+    "int8": Saturation(42, 2**7 - 1, 2**14 - 1),  # three messages fit in a byte
+    "int16": Saturation(2**11 - 1, 2**13 - 1, 2**14 - 1),
+    "float32": Saturation(2**19, 2**21, 2**22),
+}
+# With the evidence capped at under three times the largest prior, hard shots take a tenth to a third more iterations.
+INT8_PRIOR_STEPS = 28
 
 
 def likely(model: Model) -> NDArray[np.bool_]:
@@ -41,16 +48,24 @@ def log_ratios(model: Model) -> NDArray[np.float64]:
 
 
 def priors(model: Model, precision: str) -> NDArray[Any]:
-    """The log-likelihood ratios in steps.
+    """The log-likelihood ratios in steps, as float32 or int16.
 
     Each is at least one step, since an incoming zero makes all of a check's other messages zero. Each is below the
     largest message, so that a check of degree one can overrule it.
     """
     ratios, limits = log_ratios(model), SATURATION[precision]
     possible = np.isfinite(ratios)
-    steps = ratios * (256 / np.clip(ratios[possible].max(initial=0), 1e-6, 8))
-    steps = np.clip(np.rint(steps) if precision == "int16" else steps, 1, limits.message - 1)
-    return np.where(possible, steps, limits.impossible).astype(precision)
+    steps = ratios * _steps_per_unit(ratios[possible], precision)
+    steps = np.clip(steps if precision == "float32" else np.rint(steps), 1, limits.message - 1)
+    return np.where(possible, steps, limits.impossible).astype(np.float32 if precision == "float32" else np.int16)
+
+
+def _steps_per_unit(ratios: NDArray[np.float64], precision: str) -> float:
+    """The steps in a log-likelihood ratio of 1, for a model with these finite ratios."""
+    largest = ratios.max(initial=1e-6)
+    if precision == "int8":  # a few mechanisms that are far rarer than the rest must not take the others' resolution
+        return float(INT8_PRIOR_STEPS / min(largest, max(12, 2 * ratios.min(initial=largest))))
+    return float(256 / min(largest, 8))
 
 
 def weights(model: Model) -> NDArray[np.int64]:

@@ -33,8 +33,11 @@ class RelayBP:
         self.model, self.settings = model, settings
         edges = model.checks.tocsr().tocoo()  # ordered by check, which is the order in which a mechanism adds up
         self._check, self._mechanism = edges.row, edges.col
+        by_mechanism, starts = np.argsort(edges.col, kind="stable"), model.checks.indptr[:-1]
+        degrees = np.diff(model.checks.indptr)
+        self._kth_edges = [by_mechanism[starts[degrees > k] + k] for k in range(degrees.max(initial=0))]
         self._saturation = arithmetic.SATURATION[settings.precision]
-        self._type = np.int64 if settings.precision == "int16" else np.float32
+        self._type = np.float32 if settings.precision == "float32" else np.int64
         self._priors = arithmetic.priors(model, settings.precision).astype(self._type)
         self._weights = arithmetic.weights(model)
         self._likely = arithmetic.likely(model)
@@ -52,9 +55,7 @@ class RelayBP:
             variable_to_check = self._priors[self._mechanism]
             for _ in range(settings.leg_iterations if leg else settings.pre_iterations):
                 check_to_variable = self._update_check_nodes(variable_to_check, syndrome)
-                message_sums = np.zeros_like(evidence)
-                np.add.at(message_sums, self._mechanism, check_to_variable)
-                evidence = np.clip(message_sums + self._times_gamma(evidence, gamma), -cap, cap)
+                evidence = np.clip(self._sums(check_to_variable) + self._times_gamma(evidence, gamma), -cap, cap)
                 posteriors = self._priors + evidence
                 variable_to_check = posteriors[self._mechanism] - check_to_variable
                 decision = posteriors < 0
@@ -78,7 +79,21 @@ class RelayBP:
         outgoing = np.where(is_min1 & unique_min1[check], min2[check], min1[check])
         return np.where((syndrome ^ self._parity(negative))[check] ^ negative, -outgoing, outgoing)
 
+    def _sums(self, messages: NDArray[Any]) -> NDArray[Any]:
+        """Each mechanism's sum of its edges' messages. In 8 bits, the sum saturates after every term."""
+        sums = np.zeros_like(self._priors)
+        if self.settings.precision != "int8":
+            np.add.at(sums, self._mechanism, messages)
+            return sums
+        for edges in self._kth_edges:
+            mechanisms = self._mechanism[edges]
+            sums[mechanisms] = np.clip(sums[mechanisms] + messages[edges], -128, 127)
+        return sums
+
     def _times_gamma(self, evidence: NDArray[Any], gamma: NDArray[np.int64]) -> NDArray[Any]:
+        if self.settings.precision == "int8":  # its steps are coarse, so it rounds to the nearest
+            half = 1 << arithmetic.GAMMA_BITS - 1
+            return np.asarray(np.clip(evidence * gamma + half >> arithmetic.GAMMA_BITS, -128, 127))
         if self.settings.precision == "int16":
             return np.asarray(evidence * gamma >> arithmetic.GAMMA_BITS)
         return np.asarray(evidence * (gamma / 2**arithmetic.GAMMA_BITS).astype(np.float32))

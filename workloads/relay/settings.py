@@ -58,7 +58,7 @@ class Settings(CheckedSettings):
         1, Integer(1, 100_001), "solutions to find, of which the lightest is the answer", suggested=Integer(1, 5)
     )
     precision: str = _answer(
-        "int16", Choice(["int16", "float32"]), "of the messages", when=f"engine in {list(ENGINES)}"
+        "int16", Choice(["int16", "int8", "float32"]), "of the messages", when=f"engine in {list(ENGINES)}"
     )
 
     def __post_init__(self) -> None:
@@ -75,7 +75,7 @@ KERNEL_PARAMETERS = (*(name for name in Settings.allowed if name.startswith("gpu
 
 def device_bytes(model: "Model", settings: Settings, corrections: bool = False) -> int:
     """The GPU memory that `settings.batch_size` shots in flight need, at most. It is linear in the batch size."""
-    width = 2 if settings.precision == "int16" else 4
+    width = {"int8": 1, "int16": 2, "float32": 4}[settings.precision]
     mechanisms, detectors, observable_words = model.num_mechanisms, model.num_detectors, model.num_observables // 64 + 1
     sign_bytes = model.num_edges // 8 + detectors
     truth = 8 * (observable_words + 2) if settings.gpu_sampling else 0  # with a shot's number, and padding to words

@@ -107,3 +107,17 @@ def test_memory_strengths_are_uniform_and_unrelated():
         correlations = np.corrcoef(rows)[np.triu_indices(len(rows), 1)]
         assert np.std(correlations) < 1.2 / np.sqrt(rows.shape[1])
     np.testing.assert_array_equal(gammas(replace(settings, legs=3), 10)[1:], legs[:3, :10])
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "steps"),
+    [
+        ([0.1, 0.01], [13, 28]),
+        ([1e-8, 1e-10], [22, 28]),  # large priors keep their proportions
+        ([1e-3, 1e-5, 1e-300], [14, 23, 41]),  # and a very rare mechanism leaves the others their resolution
+        ([0.5, 1e-3, 0], [1, 28, 2**14 - 1]),
+    ],
+)
+def test_int8_scales_its_priors_to_the_model(probabilities, steps):
+    model = model_of(np.eye(len(steps)), np.eye(len(steps)), probabilities)
+    assert arithmetic.priors(model, "int8").tolist() == steps

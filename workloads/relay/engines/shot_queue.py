@@ -63,7 +63,7 @@ class ShotQueue:
     def settle(self, records: NDArray[np.int64]) -> Iterator[Decoded]:
         """Files the records, and gives the shards that now have all theirs."""
         self.settled += len(records)
-        records = records[np.argsort(records[:, TICKET])]
+        records = records.take(np.argsort(records[:, TICKET]), axis=0)
         bounds = np.searchsorted(records[:, TICKET], [*(shard.first for shard in self._open), self.taken]).tolist()
         for shard, start, end in zip(self._open, bounds, bounds[1:], strict=False):
             if start < end:

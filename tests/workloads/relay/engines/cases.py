@@ -10,7 +10,7 @@ from workloads.relay.engines.interface import Shard
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 
-PRECISIONS = ("int16", "float32")
+PRECISIONS = ("int16", "int8", "float32")
 FIELDS = ("observables", "corrections", "converged", "iterations", "legs")
 SHORT = Settings(pre_iterations=5, leg_iterations=4, legs=3, solutions=2)
 

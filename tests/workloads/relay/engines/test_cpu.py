@@ -1,6 +1,7 @@
 import itertools
 import re
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,8 +20,10 @@ from tests.workloads.relay.engines.cases import (
     syndromes_of,
 )
 from workloads.errors import BadInput
+from workloads.relay.bits import pack
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.cpu import schedule
+from workloads.relay.engines.cpu.vectors import Layout, Vectors
 from workloads.relay.engines.interface import Shard
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
@@ -35,6 +38,47 @@ needs_avx2 = pytest.mark.skipif(not binding.get_host_cpu_features().get("avx2"),
 def test_matches_the_specification(name, precision):
     model, settings = CASES[name]
     assert_as_specified("numba", model, replace(settings, precision=precision), 45)
+
+
+def light_shots(model):
+    """The empty syndrome, and those of up to three mechanisms, with random bits of padding."""
+    random = np.random.default_rng(0)
+    errors = random.permuted(np.arange(model.num_mechanisms) < np.arange(60)[:, None] % 4, axis=1)
+    fired = (model.checks @ (errors ^ (model.priors > 0.5)).T.astype(int)).T % 2
+    return pack(np.hstack([fired, random.integers(2, size=(60, -model.num_detectors % 8))]))
+
+
+def sparse_model(degrees):
+    """It has enough detectors for light shots to be tried without a sweep, and every kind of prior."""
+    model = random_model(0, 387, 900, 65, degrees, noise=(1e-4, 1e-2))
+    return replace(model, priors=np.where(np.arange(900) % 7, model.priors, np.resize([0, 1, 0.5, 0.8, 1e-300], 900)))
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("degrees", "solutions"), [((1, 2, 3, 2), 1), ((2, 3, 3, 40), 1), ((1, 2, 3, 2), 2)])
+def test_light_shots_match_the_specification(degrees, solutions, precision):
+    model = sparse_model(degrees)
+    settings = replace(SHORT, legs=1, pre_iterations=3, leg_iterations=2, solutions=solutions, precision=precision)
+    engine, syndromes = make_engine("numba", model, settings), light_shots(model)
+    expected = answers(make_engine("numpy", model, settings), syndromes)
+    assert_same(answers(engine, syndromes), expected)
+    assert engine.iterations == expected["iterations"].sum()
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_light_shot_that_one_iteration_solves_takes_no_sweep(precision, monkeypatch):
+    model, settings = sparse_model((1, 2, 3, 2)), replace(SHORT, solutions=1, precision=precision)
+    engine, syndromes = make_engine("numba", model, settings), light_shots(model)
+    is_quick = answers(engine, syndromes)["iterations"] == 1
+    assert 20 < is_quick.sum() < 60
+    if precision == "float32":  # it skips the sweep for the empty syndrome alone
+        is_quick = np.arange(60) % 4 == 0
+    state = engine._state()
+    monkeypatch.setattr(engine, "_state", lambda: state)
+    answers(engine, syndromes[is_quick])
+    assert not state.evidence.any()
+    answers(engine, syndromes)
+    assert state.evidence.any()
 
 
 def test_nodes_that_would_share_a_tag_are_told_apart():
@@ -95,13 +139,36 @@ def match_on_this_target(precisions, names):
 
 def match_with_avx2_alone(precision):
     match_on_this_target([precision], CASES)
-    assert make_engine("numba", *CASES["nothing"]).lanes == 16
+    assert Layout.of(precision).instructions == "avx2"
 
 
 @needs_avx2
-@pytest.mark.parametrize("precision", ["int16", pytest.param("float32", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "precision", [pytest.param(name, marks=[pytest.mark.long] * (name != "int16")) for name in PRECISIONS]
+)
 def test_avx2_matches_the_specification(precision):
     in_new_process(match_with_avx2_alone, precision, **AVX2)
+
+
+def match_with_the_layout_of_avx512():
+    """LLVM spells the 64-byte vectors and their masks in this CPU's instructions, so that they can run here."""
+    Layout.of = classmethod(lambda cls, precision: cls(precision, "avx512"))
+    rounded_product = Vectors.rounded_product
+
+    def portably(self, x, y):
+        with mock.patch.object(self, "layout", Layout(self.layout.precision, "portable")):
+            return rounded_product(self, x, y)
+
+    Vectors.rounded_product = portably
+    match_on_this_target(PRECISIONS, CASES)
+    model = random_model(0, 12, 30)
+    assert make_engine("numba", model, replace(SHORT, precision="int8")).lanes == 64
+    assert_as_specified("numba", model, replace(SHORT, precision="int8"), 150)
+
+
+@pytest.mark.long
+def test_the_layout_of_avx512_matches_the_specification(tmp_path):
+    in_new_process(match_with_the_layout_of_avx512, NUMBA_CACHE_DIR=str(tmp_path))
 
 
 def count_cache_hits(hits):
@@ -122,7 +189,8 @@ def compile_for_arm():
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(cpu="neoverse-v2", opt=3)
-    for text, lanes in zip(schedule.run.inspect_llvm().values(), (r"smin\s+v\d+\.8h", r"fadd\s+v\d+\.4s"), strict=True):
+    instructions = r"smin\s+v\d+\.8h", r"smin\s+v\d+\.16b", r"fadd\s+v\d+\.4s"
+    for text, lanes in zip(schedule.run.inspect_llvm().values(), instructions, strict=True):
         # LLVM's x86 back end has already rewritten Numba's reference counting, which is no part of the kernel.
         module = binding.parse_assembly(text.replace("@llvm.x86.atomic.", "@reference_count."))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)

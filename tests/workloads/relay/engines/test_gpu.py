@@ -37,6 +37,8 @@ def interpret_small_models():
     assert_as_specified("triton", random_model(0, 3, 5, degrees=(1, 2)), quick, 6, corrections=False)
     for name in ("nothing", "no mechanisms", "no detectors"):
         assert_as_specified("triton", CASES[name][0], replace(quick, batch_size=2), 2)
+    saturating = replace(TINY, batch_size=2, gamma0=1.99, legs=1, precision="int8")
+    assert_as_specified("triton", random_model(6, 10, 8, degrees=(3, 9)), saturating, 2)
     interpret_empty_shards_under_another_default_device()
     interpret_a_compaction()
     interpret_packed_and_plain_kernels()
@@ -53,7 +55,7 @@ def interpret_empty_shards_under_another_default_device():
 
 
 def interpret_a_compaction():
-    """It also has several tiles, the other precision, and graphs, which keep the arguments of their capture."""
+    """It also has several tiles, float32, and graphs, which keep the arguments of their capture."""
     from triton.runtime.interpreter import GridExecutor
 
     from workloads.relay.engines.gpu.batch import Batch

@@ -54,7 +54,7 @@ def test_the_default_kernels(target):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("form", ["packed", "int16", "float32"])
+@pytest.mark.parametrize("form", ["packed", "int16", "int8", "float32"])
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_kernels_of_every_allowed_setting(target, form):
     in_new_process(compile_and_read, [target], form, True, TRITON_INTERPRET="0")

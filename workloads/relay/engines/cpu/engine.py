@@ -61,12 +61,11 @@ class CpuEngine(Engine):
 
     def _state(self) -> State:
         model, lanes, number, mask = self.model, self.lanes, self.settings.precision, f"int{self._layout.mask_bits}"
+        sent = _aligned((model.num_edges, lanes), number) if number == "int8" else _aligned((model.num_edges, 1), mask)
         return State(
             evidence=_aligned((model.num_mechanisms, lanes), number),
             checks=_aligned((model.num_detectors, CHECK_VECTORS, lanes), number),
-            sent=_aligned((model.num_edges, lanes), number)
-            if number == "int8"
-            else _aligned((model.num_edges, 1), mask),
+            sent=sent,
             decisions=np.zeros(ceil_div(model.num_mechanisms, SCAN) * SCAN, mask),
             syndromes=np.zeros(model.num_detectors, mask),
             keys=_aligned((4, lanes), "uint16"),

@@ -15,8 +15,8 @@ from workloads.relay import arithmetic
 from workloads.relay.engines.tanner_graph import CPU_BLOCK, graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 
-MAX_FIRED = 16  # with more, the first iteration seldom solves a shot
-SWEEP_SHARE = 16  # the fired checks have at most about one in this many of the edges, or a lane is as quick
+MAX_FIRED = 12  # with more, the first iteration seldom solves a shot
+SWEEP_SHARE = 32  # the fired checks have at most about one in this many of the edges, or a lane is as quick
 NEVER_NEGATIVE = 2**62
 
 Array = NDArray[Any]

@@ -2,20 +2,20 @@
 
 The check-node update of min-sum sends along each edge the smallest magnitude among the check's other incoming
 messages, with the sign that would satisfy the check. That magnitude is min1, the smallest of all, except on the edge
-that min1 came from, where it is min2, the second smallest. So no message is stored: a check keeps min1, min2 and
-argmin (the tag of the variable node that sent min1), and an edge keeps the sign of its last variable-to-check message.
+that min1 came from, where it is min2, the second smallest. So no check-to-variable message is stored. A check keeps
+min1 and min2, and `_KeptSigns` and `_KeptMessages` are two ways to keep each edge's own sign and to find min1's edge.
 
-The update is spread over three places:
+The update is spread over three methods of `_Iteration`:
 
-    `_Sweep.update_check`       folds one variable-to-check message into the check's INCOMING minima and sign parity;
-    `_FinishChecks.emit`        signs those minima by the parity and the syndrome, and makes them the OUTGOING ones;
-    `_Sweep.check_to_variable`  rebuilds one edge's message from the OUTGOING minima and the edge's own sign.
+    `update_check`       folds one variable-to-check message into the check's INCOMING minima and sign parity;
+    `finish_checks`      makes the OUTGOING vectors from those minima, the parity and the syndrome;
+    `check_to_variable`  rebuilds one edge's message from the OUTGOING vectors and what the edge kept.
 
 A sweep visits each variable node once: it adds up its check-to-variable messages, updates its posterior
-(`_Sweep.update_variable`), and sends each check the posterior less that check's own message. A pass is one run of BP
-from the priors: Relay-BP's first, or one of its legs.
+(`update_variable`), and sends each check the posterior less that check's own message. A pass is one run of BP from
+the priors: Relay-BP's first, or one of its legs.
 
-A lane of a vector is a shot, and a mask has a bit per lane. Precision and lanes follow from the arrays' types.
+A lane of a vector is a shot, and a mask has a bit per lane. The precision is that of the state's arrays.
 Throughout, `b` is LLVM's builder and `v` its `Vectors`. A change to the update also belongs in reference.py, which has
 the same iteration in NumPy, and in the GPU's min_sum.py and packed_min_sum.py.
 """
@@ -31,12 +31,12 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from workloads.relay.arithmetic import GAMMA_BITS, SATURATION
-from workloads.relay.engines.cpu.vectors import I16, I32, I64, Layout, Vectors
+from workloads.relay.engines.cpu.vectors import I8, I16, I32, I64, Layout, Vectors
 
 PRIOR, KEY, TAG = range(3)  # a node's key seeds its memory strength, and its tag names it to its checks
 FLOOR = TAG  # int8 needs no tags, and has the node's least evidence there
 MIN1, MIN2, ARGMIN = range(3)
-SIGN = ARGMIN  # int8 needs no argmin, and has the check's sign there
+SWAP, SIGN = MIN1, ARGMIN  # int8 has these in its OUTGOING triple: min1 XOR min2, and the check's sign
 # A check's vectors are two triples and its parities: a mask for the incoming signs, then one for the hard decisions.
 OUTGOING, INCOMING, PARITIES, CHECK_VECTORS = 0, 3, 6, 7
 UNROLLED = range(1, 10)  # degrees with code of their own; an int16 holds the sum of up to 16 messages
@@ -187,6 +187,8 @@ class _Iteration(ABC):
         evidence = self.next_evidence(message_sum, v.load(self.data["evidence"], v.numbers, node), gamma, may_overflow)
         v.store(evidence, self.data["evidence"], node)
         posterior = v.add(self.node[PRIOR], evidence)
+        if v.number == I8:  # any larger one sends the same capped messages, and this less a message fits in a byte
+            posterior = v.clip(posterior, 2 * self.saturation.message)
         decided = v.signs(posterior)
         v.store(decided, self.data["decisions"], node)
         return posterior, self.as_decisions(decided)
@@ -203,8 +205,8 @@ class _Iteration(ABC):
         v.store(
             b.xor(v.load(parities, self.parities), b.or_(b.zext(v.signs(message), self.parities), decided)), parities
         )
-        v.store(v.smaller(magnitude, min1), check, INCOMING + MIN1)
-        v.store(v.smaller(v.larger(magnitude, min1), min2), check, INCOMING + MIN2)
+        v.store(v.minimum(magnitude, min1), check, INCOMING + MIN1)
+        v.store(v.minimum(v.maximum(magnitude, min1), min2), check, INCOMING + MIN2)
 
     def finish_checks(self, restarted: Any) -> None:
         """The second half of the check-node updates."""
@@ -235,7 +237,10 @@ class _Iteration(ABC):
 
 
 class _KeptSigns(_Iteration):
-    """For int16 and float32: an edge keeps its message's sign, and a check keeps argmin and signs its minima."""
+    """For int16 and float32: an edge keeps its message's sign, in a mask.
+
+    A check keeps argmin, the tag of the node that sent min1, and its OUTGOING minima carry its sign.
+    """
 
     def check_to_variable(self, edge: Any, check: Any) -> Any:
         b, v = self.b, self.v
@@ -267,26 +272,25 @@ class _KeptMessages(_Iteration):
     """For int8, in which tags could not tell a check's edges apart: an edge keeps its whole message.
 
     The smaller of min2 and the edge's own magnitude is min1 on the edge that min1 came from, and min2 on the others.
-    An XOR with min1 XOR min2, which the check keeps in place of min1, swaps the two.
+    An XOR with the check's SWAP turns each into the other.
     """
 
     def check_to_variable(self, edge: Any, check: Any) -> Any:
         b, v = self.b, self.v
         own = b.select(v.unpack(self.continuing), v.load(self.data["sent"], v.numbers, edge), self.node[PRIOR])
-        swap, min2, sign = (v.load(check, v.numbers, OUTGOING + field) for field in (MIN1, MIN2, SIGN))
-        return v.negate_like(b.xor(own, sign), b.xor(v.smaller(v.magnitude(own), min2), swap))
+        swap, min2, sign = (v.load(check, v.numbers, OUTGOING + field) for field in (SWAP, MIN2, SIGN))
+        return v.negate_like(b.xor(own, sign), b.xor(v.minimum(v.magnitude(own), min2), swap))
 
     def keep_message(self, edge: Any, check: Any, message: Any, min1: Any) -> None:
         self.v.store(message, self.data["sent"], edge)
 
     def outgoing(self, min1: Any, min2: Any, argmin: Any, negative: Any) -> tuple[Any, Any, Any]:
-        return self.b.xor(min1, min2), min2, self.b.sext(negative, self.v.numbers)
+        # No message is −128 or 127, so its XOR with either is not zero.
+        return self.b.xor(min1, min2), min2, self.b.select(negative, self.v.constant(-128), self.v.constant(127))
 
     def next_evidence(self, message_sum: Any, before: Any, gamma: Any, may_overflow: bool) -> Any:
         b, v = self.b, self.v
-        one = v.constant(1, I16)
-        doubled = b.shl(b.sext(before, v.of(I16)), v.constant(17 - GAMMA_BITS, I16))
-        memory = b.ashr(b.add(v.high_product(doubled, gamma, signed=True), one), one)
+        memory = v.rounded_product(b.shl(b.sext(before, v.of(I16)), v.constant(15 - GAMMA_BITS, I16)), gamma)
         memory = v.maximum(v.minimum(memory, v.constant(127, I16)), v.constant(-128, I16))
         evidence = v.add(message_sum, b.trunc(memory, v.numbers))
         return v.maximum(v.minimum(evidence, v.constant(self.saturation.evidence)), self.node[FLOOR])

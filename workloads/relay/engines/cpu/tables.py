@@ -23,9 +23,9 @@ def tables_of(model: Model, precision: str) -> Tables:
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
     saturation = arithmetic.SATURATION[precision]
     min1, min2, argmin = initial_minima(graph.checks, priors, saturation.message)
-    if precision == "int8":  # an impossible node's evidence is never negative, so its posterior stays saturated
+    if precision == "int8":  # an impossible node's evidence is never negative, so its messages stay at the cap
         tags = np.where(priors == saturation.impossible, 0, -saturation.evidence).astype(np.int8)
-        priors, min1, min2 = (np.minimum(each, 127).astype(np.int8) for each in (priors, min1, min2))
+        priors, min1, min2 = (np.minimum(each, 2 * saturation.message).astype(np.int8) for each in (priors, min1, min2))
     else:
         tags = _tags(graph.checks).astype(np.uint16)
     check_words = CHECK_VECTORS * Layout.of(precision).vector_bytes // 8

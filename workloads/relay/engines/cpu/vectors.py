@@ -1,5 +1,6 @@
 """Vectors of shots in LLVM's intermediate form. One lane is one shot; a mask has a bit per lane."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -120,8 +121,8 @@ class Vectors:
         b, places = self.builder, self.layout.lane_bits
         if self._has_byte_masks:
             copies = b.bitcast(self.splat(mask, 8), ir.VectorType(I8, 32))
-            order = ir.VectorType(I32, 32)([I32(byte // 16 * 16 + byte // 8) for byte in range(32)])
-            spread = b.bitcast(b.shuffle_vector(copies, copies, order), self.integers)
+            order = [byte // 16 * 16 + byte // 8 for byte in range(32)]  # the mask's byte that has the lane's bit
+            spread = b.bitcast(self._shuffle(copies, copies, order), self.integers)
             bits = self.integers([self.integer(1 << place % 8) for place in places])
         else:
             spread = self.splat(b.trunc(mask, self.integer))
@@ -135,9 +136,6 @@ class Vectors:
         return self.builder.fadd(x, y) if self.floating else self.builder.add(x, y)
 
     def subtract(self, x: Any, y: Any) -> Any:
-        """The difference, which saturates in 8 bits."""
-        if x.type.element == I8:
-            return self.elementwise("ssub.sat", x, y)
         return self.builder.fsub(x, y) if self.floating else self.builder.sub(x, y)
 
     def less(self, x: Any, y: Any) -> Any:
@@ -148,14 +146,6 @@ class Vectors:
 
     def maximum(self, x: Any, y: Any) -> Any:
         return self.builder.select(self.less(y, x), x, y) if self.floating else self.elementwise("smax", x, y)
-
-    def smaller(self, x: Any, y: Any) -> Any:
-        """The minimum of two magnitudes. In 8 bits they are unsigned, since that of −128 is 128."""
-        return self.elementwise("umin", x, y) if self.integer == I8 else self.minimum(x, y)
-
-    def larger(self, x: Any, y: Any) -> Any:
-        """The maximum of two magnitudes."""
-        return self.elementwise("umax", x, y) if self.integer == I8 else self.maximum(x, y)
 
     def clip(self, x: Any, limit: int) -> Any:
         element = x.type.element
@@ -170,18 +160,14 @@ class Vectors:
     def negate_masked(self, mask: Any, among: Any, x: Any) -> Any:
         """`x`, negated in the lanes that are set in both masks."""
         if self._has_byte_masks:  # a lane's own bit is worth at least 2
-            return self._times_sign(x, self.builder.sub(self.constant(1), self._own_bits(mask, among)))
+            return self.negate_like(self.builder.sub(self.constant(1), self._own_bits(mask, among)), x)
         return self.negate_where(self.unpack(mask, among), x)
 
-    def negate_like(self, signed: Any, x: Any) -> Any:
-        """The integers `x`, negated in the lanes where `signed` is negative."""
-        if self.layout.instructions == "avx2":
-            return self._times_sign(x, self.builder.or_(signed, self.constant(1)))
-        return self.negate_where(self.less(signed, self.constant(0)), x)
-
-    def _times_sign(self, x: Any, nonzero: Any) -> Any:
-        """One instruction of AVX2, which LLVM does not find by itself."""
-        return self.call(f"llvm.x86.avx2.psign.{'b' if self.integer == I8 else 'w'}", self.numbers, x, nonzero)
+    def negate_like(self, nonzero: Any, x: Any) -> Any:
+        """The integers `x`, negated in the lanes where `nonzero` is negative."""
+        if self.layout.instructions == "avx2":  # it has one instruction for this, which LLVM does not find
+            return self.call(f"llvm.x86.avx2.psign.{'b' if self.integer == I8 else 'w'}", self.numbers, x, nonzero)
+        return self.negate_where(self.less(nonzero, self.constant(0)), x)
 
     def high_product(self, x: Any, y: Any, signed: bool) -> Any:
         """The upper halves of 16-bit products: one instruction on x86."""
@@ -189,6 +175,23 @@ class Vectors:
         widen = b.sext if signed else b.zext
         product = b.mul(widen(x, self.of(I32)), widen(y, self.of(I32)))
         return b.trunc(b.lshr(product, self.constant(16, I32)), self.of(I16))
+
+    def rounded_product(self, x: Any, y: Any) -> Any:
+        """x · y / 2¹⁵, rounded to the nearest, for 16-bit numbers that fill two vectors. `x` has at most 14 bits."""
+        b, one = self.builder, self.constant(1, I16)
+        if self.layout.instructions == "portable":
+            return b.ashr(b.add(self.high_product(b.shl(x, self.constant(2, I16)), y, signed=True), one), one)
+        name = "llvm.x86." + {"avx2": "avx2.pmul.hr.sw", "avx512": "avx512.pmul.hr.sw.512"}[self.layout.instructions]
+        lanes, half = range(self.lanes), self.lanes // 2
+        halves = [
+            self.call(name, ir.VectorType(I16, half), self._shuffle(x, x, part), self._shuffle(y, y, part))
+            for part in (lanes[:half], lanes[half:])
+        ]
+        return self._shuffle(halves[0], halves[1], lanes)
+
+    def _shuffle(self, x: Any, y: Any, order: Sequence[int]) -> Any:
+        """These elements of `x` followed by `y`."""
+        return self.builder.shuffle_vector(x, y, ir.VectorType(I32, len(order))([I32(index) for index in order]))
 
     def prefetch(self, pointer: Any, bytes_ahead: int) -> None:
         self.call("llvm.prefetch.p0", ir.VoidType(), self.at(pointer, I8, bytes_ahead), I32(0), I32(3), I32(1))

@@ -75,7 +75,7 @@ def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, t
     padding_before = 8 * starts[:-1] - (np.cumsum(degrees) - degrees)
     places[np.argsort(checks.indices, kind="stable")] = np.arange(model.num_edges) + np.repeat(padding_before, degrees)
     place_nodes = np.zeros(8 * starts[-1] + 8, np.int32)  # with a byte's worth of padding that belongs to no check
-    place_priors = np.full(len(place_nodes), saturation.impossible, precision)
+    place_priors = np.full(len(place_nodes), saturation.impossible, priors.dtype)
     place_nodes[places] = np.repeat(np.arange(model.num_mechanisms), np.diff(checks.indptr))
     place_priors[places] = priors[place_nodes[places]]
     by_place = csc_array((checks.data, (checks.indices, places)), shape=(model.num_detectors, len(place_nodes)))

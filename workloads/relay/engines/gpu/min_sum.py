@@ -25,8 +25,14 @@ FREE, WAITING, LIVE = map(tl.constexpr, range(3))
 
 @triton.jit
 def widen(x):  # type: ignore[no-untyped-def]
-    """int16 state is worked on as int32."""
-    return x.to(tl.int32) if x.dtype == tl.int16 else x
+    """Integer state is worked on as int32."""
+    return x if x.dtype == tl.float32 else x.to(tl.int32)
+
+
+@triton.jit
+def saturate(x):  # type: ignore[no-untyped-def]
+    """Clips to what 8 bits hold."""
+    return tl.minimum(tl.maximum(x, -128), 127)
 
 
 @triton.jit
@@ -37,11 +43,16 @@ def check_to_variable(min1, min2, argmin, signs, place):  # type: ignore[no-unty
 
 
 @triton.jit
-def next_evidence(message_sum, before, key, mask, odd, low, width, CAP):  # type: ignore[no-untyped-def]
+def next_evidence(message_sum, before, key, mask, odd, low, width, CAP, INT8: tl.constexpr):  # type: ignore[no-untyped-def]
     """Σ messages + γ · evidence, with γ drawn from a node's key and a leg's as in `arithmetic.memory_strengths`."""
     uniform = (key ^ mask) * odd & 0xFFFF
     gamma = low + (uniform * (width & 0xFFFF) >> 16 & 0xFFFF)
-    memory = before * gamma >> 14 if before.dtype == tl.int32 else before * (gamma.to(tl.float32) * 2.0**-14)
+    if INT8:
+        memory = saturate(before * gamma + 2**13 >> 14)
+    elif before.dtype == tl.int32:
+        memory = before * gamma >> 14
+    else:
+        memory = before * (gamma.to(tl.float32) * 2.0**-14)
     return tl.minimum(tl.maximum(message_sum + memory, -CAP), CAP)
 
 
@@ -68,6 +79,7 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
 
     The evidence is the posterior less the prior.
     """
+    INT8: tl.constexpr = evidence.dtype.element_ty == tl.int8
     tile = tl.program_id(1).to(tl.int64)
     shot = tl.arange(0, SHOTS)[None, :]
     slots += tile * SLOT_ROWS * SHOTS + shot
@@ -91,10 +103,12 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
                 tl.load(signs + (tile * num_bytes + (place >> 3)) * SHOTS + shot).to(tl.int32) & continuing,
                 place,
             )
+            if INT8:
+                message_sum = saturate(message_sum)
         key = tl.load(node_keys + node, mask=in_range, other=0)
         mask, odd = widen(tl.load(slots + KEYS * SHOTS)), widen(tl.load(slots + (KEYS + 1) * SHOTS))
         low, width = widen(tl.load(slots + (KEYS + 2) * SHOTS)), widen(tl.load(slots + (KEYS + 3) * SHOTS))
-        after = next_evidence(message_sum, before, key, mask, odd, low, width, MAX_EVIDENCE)
+        after = next_evidence(message_sum, before, key, mask, odd, low, width, MAX_EVIDENCE, INT8)
         tl.store(address, after.to(evidence.dtype.element_ty), mask=in_range)
 
 

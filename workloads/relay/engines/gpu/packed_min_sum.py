@@ -70,6 +70,7 @@ def next_evidence_of_half(slots, biased_sum, degree, before, key, HALF: tl.const
         half_of(tl.load(slots + (KEYS + 2) * PAIRS), HALF),
         half_of(tl.load(slots + (KEYS + 3) * PAIRS), HALF),
         CAP,
+        INT8=False,
     )
 
 
