@@ -12,6 +12,9 @@ GENERATED = {
     "gross (basis)": {"code": "gross", "noise": 0.003, "detectors": "basis"},
     "two-gross": {"code": "two_gross", "noise": 0.003},
     "two-gross (basis)": {"code": "two_gross", "noise": 0.003, "detectors": "basis"},
+    "gross, p = 0.001 (basis)": {"code": "gross", "noise": 0.001, "detectors": "basis"},
+    "bb72, p = 0.0005 (basis)": {"code": "bb72", "noise": 0.0005, "detectors": "basis"},
+    "bb72, p = 1e-6 (basis)": {"code": "bb72", "noise": 1e-6, "detectors": "basis"},
 }
 _workloads = {}
 

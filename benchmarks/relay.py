@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import figures
@@ -20,12 +21,19 @@ from runners.rank import single_rank
 from runners.worker.caches import use_local_compile_caches
 from workloads.contract import Effort
 from workloads.relay.experiment.sampling import ModelShots
-from workloads.relay.problem import read_problem
+from workloads.relay.problem import ProblemTable, load_problem, read_problem
 
 SURFACE = {"gamma0": 0.35, "gamma_low": -0.254, "gamma_high": 0.985}
 TWO_GROSS = {"gamma_low": -0.161, "gamma_high": 0.815}
 BATCH_SIZES = [2**power for power in range(7, 18)]
 CURVE_SECONDS = 60  # a curve ends where its next size is likely to take it past this
+# The timed decoders. A slower one is given fewer shots, by this factor.
+TIMED = {
+    "int8": ({"precision": "int8"}, 1),
+    "int16": ({}, 1),
+    "float32": ({"precision": "float32"}, 4),
+    "relay-bp": ({"engine": "relay-bp"}, 128),
+}
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma,+popcnt,+sse4.1,+sse4.2"}
 
 
@@ -42,6 +50,15 @@ def sizes(options):
     return rows
 
 
+def decoded(problem, sampled, **parameters):
+    """The library's result on one core, and which shots it fails."""
+    with autotune.relay.Decoder.from_matrices(
+        problem.model.checks, problem.model.priors, observables=problem.model.observables, device="cpu", **parameters
+    ) as decoder:
+        result = decoder.decode(sampled.syndromes, bit_packed=True)
+    return result, (result.observables != sampled.observables).any(1) | ~result.converged
+
+
 def agreement(options):
     """Failures and iterations on the same shots as relay-bp"""
     rows = []
@@ -51,14 +68,9 @@ def agreement(options):
         problem = read_problem(options.data / "qec" / name)
         model, shots = problem.model, 64 if options.quick else shots
         sampled = ModelShots(model).sample(0, np.arange(shots))
-        truth = sampled.observables
-        ours, theirs = (
-            autotune.relay.Decoder(problem.source, device="cpu", engine=engine, **strengths).decode(
-                sampled.syndromes, bit_packed=True
-            )
-            for engine in ("auto", "relay-bp")
+        (ours, ours_failed), (theirs, theirs_failed) = (
+            decoded(problem, sampled, engine=engine, **strengths) for engine in ("auto", "relay-bp")
         )
-        ours_failed, theirs_failed = ((each.observables != truth).any(1) | ~each.converged for each in (ours, theirs))
         gaps = ours.iterations - theirs.iterations
         rows.append(
             {
@@ -75,33 +87,84 @@ def agreement(options):
     return rows
 
 
-def core_rates(rank, problem, shots, repeats):
-    """In turns, so that the machine's mood weighs on all alike. The peer is given fewer shots, being slower."""
+def precisions(options):
+    """Failures and iterations of int8 and of int16, on the same shots"""
+    cases = [
+        ("bb72_X_p003_basis.dem", {}, 1, 2**18),
+        ("gross_X_p003_basis.dem", {}, 1, 2**16),
+        ("bb72_X_p003.stim", {}, 1, 2**13),
+        ("surface7_X_p003.stim", SURFACE, 1, 2**16),
+        ("bb72, p = 0.0005 (basis)", {}, 1, 2**22),
+        ("gross, p = 0.001 (basis)", {}, 3.5, 2**14),
+        ("bb72, p = 1e-6 (basis)", {}, 2000, 2**17),
+    ]
+    for name, strengths, amplification, shots in cases:
+        table = GENERATED.get(name) or problem_file(options, name)
+        problem, shots = load_problem(ProblemTable(**table), Path()), 64 if options.quick else shots
+        sampled = ModelShots(problem.model, amplification).sample(0, np.arange(shots))
+        (narrow, narrow_failed), (wide, wide_failed) = (
+            decoded(problem, sampled, precision=precision, **strengths) for precision in ("int8", "int16")
+        )
+        alone = int((narrow_failed & ~wide_failed).sum()), int((wide_failed & ~narrow_failed).sum())
+        yield {
+            "problem": name,
+            "amplification": amplification,
+            "shots": shots,
+            "int8 failures": int(narrow_failed.sum()),
+            "int16 failures": int(wide_failed.sum()),
+            "paired p": paired_p_value(*alone),
+            "int8 iterations": narrow.iterations.mean(),
+            "int16 iterations": wide.iterations.mean(),
+        }
+
+
+def core_rates(rank, problem, shots, repeats, metric):
+    """Each decoder's `metric` in each turn. Turns make the machine's mood weigh on all alike."""
+    turns = [
+        {
+            name: measure(rank, problem, config, Effort(units=max(1, shots // fewer)), seed).metrics[metric]
+            for name, (config, fewer) in TIMED.items()
+        }
+        for seed in range(repeats)
+    ]
+    return {name: np.array([turn[name] for turn in turns]) for name in TIMED}
+
+
+def vector_bits(_rank):
     from workloads.relay.engines.cpu.vectors import Layout
 
-    configs = [({}, shots), ({"precision": "float32"}, shots // 2), ({"engine": "relay-bp"}, shots // 48)]
-    turns = [[measure(rank, problem, each, Effort(units=n), seed) for each, n in configs] for seed in range(repeats)]
-    narrow, wide, peer = np.array([[sample.metrics["edge_updates_per_second"] for sample in turn] for turn in turns]).T
-    return {
-        "vector bits": 8 * Layout.of("int16").vector_bytes,
-        "relay-bp G/s": np.median(peer) / 1e9,
-        "int16 G/s": np.median(narrow) / 1e9,
-        "int16 ÷ relay-bp": np.median(narrow / peer),
-        "float32 ÷ relay-bp": np.median(wide / peer),
-    }
+    return 8 * Layout.of("int16").vector_bytes
 
 
-def speed(options):
-    """Edge updates per second on one core"""
-    rows, launcher = [], Launcher("local", "cpu")
+def beside_the_peer(options, cases, metric, unit, scale):
+    """A row for each case and each width of vectors: the median rates, and the median ratios to the peer's."""
+    launcher = Launcher("local", "cpu")
     with open("/proc/cpuinfo") as lines:
         has_avx512 = "avx512bw" in lines.read()
     for environment in [{}, AVX2] if has_avx512 else [{}]:
         with mock.patch.dict(os.environ, environment), launcher.team(launcher.take(1)) as team:
-            for name, shots in ("bb72_X_p003.stim", 3072), ("gross_X_p003_basis.dem", 12288):
-                size = (shots // 8, 1) if options.quick else (shots, 3)
-                rows.append({"problem": name, **team.run(core_rates, problem_file(options, name), *size)[0]})
-    return rows
+            for name, shots in cases:
+                size = (shots // 64, 1) if options.quick else (shots, 3)
+                rates = team.run(core_rates, GENERATED.get(name) or problem_file(options, name), *size, metric)[0]
+                peer = rates["relay-bp"]
+                yield {
+                    "problem": name,
+                    "vector bits": team.run(vector_bits)[0],
+                    **{f"{key} {unit}": np.median(each) / scale for key, each in rates.items()},
+                    **{f"{key} ÷ relay-bp": np.median(each / peer) for key, each in rates.items() if each is not peer},
+                }
+
+
+def speed(options):
+    """Edge updates per second on one core"""
+    cases = ("bb72_X_p003.stim", 2**13), ("gross_X_p003_basis.dem", 2**15)
+    return beside_the_peer(options, cases, "edge_updates_per_second", "G/s", 1e9)
+
+
+def low_noise(options):
+    """Shots per second on one core at low noise, with sampling and counting"""
+    cases = ("bb72, p = 0.0005 (basis)", 2**19), ("gross, p = 0.001 (basis)", 2**15)
+    return beside_the_peer(options, cases, "shots_per_second", "shots/s", 1)
 
 
 def two_devices(options):
@@ -240,4 +303,4 @@ def batch_study(options):
 if __name__ == "__main__":
     use_local_compile_caches()
     on_gpu = [correctness, batch_curve, basis_curve, batch_study, two_devices, memory]
-    figures.main("relay", cpu=[sizes, agreement, speed, two_devices, memory], gpu=on_gpu)
+    figures.main("relay", cpu=[sizes, agreement, precisions, speed, low_noise, two_devices, memory], gpu=on_gpu)

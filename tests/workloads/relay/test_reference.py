@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.workloads.relay.engines.cases import CASES, PRECISIONS, SHORT, answers, model_of, random_model, syndromes_of
+from tests.workloads.relay.engines.cases import CASES, SHORT, answers, model_of, random_model, syndromes_of
 from workloads.relay import arithmetic
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.settings import Settings
@@ -54,19 +54,37 @@ def test_float32_follows_the_published_algorithm():
     assert found["legs"].max() > 1
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("ends", [(0.1, 0.02), (0.9, 0.3), (0, 0.2), (1, 0.2), (0.5, 0.03)])
-def test_a_tree_gets_its_most_likely_correction(precision, ends):
+TREE_ENDS = [(0.1, 0.02), (0.9, 0.3), (0, 0.2), (1, 0.2), (0.5, 0.03)]
+
+
+def tree(ends):
+    """A model with no cycle, all its syndromes, and the most likely correction of each."""
     checks = np.array([[1, 1, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 0]])
     priors = np.array([ends[0], 0.07, 0.6, ends[1], 1e-9, 0.8])
     errors = np.array(list(itertools.product((0, 1), repeat=6)))
     chances, caused = np.where(errors, priors, 1 - priors).prod(axis=1), errors @ checks.T % 2
     syndromes = np.unique(caused, axis=0)
     best = [errors[np.argmax(chances * (caused == syndrome).all(axis=1))] for syndrome in syndromes]
-    settings = Settings(gamma0=0, legs=0, precision=precision)
-    found = decode(model_of(checks, np.eye(6), priors), settings, np.packbits(syndromes, axis=1, bitorder="little"))
+    return model_of(checks, np.eye(6), priors), np.packbits(syndromes, axis=1, bitorder="little"), np.array(best)
+
+
+@pytest.mark.parametrize("precision", ["int16", "float32"])
+@pytest.mark.parametrize("ends", TREE_ENDS)
+def test_a_tree_gets_its_most_likely_correction(precision, ends):
+    model, syndromes, best = tree(ends)
+    found = decode(model, Settings(gamma0=0, legs=0, precision=precision), syndromes)
     assert found["converged"].all()
     np.testing.assert_array_equal(found["bits"], best)
+
+
+@pytest.mark.parametrize("ends", TREE_ENDS)
+def test_in_int8_a_tree_gets_a_correction_that_is_as_likely_in_whole_steps(ends):
+    """Two corrections can tie once the priors are rounded, and then it takes a leg to choose one."""
+    model, syndromes, best = tree(ends)
+    found = decode(model, Settings(gamma0=0, pre_iterations=8, leg_iterations=8, precision="int8"), syndromes)
+    assert found["converged"].all()
+    steps = arithmetic.priors(model, "int8") * np.where(model.priors > 0.5, -1, 1)
+    np.testing.assert_array_equal(found["bits"] @ steps, best @ steps)
 
 
 @pytest.mark.parametrize("name", CASES)
