@@ -33,6 +33,7 @@ class ProgressBar(logging.Handler):
         self._last_line = time.monotonic()
         self._exits = ExitStack()
         self._problems: tuple[int, int, str] | None = None
+        self._said: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._live:
@@ -49,12 +50,17 @@ class ProgressBar(logging.Handler):
         self._exits.close()
 
     def emit(self, record: logging.LogRecord) -> None:
-        """Prints a log record. One at the level DEBUG only replaces the text beside the bar."""
-        if record.levelno == logging.DEBUG:
+        """Prints a log record. One at the level DEBUG only replaces the text beside the bar.
+
+        So does a remark that a sweep has already made of an earlier problem.
+        """
+        is_repeat = self._problems and record.levelno == logging.INFO and record.getMessage() in self._said
+        if record.levelno == logging.DEBUG or is_repeat:
             self._update(record.getMessage(), 0, None)
         else:
             prefix = "warning: " if record.levelno >= logging.WARNING else ""
             note(prefix + record.getMessage())
+            self._said.add(record.getMessage())
 
     def show(self, study: "Study", done: int, best: TrialRecord | None) -> None:
         """Shows how many trials are `done`, and the `best` one so far."""

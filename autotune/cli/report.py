@@ -77,9 +77,8 @@ def _data(reader: "Reader", studies: list[str], form: str) -> str:
         views = views_of([reader.results(record.id) for record in records])
         chosen |= {view.study.id: view for view in newest_confirmed(views, of_one_file=is_file)}
     if not chosen:
-        raise BadInput(
-            f"{reader.shown} has no confirmed winner of {', '.join(studies) or 'a study'}; run it to its end"
-        )
+        cure = "run it to its end, or give its name if it was run with --set"
+        raise BadInput(f"{reader.shown} has no confirmed winner of {', '.join(studies) or 'a study'}; {cure}")
     if form == "csv":
         return csv_text(flat(point_rows(list(chosen.values()))))
     rows = []

@@ -90,7 +90,9 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
     With `default_may_win`, a default that the paired test shows to be better takes the winner's place. Its bound then
     has half the attempt's error, since it was chosen on the same units.
     """
-    plan = CertificatePlan(finals.study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha)
+    plan = CertificatePlan(
+        finals.study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha, attempt.max_count
+    )
     try:
         ours = attempt_samples(finals, plan, attempt, attempt.parameters)
     except Failure as failure:
@@ -168,7 +170,7 @@ def _comparison(
 ) -> dict[str, float]:
     count = plan.count
     metrics = {f"default_{count}": Totals.of(theirs, count).count}
-    if len(ours) != len(theirs):
+    if plan.max_count:
         metrics[f"default_{plan.noun}"] = total_units(theirs)
     winner, default = _paired(count, ours, theirs)
     if winner.events is not None and default.events is not None:
