@@ -129,8 +129,8 @@ class Winner:
     """The confirmed result of one run.
 
     With a certificate, `metrics` also holds `<rate>_upper`, `confidence`, `default_<count>`, and the paired
-    comparison: `only_winner_<count>`, `only_default_<count>` and `paired_p_value`. Under `max_failures`, the two may stop
-    at different points: `default_<units>` says how far the default went, and the pairs are of the units of both.
+    comparison: `only_winner_<count>`, `only_default_<count>` and `paired_p_value`. Under `max_failures`, the two may
+    stop at different points: `default_<units>` says how far the default went, and the pairs are of the units of both.
     """
 
     id: str  # unique across machines
