@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from autotune.study.definition import StudyDefinition, define, read_study
+from autotune.study.sweep_table import values_at
+from autotune.sweep.problems import problems_of
 from autotune.winners.promotion import Entry
 from workloads.errors import BadInput
 from workloads.registry import refuse_hidden, without_secrets, workload_names
@@ -27,6 +29,9 @@ def definition_of(entry: Entry, file: Path | None) -> StudyDefinition:
         return define(tables, {}, name, name, Path.cwd())
 
     written = read_study(file, {})
+    if any("." in key for key in written.sweep):  # a swept value may be a secret
+        own = values_at(tables.get("problem", {}), written.sweep)
+        written = next((each for each in problems_of(written) if each.swept_values == own), written)
     problem, in_file = dict(tables.get("problem", {})), written.tables["problem"]
     as_stored = without_secrets(entry.study.workload, in_file)
     problem |= {key: in_file[key] for key in problem if key in in_file and as_stored[key] == problem[key]}

@@ -48,6 +48,11 @@ class Problem:
     def label(self) -> str:
         return label(self.definition)
 
+    @property
+    def reason(self) -> str:
+        """Its ending on one line."""
+        return " ".join(str(self.ending).split())
+
     def json(self) -> dict[str, Any]:
         own = self.result.json() if self.result else {"device": None, "best": None, "trials": [], "measured": False}
         own.pop("study", None)
@@ -159,7 +164,7 @@ def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
     if len(faulty) == len(problems):
         raise BadInput(f"{faulty[0].ending} (at {faulty[0].label} of [sweep], and no other problem can run either)")
     for problem in faulty:
-        log.warning(f"{problem.label} is left out: {problem.ending}")
+        log.warning(f"{problem.label} is left out: {problem.reason}")
 
 
 @dataclass
@@ -226,7 +231,7 @@ class _Sweep:
         if isinstance(problem.ending, Stopped):
             raise problem.ending
         if problem.ending is not None:
-            log.warning(f"{problem.label} has no winner: {problem.ending}")
+            log.warning(f"{problem.label} has no winner: {problem.reason}")
 
     def _run_study(self, study: Study, seconds: float | None) -> RunResult:
         clock = Clock(None if seconds is None else seconds / 60, limits_search=not study.is_imposed)
@@ -249,7 +254,7 @@ class _Sweep:
         for problem, error in errors.items():
             if error:
                 problem.ending = StudyFailed(error)
-                log.warning(f"{problem.label} is left out: {error}")
+                log.warning(f"{problem.label} is left out: {problem.reason}")
                 del members[problem]
         return any(errors.values())
 

@@ -36,5 +36,5 @@ def _settings(problem: Problem) -> str:
     if problem.result and problem.result.winner:
         return assignments(problem.result.study.searched(problem.result.winner.parameters))
     if isinstance(problem.ending, Exception):
-        return shortened(f"none: {' '.join(str(problem.ending).split())}", _ERROR_WIDTH)
+        return shortened(f"none: {problem.reason}", _ERROR_WIDTH)
     return "none yet"
