@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autotune.records import SampleRecord
-from autotune.report.readings import SETTINGS, Reading, Setting, confirmed_metrics, reading
+from autotune.report.readings import SETTINGS, Reading, Setting, confirmed_metrics, estimate, reading
 from autotune.report.view import StudyView
 from autotune.winners.question import flattened
 from search_spaces.parameters import Config
@@ -35,7 +35,9 @@ def point_rows(views: Sequence[StudyView]) -> list[dict[str, Any]]:
             metrics: dict[str, Any] = {}
             for name in confirmed_metrics(view):
                 if found := reading(view, name, setting):
-                    metrics |= _count_columns(view, name, found) if view.is_count(name) else {name: found.value}
+                    metrics |= (
+                        _count_columns(view, name, setting, found) if view.is_count(name) else {name: found.value}
+                    )
             if setting == "tuned" and view.gain:
                 metrics |= dict(zip(("gain", "gain_low", "gain_high"), view.gain, strict=True))
             if metrics:
@@ -78,11 +80,13 @@ def _problem_columns(view: StudyView) -> dict[str, Any]:
     return {key.removeprefix("."): value for key, value in flattened("", stated)}
 
 
-def _count_columns(view: StudyView, count: str, found: Reading) -> dict[str, Any]:
+def _count_columns(view: StudyView, count: str, setting: Setting, found: Reading) -> dict[str, Any]:
     columns = {count: found.events, view.metric(count)["out_of"]: found.units}
     rates = {view.comparable_name(count): found}
+    if estimated := estimate(view, count, setting):
+        rates[f"estimated_{view.comparable_name(count)}"] = estimated
     if rounds := view.metric(count).get("rounds"):
-        rates[f"{view.comparable_name(count)}_per_round"] = found.per_round(rounds)
+        rates |= {f"{name}_per_round": each.per_round(rounds) for name, each in rates.items()}
     for name, each in rates.items():
         columns |= {name: each.value, f"{name}_low": each.low, f"{name}_high": each.high}
     return columns

@@ -56,6 +56,14 @@ def reading(view: StudyView, metric: str, setting: Setting) -> Reading | None:
     return Reading(events / units, events, units, low, high)
 
 
+def estimate(view: StudyView, count: str, setting: Setting) -> Reading | None:
+    """Returns the rate that `estimate_minutes` gave for a count, with its interval, or None."""
+    assert view.winner
+    rate = ("default_" if setting == "default" else "") + str(view.metric(count).get("rate"))
+    value, low, high = (finite(view.winner.metrics.get(f"{rate}_{end}")) for end in ("estimate", "low", "high"))
+    return Reading(value, low=low, high=high) if value else None
+
+
 def _defaults_count(certified: Mapping[str, float], count: str, out_of: str) -> dict[str, float]:
     if f"default_{count}" not in certified:
         return {}

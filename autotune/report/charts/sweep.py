@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
-from autotune.report.readings import SETTINGS, Reading, confirmed_metrics, reading
+from autotune.report.readings import SETTINGS, Reading, confirmed_metrics, estimate, reading
 from autotune.report.view import StudyView
 from autotune.wording import bound, differing, finite, literal, number, settings, words
 
@@ -66,26 +66,30 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
         labels = [settings(first.problem, apart) or (first.approach if several_names else "")]
         labels += [first.study.device] if several_devices else []
         for setting in SETTINGS:
-            points = {}
-            for x in sorted(members, key=lambda x: math.inf if finite(x) is None else x):
-                view = members[x]
-                if found := reading(view, metric, setting):
-                    points[x] = found.per_round(view.metric(metric)["rounds"]) if is_per_round else found
-                    place = [*(_cell(view.problem.get(other)) for other in apart), x]
-                    rows.append([view.study.name, view.study.device, *place, setting, *astuple(points[x])])
-            color = plot.color(index if len(series) > 1 else setting == "default")
-            traces += _traces(", ".join(filter(None, [*labels, setting])), points, color, dashed=setting == "default")
+            color, dashed = plot.color(index if len(series) > 1 else setting == "default"), setting == "default"
+            for source, kind in ((reading, setting), (estimate, f"{setting}, estimated")):
+                points = {}
+                for x in sorted(members, key=lambda x: math.inf if finite(x) is None else x):
+                    if found := source(members[x], metric, setting):
+                        points[x] = found.per_round(members[x].metric(metric)["rounds"]) if is_per_round else found
+                for x, point in points.items():
+                    study, place = members[x].study, [_cell(members[x].problem.get(other)) for other in apart]
+                    rows.append([study.name, study.device, kind, *place, x, *astuple(point)])
+                legend = ", ".join(filter(None, [*labels, kind]))
+                traces += _traces(legend, points, color, dashed, is_estimate=source is estimate)
     xs, ys = [x for members in series for x in members], [y for trace in traces for y in trace["y"]]
     layout = {
         "xaxis": plot.axis(key, xs, log=(is_count and not all(type(x) is int for x in xs)) or None, ticks=True),
         "yaxis": plot.axis(name, ys, log=is_count or None),
         "showlegend": True,
     }
-    columns = ["study", "device", *apart, key, "setting", name]
+    columns = ["study", "device", "setting", *apart, key, name]
     note = "Each point is one problem's confirmed result."
     if is_count:
         columns += [metric, firsts[0].metric(metric)["out_of"], "low", "high"]
         note += f" Bars are 95% Clopper-Pearson intervals. A triangle means no {words(metric)}: it is the upper limit."
+    if any(row[2] not in SETTINGS for row in rows):
+        note += " A diamond is an estimate with its own 95% interval, and is no bound."
     title = f"{words(name).capitalize()} against {words(key)}"
     return Figure(title, traces, layout, columns, [row[: len(columns)] for row in rows], note)
 
@@ -94,7 +98,9 @@ def _cell(value: Any) -> Any:
     return literal(value) if isinstance(value, list | tuple | Mapping) else value
 
 
-def _traces(name: str, points: Mapping[Any, Reading], color: str, dashed: bool) -> list[plot.Json]:
+def _traces(
+    name: str, points: Mapping[Any, Reading], color: str, dashed: bool, *, is_estimate: bool
+) -> list[plot.Json]:
     """A line through the measured values. Limits stand apart, since a line through them would claim a value."""
     values = {x: point for x, point in points.items() if point.events != 0}
     limits = {x: point for x, point in points.items() if point.events == 0}
@@ -109,9 +115,9 @@ def _traces(name: str, points: Mapping[Any, Reading], color: str, dashed: bool) 
         above = [r.high - r.value if r.high else None for r in values.values()]
         below = [r.value - r.low if r.low else None for r in values.values()]
         xs, ys = list(values), [r.value for r in values.values()]
-        dots = plot.dots(name, xs, ys, hover, symbol=f"circle{hollow}", size=7)
+        dots = plot.dots(name, xs, ys, hover, symbol=("diamond" if is_estimate else "circle") + hollow, size=7)
         line = {"color": color, "dash": "dash" if dashed else "solid"}
-        mode = "markers" if isinstance(xs[0], str) else "lines+markers"
+        mode = "markers" if is_estimate or isinstance(xs[0], str) else "lines+markers"
         traces.append({**dots, "mode": mode, "line": line, "error_y": {**plot.errors(above, below), "color": color}})
     if limits:
         hover = [f"{name}: 0 in {number(r.units or 0)}, so below {bound(r.high or 1)}" for r in limits.values()]

@@ -60,7 +60,7 @@ class Options(typing.Generic[typing.TypeVar("T")]):
 @numba.njit(fastmath=True)
 def compiled(x): return x if x < 2 else compiled(x - 1)
 
-def f(x, options=Options({"p", "q", "r"})):
+def f(x, labels, options=Options({"p", "q", "r"})):
     shuffle([random(), rand()])
     return compiled(x) + DATA[x] + len(NAMES) + Kind.FAST.value + (x in {"u", "v", "w"})
 
