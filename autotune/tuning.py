@@ -30,6 +30,10 @@ def tune(
     problem: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Iterable[Any] | str] | None = None,
     shared: bool | None = None,
+    setup: Callable[..., Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    tolerance: float | None = None,
+    absolute_tolerance: float | None = None,
     defaults: Mapping[str, Any] | None = None,
     minimize: str | Sequence[str] | None = None,
     maximize: str | Sequence[str] | None = None,
@@ -59,6 +63,13 @@ def tune(
         sweep: Keys of [problem], each with its values or a pattern of files. Every combination is a problem with a
             winner of its own, which `autotune.best(name, where={"size": 4096})` finds.
         shared: Whether a sweep finds one setting for all its problems.
+        setup: Makes a function's inputs from the problem's keys, outside the timing. It returns the function's first
+            arguments, or a mapping of keywords. Every call gets them as they were made.
+        reference: Gives the right result from the same inputs, by returning it or by writing it into them. A
+            configuration that does not match it fails, and what the function returns is then a result and no cost.
+        tolerance: The relative error that an entry of the result may have. Default: by the coarsest type among the
+            inputs and the reference's result, such as 1e-9 for float64 and 1e-4 for float32.
+        absolute_tolerance: An error that is allowed besides, for results that should be zero. Default: 0.
         defaults: The configuration in use today, with which the winner is compared.
         minimize: A metric to make small, or several for a Pareto front. A function has "seconds",
             "peak_memory_bytes", "value" (the number it returns) and the keys of a mapping that it returns. With no
@@ -103,6 +114,13 @@ def tune(
     changes |= parse_changes((), trials=trials, minutes=minutes, sampler=sampler, seed=seed)
     if require is not None:
         changes["objective.require"] = _as_in_toml(require)
+    function = {
+        "setup": setup,
+        "reference": reference,
+        "tolerance": tolerance,
+        "absolute_tolerance": absolute_tolerance,
+    }
+    changes |= {f"function.{key}": value for key, value in function.items() if value is not None}
     changes = _plain(changes | parse_changes((), shared=shared))
     for table, given in (("problem", problem), ("sweep", sweep)):
         if not isinstance(given, Mapping | None):

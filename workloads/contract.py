@@ -295,6 +295,8 @@ class Workload(ABC):
         example: A small [problem] table that needs no file.
         effort_keys: The keys of [problem] that set only how much is measured.
         code_files: Code that the workload runs without importing it. An edit to any of it starts a sibling study.
+        scratch_folder: A place for files that outlive a worker but not the run. The tuner sets it after `__init__`,
+            the same in all workers, and removes it at the end. Whoever needs it makes it.
         fingerprint: A hash of the problem's content. Replace it where the problem names files.
         content_hash: A hash of what a library call is given, by which `tuned=` recognises the problem; or None.
     """
@@ -303,6 +305,7 @@ class Workload(ABC):
     example: ClassVar[Mapping[str, Any] | None] = None
     effort_keys: ClassVar[Sequence[str]] = ()
     code_files: Sequence[Path] = ()
+    scratch_folder: Path | None = None
 
     def __init__(self, problem: Mapping[str, Any], folder: Path) -> None:
         """Validates the problem. It runs in the controller too, so it should import nothing heavy.

@@ -7,6 +7,7 @@ from autotune.study.sweep_table import values_at
 from autotune.sweep.problems import problems_of
 from autotune.winners.promotion import Entry
 from workloads.errors import BadInput
+from workloads.function.table import HELPERS
 from workloads.registry import refuse_hidden, without_secrets, workload_names
 
 
@@ -36,5 +37,11 @@ def definition_of(entry: Entry, file: Path | None) -> StudyDefinition:
     as_stored = without_secrets(entry.study.workload, in_file)
     problem |= {key: in_file[key] for key in problem if key in in_file and as_stored[key] == problem[key]}
     refuse_hidden(entry.study.workload, problem)
-    tables |= {"workload": written.tables["workload"], "problem": problem}
+    function = written.tables["function"]
+    if lacking := [role for role in HELPERS if role in tables.get("function", {}) and role not in function]:
+        raise BadInput(
+            f'{name!r} was tuned with a {lacking[0]}; in {file}, add [function] {lacking[0]} = "module:name"'
+        )
+    function = {**tables.get("function", {}), **function}
+    tables |= {"workload": written.tables["workload"], "function": function, "problem": problem}
     return define(tables, {}, name, str(file), written.folder)

@@ -50,20 +50,21 @@ def _entry(name: str, hardware: "Hardware") -> dict[str, Any]:
     from autotune.study.definition import read_study
     from autotune.study.goal import rate_names
     from autotune.study.parameter_entry import describe_range
+    from autotune.study.recipe import Recipe
     from autotune.sweep.problems import problems_of
     from workloads.registry import find_workload
 
-    folder, problem = Path.cwd(), None
+    workload = None
     if name.lower().endswith(".toml"):
         definition = problems_of(read_study(Path(name), {}))[0]
-        name, folder, problem = str(definition.tables["workload"]), definition.folder, definition.tables["problem"]
-    kind = find_workload(name, folder)
+        name, workload = str(definition.tables["workload"]), Recipe.of_study(definition).make()
+    kind = find_workload(name, Path.cwd()) if workload is None else type(workload)
     entry = {"workload": name, "summary": (inspect.getdoc(kind) or "").partition("\n")[0]}
-    if problem is None:
-        problem = kind.example
-    if problem is None:
-        return entry | {"parameters": [], "metrics": []}
-    description = kind(problem, folder).describe(hardware)
+    if workload is None:
+        if kind.example is None:
+            return entry | {"parameters": [], "metrics": []}
+        workload = kind(kind.example, Path.cwd())
+    description = workload.describe(hardware)
     parameters = [
         {
             "name": key,

@@ -28,7 +28,7 @@ def bind_tuned(definition: StudyDefinition, db: Db, hardware: Hardware) -> Study
     Later studies override earlier ones, and the study's own [parameters] override all.
     """
     with naming(definition.origin):
-        recipe = Recipe.of(definition.tables["workload"], definition.tables["problem"], definition.folder)
+        recipe = Recipe.of_study(definition)
         workload, pins = recipe.make(), {}
         for source in definition.tuned:
             with naming(f"tuned = {source!r}"):

@@ -34,6 +34,7 @@ from autotune.store.writer import Store
 from autotune.study.allocation import take
 from autotune.study.binding import Study
 from autotune.study.definition import StudyDefinition, naming
+from autotune.study.scratch import remove_scratch
 from autotune.winners.promotion import reigning
 from autotune.wording import assignments
 from runners.hardware import Device
@@ -95,6 +96,7 @@ def run_checked(
         ending: Unmet | StudyFailed | Stopped | None = None
         try:
             with ExitStack() as teams:
+                teams.callback(remove_scratch, study.recipe.scratch_folder)
                 winner = run.execute(team, devices, teams)
         except Stopped as error:
             ending = error

@@ -12,7 +12,7 @@ from autotune.study.code import code_of
 from autotune.study.definition import StudyDefinition, naming
 from autotune.study.goal import Goal
 from autotune.study.ranges import Ranges
-from autotune.study.recipe import Recipe
+from autotune.study.recipe import Recipe, callable_name
 from runners.hardware import Hardware
 from runners.launch.launcher import Launcher
 from search_spaces.parameters import Config, Parameter, to_table
@@ -20,6 +20,7 @@ from search_spaces.space import Space
 from workloads.contract import Description, Guard, Workload, fingerprint
 from workloads.errors import BadInput
 from workloads.function.adapter import FunctionWorkload
+from workloads.function.table import HELPERS
 from workloads.support.json_values import json_value
 
 
@@ -64,7 +65,9 @@ class Study:
             parts["tuned parameters"] = fingerprint(sorted(self.definition.tuned_parameters))
         if self.is_imposed:
             parts["shared setting"] = fingerprint(self.space.points)
-        if code := code_of(tables["workload"], self.recipe, self.workload):
+        if tolerances := {key: value for key, value in tables["function"].items() if key not in HELPERS}:
+            parts["tolerance"] = fingerprint({key: float(value) for key, value in tolerances.items()})
+        if code := code_of(tables["workload"], self.recipe, self.workload, tables["function"]):
             parts["code"] = code.digest
         return parts
 
@@ -79,6 +82,9 @@ class Study:
         tables = {name: table for name, table in self.definition.tables.items() if table}
         if not isinstance(tables["workload"], str):
             tables["workload"] = self.recipe.name
+        if "function" in tables:
+            given = tables["function"].items()
+            tables["function"] = {key: callable_name(value) if callable(value) else value for key, value in given}
         if not self.definition.search_suggested:
             tables.setdefault("parameters", {})
         elif "parameters" in tables:
@@ -178,7 +184,7 @@ class Study:
 def bind_here(definition: StudyDefinition, launcher: Launcher) -> Study:
     """Makes the definition's workload, and binds both to the launcher's hardware. Raises BadInput."""
     with naming(definition.origin):
-        recipe = Recipe.of(definition.tables["workload"], definition.tables["problem"], definition.folder)
+        recipe = Recipe.of_study(definition)
         workload = recipe.make()
     return bind(definition, recipe, workload, launcher.hardware())
 

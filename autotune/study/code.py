@@ -11,7 +11,7 @@ import json
 import pickle
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -23,8 +23,9 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from autotune.study.recipe import Recipe
+from autotune.study.recipe import FUNCTION, Recipe
 from workloads.contract import Workload, fingerprint
+from workloads.function.table import HELPERS
 from workloads.registry import BUILT_IN
 from workloads.support.imports import Module, find_modules, imported_modules, site_folder
 from workloads.support.user_code import load_module
@@ -42,8 +43,13 @@ class CodeDigest:
     last_edit: float  # of the user's own files and programs, in seconds since the epoch
 
 
-def code_of(given: Any, recipe: Recipe, workload: Workload) -> CodeDigest | None:
-    """Returns the code behind the workload that a study gave as `given`; None for a built-in one that runs no other."""
+def code_of(
+    given: Any, recipe: Recipe, workload: Workload, function_table: Mapping[str, Any] | None = None
+) -> CodeDigest | None:
+    """Returns the code behind the workload that a study gave as `given`; None for a built-in one that runs no other.
+
+    A function's code includes the setup and the reference of its `function_table`.
+    """
     modules: set[Module] = set()
     in_memory = ""
     if not isinstance(given, str):
@@ -55,6 +61,13 @@ def code_of(given: Any, recipe: Recipe, workload: Workload) -> CodeDigest | None
         if ":" in given:
             loaded.append(load_module(given, recipe.folder))
         modules.update(module for each in loaded for module in _modules_behind(each))
+    if helpers := {role: helper for role in HELPERS if (helper := (function_table or {}).get(role)) is not None}:
+        in_memory += _digest(helpers, modules, {})
+        for helper in helpers.values():
+            if isinstance(helper, str):
+                modules.update(_modules_behind(load_module(helper, recipe.folder)))
+    if isinstance(given, str) and recipe.name == FUNCTION:  # its name is no other part of the identity
+        in_memory += given.rpartition(":")[2]
     modules = imported_modules(modules)
     files = {file for _, file in modules} | set(map(Path, workload.code_files))
     if not files and not in_memory:

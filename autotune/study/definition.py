@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field
 from autotune.search.samplers import checked_sampler
 from autotune.study.sweep_table import parse_sweep, value_at, values_at
 from workloads.errors import BadInput, suggest
+from workloads.function.table import FunctionTable
 from workloads.registry import without_secrets
 from workloads.support.json_values import json_value
 from workloads.support.user_input import Table, parse_table, read_text
@@ -56,6 +57,7 @@ class ObjectiveTable(Table):
 class _StudyTable(Table):
     workload: Any
     tuned: str | list[str] = Field(default_factory=list)
+    function: dict[str, Any] = Field(default_factory=dict)
     problem: dict[str, Any] = Field(default_factory=dict)
     sweep: dict[str, Any] = Field(default_factory=dict)
     parameters: dict[str, Any] = Field(default_factory=dict)
@@ -64,7 +66,7 @@ class _StudyTable(Table):
     search: dict[str, Any] = Field(default_factory=dict)
 
 
-TABLES = ("problem", "sweep", "parameters", "defaults", "objective", "search")
+TABLES = ("function", "problem", "sweep", "parameters", "defaults", "objective", "search")
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,8 @@ def _refuse_misplaced(tables: Mapping[str, Any]) -> None:
         elsewhere = {*tables, *(tables[other] if isinstance(tables.get(other), dict) else ())}
         if stray := elsewhere & model.model_fields.keys():
             raise BadInput(f"{min(stray)} belongs under [{heading}]; move it there")
+    if stray := tables.keys() & FunctionTable.model_fields.keys():
+        raise BadInput(f"{min(stray)} belongs under [function]; move it there")
     for heading, table in tables.items():
         if "workload" not in tables and isinstance(table, dict) and "workload" in table:
             raise BadInput(f"workload stands under [{heading}]; move it above the first table")

@@ -49,7 +49,7 @@ def _unguarded_answer_parameters(stored: StudyRecord, study: Study) -> list[str]
 def _parts_that_format_1_lacks(stored: StudyRecord, study: Study) -> dict[str, str]:
     """A study of format 1 has no digest of its code. That counts as the same if no file is newer than the study."""
     recipe, parts = study.recipe, {}
-    code = code_of(study.definition.tables["workload"], recipe, study.workload)
+    code = code_of(study.definition.tables["workload"], recipe, study.workload, study.definition.tables["function"])
     is_same = code is not None and code.last_edit < datetime.fromisoformat(stored.created).timestamp()
     if isinstance(study.workload, FunctionWorkload) and isinstance(recipe.source, bytes):
         # Its hash of the problem also covered the function's pickle and module.

@@ -237,6 +237,8 @@ def _read(file: Path) -> "StudyDefinition":
 def _file_terms(definition: "StudyDefinition", entry: Asked, free: Collection[str] = ()) -> dict[str, str | None]:
     """What `entry` must agree with to answer the file's question, on all keys but the `free` ones."""
     workload = str(definition.tables["workload"]).rpartition(":")[2]
+    if ":" in str(definition.tables["workload"]) and entry.study.workload == "function":
+        workload = "function"  # all functions are stored under that name, whether a file or `tune` gave them
     tables = {**definition.tables, "problem": without_secrets(workload, definition.tables["problem"])}
     terms: dict[str, str | None] = dict.fromkeys(entry.question.stated)
     if definition.tuned:  # only the stored study knows what that pinned

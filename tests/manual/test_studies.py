@@ -36,6 +36,14 @@ def test_the_class_example_keeps_the_contract_and_runs(cli):
     assert result["best"]["metrics"]["total"] == pytest.approx(10_000, rel=0.05)
 
 
+@pytest.mark.long
+def test_the_numba_example_is_tuned_on_three_sizes_and_used_at_a_fourth(cli):
+    printed = subprocess.run([sys.executable, EXAMPLES / "numba_transpose.py"], capture_output=True, text=True)
+    assert printed.returncode == 0 and "n=1500" in printed.stdout, printed.stderr
+    checks = cli("check", EXAMPLES / "transpose.toml", "--tolerance", "1000%", "--json")
+    assert [(each["where"]["n"], each["passed"]) for each in checks] == [(128, True), (512, True), (2048, True)]
+
+
 def test_the_function_example_runs(tmp_path):
     printed = subprocess.check_output([sys.executable, EXAMPLES / "tune_function.py"], cwd=tmp_path, text=True)
     assert ast.literal_eval(printed).keys() == {"level", "memory_level"}
