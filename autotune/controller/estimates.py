@@ -4,6 +4,7 @@ import logging
 import uuid
 from dataclasses import replace
 
+from autotune.errors import StudyFailed
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure
 from autotune.rates import estimate_names
@@ -37,7 +38,7 @@ def with_estimates(winner: Winner, bench: Bench, store: Store) -> Winner:
     for part, (role, config) in enumerate(configs.items()):
         try:
             samples[role] = bench.sample(config, stream, part, effort)
-        except Failure as failure:
+        except (Failure, StudyFailed) as failure:
             log.warning(f"the {role}'s {rate} could not be estimated, so none is given: {failure}")
             return winner
         store.add_samples(winner.study_id, [samples[role]])

@@ -253,7 +253,7 @@ def estimate(
 
     Args:
         problem: As for `Decoder`.
-        seconds: About how long to decode, once the decoder is compiled. It ends sooner if it knows the rate to 2%.
+        seconds: About how long to decode, once the decoder is compiled. It may end once it knows the rate to 2%.
         seed: Picks the random numbers. How many are used depends on the clock, so equal calls agree only statistically.
         method: "counting", "importance sampling", "splitting", or "auto" for the first of those that will do.
         detectors: As for `Decoder`.

@@ -14,9 +14,9 @@ from workloads.relay.estimation.proposal import COUNTS, Proposal
 from workloads.relay.estimation.replicates import Replicates
 
 # Shares of the whole time: for each rung of the ladder, for each round of fitting, and for all of the pilot.
-_RUNG_SHARE, _ROUND_SHARE, _PILOT_SHARE = 0.005, 0.035, 0.3
+_RUNG_SHARE, _ROUND_SHARE, _PILOT_SHARE = 0.005, 0.025, 0.3
 _RUNGS = [0, 1, 2, 3, *COUNTS[4::2].tolist()]  # the most faults that each plants
-_ROUNDS = 5
+_ROUNDS = 8
 _FAILURES_TO_START, _FAILURES_IN_A_ROUND = 12, 200
 
 

@@ -23,7 +23,7 @@ COUNTS = np.unique([*range(9), *np.rint(8 * 1.25 ** np.arange(21))]).astype(np.i
 _TRUE_SHARE = 0.04
 # The sets that have not been seen yet are mostly lighter or less connected than those that have. So a fitted
 # component passes these shares on to others, which lie so many places away in `COUNTS`.
-_SPREAD = {(0, 0): 0.5, (0, -1): 0.15, (1, -1): 0.15, (-1, 0): 0.15, (1, 0): 0.05}
+_SPREAD = {(0, 0): 0.35, (0, -1): 0.25, (1, -1): 0.1, (-1, 0): 0.25, (1, 0): 0.05}
 _NEGLIGIBLE = 1e-3  # a smaller share is dropped, since every component costs time in the likelihood ratio
 
 
@@ -60,7 +60,8 @@ class Proposal:
         planted[rows, columns] = importance[drawn] @ softmax(logs[drawn], axis=1) if drawn.any() else 0
         for _ in range(2):
             padded = np.pad(planted, 1)
-            planted = sum(share * np.roll(padded, step, (0, 1)) for step, share in _SPREAD.items())[1:-1, 1:-1]  # type: ignore[index]
+            moved = [share * np.roll(padded, step, (0, 1)) for step, share in _SPREAD.items()]
+            planted = np.sum(moved, axis=0)[1:-1, 1:-1]
         return cls.of(faults, planted)
 
     def draw(self, rng: Generator, count: int) -> Sets:

@@ -64,7 +64,7 @@ class Replicates:
     @property
     def effective(self) -> float:
         """Kish's effective sample size: so many equal values would carry the mean as evenly."""
-        return self.total**2 / self.squares if self.squares else 0.0
+        return self.total / self.squares * self.total if self.squares else 0.0
 
     @property
     def tail_index(self) -> float:
@@ -79,10 +79,10 @@ class Replicates:
         exp(`tail_index`), the typical step from one record to the next. An index above 1 is squared, as for the mean of
         a log-normal. Few replicates widen the interval as Student's t does.
         """
-        if len(self.largest) < 2:
+        if len(self.largest) < 2 or not self.squares:  # or they are so small that their squares underflow
             return 0.0, 1.0
         tail = float(ndtr(stdtrit(self.count - 1, TAIL)))
-        variance = max(self.squares / self.count / self.mean**2 - 1, 1e-12) / (self.count - 1)  # relative to the mean
+        variance = max(self.count / self.effective - 1, 1e-12) / (self.count - 1)  # relative to the mean
         unseen = self.largest[0] / self.total * math.exp(min(max(self.tail_index, self.tail_index**2), 100))
         low, high = _gamma_quantile(tail, 1, variance), _gamma_quantile(1 - tail, 1 + unseen, variance + unseen**2)
         return min(low * self.mean, 1.0), min(high * self.mean, 1.0)

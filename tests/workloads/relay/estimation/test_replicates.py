@@ -42,6 +42,10 @@ def test_one_failure_says_nothing_of_the_tail():
     assert of([1e-3], 1000).interval() == (0, 1)
 
 
+def test_values_whose_squares_underflow_claim_nothing():
+    assert of([1e-200, 2e-200], 1000).interval() == (0, 1)
+
+
 def test_devices_pool_to_what_one_would_have_found():
     values = np.random.default_rng(0).lognormal(-20, 1, 40)
     assert Replicates.merged([of(values[:15]), of(values[15:])]).interval() == pytest.approx(
