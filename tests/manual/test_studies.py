@@ -13,9 +13,12 @@ from autotune.cli.new import examples
 from tests.manual.short_forms import shortening
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# One of each kind. The others are long.
+QUICK = ("quickstart", "relay_laptop", "sci_batch_size", "tensor_network_circuit")
+STUDIES = [name for name in examples() if not name.endswith(".sbatch")]
 
 
-@pytest.mark.parametrize("name", [name for name in examples() if not name.endswith(".sbatch")])
+@pytest.mark.parametrize("name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.long) for n in STUDIES])
 def test_a_shipped_study_runs_from_an_empty_folder(cli, tmp_path, name):
     (tmp_path / "s.toml").write_text(cli("new", name).out)
     result = cli("run", "s.toml", "--json", *shortening("s.toml"))

@@ -85,7 +85,15 @@ def test_parallel_teams_share_one_search(cli, tmp_path):
     assert (len(workers["search"]), len(workers["finals"])) == (2, 1)
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL], ids=lambda s: s.name)
+@pytest.mark.parametrize(
+    "sent",
+    [
+        signal.SIGTERM,
+        signal.SIGKILL,
+        *(pytest.param(s, marks=pytest.mark.long) for s in (signal.SIGINT, signal.SIGUSR1)),
+    ],
+    ids=lambda s: s.name,
+)
 def test_a_signal_in_a_hung_trial_leaves_nothing_running_and_the_rest_resumes(cli, tmp_path, sent):
     study = write_study(tmp_path, "Bowl", problem={"faults": {"3": "hang"}}, parameters={"x": [0, 1, 2, 3, 6]})
     with start(tmp_path, "run", study, "--set", "search.sampler=grid") as controller:

@@ -14,7 +14,8 @@ def samples(folder):
         return [sample for study in reader.studies() for sample in reader.samples(study.id)]
 
 
-@pytest.mark.parametrize(("studies", "least"), [(80, 0.9), pytest.param(1000, 0.935, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize(("studies", "least"), [(80, 0.9), (1000, 0.935)])
 def test_the_bound_covers_the_truth_after_selection(tmp_path, studies, least):
     """Of 10 equal coins the luckiest wins, so a bound from the search's own shots must fail this."""
     problem = {"rates": [0.5, *[0.1] * 10], "independent": True, "shots": 400}

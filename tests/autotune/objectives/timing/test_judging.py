@@ -42,7 +42,9 @@ def finals(seed, truths, rounds):
     return judge(GOAL, candidates)
 
 
-@pytest.mark.parametrize("truths", [(0.7, 0.7, 0.7, 0.7, 1.0), (0.8, 0.85, 0.9, 0.95, 1.0)])
+@pytest.mark.parametrize(
+    "truths", [(0.7, 0.7, 0.7, 0.7, 1.0), pytest.param((0.8, 0.85, 0.9, 0.95, 1.0), marks=pytest.mark.long)]
+)
 def test_the_winners_interval_covers_its_true_speedup(truths):
     winners = [finals(seed, truths, (6, 12)[seed % 2]).finalists[0] for seed in range(1000)]
     gains = [(each.gain, 1 / truths[each.parameters["k"]]) for each in winners if not each.is_default]

@@ -35,6 +35,7 @@ def sample(sampler, shots, **task):
     return total
 
 
+@pytest.mark.long
 def test_sinter_collect_runs_both_on_two_workers(tmp_path):
     relay.Decoder(VOTE).decode([[0, 1]])  # compiled once here, not twice there
     VOTE.to_file(tmp_path / "vote.stim")

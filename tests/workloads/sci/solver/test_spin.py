@@ -99,6 +99,7 @@ def test_a_solve_ends_in_its_spin_and_never_below_that_state(electrons, raised, 
     check_spin_state(hamiltonian, electrons % 2 + 2 * raised, size)
 
 
+@pytest.mark.long
 def test_the_network_finds_a_singlet_above_states_of_higher_spin():
     solution = check_spin_state(HIGH_SPIN, 0, 60, selector="network", train_steps=10)
     assert solution.rounds[-1].spin_adapted and solution.energy > solve_here(HIGH_SPIN).energy + 0.1
