@@ -120,7 +120,7 @@ class _Check:
         self._findings.append("; ".join(figures) + ".")
         if since_stored and since_stored.low > self._tolerance:
             self._faults.append(f"Its {name} is {_worse(since_stored)} than when it was confirmed.")
-            gain = self._stored.finalist and self._stored.finalist.gain
+            gain = self._stored.gain
             is_first = name == next(iter(self._goal.objectives))
             if (
                 gain
@@ -133,9 +133,11 @@ class _Check:
             self._faults.append(f"Its {name} is {_worse(against_default)} than the default's.")
 
     def _default_is_no_rival(self) -> bool:
-        """A winner may trail the default for a reason: a requirement, a second objective or the study's ranges."""
-        goal = self._goal
-        return bool(goal.requirements) or len(goal.objectives) > 1 or self._study.default not in self._study.space
+        """A winner may trail the default for a reason, such as a requirement, the ranges, or serving a whole sweep."""
+        goal, gain = self._goal, self._stored.gain
+        if goal.requirements or len(goal.objectives) > 1 or self._study.default not in self._study.space:
+            return True
+        return gain is not None and gain[0] < 1
 
     def _missed_requirements(self) -> Iterator[str]:
         """A requirement is provably missed if every round misses it, which by chance is 1 in 256 or less."""
@@ -169,7 +171,13 @@ class _Check:
             ours, theirs = _events(self._winner.samples, name), _events(self._default.samples, name)
             is_worse = sign_test(len(theirs - ours), len(ours - theirs)) <= COUNT_ALPHA
             must_match = self._goal.count is None or (self._goal.minimizes_count and not self._goal.requirements)
-            if is_worse and must_match and count > (1 + self._tolerance) * self._default_metrics[name]:
+            has_trailed = stored.get(f"only_winner_{name}", 0) > stored.get(f"only_default_{name}", 0)
+            if (
+                is_worse
+                and must_match
+                and not has_trailed
+                and count > (1 + self._tolerance) * self._default_metrics[name]
+            ):
                 self._faults.append(f"It has more {name} than the default.")
         self._findings.append("; ".join(figures) + ".")
 
@@ -212,4 +220,8 @@ def _events(samples: Sequence[SampleRecord], count: str) -> set[tuple[int, int]]
 
 
 def _worse(loss: Loss) -> str:
-    return f"{loss.estimate:.0%} worse" + (f" (at least {loss.low:.0%})" if loss.low < loss.estimate else "")
+    estimate, low = (
+        f"{share:.0%}" if loss.estimate < 1 else f"{figure(round(1 + share, 1))} times"
+        for share in (loss.estimate, loss.low)
+    )
+    return f"{estimate} worse" + (f" (at least {low})" if low != estimate else "")

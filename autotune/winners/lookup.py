@@ -121,9 +121,9 @@ class Candidates:
     def asked(self, where: Where | None, file: Path | None = None, *, nearest: bool = False) -> Self:
         """Those that agree with `where` and with the study file. With `nearest`, the problem's numbers may differ."""
         where = {} if where is None else where
-        sizes, rest = split_sizes(self.entries, where)
         if not nearest and (entries := matching(self.entries, where, file)):
             return replace(self, entries=entries)
+        sizes, rest = split_sizes(self.entries, where)
         near = [entry for entry in matching(self.entries, rest, file, sizes) if distance(entry, sizes) < math.inf]
         if nearest and near:
             return replace(self, entries=near, sizes=sizes)

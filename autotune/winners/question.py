@@ -88,8 +88,8 @@ def objective_terms(objectives: Mapping[str, str]) -> dict[str, str]:
 
 def pins(tables: Mapping[str, Any], study: StudyRecord) -> dict[str, Any]:
     """The parameters that `tables` holds at one value. [defaults] does that to a parameter that is not searched."""
-    typed, fixed = tables.get("parameters", {}), fixed_values(study)
-    found = {name: value for name, value in tables.get("defaults", {}).items() if name not in typed and name in fixed}
+    typed, defaults = tables.get("parameters", {}), tables.get("defaults", {})
+    found = {name: value for name, value in defaults.items() if name not in typed and name in fixed_values(study)}
     for name, entry in typed.items():
         values = _typed_values(entry)
         if values and all(value == values[0] for value in values) and values[0] != "auto":
@@ -124,7 +124,8 @@ def one_or_list(values: Any) -> Any:
 
 def canonical(value: Any) -> str:
     """JSON that is equal for equal values: 1e3 is 1000, a tuple is a list, and a path is its text."""
-    if type(value) in (str, int, bool):  # a lookup among a thousand winners spends its time here
+    # A lookup among a thousand winners would otherwise spend its time here.
+    if value is None or type(value) in (str, int, bool) or (type(value) is float and not value.is_integer()):
         return json.dumps(value)
     plain = json.loads(json.dumps(json_value(value)), parse_float=_number)
     return json.dumps(plain, sort_keys=True)

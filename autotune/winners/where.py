@@ -171,8 +171,9 @@ def _unknown_key(key: str, known: Collection[str], entries: Sequence[Asked]) -> 
 
 
 def _known_keys(entries: Sequence[Asked]) -> set[str]:
-    stated = {key for entry in entries for key in entry.question.stated}
-    return {*_OWN_KEYS, *stated, *(f"parameters.{name}" for entry in entries for name in entry.fixed)}
+    stated = set[str]().union(*(entry.question.stated for entry in entries))
+    fixed = set[str]().union(*(entry.fixed for entry in entries))
+    return {*_OWN_KEYS, *stated, *(f"parameters.{name}" for name in fixed)}
 
 
 def _whole_key(key: str, known: Collection[str]) -> str | None:

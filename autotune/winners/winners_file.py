@@ -45,6 +45,7 @@ def entry_json(entry: Entry, where: Mapping[str, Any]) -> dict[str, Any]:
         "source": {
             "file_format": FORMAT,
             "database_format": study.format,
+            "shared_setting": study.identity.get("shared setting"),
             "workload": study.workload,
             "definition": study.definition,
             "objectives": study.objectives,
@@ -107,7 +108,7 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
         device_count=_field(entry, "device_count", int),
         problem_hash=_field(entry, "problem", str),
         kernel_version=_field(evidence, "kernel_version", str),
-        identity={},
+        identity={"shared setting": source["shared_setting"]} if source.get("shared_setting") else {},
         definition=definition,
         space=space | {name: {"values": [value]} for name, value in fixed.items()},
         default=None if source.get("default") is None else fixed | _field(source, "default", dict),

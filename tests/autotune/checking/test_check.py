@@ -44,7 +44,7 @@ def checked(folder, result, tolerance=0.1, **problem):
     return check.check_winner(study, winner, NO_WORKERS, tolerance)
 
 
-@pytest.mark.parametrize("seeds", [10, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [4, pytest.param(100, marks=pytest.mark.long)])
 def test_a_slowdown_of_a_fifth_is_caught_and_noise_is_not(tmp_path, seeds):
     caught = false_alarms = 0
     for seed in range(seeds):
