@@ -62,8 +62,8 @@ class Totals:
 class CountTable:
     """Rung r is the parts 0 to r. The top rung holds `units`, and each later part as many again.
 
-    By default those are the workload's stated units, of true inputs. Amplified inputs have events enough, and other
-    costs than the user will see, so they get no tie-breaker.
+    By default those are the workload's stated units, of true inputs. Amplified inputs have other costs than the user
+    will see, so they get no tie-breaker. Their lowest rung is the stated size, at which they have just enough events.
     """
 
     def __init__(
@@ -76,10 +76,11 @@ class CountTable:
         units: int | None = None,
     ) -> None:
         self.count, self.metric, self._goal = count, study.goal.metric(count), study.goal
+        least = LEAST_UNITS
         if amplification != 1:
-            self.metric = replace(self.metric, tie_breaker=None)
+            self.metric, least = replace(self.metric, tie_breaker=None), study.description.units
         self._units, self.amplification = units or study.description.units, amplification
-        self.top = min(MOST_DOUBLINGS, max(0, (self._units // LEAST_UNITS).bit_length() - 1))
+        self.top = min(MOST_DOUBLINGS, max(0, (self._units // least).bit_length() - 1))
         self.stream = amplified_stream(stream or f"counts-{self._units}", amplification)
         self._samples: dict[Hashable, list[SampleRecord]] = {}
         self._totals: dict[Hashable, list[Totals]] = {}

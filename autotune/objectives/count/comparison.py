@@ -21,7 +21,7 @@ from autotune.wording import assignments
 from search_spaces.parameters import Config
 
 FUTILITY_P = 0.25  # beyond its planned size, a comparison stops once its p-value is above this
-MOST_UNSHARED = 400  # events at one multiple, which then give its log odds to 0.1
+MOST_UNSHARED = 200  # events at one multiple, which then give its log odds to about 0.15
 LEAST_EVENTS_ABOVE = 16  # at the next higher multiple, before a multiple is likely to give any
 
 log = logging.getLogger("autotune")

@@ -215,4 +215,5 @@ class CountObjective(Objective):
         """It rises with the number of trials, since the early ones are mostly poor, and poor ones are slow."""
         if not self._prunes:
             return self._table.top
-        return min(self._table.top, (self._finished + 1).bit_length() - 1)
+        rung = (self._finished + 1).bit_length() - 1
+        return min(self._table.top, max(0, rung - 1) if self._is_amplified else rung)  # its rungs are larger
