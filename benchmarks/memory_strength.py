@@ -248,7 +248,8 @@ def low_noise(options):
 def gross_low_noise(options):
     """Gross at p = 0.001 (basis), on two cores: the shipped study's winner beside the default, on the same shots"""
     study, shots = tomllib.loads(GROSS_LOW_NOISE.read_text()), 1024 if options.quick else 10_000_000
-    changes = ["search.trials=2", "problem.shots=512", "search.confirm_shots=512"] if options.quick else []
+    short = ["search.trials=2", "problem.shots=512", "search.confirm_shots=512", "solutions=1"]
+    changes = short if options.quick else []
     for seed in options.seeds or [0]:
         config, minutes, certified = run_command(study, seed, sorted(os.sched_getaffinity(0))[:2], changes)
         left = max(0, shots - sum(sample.units for sample in certified["winner"]))  # no search saw those either
