@@ -54,12 +54,12 @@ def exact_rate(model):
 
 def estimate_coverage(options):
     """Estimates on small models, with a fixed number of iterations: how often the interval holds the exact rate"""
-    rank, seeds = single_rank("cpu"), range(3 if options.quick else 40)
+    rank = single_rank("cpu")
     for name, problem in small_problems():
         truth, engine = exact_rate(problem.model), make_engine("numba", problem.model, Settings(**SMALL_DECODER))
-        for method in METHODS:
-            judges = (Judge(engine, 1024, counts_iterations=True) for _ in seeds)
-            found = [estimate_rate(rank, judge, problem, 50_000, seed, method) for seed, judge in enumerate(judges)]
+        for method, runs in zip(METHODS, (80, 30), strict=True):
+            judges = (Judge(engine, 1024, counts_iterations=True) for _ in range(2 if options.quick else runs))
+            found = [estimate_rate(rank, judge, problem, 25_000, seed, method) for seed, judge in enumerate(judges)]
             ratios = [each.rate / truth for each in found]
             yield {
                 "problem": name,

@@ -55,7 +55,7 @@ class Judge:
         while taken < shots and (not taken or self.now() < deadline):
             yield int(min(size, shots - taken))
             taken += size
-            if taken >= 8 * size:
+            if taken >= 4 * size:
                 size = min(2 * size, self._shard_shots)
 
     def failures(self, proposal: Proposal, rng: Generator, sizes: Iterable[int]) -> Iterator[tuple[int, Sets]]:

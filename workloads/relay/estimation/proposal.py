@@ -53,7 +53,7 @@ class Proposal:
     def fitted(cls, faults: FaultModel, sets: Sets, importance: Floats) -> Self:
         """A step of the cross-entropy method: each set gives its importance to the components that would draw it."""
         size = len(COUNTS)
-        rows, columns = np.divmod(np.arange(size, size**2), size)
+        rows, columns = np.nonzero((COUNTS[:, None] > 0) & (COUNTS[:, None] + COUNTS <= sets.shape[1]))
         logs = _log_ratios(faults, sets, faults.links(sets), COUNTS[rows], COUNTS[columns])
         drawn = np.isfinite(logs).any(axis=1)  # no component draws the empty set
         planted = np.zeros((size, size))
