@@ -31,8 +31,9 @@ EQUAL_WITHIN = 1e-9
 
 
 def difference(ours, theirs):
-    """Relative to the norm. Unequal values end the run."""
-    found = float(np.linalg.norm(np.asarray(ours) - np.asarray(theirs)) / np.linalg.norm(theirs))
+    """Relative to the largest entry. Unequal values end the run."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    found = float(abs(ours - theirs).max() / abs(theirs).max())
     if not found < EQUAL_WITHIN:
         raise SystemExit(f"our value differs from the peer's by {found:.2g} of its size")
     return found
@@ -153,8 +154,8 @@ def circuits(options):
     from qiskit.quantum_info import Statevector
 
     rng, z = np.random.default_rng(1), quimb.pauli("Z")
-    # In this process, so that its time is counted. Like ours, it searches once for each structure.
-    optimizer = cotengra.ReusableHyperOptimizer(max_time="rate:1e8", parallel=False, progbar=False)
+    # In this process, so that its time is counted. It searches once for each structure.
+    optimizer = cotengra.ReusableHyperOptimizer(max_time=1 if options.quick else 10, parallel=False, progbar=False)
 
     def bitstrings(count, qubits):
         return ["".join(map(str, row)) for row in rng.integers(2, size=(count, qubits))]
@@ -173,23 +174,23 @@ def circuits(options):
 
     # Path caches start empty. Another circuit has both libraries load their code and compile their kernels.
     with tempfile.TemporaryDirectory() as cache, threadpool_limits(1), paths_cached_in(Path(cache)):
-        ours, theirs = both_circuits(20, random_gates(4, 5, 12))
-        tn.amplitudes(ours, bitstrings(50, 20), device="cpu"), tn.expectation(ours, "Z0", device="cpu")
-        their_amplitudes(theirs, bitstrings(1, 20)), their_energy(both_circuits(4, random_gates(2, 2, 3))[1], [(0, 1)])
+        tn.amplitudes(both_circuits(25, random_gates(5, 5, 10))[0], bitstrings(50, 25), device="cpu")
+        their_energy(both_circuits(4, random_gates(2, 2, 3))[1], [(0, 1)])
 
         (ours, _), texts = both_circuits(12, random_gates(3, 4, 20)), bitstrings(1000, 12)
         state = timed(lambda: Statevector(ours).data[[int(text[::-1], 2) for text in texts]])
         yield row("1,000 amplitudes, 12 qubits", timed(tn.amplitudes, ours, texts, device="cpu"), state, "Qiskit")
 
-        (ours, theirs), texts = both_circuits(30, random_gates(5, 6, 16)), bitstrings(5 if options.quick else 100, 30)
+        (ours, theirs), texts = both_circuits(30, random_gates(5, 6, 12)), bitstrings(5 if options.quick else 100, 30)
         found = timed(tn.amplitudes, ours, texts, device="cpu")
-        yield row(f"{len(texts)} amplitudes, 30 qubits", found, timed(their_amplitudes, theirs, texts), "quimb")
+        searching = timed(their_amplitudes, theirs, bitstrings(1, 30))[0]
+        peer = timed(their_amplitudes, theirs, texts)
+        yield row(f"{len(texts)} amplitudes, 30 qubits", found, peer, "quimb") | {"the peer's search": searching}
 
         edges = cubic_graph(40)
-        for layers in (2,) if options.quick else (2, 3):
-            ours, theirs = both_circuits(40, qaoa_gates(edges, 40, layers))
-            found = timed(tn.expectation, ours, {f"Z{a} Z{b}": 1.0 for a, b in edges}, device="cpu")
-            yield row(f"QAOA energy, 40 qubits, p = {layers}", found, timed(their_energy, theirs, edges), "quimb")
+        ours, theirs = both_circuits(40, qaoa_gates(edges, 40, layers=1 if options.quick else 2))
+        found = timed(tn.expectation, ours, {f"Z{a} Z{b}": 1.0 for a, b in edges}, device="cpu")
+        yield row("a QAOA energy, 40 qubits", found, timed(their_energy, theirs, edges), "quimb")
 
 
 def cubic_graph(vertices):

@@ -149,9 +149,11 @@ class WorkerProcesses:
 
     def disown(self) -> None:
         """Closes a forked child's copies of the connections, which would keep the workers alive beyond their owner."""
-        pipes = [process.stdin for process in self._processes if process.stdin]
-        for connection in (self._server, *(link.channel.socket for link in self._links), *pipes):
+        for connection in (self._server, *(link.channel.socket for link in self._links)):
             connection.close()
+        for process in self._processes:
+            if process.stdin:
+                process.stdin.close()
 
     def _reap(self) -> None:
         for process in self._processes:
@@ -187,7 +189,14 @@ class WorkerProcesses:
 
 
 _ALL: "weakref.WeakSet[WorkerProcesses]" = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [processes.disown() for processes in _ALL])
+
+
+def _disown_all() -> None:
+    for processes in _ALL:
+        processes.disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)
 
 
 def _start_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -69,6 +69,7 @@ class TensorNetworkWorkload(Workload):
     def load(self, rank: Rank, prepared: bytes) -> None:
         """Restores the job and warms up the engine. Raises BadInput if no configuration fits in memory."""
         from workloads.tensor_network.audit import Audit
+        from workloads.tensor_network.execution.new_arrays import warm_up_loading
         from workloads.tensor_network.execution.underflow import load_compiled_bound
         from workloads.tensor_network.job import Job, on_first_rank
         from workloads.tensor_network.planning.calibration import warm_up
@@ -76,6 +77,7 @@ class TensorNetworkWorkload(Workload):
         problem = self._problem
         self._job = job = Job.restore(self._network, problem.tree, prepared)
         warm_up(rank)
+        warm_up_loading(rank)
         load_compiled_bound()
         self._memory_bytes = usable_bytes(rank, problem.device_memory, coarse=True)
         self._audit = Audit(job, problem.tolerance, self._memory_bytes)

@@ -23,7 +23,7 @@ from workloads.tensor_network.inputs.bitstrings import read_many
 from workloads.tensor_network.inputs.circuit import BITS_MEANING, Circuit, amplitude_network
 from workloads.tensor_network.inputs.light_cone import LightCones
 from workloads.tensor_network.inputs.observable import read_observable
-from workloads.tensor_network.inputs.other_networks import is_cotengra_network, is_quimb_network
+from workloads.tensor_network.inputs.other_networks import is_cotengra_network, is_quimb_network, outer_indices
 from workloads.tensor_network.inputs.qiskit_circuit import from_qiskit, is_qiskit_circuit
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.planning.machine import Machine
@@ -195,7 +195,7 @@ def plan(
     return request.planned_for(machine, memory_bytes).plan
 
 
-def amplitudes(circuit: Any, bitstrings: Any, /, *, path_seconds: float = PATH_SECONDS, **keywords: Any) -> Any:
+def amplitudes(circuit: Any, bitstrings: Any, *, path_seconds: float = PATH_SECONDS, **keywords: Any) -> Any:
     """Computes ⟨bitstring|U|0…0⟩ for many bitstrings, and contracts only once what they share.
 
     >>> amplitudes("bell.qasm", ["00", "01", "11"])
@@ -217,7 +217,7 @@ def amplitudes(circuit: Any, bitstrings: Any, /, *, path_seconds: float = PATH_S
 
 
 def probabilities(
-    source: Any, bitstrings: Any, /, *, parities: str = "auto", path_seconds: float = PATH_SECONDS, **keywords: Any
+    source: Any, bitstrings: Any, *, parities: str = "auto", path_seconds: float = PATH_SECONDS, **keywords: Any
 ) -> Any:
     """Computes the probabilities of many syndromes or outcomes, and contracts only once what they share.
 
@@ -240,7 +240,7 @@ def probabilities(
     return abs(values) ** 2 if isinstance(read, Circuit) else values
 
 
-def expectation(circuit: Any, observable: Any, /, *, path_seconds: float = PATH_SECONDS, **keywords: Any) -> Any:
+def expectation(circuit: Any, observable: Any, *, path_seconds: float = PATH_SECONDS, **keywords: Any) -> Any:
     """Computes ⟨0…0|U† O U|0…0⟩, each term of O on the gates of its own light cone.
 
     >>> expectation("bell.qasm", {"Z0 Z1": 0.5, "X0 X1": 2.0})
@@ -272,16 +272,24 @@ def content_hash(source: Any, /, *arrays: Any) -> str:
     """
     if is_cotengra_network(source) and not arrays:
         arrays = tuple(_placeholders(source))
-    return read_call(source, arrays, () if is_quimb_network(source) else None).as_network().content_hash
+    output = outer_indices(source) if is_quimb_network(source) else None
+    return read_call(source, arrays, output).as_network().content_hash
 
 
-def bitstrings_hash(source: Any, bitstrings: Any, /) -> str:
-    """Returns the hash of a study of this source: on these bitstrings if they are one text, or else on all zeros."""
+def bitstrings_hash(source: Any = None, bitstrings: Any = None) -> str:
+    """Returns the hash of a study of this source: on these bitstrings if they are one text, or else on all zeros.
+
+    Arguments that a call gives by keyword are missing here, and the hash is then that of no study.
+    """
+    if source is None:
+        return ""
     return network(source, bitstring=bitstrings if isinstance(bitstrings, str) else None).content_hash
 
 
-def observable_hash(circuit: Any, observable: Any, /) -> str:
-    """Returns the hash of a study of this expectation value."""
+def observable_hash(circuit: Any = None, observable: Any = None) -> str:
+    """Returns the same for a study of this expectation value."""
+    if observable is None:
+        return ""
     read = _read_circuit(circuit)
     return as_stated(LightCones(read).network(read_observable(observable, read.qubits))).content_hash
 

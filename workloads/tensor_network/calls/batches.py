@@ -13,7 +13,7 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.tensor_network.calls.request import Options
-from workloads.tensor_network.calls.single_use import estimated_seconds, value_of
+from workloads.tensor_network.calls.single_use import estimate, value_of
 from workloads.tensor_network.inputs import error_model
 from workloads.tensor_network.inputs.bitstrings import OPEN, as_bitstring
 from workloads.tensor_network.network import MAX_ELEMENTS, Network
@@ -23,6 +23,9 @@ NetworkOf = Callable[[str], Network]  # builds the network of a bitstring, whose
 
 _MOST_ROWS = 2048  # bitstrings in one contraction
 _MOST_RESULT_BITS = 24  # log₂ of the elements of one contraction's result, unless the bitstrings' own `*` need more
+_ROOMY_ELEMENTS = 2**22  # a batch with a larger tensor is cut, since its rows gain no more speed from each other
+_FEWEST_ROWS = 8
+_CUTTING_LOSS = 1.5  # the most by which cutting may raise the estimated time
 _SECONDS_PER_BUILT_TENSOR = 1e-4  # roughly, to build a network and simplify it
 _NEGLIGIBLE_SECONDS = 0.05  # no other way is sought for a job that is this short
 _MERGED_SHARE = 0.6  # a bit stays open if no more than this share of the bitstrings remains distinct without it
@@ -79,9 +82,12 @@ class _Batch:
         most = min(_MOST_ROWS, 2 ** max(_MOST_RESULT_BITS - int((~is_tied).sum()), 0))
         if cap_bytes := options.resources.device_memory:  # the tensors that tie the columns may take an eighth
             most = min(most, max(cap_bytes // (8 * 32 * max(int(is_tied.sum()), 1)), 1))
-        size = math.ceil(len(rows) / math.ceil(len(rows) / most))
-        step = 2 ** max(size.bit_length() - 3, 0)  # a size with small prime factors can be sliced and tiled
-        return cls(shared, bits, is_tied, rows, places, -(-size // step) * step)
+        batch = cls(shared, bits, is_tied, rows, places, _even_size(len(rows), most))
+        fewer = max(batch.size * _ROOMY_ELEMENTS // estimate(batch.network(0)).largest, _FEWEST_ROWS)
+        if 2 * fewer > batch.size:
+            return batch
+        cut = replace(batch, size=_even_size(len(rows), fewer))
+        return cut if cut.seconds <= _CUTTING_LOSS * batch.seconds else batch
 
     @property
     def starts(self) -> range:
@@ -89,7 +95,7 @@ class _Batch:
 
     @property
     def seconds(self) -> float:
-        return len(self.starts) * estimated_seconds(self.network(0))
+        return len(self.starts) * estimate(self.network(0)).seconds
 
     def network(self, start: int) -> Network:
         """Returns the network of the rows from `start` on. The last is filled up with the first rows again."""
@@ -126,18 +132,24 @@ def _best_batch(network_of: NetworkOf, distinct: np.ndarray, options: Options) -
     pattern = np.where(is_varying, OPEN, distinct[0])
     written = network_of(as_bitstring(pattern))
     shared, bits, is_varying = simplify(written), distinct[:, pattern == OPEN], is_varying[pattern == OPEN]
-    batches = [_Batch.of(shared, bits, _tied_columns(bits, is_varying), options)]
-    if bits.shape[1] <= _MOST_RESULT_BITS and batches[0].is_tied.any():
-        whole = _Batch.of(shared, bits, np.zeros_like(is_varying), options)
-        if whole.seconds <= _NEGLIGIBLE_SECONDS:
-            return whole
-        batches.append(whole)
+    batches = []
+    if bits.shape[1] <= _MOST_RESULT_BITS:
+        batches.append(_Batch.of(shared, bits, np.zeros_like(is_varying), options))
+    if not batches or batches[0].seconds > _NEGLIGIBLE_SECONDS:
+        batches.append(_Batch.of(shared, bits, _tied_columns(bits, is_varying), options))
     best = min(batches, key=lambda batch: batch.seconds)
     building_seconds = _SECONDS_PER_BUILT_TENSOR * len(written.inputs)
-    if best.seconds <= len(distinct) * building_seconds:
+    if best.seconds <= max(len(distinct) * building_seconds, _NEGLIGIBLE_SECONDS):
         return best
-    alone_seconds = building_seconds + estimated_seconds(simplify(network_of(as_bitstring(distinct[0]))))
+    alone_seconds = building_seconds + estimate(simplify(network_of(as_bitstring(distinct[0])))).seconds
     return best if best.seconds <= len(distinct) * alone_seconds else None
+
+
+def _even_size(rows: int, most: int) -> int:
+    """Returns the size of equal pieces of about `most` rows. It has small prime factors, to be sliced and tiled."""
+    size = math.ceil(rows / math.ceil(rows / most))
+    step = 2 ** max(size.bit_length() - 3, 0)
+    return -(-size // step) * step
 
 
 def _tied_columns(bits: np.ndarray, is_varying: np.ndarray) -> np.ndarray:

@@ -10,40 +10,64 @@ from workloads.tensor_network.calls.request import Options, Request
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths.large_graphs import greedy_tree
 from workloads.tensor_network.paths.search import find_trees
+from workloads.tensor_network.paths.tree import Tree
 from workloads.tensor_network.paths.tree_file import GivenTree
 from workloads.tensor_network.result_types import as_floats
 from workloads.tensor_network.structure import Structure, structure_of
 
-_COST_PER_SECOND = 1e9  # of `Tree.log2_cost`, roughly, on a core
-_COST_PER_ANNEALED_TENSOR = 2e5  # as long as the first run of the annealer takes for each tensor
+_COST_PER_SECOND = 2e9  # of `Tree.log2_cost`, roughly, on a core
+_SECONDS_PER_ANNEALED_TENSOR = 3e-4  # in the first run of the annealer
+_SEARCH_SHARE = 0.5  # of the time of the contractions that a tree is for
+_FIRST_SEARCH_SECONDS = 0.25
 _HOPELESS_LOG2_COST = 1000  # keeps a cost within a float's range
 
 
 @dataclass(frozen=True)
-class _Estimate:
-    cost: float
-    tree: GivenTree | None  # where no search would repay its time
+class Estimate:
+    """What a first tree says of a contraction. It serves to compare networks."""
+
+    seconds: float  # roughly, on a core
+    largest: int  # the elements of the largest result
+    tree: GivenTree | None  # the tree itself, where no search would repay its time
 
 
-@functools.lru_cache(maxsize=256)
-def _estimate(structure: Structure) -> _Estimate:
-    greedy = greedy_tree(structure.graph)
-    cost = 2 ** min(greedy.log2_cost, _HOPELESS_LOG2_COST)
-    if cost <= _COST_PER_ANNEALED_TENSOR * len(structure.inputs):
-        return _Estimate(cost, GivenTree(greedy.pairs, ()))
-    return _Estimate(2 ** min(find_trees(structure.graph, 0.0)[0].log2_cost, _HOPELESS_LOG2_COST), None)
-
-
-def estimated_seconds(network: Network) -> float:
-    """Returns a rough time for contracting `network` on a core, from a first tree. It serves to compare networks."""
-    return _estimate(structure_of(network)).cost / _COST_PER_SECOND
+def estimate(network: Network) -> Estimate:
+    """Returns the estimate for a network as it is."""
+    return _estimate(structure_of(network))
 
 
 def value_of(network: Network, options: Options, repeats: int = 1) -> np.ndarray:
-    """Returns the value of `network` as it is. The search takes no longer than `repeats` such contractions would."""
+    """Returns the value of `network` as it is, on a tree that is to serve for `repeats` such contractions."""
     structure = structure_of(network)
-    estimate = _estimate(structure)
-    seconds = min(options.path_seconds, repeats * estimate.cost / _COST_PER_SECOND)
-    request = Request(structure, network.is_complex, estimate.tree, replace(options, path_seconds=seconds))
+    tree = _estimate(structure).tree
+    seconds = 0.0 if tree else _search_seconds(structure, repeats, options.path_seconds)
+    request = Request(structure, network.is_complex, tree, replace(options, path_seconds=seconds))
     value = KEPT.contract(request, network.arrays, network.exponent)
     return as_floats(value, np.dtype(complex if network.is_complex else float))
+
+
+@functools.lru_cache(maxsize=256)
+def _estimate(structure: Structure) -> Estimate:
+    greedy = greedy_tree(structure.graph)
+    if _seconds(greedy) <= _SECONDS_PER_ANNEALED_TENSOR * len(structure.inputs):
+        return Estimate(_seconds(greedy), greedy.largest, GivenTree(greedy.pairs, ()))
+    annealed = find_trees(structure.graph, 0.0)[0]
+    return Estimate(_seconds(annealed), annealed.largest, None)
+
+
+@functools.lru_cache(maxsize=256)
+def _search_seconds(structure: Structure, repeats: int, most_seconds: float) -> float:
+    """Searches for twice as long each time while the best tree so far earns it, and returns for how long it has.
+
+    The path cache holds the trees, so the plan's own search of that length finds them there.
+    """
+    searched, contraction_seconds = 0.0, _estimate(structure).seconds
+    while True:
+        longer = min(max(2 * searched, _FIRST_SEARCH_SECONDS), most_seconds)
+        if longer == searched or longer > _SEARCH_SHARE * repeats * contraction_seconds:
+            return searched
+        searched, contraction_seconds = longer, _seconds(find_trees(structure.graph, longer)[0])
+
+
+def _seconds(tree: Tree) -> float:
+    return 2 ** min(tree.log2_cost, _HOPELESS_LOG2_COST) / _COST_PER_SECOND

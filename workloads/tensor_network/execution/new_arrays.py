@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from runners.rank import Rank
 from workloads.support.jit import cached_njit
+from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import FIELD_OF_HALF, INFINITE_FIELD, Engine
 from workloads.tensor_network.network import Term, einsum
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.scaling import SAFE_SPREAD_BITS
+from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.torch_tensors import widened_copy
 
 _HIGHEST_FIELD = 2 * FIELD_OF_HALF  # above it, an array's scale would not be a normal number
@@ -41,6 +44,13 @@ class ArrayLoader:
                 arrays.append(np.ones(1) if isinstance(arrays[0], np.ndarray) else arrays[0].new_ones(1))
         is_ordinary, exponent = _read_fields(self._load(arrays), lows)
         return exponent if is_ordinary else None
+
+
+def warm_up_loading(rank: Rank) -> None:
+    """Has the loading kernels compiled or read from their cache now, so that no measurement pays for it."""
+    for precision in ("single", "double"):
+        load = make_engine(rank, 1, 1, False, Settings(precision=precision)).compile_load(0, [1])
+        _read_fields(load([np.ones(1)]), np.zeros(1))
 
 
 def _reduced(array: Any, term: Term, kept: Term) -> Any:

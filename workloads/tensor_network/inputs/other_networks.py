@@ -26,22 +26,33 @@ def is_cotengra_tree(source: Any) -> bool:
     return hasattr(source, "get_ssa_path")
 
 
+def _tensors(source: Any) -> Sequence[Any]:
+    return getattr(source, "tensors", [source])
+
+
+def _appearances(source: Any) -> Counter[Hashable]:
+    return Counter(index for tensor in _tensors(source) for index in tensor.inds)
+
+
+def outer_indices(source: Any) -> list[Hashable]:
+    """Returns the indices that occur once in a network of quimb's, in the order in which they occur."""
+    return [index for index, count in _appearances(source).items() if count == 1]
+
+
 def from_quimb(source: Any, output: Sequence[Hashable] | None) -> Network:
     """Returns a network of quimb's, with its arrays unchecked and its `exponent`, which is a power of ten.
 
     Args:
         source: A `TensorNetwork` or a `Tensor`.
-        output: The open indices. By default those that occur once, in the order in which they occur, as in quimb.
+        output: The open indices. By default the `outer_indices`, as in quimb.
 
     Raises:
         BadInput: Hyper-indices leave the output in doubt, or the exponent is not finite.
     """
-    tensors = getattr(source, "tensors", [source])
-    inputs, arrays = tuple(tensor.inds for tensor in tensors), [tensor.data for tensor in tensors]
+    inputs, arrays = tuple(each.inds for each in _tensors(source)), [each.data for each in _tensors(source)]
     if output is None:
-        counts = Counter(index for term in inputs for index in term)
-        output = [index for index, count in counts.items() if count == 1]
-        if output and max(counts.values()) > 2:
+        output = outer_indices(source)
+        if output and max(_appearances(source).values()) > 2:
             raise BadInput(
                 "the network has an index on more than two tensors, so its open indices are in doubt; name them with "
                 "output=, which is () for none"

@@ -68,7 +68,7 @@ def test_bitstrings_come_in_several_forms_with_qubit_0_leftmost(tmp_path):
         iter(["100", "001", "111"]),
     ):
         np.testing.assert_allclose(tn.amplitudes(file, texts, **CPU), [root, 0, root])
-    assert tn.amplitudes(circuit, "100", **CPU) == pytest.approx(root)
+    assert tn.amplitudes(circuit, bitstrings="100", **CPU) == pytest.approx(root)
     np.testing.assert_allclose(tn.probabilities(circuit, "1**", **CPU), np.eye(2) / 2)
     np.testing.assert_allclose(tn.contract(tn.network(circuit, bitstring="*1*"), **CPU), [[0, 0], [0, root]])
     assert tn.amplitudes(circuit, [], **CPU).shape == (0,)

@@ -1,6 +1,6 @@
 """Copies a call's arrays into the arena and scales each, in two launches however many they are.
 
-`blocks` has three int64 for each program: the number of its array, and its first and last element plus one.
+`blocks` has three int64 for each program: the number of its array, and its first element, and its end.
 """
 # mypy: disable-error-code="no-untyped-def"
 
@@ -38,8 +38,12 @@ class Loader:
         self._fields = self._no_fields.clone()
 
     def __call__(self, arrays: Sequence[Any]) -> np.ndarray:
+        try:
+            source = self._joined(arrays)
+        except torch.OutOfMemoryError:  # the fields of entries out of range have the host load them instead
+            return np.full((len(arrays), 2), interface.INFINITE_FIELD, np.int32)
         self._fields.copy_(self._no_fields)
-        for launch in self.launches(self._joined(arrays)):
+        for launch in self.launches(source):
             launch()
         return self._fields.cpu().numpy()
 
