@@ -238,8 +238,9 @@ class _Sweep:
         return run_checked(study, self.store, self.launcher, self.fresh, clock, self.progress, self.teams.team)
 
     def _allow_for_certificate(self, result: RunResult | None, began: float, seconds: float | None) -> None:
-        """A certificate may outlast the limit, and must not take that time from the other problems."""
-        if self.end is not None and seconds is not None and result and result.stored.attempts:
+        """A certificate or an estimate may outlast the limit, and must not take that time from the other problems."""
+        may_outlast = result and (result.stored.attempts or result.study.definition.search.estimate_minutes)
+        if self.end is not None and seconds is not None and may_outlast:
             self.end += max(0.0, time.monotonic() - began - max(seconds, 0.0))
 
     def _leave_out_broken(self, members: dict[Problem, Study], joint: RunResult) -> bool:

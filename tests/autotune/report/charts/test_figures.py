@@ -155,6 +155,15 @@ def test_a_sweep_draws_zeros_as_upper_limits_and_the_rest_with_exact_intervals()
     ]
 
 
+def test_a_sweep_draws_an_estimate_apart_from_what_was_counted():
+    low, *rest = examples.noise_sweep()
+    added = {"failure_rate_estimate": 2e-8, "failure_rate_low": 1e-8, "failure_rate_high": 5e-8}
+    winner = replace(low.winners[-1], metrics={**low.winners[-1].metrics, **added})
+    (figure,) = sweeps(views_of([replace(low, winners=[winner]), *rest]))
+    assert drawn(figure, "tuned, estimated") == [(0.001, 2e-8)] and drawn(figure, "default, estimated") == []
+    assert column(figure, "high", setting="tuned, estimated") == [5e-8] and "diamond" in figure.note
+
+
 def test_a_sweep_keeps_codes_device_models_and_rival_studies_apart():
     def on(code, noise, **fields):
         return renamed(
