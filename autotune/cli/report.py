@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -66,10 +66,10 @@ def report(
 def _data(reader: "Reader", studies: list[str], form: str) -> str:
     from autotune.exports import csv_text, flat
     from autotune.report.points import newest_confirmed, point_rows, sinter_rows
-    from autotune.report.view import views_of
+    from autotune.report.view import StudyView, views_of
     from autotune.winners.lookup import asking, study_file
 
-    chosen = {}
+    chosen: dict[str, StudyView] = {}
     for study in studies or dict.fromkeys(record.name for record in reader.studies()):
         records = reader.named(study)
         if is_file := study_file(study, records[0].name) is not None:
@@ -81,7 +81,7 @@ def _data(reader: "Reader", studies: list[str], form: str) -> str:
         raise BadInput(f"{reader.shown} has no confirmed winner of {', '.join(studies) or 'a study'}; {cure}")
     if form == "csv":
         return csv_text(flat(point_rows(list(chosen.values()))))
-    rows = []
+    rows: list[dict[str, Any]] = []
     for view in chosen.values():
         if attempt := view.certificate:
             rows += sinter_rows(view, reader.samples(view.study.id, attempt.stream))

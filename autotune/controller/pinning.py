@@ -29,7 +29,8 @@ def bind_tuned(definition: StudyDefinition, db: Db, hardware: Hardware) -> Study
     """
     with naming(definition.origin):
         recipe = Recipe.of_study(definition)
-        workload, pins = recipe.make(), {}
+        workload = recipe.make()
+        pins: dict[str, Any] = {}
         for source in definition.tuned:
             with naming(f"tuned = {source!r}"):
                 pins |= _parameters(source, definition, recipe, workload, db, hardware)

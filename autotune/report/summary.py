@@ -100,9 +100,9 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
         for prefix, whose in (("", ""), ("default_", " of the default")):
             rate = f"{prefix}{metric.get('rate')}"
             if metric.get("estimable") and f"{rate}_estimate" in metrics:
-                value, low, high = (f"{metrics[f'{rate}_{end}']:.1e}" for end in ("estimate", "low", "high"))
+                value, least, most = (f"{metrics[f'{rate}_{end}']:.1e}" for end in ("estimate", "low", "high"))
                 label = f"estimated {words(metric['rate'])}{whose}"
-                tiles.append(Tile(value, label, f"95% interval: {low} to {high}"))
+                tiles.append(Tile(value, label, f"95% interval: {least} to {most}"))
     if view.gain:
         estimate, low, high = view.gain
         label = "gain over the default" if low > 1 else "against the default: no clear gain"

@@ -74,7 +74,7 @@ class SweepResult:
         """The one setting for all the problems, with a verdict that says how it has done on each."""
         if self.joint is None or (winner := self.joint.winner) is None:
             return None
-        confirmed = {problem.label: problem.result and problem.result.winner for problem in self.problems}
+        confirmed = {problem.label: problem.result.winner if problem.result else None for problem in self.problems}
         return replace(winner, verdict=shared_sentences(self.joint.study, winner, confirmed))
 
     @property

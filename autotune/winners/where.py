@@ -251,7 +251,7 @@ def _file_terms(definition: "StudyDefinition", entry: Asked, free: Collection[st
 
 def _swept_terms(definition: "StudyDefinition", entry: Asked) -> dict[str, str]:
     """For each swept key, the entry's own value if the file sweeps it, and otherwise the file's first."""
-    terms = {}
+    terms: dict[str, str] = {}
     for key, values in definition.sweep.items():
         whole, own = f"problem.{key}", value_at(entry.study.definition.get("problem", {}), key)
         is_swept = own is not None and (isinstance(values, str) or own in values)  # a pattern's files may be elsewhere

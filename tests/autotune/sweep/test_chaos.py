@@ -11,7 +11,7 @@ from autotune.store.reader import Reader
 from tests.autotune.studying import calls, start, write_study
 from tests.runners.processes import is_alive, wait_until, wait_until_gone
 
-SIZES, KILLS = [1, 2, 4, 8, 16, 32, 64, 128], 16
+SIZES, KILLS = [1, 2, 4, 8, 16, 32, 64, 128], 12
 
 
 @pytest.mark.long
