@@ -33,4 +33,7 @@ def remove_scratch(folder: Path | None) -> None:
 
 def _process_namespace() -> int:
     """Containers may share a host name and a folder, and yet not see each other's processes."""
-    return os.stat("/proc/self/ns/pid").st_ino
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:  # some sandboxes hide it
+        return 0

@@ -8,7 +8,7 @@ import re
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
@@ -36,13 +36,18 @@ def is_binary(file: Path) -> bool:
 def build_privately(folder: Path, build: Callable[[], None]) -> None:
     """Calls `build`, which writes into `folder`, unless any worker of the run has done that to its end."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    done = folder.with_suffix(".done")
-    with folder.with_suffix(".lock").open("a") as lock:
-        _lock(lock)
-        if not done.exists():
+    with ExitStack() as files:
+        done = files.enter_context(folder.with_suffix(".done").open("a+"))
+        try:
+            _lock(done)
+        except OSError:  # a cluster's file system may be mounted without locks
+            _lock(files.enter_context(_lock_file(folder.parent).open("a")))
+        done.seek(0)
+        if not done.read():
             _empty(folder)
             build()
-            done.touch()
+            done.write("done")
+            done.flush()
 
 
 @dataclass
@@ -89,8 +94,7 @@ class SharedOutput:
             outputs: The files that it names as its output.
             named: Other files to watch, which may lie outside the working folder.
         """
-        name = hashlib.sha256(os.fsencode(self._cwd)).hexdigest()[:32]
-        with (cache_folder("builds") / name).open("a+") as lock:
+        with _lock_file(self._cwd).open("a+") as lock:
             if _lock(lock):
                 self.warnings.add(f"trials take turns, since their builds write into one folder; {_CURE}")
             state, record = _read_state(lock), _read_record(folder)
@@ -163,6 +167,11 @@ class SharedOutput:
             left -= len(names)
             if not left:
                 return
+
+
+def _lock_file(folder: Path) -> Path:
+    """Returns the file on this host's own disk that stands for `folder`."""
+    return cache_folder("builds") / hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
 
 
 def _lock(file: IO[str]) -> bool:

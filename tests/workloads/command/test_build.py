@@ -1,5 +1,7 @@
 """A command's build, with a real C compiler."""
 
+import errno
+import fcntl
 import json
 import os
 import shutil
@@ -77,6 +79,19 @@ def test_each_configuration_is_compiled_once_and_runs_its_own_binary(tmp_path, b
         assert worker(tmp_path, build, [program, "{tile}"]).fingerprint not in fingerprints
 
 
+def test_builds_need_no_locks_on_the_studys_file_system(tmp_path, monkeypatch):
+    def flock(file, how, real=fcntl.flock):
+        if Path(file.name).is_relative_to(tmp_path):
+            raise OSError(errno.ENOSYS, "no locks here")
+        real(file, how)
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    workload = worker(tmp_path, ["sh", "-c", "echo $0 >> compiled", "{tile}", "{build_dir}"], ["ls", "{build_dir}"])
+    for _ in range(2):
+        sample(workload, 1)
+    assert compiled(tmp_path) == [1]
+
+
 def test_a_parameter_that_the_build_never_sees_costs_no_build(tmp_path):
     workload = worker(tmp_path, [*COUNTING, "{build_dir}/k"], ["{build_dir}/k", "{tile}", "{threads}"])
     assert [sample(workload, 3, threads=threads).metrics["seconds"] for threads in (1, 2)] == [3, 3]
@@ -116,7 +131,7 @@ def test_a_run_compiles_each_configuration_once_and_cleans_up(cli, tmp_path, out
     if parallel > len(os.sched_getaffinity(0)):
         pytest.skip("needs two cores")
     # The first run of one configuration kills its worker, whose successor must find the builds.
-    script = 'test $1 = 3 && mkdir killed && kill -9 $(ps -o ppid= -p $PPID); exec "$0" $1'
+    script = 'test $1 = 3 && mkdir killed && kill -9 $(cut -d" " -f4 /proc/$PPID/stat); exec "$0" $1'
     problem = {"build": [*COUNTING, output], "command": ["sh", "-c", script, output, "{tile}"], "warm_up": False}
     tables = {"problem": problem | {"env": {"TOKEN": "hunter2-hunter2"}}, "search": {"parallel": parallel}}
     tables |= {"workload": "command", "parameters": {"tile": [1, 2, 3, 13]}, "defaults": {"tile": 2}}
