@@ -50,7 +50,7 @@ def flat(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """
     columns: list[tuple[str | None, str]] = []  # the group that holds the value, or None for the row, and its name
     for key in _keys(rows):
-        if key in _GROUPS:
+        if key in _GROUPS and isinstance(rows[0][key], Mapping):  # a winner's "problem" is a hash
             columns += [(key, name) for name in _keys([row[key] for row in rows])]
         else:
             columns.append((None, key))

@@ -158,7 +158,7 @@ class Winner:
     @property
     def gain(self) -> tuple[float, ...] | None:
         """Its gain over the default as (estimate, low, high), or None. It is 1 if the winner is the default."""
-        own = next((finalist for finalist in self.finalists if finalist.role == "winner"), None)
+        own = self.finalist
         if own and own.is_default:
             return 1.0, 1.0, 1.0
         return tuple(own.gain) if own and own.gain else None

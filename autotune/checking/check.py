@@ -134,8 +134,8 @@ class _Check:
 
     def _default_is_no_rival(self) -> bool:
         """A winner may trail the default for a reason, such as a requirement, the ranges, or serving a whole sweep."""
-        goal, gain = self._goal, self._stored.gain
-        if goal.requirements or len(goal.objectives) > 1 or self._study.default not in self._study.space:
+        goal, gain, default = self._goal, self._stored.gain, self._study.default
+        if goal.requirements or len(goal.objectives) > 1 or default is None or default not in self._study.space:
             return True
         return gain is not None and gain[0] < 1
 
