@@ -15,7 +15,7 @@ from search import Study, folder, names, seeds, study, table
 import autotune
 from autotune.controller.siblings import MOST_GUIDES
 
-COLD_BUDGETS, SHARE = (15, 25, 50, 100), 0.6
+COLD_BUDGETS, SHARE = (25, 50, 100), 0.6
 
 
 def kernels(options: Options) -> dict[str, list[str]]:
@@ -48,7 +48,7 @@ def mean_and_error(by_seed: np.ndarray) -> str:
 
 def sweep(options: Options) -> Iterator[dict[str, Any]]:
     """A sweep with 60% of the trials, beside separate cold studies"""
-    groups, budgets = kernels(options), COLD_BUDGETS[:2] if options.quick else COLD_BUDGETS
+    groups, budgets = kernels(options), COLD_BUDGETS[:1] if options.quick else COLD_BUDGETS
     check_against_a_real_sweep(options, groups["convolution"][:3], 12)
     # Arrays of seeds by tables by trials.
     cold = {

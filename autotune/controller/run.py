@@ -294,6 +294,8 @@ class _Run:
 
     def _attempts(self) -> list[Attempt]:
         """The certificates of this name, problem and device model. A fresh study does not wipe the slate."""
+        if self.study.goal.count is None:
+            return []
         key = self.record.problem_hash, self.record.device
         alike = {each.id for each in self.store.studies(self.record.name) if (each.problem_hash, each.device) == key}
         return [attempt for attempt in self.store.attempts(self.record.name) if attempt.study_id in alike]

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
 from autotune.records import StudyRecord, Winner
 from autotune.store.location import DbLocation
@@ -20,11 +20,19 @@ class Catalogue:
 
     location: DbLocation
     entries: Sequence[Entry]
+    _wheres: dict[str, dict[str, Any]] = field(default_factory=dict)  # by winner
 
     @classmethod
     def read(cls, reader: "Reader", name: str | None = None) -> Self:
         """Reads the winners of `name`, or of every name."""
         return cls(reader.database.location, current_entries(*reader.studies_and_winners(name)))
+
+    def where(self, winner: Winner) -> dict[str, Any]:
+        """Returns what picks a reigning winner among those of its name. That is worked out once for a whole sweep."""
+        if winner.id not in self._wheres:
+            of_name = [entry for entry in self.entries if entry.winner.name == winner.name]
+            self._wheres.update(zip((entry.winner.id for entry in of_name), choices(of_name), strict=True))
+        return self._wheres[winner.id]
 
 
 def snippet(study: StudyRecord, winner: Winner, catalogue: Catalogue | None) -> str:
@@ -49,7 +57,7 @@ def _settings(winner: Winner, catalogue: Catalogue | None) -> tuple[str, str]:
         return written_out, "A later winner has superseded this one, so autotune.best no longer gives it."
 
     arguments = [repr(winner.name)]
-    if where := choices(of_name)[of_name.index(own)]:
+    if where := catalogue.where(winner):
         arguments.append(as_python(where))
     arguments.append(f"device={winner.device!r}")
     if sum((entry.question, entry.winner.device) == (own.question, winner.device) for entry in of_name) > 1:

@@ -81,8 +81,8 @@ class Reader:
         """Returns the attempts at a certificate of the studies called `name`, or of all."""
         with self.database.reading() as connection:
             owners = rows.fetch(connection, schema.studies, StudyRecord, name=name)
-            found = [rows.fetch(connection, schema.attempts, Attempt, study_id=owner) for owner in owners]
-        return sorted((attempt for by_id in found for attempt in by_id.values()), key=lambda attempt: attempt.created)
+            found = rows.oldest_first(connection, schema.attempts, Attempt)
+        return [attempt for attempt in found if attempt.study_id in owners]
 
     def prepared(self, study_id: str) -> bytes | None:
         """Returns what the study's workload prepared, or None if nothing is stored."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autotune.records import StudyRecord, Winner
+from autotune.study.sweep_table import values_at
 from autotune.winners.hardware import Target
 from autotune.winners.question import Asked, Question, asked_by
 
@@ -81,6 +82,10 @@ def reigning(store: "Reader", record: StudyRecord) -> Winner | None:
     """
     winners = store.winners(record.name)
     studies = [record, *store.studies(record.name)]
+    if record.swept:  # the sweep's other problems, of which there may be a thousand, ask other questions
+        places = {each.id: values_at(each.definition.get("problem", {}), record.swept) for each in studies}
+        studies = [each for each in studies if places[each.id] == places[record.id]]
+        winners = [each for each in winners if places[each.study_id] == places[record.id]]
     question, target = asked_by(studies)[record.id].question, Target(record.device)
     entries = [
         entry
