@@ -1,15 +1,14 @@
 """What every technique sees when it is asked for a proposal."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
-from autotune.search.models.gaussian_process import GaussianProcess
+from autotune.search.models.cost import CostModel
 from autotune.search.models.memory_limit import MemoryLimit
 from autotune.search.models.observations import Observations, training_rows
+from autotune.search.models.surrogate import Surrogate
 from autotune.search.unexplored import Unexplored
-from search_spaces.neighbourhoods import jitter, mutate, one_change
 
 
 class SearchContext:
@@ -19,9 +18,10 @@ class SearchContext:
         unexplored: The points that may still be proposed.
         observations: The trials that have ended.
         pending: The points that are being measured.
-        process: The surrogate model, which is fitted when it is first needed.
+        surrogate: The model that the techniques share. Any model is fitted when it is first needed.
         rng: The source of all randomness in this proposal.
         spacing: The fraction of a real parameter's range to keep between a proposal and the best trials.
+        cost: The model of a trial's seconds, in a search against the clock.
 
     Attributes:
         taken: How many points have been proposed or told.
@@ -34,13 +34,15 @@ class SearchContext:
         unexplored: Unexplored,
         observations: Observations,
         pending: Sequence[np.ndarray],
-        process: GaussianProcess,
+        surrogate: Surrogate,
         rng: np.random.Generator,
         spacing: float = 0.0,
+        cost: CostModel | None = None,
     ) -> None:
         self.coordinates, self.observations, self.rng = unexplored.coordinates, observations, rng
-        self.taken = unexplored.taken
-        self._unexplored, self._pending, self._process, self._spacing = unexplored, pending, process, spacing
+        self.taken, self.surrogate = unexplored.taken, surrogate
+        self._unexplored, self._pending, self._spacing, self._cost = unexplored, pending, spacing, cost
+        self._fitted: list[Surrogate] = []
         self._memory = MemoryLimit(self.coordinates, observations, rng) if observations.out_of_memory.any() else None
         # New weights for every proposal spread the trials along a Pareto front.
         self.ranks = observations.ranks(rng.dirichlet(np.ones(observations.objectives)))
@@ -58,34 +60,29 @@ class SearchContext:
         # So little may fit that uniform draws miss it. These crowd towards the low ends.
         return self.eligible(self.coordinates.at(self.rng.random((count, len(self.coordinates.names))) ** 8))
 
-    def max_expected_improvement(self, points: np.ndarray) -> np.ndarray | None:
-        """Returns the one of some eligible points with the largest expected improvement, or None if there is none."""
-        return points[self._fitted.expected_improvement(points).argmax()] if len(points) else None
+    def acquisition(self, points: np.ndarray, surrogate: Surrogate) -> np.ndarray:
+        """Returns each point's expected improvement. Against the clock it is per second (Snoek et al., 2012)."""
+        if not self._fitted and self._cost is not None:
+            self._cost.fit(self.observations, self.rng)
+        if surrogate not in self._fitted:
+            surrogate.process.fit(*self.training_data(surrogate))
+            self._fitted.append(surrogate)
+        improvement = surrogate.process.expected_improvement(points, surrogate.margin)
+        return improvement if self._cost is None else improvement / self._cost.seconds(points)
 
-    @cached_property
-    def training_data(self) -> tuple[np.ndarray, np.ndarray]:
-        """The points and targets to fit a model to.
+    def most_promising(self, points: np.ndarray) -> np.ndarray | None:
+        """Returns the one of some eligible points that the shared model values most, or None if there is none."""
+        return points[self.acquisition(points, self.surrogate).argmax()] if len(points) else None
+
+    def training_data(self, surrogate: Surrogate) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the points and targets to fit a model to.
 
         A pending point is given the mean target (the constant liar strategy), which keeps the next proposal away.
         """
         rows = training_rows(self.ranks, self.rng)
-        targets = self.observations.targets(self.ranks)[rows]
+        targets = self.observations.targets(self.ranks, surrogate.warping)[rows]
         points = np.vstack([self.observations.points[rows], *self._pending])
         return points, np.append(targets, np.full(len(self._pending), targets.mean()))
-
-    @cached_property
-    def candidates(self) -> np.ndarray:
-        """Eligible points for a model to choose from: some around the best trials, and some from anywhere."""
-        near = [one_change(self.coordinates, point, self.rng) for point in self.best_points[:4]]
-        near.append(mutate(self.coordinates, self.best_points[:2].repeat(128, axis=0), self.rng, changes=2.5))
-        if (self.coordinates.sizes[self.coordinates.ordered] > 32).any():
-            near.append(jitter(self.coordinates, self.best_points[:4].repeat(64, axis=0), self.rng))
-        return np.vstack([self.eligible(np.vstack(near)), self.sample(512)])
-
-    @cached_property
-    def _fitted(self) -> GaussianProcess:
-        self._process.fit(*self.training_data)
-        return self._process
 
     def _filter(self, points: np.ndarray) -> np.ndarray:
         """Drops the points that lie too near a good trial, and those that are unlikely to fit in memory."""

@@ -7,23 +7,21 @@ from threadpoolctl import ThreadpoolController
 
 from autotune.search.bandit import WINDOW, Bandit
 from autotune.search.context import SearchContext
+from autotune.search.models.cost import CostModel
 from autotune.search.models.features import Features
-from autotune.search.models.gaussian_process import GaussianProcess
 from autotune.search.models.observations import Observations
+from autotune.search.models.surrogate import Surrogate
 from autotune.search.outcome import Guide, TrialOutcome
-from autotune.search.techniques.bayesian import BayesianOptimisation
-from autotune.search.techniques.differential_evolution import DifferentialEvolution
-from autotune.search.techniques.forest import Forest
+from autotune.search.techniques.bayesian import BayesianOptimisation, SmoothOptimisation
 from autotune.search.techniques.genetic import Genetic
-from autotune.search.techniques.neighbourhood import Neighbourhood
-from autotune.search.techniques.pattern_search import PatternSearch
 from autotune.search.techniques.technique import Technique
 from autotune.search.techniques.warm_start import WarmStart
 from autotune.search.unexplored import Unexplored
 from search_spaces.coordinates import keys
 
-TECHNIQUES = (BayesianOptimisation, Forest, Neighbourhood, Genetic, DifferentialEvolution, PatternSearch)
+TECHNIQUES = (BayesianOptimisation, SmoothOptimisation, Genetic)
 INITIAL_TRIALS = 6  # the initial design, before any model is fitted
+INITIAL_TRIALS_AGAINST_THE_CLOCK = 4  # random trials tend to be the dearest
 _MAX_PENDING = 64  # that the models are told of
 
 _thread_pools = ThreadpoolController()
@@ -40,10 +38,12 @@ class Ensemble:
         spacing: float = 0.0,
         time_limited: bool = False,
     ) -> None:
-        self._unexplored, self._spacing, self._time_limited = unexplored, spacing, time_limited
+        self._unexplored, self._spacing = unexplored, spacing
         self._observations = Observations(objectives, len(unexplored.coordinates.names))
         features = Features(unexplored.coordinates)
-        self._process = GaussianProcess(features)
+        self._surrogate = Surrogate.adaptive(features)
+        self._cost = CostModel(features) if time_limited else None
+        self._initial_trials = INITIAL_TRIALS_AGAINST_THE_CLOCK if time_limited else INITIAL_TRIALS
         self._warm_start = WarmStart(features, guides)
         members: list[Technique] = [kind(features) for kind in TECHNIQUES]
         if self._warm_start.siblings:
@@ -77,9 +77,15 @@ class Ensemble:
     def _choose(self, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         pending = list(self._pending.values())[-_MAX_PENDING:]
         context = SearchContext(
-            self._unexplored, self._observations, [point for point, _ in pending], self._process, rng, self._spacing
+            self._unexplored,
+            self._observations,
+            [point for point, _ in pending],
+            self._surrogate,
+            rng,
+            self._spacing,
+            self._cost,
         )
-        if len(self._observations) >= INITIAL_TRIALS and np.ptp(context.ranks):
+        if len(self._observations) >= self._initial_trials and np.ptp(context.ranks):
             self._credit()
             for name in self._bandit.preference(name for _, name in pending):
                 point = self._techniques[name].propose(context)

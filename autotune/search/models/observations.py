@@ -1,5 +1,7 @@
 """The trials so far, and their ranking. A score's unit and offset do not matter to it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -7,7 +9,19 @@ from autotune.search.outcome import TrialOutcome
 
 MAX_TRAINING_TRIALS = 256
 _REFERENCE_TRIALS = 10  # the first ones, which are spread over the space
-_NEGLIGIBLE = 0.1  # of the distance from their median to the best
+
+
+@dataclass(frozen=True)
+class Warping:
+    """How scores become targets. Times have a heavy tail, which would leave a model no eye for the good trials.
+
+    Attributes:
+        rank_share: How much of a target comes from the trial's rank. The rest comes from the logarithm of its regret.
+        negligible: What is added to a regret before that, as a fraction of the median regret of the first trials.
+    """
+
+    rank_share: float
+    negligible: float
 
 
 class Observations:
@@ -15,7 +29,7 @@ class Observations:
 
     def __init__(self, objectives: int, parameters: int) -> None:
         self.objectives = objectives
-        self._table = np.empty((0, 2 + objectives + parameters))  # violation, out of memory, the scores, the point
+        self._table = np.empty((0, 3 + objectives + parameters))  # violation, out of memory, seconds, scores, point
         self._new_rows: list[np.ndarray] = []  # join the table when it is next read, so that resuming copies it once
 
     def __len__(self) -> int:
@@ -25,17 +39,17 @@ class Observations:
         """Records one trial."""
         violation, scores = (np.inf, [np.inf] * self.objectives) if outcome.failed else (0.0, outcome.scores)
         violation = max(violation, min(outcome.violation, 1e300))
-        self._new_rows.append(np.array([violation, outcome.out_of_memory, *scores, *point], dtype=float))
+        self._new_rows.append(np.array([violation, outcome.out_of_memory, outcome.seconds, *scores, *point], float))
 
     @property
     def points(self) -> np.ndarray:
         """The point of each trial."""
-        return self._columns[:, 2 + self.objectives :]
+        return self._columns[:, 3 + self.objectives :]
 
     @property
     def scores(self) -> np.ndarray:
         """A column for each objective, where lower is better. They are infinite for a failed trial."""
-        return self._columns[:, 2 : 2 + self.objectives]
+        return self._columns[:, 3 : 3 + self.objectives]
 
     @property
     def violations(self) -> np.ndarray:
@@ -46,6 +60,11 @@ class Observations:
     def out_of_memory(self) -> np.ndarray:
         """Whether each trial ran out of memory."""
         return self._columns[:, 1] > 0
+
+    @property
+    def seconds(self) -> np.ndarray:
+        """How long each trial took, or 0 where that is not known."""
+        return self._columns[:, 2]
 
     def ranks(self, weights: np.ndarray) -> np.ndarray:
         """Returns each trial's rank, from 0 for the best. Equal trials share their mean rank.
@@ -58,10 +77,10 @@ class Observations:
         joined = weighted.max(axis=1) + 0.05 * weighted.sum(axis=1)
         return mean_ranks(mean_ranks(self.violations) * 4 * len(self) + joined)
 
-    def targets(self, ranks: np.ndarray) -> np.ndarray:
-        """Returns the normalised targets that the models are fitted to, where higher is better.
+    def targets(self, ranks: np.ndarray, warping: Warping) -> np.ndarray:
+        """Returns the normalised targets that a model is fitted to, where higher is better.
 
-        They are the normal scores of `ranks`. With one objective, those of the feasible trials are moved halfway to the
+        They are the normal scores of `ranks`. With one objective, those of the feasible trials are moved towards the
         spacing of their log regrets: ranks alone make much of the tiny gains from polishing one parameter, and the
         others are then neglected.
         """
@@ -72,9 +91,9 @@ class Observations:
             return targets
         regrets = halves - halves.min()
         reference = np.median(regrets[regrets > 0][:_REFERENCE_TRIALS])
-        logs = np.log(regrets + _NEGLIGIBLE * reference)
+        logs = np.log(regrets + warping.negligible * reference)
         by_regret = np.interp(logs, [logs.min(), logs.max()], [targets[feasible].max(), targets[feasible].min()])
-        targets[feasible] = (targets[feasible] + by_regret) / 2
+        targets[feasible] = warping.rank_share * targets[feasible] + (1 - warping.rank_share) * by_regret
         return targets
 
     def improved(self, trial: int) -> bool:
@@ -101,10 +120,10 @@ def normal_scores(ranks: np.ndarray) -> np.ndarray:
     return -ndtri((ranks + 0.5) / len(ranks))
 
 
-def training_rows(ranks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def training_rows(ranks: np.ndarray, rng: np.random.Generator, limit: int = MAX_TRAINING_TRIALS) -> np.ndarray:
     """Returns the trials to fit a model to: all of a few, and of many the best and a random sample of the rest."""
     order = np.argsort(ranks, kind="stable")
-    if len(order) <= MAX_TRAINING_TRIALS:
+    if len(order) <= limit:
         return order
-    half = MAX_TRAINING_TRIALS // 2
+    half = limit // 2
     return np.concatenate([order[:half], rng.choice(order[half:], half, replace=False)])

@@ -19,4 +19,4 @@ class Genetic(Technique):
         parents = context.best_points[:_PARENTS]
         mothers, fathers = (parents[rng.integers(len(parents), size=_CHILDREN)] for _ in range(2))
         children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
-        return context.max_expected_improvement(context.eligible(mutate(context.coordinates, children, rng, changes=1)))
+        return context.most_promising(context.eligible(mutate(context.coordinates, children, rng, changes=1)))

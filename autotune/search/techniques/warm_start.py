@@ -45,15 +45,15 @@ class WarmStart(Technique):
         )
         mutants = mutate(context.coordinates, parents.repeat(8, axis=0), rng, changes=1.5)
         points = context.eligible(np.vstack([sibling.best_points, mutants]))
-        predicted, _ = sibling.model.predict(points)
-        return context.max_expected_improvement(points[np.argsort(-predicted)[:_SHORTLIST]])
+        predicted = sibling.model.mean(points)
+        return context.most_promising(points[np.argsort(-predicted)[:_SHORTLIST]])
 
     def _most_similar(self, context: SearchContext) -> "_Sibling":
         """Picks a sibling by how well its model's predictions correlate with the results here."""
         if len(self.siblings) == 1:
             return self.siblings[0]
-        points, targets = context.training_data
-        predicted = np.array([sibling.model.predict(points)[0] for sibling in self.siblings], dtype=float)
+        points, targets = context.training_data(context.surrogate)
+        predicted = np.array([sibling.model.mean(points) for sibling in self.siblings], dtype=float)
         predicted -= predicted.mean(axis=1, keepdims=True)
         correlation = predicted @ targets / (np.linalg.norm(predicted, axis=1) * np.linalg.norm(targets) + 1e-9)
         # Thompson sampling: the noise is a correlation's standard error.

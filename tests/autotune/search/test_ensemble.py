@@ -81,6 +81,45 @@ def test_sizes_beyond_one_that_ran_out_of_memory_are_avoided(batches):
     assert sum(beyond(True, seed) for seed in range(4)) < sum(beyond(False, seed) for seed in range(4)) / 2
 
 
+def against_the_clock(seconds, time_limited=True, fails=lambda config: False):
+    """Searches a space in which `x` alone decides the score."""
+    search = Search(Space(dict.fromkeys(["x", "y", "interval"], Real(0, 1))), "bandit", 0, 1, time_limited=time_limited)
+    configs = []
+    for _ in range(24):
+        proposal = search.ask()
+        configs.append(config := proposal.config)
+        scores = [] if fails(config) else [abs(config["x"] - 0.3)]
+        search.tell(config, TrialOutcome(scores, seconds=seconds(config)), proposal.proposer)
+    return configs
+
+
+@pytest.mark.parametrize("cheapest", [0, 1])
+def test_against_the_clock_the_answer_comes_from_cheap_trials(cheapest):
+    def seconds(config):
+        return 100 ** abs(config["interval"] - cheapest)
+
+    configs = against_the_clock(seconds)
+    assert sum(map(seconds, configs[6:])) / 18 < 3  # 21 at random
+    assert min(abs(config["x"] - 0.3) for config in configs) < 0.03
+
+
+def test_without_a_time_limit_the_seconds_change_nothing():
+    uneven = against_the_clock(lambda config: 100 ** config["interval"], time_limited=False)
+    assert uneven == against_the_clock(lambda config: 1.0, time_limited=False)
+
+
+def test_a_quick_failure_is_not_taken_for_a_bargain():
+    def fails(config):
+        return config["interval"] < 0.4
+
+    configs = against_the_clock(lambda config: 1e-6 if fails(config) else 1.0, fails=fails)
+    assert sum(map(fails, configs[8:])) <= 4
+
+
+def test_trials_of_unknown_length_do_not_stop_a_search_against_the_clock():
+    assert min(abs(config["x"] - 0.3) for config in against_the_clock(lambda config: 0.0)) < 0.03
+
+
 def test_a_region_that_fails_is_avoided():
     proposals = run(CUBE, lambda config: TrialOutcome() if config["a"] > 7 else TrialOutcome([distance(config)]), 50)
     assert sum(proposal.config["a"] > 7 for proposal in proposals[10:]) <= 8  # 24 at random
