@@ -10,6 +10,10 @@ from autotune.search.models.observations import Observations, training_rows
 from autotune.search.models.surrogate import Surrogate
 from autotune.search.unexplored import Unexplored
 
+# 1 would give expected improvement per second (Snoek et al., 2012). The exploration margin makes the improvements
+# differ by orders of magnitude, and seconds to the first power seldom outweigh that.
+_COST_EXPONENT = 2
+
 
 class SearchContext:
     """The state of the search at one proposal. What it works out is shared by all the techniques that are asked.
@@ -61,14 +65,14 @@ class SearchContext:
         return self.eligible(self.coordinates.at(self.rng.random((count, len(self.coordinates.names))) ** 8))
 
     def acquisition(self, points: np.ndarray, surrogate: Surrogate) -> np.ndarray:
-        """Returns each point's expected improvement. Against the clock it is per second (Snoek et al., 2012)."""
+        """Returns each point's expected improvement. Against the clock, it is divided by a power of the trial's seconds."""
         if not self._fitted and self._cost is not None:
             self._cost.fit(self.observations, self.rng)
         if surrogate not in self._fitted:
             surrogate.process.fit(*self.training_data(surrogate))
             self._fitted.append(surrogate)
         improvement = surrogate.process.expected_improvement(points, surrogate.margin)
-        return improvement if self._cost is None else improvement / self._cost.seconds(points)
+        return improvement if self._cost is None else improvement / self._cost.seconds(points) ** _COST_EXPONENT
 
     def most_promising(self, points: np.ndarray) -> np.ndarray | None:
         """Returns the one of some eligible points that the shared model values most, or None if there is none."""
