@@ -65,7 +65,7 @@ class SearchContext:
         return self.eligible(self.coordinates.at(self.rng.random((count, len(self.coordinates.names))) ** 8))
 
     def acquisition(self, points: np.ndarray, surrogate: Surrogate) -> np.ndarray:
-        """Returns each point's expected improvement. Against the clock, it is divided by a power of the trial's seconds."""
+        """Returns each point's expected improvement. Against the clock, it is divided by a power of its seconds."""
         if not self._fitted and self._cost is not None:
             self._cost.fit(self.observations, self.rng)
         if surrogate not in self._fitted:

@@ -166,7 +166,7 @@ class BanditSampler(BaseSampler):
 
     def _new_ensemble(self, study: Study, narrowed: Mapping[str, BaseDistribution]) -> None:
         """It is not told of trials outside the `narrowed` ranges: a best that is out of reach would mislead it."""
-        from autotune.search.ensemble import Ensemble  # loads scikit-learn
+        from autotune.search.ensemble import Ensemble  # loads SciPy
 
         self._ensemble, self._narrowed = Ensemble(self._space, len(study.directions), *self._options), narrowed
         self._pending: dict[int, np.ndarray] = {}  # the points that the ensemble waits for, by trial
