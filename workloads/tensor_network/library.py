@@ -301,8 +301,9 @@ def _read_source(source: Any) -> Source:
         return from_qiskit(source)
     if isinstance(source, stim.Circuit | stim.DetectorErrorModel):
         return error_model.from_stim(source)
-    kind = f"{type(source).__module__.partition('.')[0]}.{type(source).__name__}"
-    raise BadInput(f"give a file, a Qiskit circuit, or a Stim circuit or error model, not a {kind}")
+    cure = "; a network has its bits fixed already, so pass it to contract" if isinstance(source, Network) else ""
+    kind = f"{type(source).__module__}.{type(source).__name__}"
+    raise BadInput(f"give a file, a Qiskit circuit, or a Stim circuit or error model, not a {kind}{cure}")
 
 
 def _read_circuit(circuit: Any) -> Circuit:

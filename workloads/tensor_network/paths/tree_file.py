@@ -6,14 +6,23 @@ from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from workloads.errors import BadInput
 from workloads.tensor_network.inputs.network_file import read_json, read_terms
 from workloads.tensor_network.inputs.other_networks import is_cotengra_tree
-from workloads.tensor_network.network import Network, Term
+from workloads.tensor_network.network import Term
 from workloads.tensor_network.paths.tree import Factored, Pairs, Tree, checked_pairs
-from workloads.tensor_network.structure import Structure
+
+
+class Terms(Protocol):
+    """The indices of a network or of its structure."""
+
+    @property
+    def inputs(self) -> Sequence[Term]: ...
+
+    @property
+    def output(self) -> Term: ...
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ def save_tree(tree: Any, path: str | PathLike[str]) -> None:
     Path(path).write_text(json.dumps(_content(tree), ensure_ascii=False), encoding="utf-8")
 
 
-def read_tree(source: Any, network: Network | Structure) -> GivenTree:
+def read_tree(source: Any, network: Terms) -> GivenTree:
     """Matches a user's tree to a network, whose indices may have other names.
 
     Args:

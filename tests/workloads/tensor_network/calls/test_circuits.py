@@ -1,6 +1,8 @@
 """`amplitudes`, `probabilities` and `expectation`, against Qiskit's state vector and sums over all errors."""
 
 import itertools
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -222,6 +224,12 @@ def test_a_terms_cone_grows_by_one_neighbour_for_each_layer():
 def test_a_bad_observable_is_named(observable, message):
     with pytest.raises(BadInput, match=message):
         tn.expectation(bell_and_one(), observable, **CPU)
+
+
+@pytest.mark.long
+def test_the_example_finds_the_best_angles_of_one_layer(capsys):
+    runpy.run_path(Path(__file__).parents[4] / "examples" / "tensor_network_qaoa.py", run_name="__main__")
+    assert "mean share of edges cut: 0.692" in capsys.readouterr().out
 
 
 def test_a_study_takes_open_bits_and_observables(tmp_path):

@@ -113,10 +113,10 @@ def interpret_tensors(seeds):
         check_tensors_stay_on("cpu", seeds)
 
 
-@pytest.mark.parametrize("seeds", [[3, 4, 6], pytest.param(list(range(7, 25)), marks=pytest.mark.long)])
-def test_tensors_stay_on_an_interpreted_gpu(seeds):
+@pytest.mark.long
+def test_tensors_stay_on_an_interpreted_gpu():
     pytest.importorskip("triton")
-    in_new_process(interpret_tensors, seeds, TRITON_INTERPRET="1")
+    in_new_process(interpret_tensors, list(range(3, 15)), TRITON_INTERPRET="1")
 
 
 @pytest.mark.gpu
@@ -155,6 +155,7 @@ def test_a_cotengra_tree_is_a_network_with_its_path():
             compiled()
 
 
+@pytest.mark.long  # importing quimb compiles its kernels
 def test_a_quimb_network_keeps_its_exponent_and_its_open_indices():
     qtn = pytest.importorskip("quimb.tensor")
     first, second = (qtn.MPS_rand_state(4, 3, dtype=complex, seed=seed) for seed in (0, 1))

@@ -10,6 +10,7 @@ import pytest
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 from tests.workloads.processes import in_new_process
+from tests.workloads.tensor_network.calls.test_users_objects import interpret_tensors
 from tests.workloads.tensor_network.cases import (
     MACHINE,
     SHAPES,
@@ -183,6 +184,7 @@ def interpret_everything(dtypes, seeds):
     check_products("cpu", dtypes, range(2 * len(seeds)))
     check_graphs("cpu")
     interpret_networks(single_rank("cpu"), seeds)
+    interpret_tensors(seeds[-1:])
     assert (True, False) in check_uneven_networks(single_rank("cpu"), range(2 * len(seeds)), engine_of_plan)
 
 
