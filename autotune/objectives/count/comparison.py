@@ -80,7 +80,7 @@ class PairedComparison:
                 self._was_cut_off = True
                 return
             look = min(max(stated, 2 * self._units), planned if self._units < planned else most)
-            for above, multiple in itertools.pairwise([None, *self._multiples]):
+            for above, multiple in zip([None, *self._multiples], self._multiples, strict=False):
                 if self._is_worth_measuring(multiple, above):
                     self._extend(multiple, look, self._raced, stored)
             self._extend(1, look, true, stored)
