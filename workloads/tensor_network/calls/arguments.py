@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workloads.errors import BadInput
+from workloads.tensor_network.calls.equation import einsum_structure, split_einsum
 from workloads.tensor_network.calls.operands import Operands, read_operands
 from workloads.tensor_network.inputs import other_networks
-from workloads.tensor_network.inputs.equation import einsum_structure, split_einsum
 from workloads.tensor_network.inputs.qiskit_circuit import is_qiskit_circuit
 from workloads.tensor_network.network import Network, as_doubles
 from workloads.tensor_network.paths.tree_file import GivenTree, read_tree
