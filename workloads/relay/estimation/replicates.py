@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv, gammaincinv, ndtr, stdtrit
 
 from workloads.relay.estimation.faults import Floats
+from workloads.relay.estimation.result import AGREEING_REPLICATES
 
 TAIL = 0.025  # on each side of an interval
 _LARGEST = 11  # so many of the largest values show how heavy the tail is
@@ -68,8 +69,13 @@ class Replicates:
 
     @property
     def tail_index(self) -> float:
-        """Hill's estimate from the largest values. Above 1/2 the variance is in doubt, and above 1 the mean."""
-        top = np.log(self.largest[: max(2, self.count // 2)])
+        """Hill's estimate from the largest values. Above 1/2 the variance is in doubt, and above 1 the mean.
+
+        Where enough replicates agree, it reads only those. Below them may lie a wide gap to the failures with one more
+        fault, which is no sign of a heavy tail.
+        """
+        agreeing = self.effective if self.effective >= AGREEING_REPLICATES else math.inf
+        top = np.log(self.largest[: max(2, int(min(self.count / 2, agreeing)))])
         return float(np.mean(top[:-1] - top[-1])) if len(top) > 1 else math.inf
 
     def interval(self) -> tuple[float, float]:

@@ -38,6 +38,11 @@ def test_with_a_still_heavier_tail_it_covers_or_the_replicates_disagree():
     assert np.mean([covers or effective < AGREEING_REPLICATES for covers, effective in lognormal_runs(3)]) > 0.95
 
 
+def test_negligible_failures_below_agreeing_ones_leave_the_interval_as_it_is():
+    alone = of([1.0] * 7, 10**7).interval()
+    assert of([1.0] * 7 + [1e-6] * 50, 10**7).interval() == pytest.approx(alone, rel=1e-3)
+
+
 def test_one_failure_says_nothing_of_the_tail():
     assert of([1e-3], 1000).interval() == (0, 1)
 
