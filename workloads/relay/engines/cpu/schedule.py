@@ -81,6 +81,7 @@ def _compile() -> Any:
     text = b"".join((Path(__file__).parent / name).read_bytes() for name in others)
     sources = int(hashlib.sha256(text).hexdigest()[:15], 16)
 
+    # It allocates nothing, so `_nrt=False` can spare it an atomic reference count for each view of an array.
     @cached_njit(nogil=True, error_model="numpy", _nrt=False)
     def run(
         tables: Tables,

@@ -111,7 +111,7 @@ class Vectors:
     def unpack(self, mask: Any, among: Any = None) -> Any:
         """The lanes set in `mask`, and in `among` if it is given, as a vector of booleans."""
         b = self.builder
-        if self.layout.instructions == "avx512" or self.integer == I8:
+        if self.layout.instructions == "avx512":
             where = b.bitcast(b.trunc(mask, ir.IntType(self.lanes)), self.of(I1))
             return where if among is None else b.and_(where, self.unpack(among))
         return b.icmp_unsigned("==", self._own_bits(mask, among), self._own_bits(self.mask(-1)))
@@ -119,9 +119,9 @@ class Vectors:
     def _own_bits(self, mask: Any, among: Any = None) -> Any:
         """In each lane, a power of two if the lane is set in `mask` and in `among`, and otherwise 0."""
         b, places = self.builder, self.layout.lane_bits
-        if self._has_byte_masks:
+        if places[-1] >= self.integer.width:  # a lane is too narrow for the mask, and takes the byte with its own bit
             copies = b.bitcast(self.splat(mask, 8), ir.VectorType(I8, 32))
-            order = [byte // 16 * 16 + byte // 8 for byte in range(32)]  # the mask's byte that has the lane's bit
+            order = [byte // 16 * 16 + byte // 8 for byte in range(32)]
             spread = b.bitcast(self._shuffle(copies, copies, order), self.integers)
             bits = self.integers([self.integer(1 << place % 8) for place in places])
         else:
