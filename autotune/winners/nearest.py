@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from autotune.winners.promotion import Entry
@@ -28,10 +29,11 @@ def distance(entry: Entry, wanted: Sizes) -> float:
     It is infinite where there is no ratio: the entry lacks a key, or has another sign, or only one of the two is zero.
     """
     squares = 0.0
-    for key, value in sizes_of(entry, wanted).items():
-        if not is_size(value) or len(_as_list(value)) != len(_as_list(wanted[key])):
+    for key, value in wanted.items():
+        stated, numbers = _numbers(entry.question.stated.get(key, "null")), _as_list(value)
+        if len(stated) != len(numbers):
             return math.inf
-        for theirs, ours in zip(_as_list(value), _as_list(wanted[key]), strict=True):
+        for theirs, ours in zip(stated, numbers, strict=True):
             if theirs != ours:
                 squares += math.log(theirs / ours) ** 2 if theirs * ours > 0 else math.inf
     return round(math.sqrt(squares), 9)  # so that rounding breaks no tie
@@ -54,6 +56,13 @@ def nearest_entries(entries: Sequence[Entry], wanted: Sizes) -> list[Entry]:
         largest = max(list(map(_as_list, sizes_of(entry, wanted).values())) for entry in closest)
         kept += [entry for entry in closest if list(map(_as_list, sizes_of(entry, wanted).values())) == largest]
     return kept
+
+
+@lru_cache(maxsize=4096)
+def _numbers(text: str) -> tuple[float, ...]:
+    """Returns the numbers of a size that a question states as `text`, and none for any other value."""
+    value = json.loads(text)
+    return tuple(_as_list(value)) if is_size(value) else ()
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -8,11 +8,13 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from autotune.records import StudyRecord
 from workloads.support.json_values import json_value
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,11 @@ def asked_by(studies: Sequence[StudyRecord]) -> dict[str, Asked]:
     effort_keys: dict[tuple[str, str], set[str]] = defaultdict(set)
     for study in studies:
         effort_keys[study.name, study.workload].update(study.effort_keys)
+    terms_of_objectives = cache(lambda pairs: objective_terms(dict(pairs)))
     found = {}
     for study in studies:
         ignored = frozenset(effort_keys[study.name, study.workload])
-        terms = table_terms(study.definition, study, ignored) | objective_terms(study.objectives)
+        terms = table_terms(study.definition, study, ignored) | terms_of_objectives(tuple(study.objectives.items()))
         terms["workload"] = canonical(study.workload)
         found[study.id] = Asked(study, Question(study.name, tuple(sorted(terms.items()))), ignored)
     return found
@@ -74,7 +77,8 @@ def table_terms(tables: Mapping[str, Any], study: StudyRecord, effort_keys: Coll
     problem = {key: value for key, value in tables.get("problem", {}).items() if key not in effort_keys}
     terms = dict(flattened("problem", problem))
     terms |= {f"parameters.{name}": value for name, value in pins(tables, study).items()}
-    terms["require"] = requirement_list(tables.get("objective", {}).get("require", []))
+    if require := tables.get("objective", {}).get("require"):
+        terms["require"] = requirement_list(require)
     return {key: canonical(value) for key, value in terms.items() if value is not None}
 
 
@@ -89,7 +93,8 @@ def objective_terms(objectives: Mapping[str, str]) -> dict[str, str]:
 def pins(tables: Mapping[str, Any], study: StudyRecord) -> dict[str, Any]:
     """The parameters that `tables` holds at one value. [defaults] does that to a parameter that is not searched."""
     typed, defaults = tables.get("parameters", {}), tables.get("defaults", {})
-    found = {name: value for name, value in defaults.items() if name not in typed and name in fixed_values(study)}
+    fixed = fixed_values(study) if defaults else {}
+    found = {name: value for name, value in defaults.items() if name not in typed and name in fixed}
     for name, entry in typed.items():
         values = _typed_values(entry)
         if values and all(value == values[0] for value in values) and values[0] != "auto":
@@ -104,11 +109,12 @@ def fixed_values(study: StudyRecord) -> dict[str, Any]:
 
 def flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The values in `value`, each under its dotted key."""
-    if isinstance(value, Mapping):
-        for inner_key, inner in json_value(value).items():
-            yield from flattened(f"{key}.{inner_key}", inner)
-    else:
+    if type(value) in _SCALARS or not isinstance(value, Mapping):
         yield key, value
+        return
+    has_text_keys = set(map(type, value)) <= {str}
+    for inner_key, inner in (value if has_text_keys else json_value(value)).items():
+        yield from flattened(f"{key}.{inner_key}", inner)
 
 
 def requirement_list(require: Any) -> Any:
@@ -124,20 +130,26 @@ def one_or_list(values: Any) -> Any:
 
 def canonical(value: Any) -> str:
     """JSON that is equal for equal values: 1e3 is 1000, a tuple is a list, and a path is its text."""
-    # A lookup among a thousand winners would otherwise spend its time here.
-    if value is None or type(value) in (str, int, bool) or (type(value) is float and not value.is_integer()):
-        return json.dumps(value)
+    if type(value) in _SCALARS:
+        return _canonical_scalar(value)
     plain = json.loads(json.dumps(json_value(value)), parse_float=_number)
     return json.dumps(plain, sort_keys=True)
 
 
-def _number(text: str) -> float | int:
+@lru_cache(maxsize=1024, typed=True)  # a name's many questions repeat most of their values
+def _canonical_scalar(value: str | float | None) -> str:
+    return json.dumps(_number(value) if type(value) is float else value)
+
+
+def _number(text: str | float) -> float | int:
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _typed_values(entry: Any) -> list[Any]:
     """The values that an entry of [parameters] lists, or the ends of its range."""
+    if isinstance(entry, list):
+        return entry
     if isinstance(entry, Mapping):
         return list(entry["values"]) if "values" in entry else [entry[end] for end in ("low", "high") if end in entry]
-    return entry if isinstance(entry, list) else [entry]
+    return [entry]

@@ -5,12 +5,14 @@ a lookup and `autotune check` need. It holds no trials, samples or charts.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from autotune.records import Finalist, StudyRecord, Winner
 from autotune.store.location import DbLocation
 from autotune.winners.promotion import Entry
+from search_spaces.parameters import Value
 from workloads.errors import BadInput
 
 FORMAT = 1
@@ -18,6 +20,8 @@ MAX_BYTES = 2**28
 
 T = TypeVar("T")
 _CURE = "write the file again with `autotune best --format json`"
+_NUMBERS = frozenset({int, float})
+_VALUES = _NUMBERS | {str, bool}
 _JSON_TYPES = {str: "a text", int: "a whole number", list: "a list", dict: "an object"}
 
 
@@ -96,10 +100,12 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
     source, evidence = _field(entry, "source", dict), _field(entry, "evidence", dict)
     if (version := _field(source, "file_format", int)) > FORMAT:
         raise BadInput(f"has the newer format {version}, and this release knows {FORMAT}; upgrade qhpc-autotune")
-    fixed, definition = _field(source, "fixed", dict), _field(source, "definition", dict)
-    for table in definition.keys() & {"problem", "parameters", "defaults", "objective", "search"}:
+    fixed, definition = _values(source, "fixed"), _field(source, "definition", dict)
+    for table in definition.keys() & {"function", "problem", "parameters", "defaults", "objective", "search"}:
         _field(definition, table, dict)
+    parameters = _values(entry, "parameters")
     space: dict[str, Mapping[str, Any]] = {name: {} for name in _texts(source, "searched")}
+    space.update(zip(fixed, map(_fixed_range, fixed.values()), strict=True))
     study = StudyRecord(
         id=record_id,
         name=entry["study"],
@@ -110,7 +116,7 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
         kernel_version=_field(evidence, "kernel_version", str),
         identity={"shared setting": source["shared_setting"]} if source.get("shared_setting") else {},
         definition=definition,
-        space=space | {name: {"values": [value]} for name, value in fixed.items()},
+        space=space,
         default=None if source.get("default") is None else fixed | _field(source, "default", dict),
         objectives=_field(source, "objectives", dict),
         require=_texts(source, "require"),
@@ -125,9 +131,13 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
         default_objectives=_field(source, "default_objectives", dict),
         format=_field(source, "database_format", int),
     )
-    parameters = _field(entry, "parameters", dict)
-    metrics = {name: value for name, value in _field(entry, "metrics", dict).items() if type(value) in (int, float)}
-    finalist = Finalist(parameters, metrics, "winner", gain=evidence.get("speedup"), rounds=evidence.get("rounds"))
+    metrics = _field(entry, "metrics", dict)
+    if not _are(metrics.values(), _NUMBERS):  # strict JSON has null for NaN and infinity
+        metrics = {name: value for name, value in metrics.items() if type(value) in _NUMBERS}
+    gain = _optional(evidence, "speedup", list)
+    if gain and not (len(gain) == 3 and _are(gain, _NUMBERS)):
+        gain = None
+    finalist = Finalist(parameters, metrics, "winner", gain=gain, rounds=_optional(evidence, "rounds", int))
     winner = Winner(
         id=record_id,
         study_id=study.id,
@@ -143,7 +153,7 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
         details={},
         environment=study.environment,
         created=study.created,
-        objectives=evidence.get("decided_by"),
+        objectives=_optional(evidence, "decided_by", dict),
     )
     return study, winner
 
@@ -155,8 +165,28 @@ def _field(table: Mapping[str, Any], key: str, kind: type[T]) -> T:
     return value
 
 
+def _optional(table: Mapping[str, Any], key: str, kind: type[T]) -> T | None:
+    return None if table.get(key) is None else _field(table, key, kind)
+
+
+def _values(table: Mapping[str, Any], key: str) -> dict[str, Value]:
+    values = _field(table, key, dict)
+    if not _are(values.values(), _VALUES):
+        raise BadInput(f'holds something other than numbers, texts, true and false under "{key}"; {_CURE}')
+    return values
+
+
 def _texts(table: Mapping[str, Any], key: str) -> list[str]:
     values = _field(table, key, list)
-    if not all(type(value) is str for value in values):
+    if not _are(values, {str}):
         raise BadInput(f'holds something other than texts under "{key}"; {_CURE}')
     return values
+
+
+def _are(values: Iterable[Any], types: Set[type]) -> bool:
+    return set(map(type, values)) <= types
+
+
+@lru_cache(maxsize=1024, typed=True)  # a name's entries repeat these, and the garbage collector would visit every copy
+def _fixed_range(value: Value) -> Mapping[str, Any]:
+    return {"values": (value,)}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import autotune
+from autotune.winners import where
 from tests.autotune.store.examples import H100, day, fill, parameters
 from workloads.errors import BadInput
 
@@ -71,6 +72,8 @@ def test_of_two_entries_for_a_question_the_later_confirmed_wins(exported):
         (lambda text: '{"best": 1}', "is no winners file"),
         (lambda text: text.replace('"source"', '"x"'), "entry 1 .*lacks an object under .source"),
         (lambda text: text.replace('"device_count": 1', '"device_count": "1"'), "whole number under .device_count"),
+        (lambda text: text.replace('"parameters": {', '"parameters": {"x": null, "y": [],'), "other than numbers"),
+        (lambda text: text.replace('"rounds": null', '"rounds": "six"'), "whole number under .rounds"),
         (lambda text: text.replace('"file_format": 1', '"file_format": 2'), "newer format 2"),
     ],
 )
@@ -78,6 +81,16 @@ def test_a_damaged_file_is_refused_with_the_cause(exported, damage, cause):
     exported.write_text(damage(exported.read_text()))
     with pytest.raises(BadInput, match=cause):
         look_up()
+
+
+def test_the_listing_of_many_questions_takes_a_look_at_each_and_not_at_every_pair(cli, exported, monkeypatch):
+    text = json.dumps(json.loads(exported.read_text())[0])
+    exported.write_text(f"[{','.join(text.replace('0.001', str(number / 1000)) for number in range(1, 51))}]")
+    looks, agrees = [], where._agrees
+    monkeypatch.setattr(where, "_agrees", lambda entry, terms: looks.append(entry) or agrees(entry, terms))
+    listed = cli("best", "--db", exported, "--json")
+    assert [each["where"] for each in listed] == [{"noise": number / 1000} for number in range(1, 51)]
+    assert len(looks) <= 50
 
 
 def test_only_lookups_take_it_and_a_database_may_have_its_name(cli, exported):
