@@ -129,15 +129,23 @@ class _Check:
                 and (1 + against_default.estimate) * gain[1] <= 1 + self._tolerance
             ):
                 self._findings.append("The default has lost as much, so look at the machine or at code that both run.")
-        if against_default and against_default.low > self._tolerance and not self._default_is_no_rival():
+        if self._default_is_no_rival():
+            against_default = None
+        if against_default and against_default.low > self._tolerance:
             self._faults.append(f"Its {name} is {_worse(against_default)} than the default's.")
+        for loss, than in ((since_stored, "when it was confirmed"), (against_default, "the default's")):
+            if loss and loss.low <= self._tolerance < loss.estimate:
+                self._findings.append(
+                    f"It seems {_share(loss.estimate, loss)} worse than {than}, but the noise leaves that unproven; "
+                    "check again on a quieter machine."
+                )
 
     def _default_is_no_rival(self) -> bool:
         """A winner may trail the default for a reason, such as a requirement, the ranges, or serving a whole sweep."""
         goal, gain, default = self._goal, self._stored.gain, self._study.default
-        if goal.requirements or len(goal.objectives) > 1 or default is None or default not in self._study.space:
+        if goal.requirements or len(goal.objectives) > 1 or default is None:
             return True
-        return gain is not None and gain[0] < 1
+        return default not in self._study.space if gain is None else gain[0] < 1
 
     def _missed_requirements(self) -> Iterator[str]:
         """A requirement is provably missed if every round misses it, which by chance is 1 in 256 or less."""
@@ -220,8 +228,10 @@ def _events(samples: Sequence[SampleRecord], count: str) -> set[tuple[int, int]]
 
 
 def _worse(loss: Loss) -> str:
-    estimate, low = (
-        f"{share:.0%}" if loss.estimate < 1 else f"{figure(round(1 + share, 1))} times"
-        for share in (loss.estimate, loss.low)
-    )
+    estimate, low = _share(loss.estimate, loss), _share(loss.low, loss)
     return f"{estimate} worse" + (f" (at least {low})" if low != estimate else "")
+
+
+def _share(share: float, loss: Loss) -> str:
+    """Writes one of the figures of `loss`: all as percentages, or all as factors where it is large."""
+    return f"{share:.0%}" if loss.estimate < 1 else f"{figure(round(1 + share, 1))} times"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.cli.options import Db, Device, Json, Launcher, StoredStudy, Where
-from autotune.cli.printing import print_json, printable
+from autotune.cli.printing import note, print_json, printable
 from autotune.errors import Unmet
-from autotune.wording import counted
+from autotune.wording import counted, shortened
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def check(
 ) -> None:
     """Measure the stored winner and the default again. Exit 3 if it has lost speed or answers wrongly."""
     from autotune.checking.check import check_winner
-    from autotune.checking.stored_study import definition_of
+    from autotune.checking.stored_study import definition_of, unanswered
     from autotune.cli.progress import ProgressBar
     from autotune.cli.winner_formats import winner_rows
     from autotune.study.allocation import checked_launcher
@@ -46,6 +46,11 @@ def check(
     hardware = workers.hardware()
     target = Target(hardware.device.model, count=len(hardware.devices))
     entries = every.asked(parse_options(where or []), file).on_model(target).each_for_count(len(hardware.devices))
+    if file and not where and (lacking := unanswered(file, entries)):
+        note(
+            f"Warning: {file} has {counted(len(lacking), 'problem')} with no winner on {target.model}, and so nothing "
+            f"to check: {shortened('; '.join(lacking), 400)}"
+        )
     results: list[dict[str, Any]] = []
     for row in winner_rows(entries, every.entries, None):
         winner = row.entry.winner

@@ -1,13 +1,18 @@
 """`autotune retire`: taking winners out of lookups."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autotune.cli.options import Db, DeviceModel, StoredStudy, Where
 from autotune.cli.printing import printable
+from autotune.records import SHARED_SUFFIX
 from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from autotune.winners.promotion import Entry
 
 
 def retire(
@@ -25,7 +30,7 @@ def retire(
     from autotune.store.writer import Store
     from autotune.winners.hardware import Target
     from autotune.winners.lookup import COMMAND_LINE, Candidates, study_file
-    from autotune.winners.promotion import with_predecessors
+    from autotune.winners.promotion import current_entries, with_predecessors
     from autotune.winners.where import parse_options
 
     if (location := locate(db)).is_winners_file:
@@ -43,6 +48,21 @@ def retire(
             raise BadInput(f"{every.what} has no winner for {devices} devices, only for {', '.join(map(str, counts))}")
         chosen = replace(chosen, entries=[entry for entry in chosen.entries if entry.study.device_count == devices])
     with Store(db) as store:
-        store.retire(with_predecessors(chosen.entries, *store.studies_and_winners(name)))
+        winners = with_predecessors(chosen.entries, *store.studies_and_winners(name))
+        shared = store.studies_and_winners(name + SHARED_SUFFIX)
+        searches = _orphaned(current_entries(*shared), chosen.entries, every.entries)
+        store.retire([*winners, *with_predecessors(searches, *shared)])
     for row in winner_rows(chosen.entries, every.entries, None):
         print(printable(f"Retired {row.heading}, confirmed {row.entry.winner.created[:10]}"))
+
+
+def _orphaned(searches: Sequence["Entry"], retiring: Sequence["Entry"], every: Sequence["Entry"]) -> list["Entry"]:
+    """Returns the winners of a shared sweep's searches on the hardware where its last problems are being retired."""
+
+    def hardware(entries: Sequence["Entry"]) -> set[tuple[str, int]]:
+        return {(entry.study.device, entry.study.device_count) for entry in entries}
+
+    gone = {entry.winner.id for entry in retiring}
+    staying = [entry for entry in every if entry.study.is_shared and entry.winner.id not in gone]
+    emptied = hardware(retiring) - hardware(staying)
+    return [search for search in searches if hardware([search]) <= emptied]

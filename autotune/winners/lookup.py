@@ -155,11 +155,16 @@ class Candidates:
             )
         return replace(self, entries=nearest_entries(entries, self.sizes) if self.sizes else entries)
 
+    @property
+    def share_a_setting(self) -> bool:
+        """Whether they are one setting that a sweep chose for all its problems, so that any of them will do."""
+        setting = self.entries[0].winner.parameters
+        return all(each.study.is_shared and each.winner.parameters == setting for each in self.entries)
+
     def single(self, target: Target) -> Entry:
         """Of winners on one model, the one for the target's device count, if they all answer one question."""
-        first = self.entries[0]
-        if all(each.study.is_shared and each.winner.parameters == first.winner.parameters for each in self.entries):
-            return for_count(self.entries, target.count or first.study.device_count)
+        if self.share_a_setting:
+            return for_count(self.entries, target.count or self.entries[0].study.device_count)
         if (questions := len({entry.question for entry in self.entries})) > 1:
             raise NotFound(
                 f"{self.what} has winners for {questions} different questions. Give the study file in place of the "

@@ -115,12 +115,13 @@ class Tuned:
             candidates = named
             if len({entry.question for entry in candidates.entries}) > 1:
                 same = [e for e in candidates.entries if Applied(e, folder).content_hash == content_hash(e.study)]
-                if not same:
+                if same:
+                    candidates = replace(candidates, entries=same)
+                elif not candidates.share_a_setting:
                     raise NotFound(
                         f"{candidates.what} has winners for several questions, and none is known to be on this "
                         f"problem. Tune this one, or take another's winner with: {candidates.listed_choices()}"
                     )
-                candidates = replace(candidates, entries=same)
             found.append(Applied(candidates.single(self._target), folder))
         return found
 

@@ -1,8 +1,11 @@
 """Narrowing a name's winners to one question, by `where` or by a study file, and saying how to pick each."""
 
 import json
+import os
+import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -69,8 +72,9 @@ def choices(entries: Sequence[Asked], also: Collection[str] = ()) -> list[dict[s
     for entry in entries:
         # A default's value reads better than None, and serves unless another study pins the same value.
         terms = {key: _value(entry, key) for key in differing}
-        if {each.question for each in _agreeing(entries, terms)} != {entry.question}:
-            terms = {key: entry.question.stated.get(key) for key in differing}
+        written = {key: entry.question.stated.get(key) for key in differing}
+        if terms != written and {each.question for each in _agreeing(entries, terms)} != {entry.question}:
+            terms = written
         found.append({short[key]: None if value is None else json.loads(value) for key, value in terms.items()})
     return found
 
@@ -145,13 +149,13 @@ def _option_value(text: str) -> Any:
 def _terms(where: Where, entries: Sequence[Asked]) -> dict[str, str | None]:
     if not isinstance(where, Mapping):
         raise BadInput(f"where should be a mapping, such as {{'noise': 0.003}}, not {where!r}")
-    known = _known_keys(entries)
+    stated = _stated_keys(entries) if where else set()
     terms = {}
     for typed, table in where.items():
         for short, value in flattened(str(typed), table):
-            key = _whole_key(short, known)
+            key = _whole_key(short, stated) or _whole_key(short, _known_keys(entries))
             if key is None:
-                raise _unknown_key(short, known, entries)
+                raise _unknown_key(short, _known_keys(entries), entries)
             if key == "require" and value is not None:
                 value = requirement_list(value)
             elif key in _OWN_KEYS:
@@ -170,10 +174,14 @@ def _unknown_key(key: str, known: Collection[str], entries: Sequence[Asked]) -> 
     return NotFound(f"no study with a winner states {key!r}; {cure}")
 
 
+def _stated_keys(entries: Sequence[Asked]) -> set[str]:
+    return {*_OWN_KEYS, *(key for entry in entries for key, _ in entry.question.terms)}
+
+
 def _known_keys(entries: Sequence[Asked]) -> set[str]:
-    stated = set[str]().union(*(entry.question.stated for entry in entries))
+    """Returns the keys that the questions state, and those of the parameters that they leave at their defaults."""
     fixed = set[str]().union(*(entry.fixed for entry in entries))
-    return {*_OWN_KEYS, *stated, *(f"parameters.{name}" for name in fixed)}
+    return _stated_keys(entries) | {f"parameters.{name}" for name in fixed}
 
 
 def _whole_key(key: str, known: Collection[str]) -> str | None:
@@ -217,6 +225,8 @@ def _agreeing(entries: Sequence[A], terms: Terms) -> list[A]:
 
     Where two questions differ only in whether they pin a default that `terms` names, it keeps the one that pins it.
     """
+    if not terms:
+        return list(entries)
     found = [entry for entry in entries if _agrees(entry, terms)]
 
     def rest(entry: Asked) -> tuple[Any, ...]:
@@ -240,10 +250,12 @@ def _file_terms(definition: "StudyDefinition", entry: Asked, free: Collection[st
     workload = str(definition.tables["workload"]).rpartition(":")[2]
     if ":" in str(definition.tables["workload"]) and entry.study.workload == "function":
         workload = "function"  # all functions are stored under that name, whether a file or `tune` gave them
-    tables = {**definition.tables, "problem": without_secrets(workload, definition.tables["problem"])}
+    tables: dict[str, Any] = {**definition.tables, "problem": without_secrets(workload, definition.tables["problem"])}
     terms: dict[str, str | None] = dict.fromkeys(entry.question.stated)
     if definition.tuned:  # only the stored study knows what that pinned
         terms = {key: value for key, value in terms.items() if not key.startswith("parameters.")}
+        pinned = entry.study.definition.get("parameters", {})  # for these, [defaults] only gives the baseline
+        tables["defaults"] = {name: value for name, value in tables["defaults"].items() if name not in pinned}
     terms |= table_terms(tables, entry.study, entry.effort_keys) | _swept_terms(definition, entry)
     terms |= objective_terms(_objectives(tables["objective"]) or _default_objective(entry.study))
     return {key: value for key, value in terms.items() if key not in free} | {"workload": canonical(workload)}
@@ -253,12 +265,28 @@ def _swept_terms(definition: "StudyDefinition", entry: Asked) -> dict[str, str]:
     """For each swept key, the entry's own value if the file sweeps it, and otherwise the file's first."""
     terms: dict[str, str] = {}
     for key, values in definition.sweep.items():
-        whole, own = f"problem.{key}", value_at(entry.study.definition.get("problem", {}), key)
-        is_swept = own is not None and (isinstance(values, str) or own in values)  # a pattern's files may be elsewhere
-        if not is_swept and "." in key:
-            is_swept = any(_agrees(entry, {whole: canonical(value)}) for value in values)  # it may be a secret
-        terms |= {inner: canonical(value) for inner, value in flattened(whole, own if is_swept else values[0])}
+        own = value_at(entry.study.definition.get("problem", {}), key)
+        if isinstance(values, str):
+            wanted = own if _fits_pattern(own, values) else values
+        else:
+            is_swept = own is not None and (own in values or own in _stored_forms(entry.study.workload, key, values))
+            wanted = own if is_swept else values[0]
+        terms |= {inner: canonical(value) for inner, value in flattened(f"problem.{key}", wanted)}
     return terms
+
+
+def _fits_pattern(path: Any, pattern: str) -> bool:
+    """Judges by the name alone, since the files may be on another machine, and under another home folder."""
+    loose = re.sub(r"^~[^/]*|\*\*/", "*", pattern)
+    return isinstance(path, str) and fnmatchcase(os.path.normpath(path), os.path.normpath(loose))
+
+
+def _stored_forms(workload: str, key: str, values: Sequence[Any]) -> Iterator[Any]:
+    """Yields the swept `values` of an inner table, or of a key in one, with their secrets hidden."""
+    table, _, inner = key.partition(".")
+    for value in values:
+        if inner or isinstance(value, Mapping):
+            yield value_at(without_secrets(workload, {table: {inner: value} if inner else value}), key)
 
 
 def _objectives(table: Mapping[str, Any]) -> dict[str, str]:

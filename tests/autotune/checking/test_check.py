@@ -5,12 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import tomli_w
 
+import autotune
 from autotune.checking import check
 from autotune.checking.losses import count_has_risen, loss_of_figure
+from autotune.checking.stored_study import definition_of
 from autotune.study.binding import bind_here
 from autotune.study.definition import define
-from tests.autotune.studying import NO_WORKERS, run_here
+from autotune.winners.lookup import Candidates
+from tests.autotune.store.examples import fill
+from tests.autotune.studying import NO_WORKERS, run_here, write_study
+from workloads.errors import BadInput
+from workloads.registry import without_secrets
 
 KERNEL = """
 from pathlib import Path
@@ -34,6 +41,11 @@ class Kernel(Workload):
 def seeded_inputs(monkeypatch):
     numbers = itertools.count()
     monkeypatch.setattr(check.secrets, "token_hex", lambda _: str(next(numbers)))
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    monkeypatch.setattr("autotune.study.allocation.checked_launcher", lambda *_: NO_WORKERS)
 
 
 def checked(folder, result, tolerance=0.1, **problem):
@@ -71,6 +83,23 @@ def test_it_says_what_has_changed(tmp_path):
     assert overtaken.endswith("than the default's.")
 
 
+def test_a_default_outside_the_ranges_is_a_rival_once_it_has_been_beaten(tmp_path):
+    tables = {"problem": {"seconds": [2, 1, 3]}, "parameters": {"k": [1, 2]}}
+    result = run_here(tmp_path, "Clockwork", ":memory:", **tables)
+    (overtaken,) = checked(tmp_path, result, seconds=[0.5, 1, 3]).faults
+    assert overtaken.endswith("than the default's.")
+    trailing = run_here(tmp_path, "Clockwork", ":memory:", problem={"seconds": [0.5, 1]}, parameters={"k": 1})
+    assert not checked(tmp_path, trailing).faults
+
+
+def test_a_loss_that_the_noise_hides_passes_and_is_named(tmp_path):
+    result = run_here(tmp_path, "Clockwork", ":memory:", problem={"seconds": [9, 1]})
+    noisy = checked(tmp_path, result, seconds=[9, 1.5], noise=1.0)
+    assert not noisy.faults
+    assert "the noise leaves that unproven" in noisy.findings[-1]
+    assert "unproven" not in " ".join(checked(tmp_path, result).findings)
+
+
 def test_a_requirement_is_checked_and_excuses_trailing_the_default(tmp_path):
     problem = {"seconds": [1, 2], "memory": [9, 1]}
     result = run_here(
@@ -103,8 +132,7 @@ def test_losses_have_the_direction_of_their_metric():
     assert count_has_risen(0, 1000, 0, 1000, 0.1) == 1
 
 
-def test_the_command_checks_each_question_from_a_winners_file(cli, monkeypatch):
-    monkeypatch.setattr("autotune.study.allocation.checked_launcher", lambda *_: NO_WORKERS)
+def test_the_command_checks_each_question_from_a_winners_file(cli, no_workers):
     Path("kernel.py").write_text(KERNEL)
     Path("state.txt").write_text("1 1")
     Path("k.toml").write_text('workload = "kernel:Kernel"\nproblem = { size = 1 }')
@@ -129,3 +157,45 @@ def test_the_command_checks_each_question_from_a_winners_file(cli, monkeypatch):
     Path("state.txt").write_text("1 2")
     (wrong,) = cli("check", "k.toml", "--where", "size=2", "--db", "winners.json", "--json", status=3)
     assert wrong["faults"][0].startswith("It answers wrongly")
+
+
+def test_a_study_with_tuned_is_found_by_its_file_and_keeps_its_baseline(cli, no_workers, tmp_path):
+    Path("cost.py").write_text("def cost(a, b):\n    return 10.0 - a - b\n")
+    common = 'workload = "cost:cost"\ndefaults = { a = 0, b = 0 }\n'
+    Path("first.toml").write_text(common + "parameters = { a = [0, 5] }")
+    Path("second.toml").write_text(common + 'tuned = "first"\nparameters = { b = [0, 2] }')
+    cli("run", "first.toml", "--set", "b=[0, 0.5]")
+    cli("run", "second.toml")
+    Path("winners.json").write_text(cli("best", "--format", "json").out)
+    for db in ("autotune.db", "winners.json"):
+        assert autotune.best("second.toml", db=db, device="cpu") == {"a": 5, "b": 2}
+        (result,) = cli("check", "second.toml", "--db", db, "--json")
+        assert (result["metrics"]["value"], result["default_metrics"]["value"]) == (3, 10)
+
+
+def test_a_sweep_names_its_problems_without_a_winner_and_its_shared_search_is_refused(cli, no_workers, tmp_path):
+    seconds = [[2, 1], [4, 1]]
+    study = write_study(tmp_path, "Clockwork", sweep={"seconds": seconds}, search={"shared": True})
+    cli("run", study)
+    assert "Warning" not in cli("check", study).err
+    assert "check 'toy'" in cli("check", "toy (shared)", status=2).err
+    write_study(tmp_path, "Clockwork", sweep={"seconds": [*seconds, [8, 1]]})
+    printed = cli("check", study)
+    assert printed.out.count("passed") == 2
+    assert "1 problem with no winner" in printed.err
+    assert "seconds=[8, 1]" in printed.err
+
+
+def test_swept_tables_of_secrets_come_from_the_file(cli):
+    tables = [{"TOKEN": "first-5ecret"}, {"TOKEN": "second-5ecret"}]
+    Path("job.toml").write_text(
+        tomli_w.dumps({"workload": "command", "problem": {"command": ["true"]}, "sweep": {"env": tables}})
+    )
+    for env in tables:
+        problem = without_secrets("command", {"command": ["true"], "env": env})
+        stored = {"workload": "command", "problem": problem}
+        fill(None, "job", workload="command", definition=stored, objectives={"seconds": "minimize"})
+    entries = Candidates.read("job.toml", None).entries
+    assert [definition_of(entry, Path("job.toml")).tables["problem"]["env"] for entry in entries] == tables
+    with pytest.raises(BadInput, match="give its study file in place of the name"):
+        definition_of(entries[0], None)

@@ -1,6 +1,7 @@
 """`autotune studies` and `retire`, and how a trial that has not ended reads."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,7 @@ from autotune.store.claims import key_of
 from autotune.store.reader import Reader
 from autotune.store.writer import Store
 from tests.autotune.store.examples import H100, day, fill, parameters, python, run_trial, study
-from tests.autotune.studying import run_here
+from tests.autotune.studying import run_here, sweep_here
 
 NOISIER = {"definition": {"problem": {"code": "gross", "noise": 0.005}}}
 
@@ -88,3 +89,23 @@ def test_a_rerun_confirms_a_winner_in_place_of_a_retired_one(cli, tmp_path):
     cli("retire", "toy")
     assert run_here(tmp_path, "Bowl", parameters={"x": [0, 6]}).measured
     assert autotune.best("toy", device="cpu")["x"] == 6
+
+
+def test_the_search_of_a_shared_sweep_retires_with_its_last_problem(cli, tmp_path):
+    sweep_here(tmp_path, "Clockwork", sweep={"seconds": [[2, 1], [4, 1]]}, search={"shared": True})
+    cli("retire", "toy", "--where", "seconds=[2, 1]")
+    assert [each["study"] for each in cli("best", "--json")] == ["toy", "toy (shared)"]
+    cli("retire", "toy")
+    assert cli("best", "--json") == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left"),
+    [("old/*.stim", ["new/d3.stim"]), ("./new/**/d?.stim", ["old/d3.stim"]), ("**/*.stim", [])],
+)
+def test_a_file_with_a_pattern_retires_only_the_files_that_fit_it(cli, pattern, left):
+    for circuit in ("old/d3.stim", "new/d3.stim"):
+        fill(None, definition={"problem": {"circuit": circuit}})
+    Path("gross.toml").write_text(f'workload = "relay"\nsweep = {{ circuit = "{pattern}" }}')
+    cli("retire", "gross.toml")
+    assert [each["source"]["definition"]["problem"]["circuit"] for each in cli("best", "--json")] == left

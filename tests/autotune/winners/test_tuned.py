@@ -17,7 +17,8 @@ from autotune.controller.siblings import open_study
 from autotune.records import now
 from autotune.store.writer import Store
 from autotune.study.binding import bind_here
-from autotune.study.definition import read_study
+from autotune.study.definition import define, read_study
+from autotune.sweep.shared import imposed
 from autotune.winners.tuned import with_tuned
 from tests.autotune.store.examples import winner
 from tests.autotune.studying import NO_WORKERS
@@ -119,6 +120,19 @@ def test_among_questions_the_one_on_this_problem_is_taken(both, options):
     crown("strengths", BASIS, {"gamma_low": -0.3}, pinned={"legs": 0})
     with pytest.raises(LookupError, match=r"2 different questions.*'legs': 0"):
         relay.Decoder(CIRCUIT, tuned="strengths")
+
+
+def test_a_shared_setting_applies_to_a_problem_outside_its_sweep(options):
+    problem = {"code": "surface", "distance": 3, "shots": 256}
+    with Store() as store:
+        for noise in (0.01, 0.02):
+            tables = {"workload": "relay", "problem": problem | {"noise": noise}, "parameters": {"batch_size": "auto"}}
+            study = bind_here(define(tables, {}, "all", "all.toml", Path.cwd()), NO_WORKERS)
+            setting = study.default | {"batch_size": 32}
+            record = open_study(store, imposed(study, setting), fresh=False)
+            store.add_winner(winner(record, parameters=setting, created=now()))
+    relay.Decoder(CIRCUIT, tuned="all")
+    assert options["batch_size"] == 32
 
 
 def test_answer_parameters_from_another_problem_are_warned_of_and_speed_parameters_are_not(both):
