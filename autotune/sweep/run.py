@@ -29,7 +29,6 @@ from workloads.errors import BadInput
 KEPT_STUDIES = 32  # of those that were made to be checked. The others are made again, since each holds its problem.
 SHARED_SEARCH = 0.7  # of the time limit. The rest is for confirming the shared setting on each problem.
 
-Ending = BadInput | Unmet | StudyFailed | Stopped
 SweepProgress = Callable[[int, int, str], None]  # the problems that are done, all of them, and the one that starts
 
 log = logging.getLogger("autotune")
@@ -42,7 +41,7 @@ class Problem:
     definition: StudyDefinition
     study: Study | None = None  # from its check until it runs
     result: RunResult | None = None
-    ending: Ending | None = None  # why it has no winner
+    ending: Exception | Stopped | None = None  # why it has no winner
 
     @property
     def label(self) -> str:
@@ -151,7 +150,7 @@ def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
         log.debug(f"checking problem {number + 1:,} of {len(problems):,}")
         try:
             study = checked_study(problem.definition, db, launcher)
-        except BadInput as error:
+        except Exception as error:  # a user's class may raise anything over one of its problems
             problem.ending = error
             continue
         if effort := [key for key in problem.definition.swept if key in study.workload.effort_keys]:
@@ -162,6 +161,8 @@ def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
         problem.study = study if number < KEPT_STUDIES or study.definition.search.shared else None
     faulty = [problem for problem in problems if problem.ending is not None]
     if len(faulty) == len(problems):
+        if faulty[0].ending and not isinstance(faulty[0].ending, BadInput):
+            raise faulty[0].ending
         raise BadInput(f"{faulty[0].ending} (at {faulty[0].label} of [sweep], and no other problem can run either)")
     for problem in faulty:
         log.warning(f"{problem.label} is left out: {problem.reason}")
@@ -209,10 +210,11 @@ class _Sweep:
 
         With a shared `setting`, nothing is searched. Every problem then runs, however late, so that its lookup agrees.
         """
-        for done, problem in enumerate(self._unanswered_first(problems)):
+        unanswered = self._unanswered(problems)  # these go first, in case the time runs out again
+        for done, problem in enumerate(sorted(problems, key=lambda problem: problem not in unanswered)):
             began = time.monotonic()
             seconds = None if self.end is None else (self.end - began) / (len(problems) - done)
-            if seconds is not None and seconds <= 0 and setting is None:
+            if seconds is not None and seconds <= 0 and setting is None and problem in unanswered:
                 problem.ending = StudyFailed("no time was left for it; run the sweep again, or allow more minutes")
                 continue
             log.info(f"Problem {done + 1:,} of {len(problems):,}: {problem.label}")
@@ -259,11 +261,11 @@ class _Sweep:
                 del members[problem]
         return any(errors.values())
 
-    def _unanswered_first(self, problems: Sequence[Problem]) -> list[Problem]:
-        """A rerun starts with those that have no winner, in case its time runs out again."""
+    def _unanswered(self, problems: Sequence[Problem]) -> set[Problem]:
+        """Those for which no earlier run has left a winner."""
         first = problems[0].definition
         studies, winners = self.store.studies_and_winners(first.name)
         crowned = {winner.study_id for winner in winners}
         tables = [each.definition.get("problem", {}) for each in studies if each.id in crowned]
         answered = {fingerprint(values_at(table, first.swept)) for table in tables}
-        return sorted(problems, key=lambda problem: fingerprint(problem.definition.swept_values) in answered)
+        return {problem for problem in problems if fingerprint(problem.definition.swept_values) not in answered}

@@ -79,6 +79,14 @@ def test_a_problem_that_fails_does_not_cost_the_others(tmp_path):
     assert isinstance(sweep_here(tmp_path, "Tiled", sweep={"size": [64, 4]}, **tables).ending, Unmet)
 
 
+def test_a_workload_that_raises_over_one_problem_runs_the_others(tmp_path):
+    (tmp_path / "four.txt").write_text("4")
+    result = sweep_here(tmp_path, "Tiled", sweep={"file": ["lost.txt", "four.txt"]}, search=GRID)
+    assert tiles(result) == [None, 4] and "No such file" in str(result.ending)
+    with pytest.raises(FileNotFoundError):
+        sweep_here(tmp_path, "Tiled", sweep={"file": ["lost.txt"]})
+
+
 def test_the_nearest_problems_guide_the_search(tmp_path, monkeypatch):
     seen, guides = [], siblings.guides
 
@@ -108,6 +116,8 @@ def test_the_time_is_shared_equally_and_a_rerun_starts_with_those_left_out(tmp_p
     result = sweep_here(tmp_path, "Tiled", **tables)
     assert shares == pytest.approx([60 / 4, 54 / 3, 34 / 2]) and "no time was left" in str(result.ending)
     assert tiles(sweep_here(tmp_path, "Tiled", **tables)) == [2, 4, 8, 16]
+    late = sweep_here(tmp_path, "Tiled", changes={"sweep.size": [8, 16]}, **tables)
+    assert tiles(late) == [8, 16] and late.ending is None  # a winner stands without any time
 
 
 def test_a_function_gets_the_problem_as_keywords():
