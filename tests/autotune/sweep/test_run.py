@@ -68,6 +68,7 @@ def test_a_faulty_sweep_is_refused_before_anything_runs(tmp_path, tables, messag
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.long
 def test_a_problem_that_fails_does_not_cost_the_others(tmp_path):
     tables = {"problem": {"broken": 8}, "search": GRID, "objective": {"require": "memory <= 32"}}
     result = sweep_here(tmp_path, "Tiled", sweep={"size": [0, 8, 64, 4]}, **tables, launcher=REAL)

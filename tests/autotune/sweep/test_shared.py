@@ -14,7 +14,7 @@ def looked_up(folder, size):
     return autotune.best("toy", where={"size": size}, db=folder / "autotune.db")["tile"]
 
 
-@pytest.mark.parametrize("objective", ["cost", "seconds"])
+@pytest.mark.parametrize("objective", [pytest.param("cost", marks=pytest.mark.long), "seconds"])
 def test_the_geometric_mean_decides_and_the_run_says_where_it_loses(tmp_path, objective):
     """The sum of the costs would choose 256, where the costs are largest."""
     sizes, weights = [1, 16, 256], {"1": 0.25, "16": 3, "256": 1}

@@ -25,7 +25,9 @@ def outcomes(sizes, limit, rate):
         running = counts[:limit]
 
 
-@pytest.mark.parametrize("limit", [1, 5, 30])
+@pytest.mark.parametrize(
+    "limit", [pytest.param(1, marks=pytest.mark.long), pytest.param(5, marks=pytest.mark.long), 30]
+)
 def test_the_bound_and_the_interval_cover_at_every_rate(tmp_path, limit):
     (attempt,) = certified(tmp_path, [0.3, 0.3], limit, shots=8000).stored.attempts
     sizes, worst = list(part_sizes(attempt)), 0.0
