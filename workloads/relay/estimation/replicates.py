@@ -19,6 +19,7 @@ from workloads.relay.estimation.result import AGREEING_REPLICATES
 
 TAIL = 0.025  # on each side of an interval
 _LARGEST = 11  # so many of the largest values show how heavy the tail is
+_LEAST_STEP = 4  # even equal weights may hide a rarely drawn kind of failure, as on the benchmark's repetition code
 
 
 @dataclass
@@ -81,15 +82,16 @@ class Replicates:
     def interval(self) -> tuple[float, float]:
         """Fay and Feuer's gamma interval for a weighted sum of rare events, widened for a heavy tail.
 
-        Its upper end allows for one more event than was seen. Here that event is larger than the largest by the factor
-        exp(`tail_index`), the typical step from one record to the next. An index above 1 is squared, as for the mean of
-        a log-normal. Few replicates widen the interval as Student's t does.
+        Its upper end allows for one more event than was seen. Here that event lies further above the mean than the
+        largest, by the factor exp(`tail_index`), which is the typical step from one record to the next. An index above
+        1 is squared, as for the mean of a log-normal. Few replicates widen the interval as Student's t does.
         """
         if len(self.largest) < 2 or not self.squares:  # or they are so small that their squares underflow
             return 0.0, 1.0
         tail = float(ndtr(stdtrit(self.count - 1, TAIL)))
         variance = max(self.count / self.effective - 1, 1e-12) / (self.count - 1)  # relative to the mean
-        unseen = self.largest[0] / self.total * math.exp(min(max(self.tail_index, self.tail_index**2), 100))
+        step = max(_LEAST_STEP, math.exp(min(max(self.tail_index, self.tail_index**2), 100)))
+        unseen = (self.mean + step * (self.largest[0] - self.mean)) / self.total
         low, high = _gamma_quantile(tail, 1, variance), _gamma_quantile(1 - tail, 1 + unseen, variance + unseen**2)
         return min(low * self.mean, 1.0), min(high * self.mean, 1.0)
 

@@ -17,8 +17,9 @@ def test_counts_get_the_exact_binomial_interval(failures):
     assert binomial_interval(failures, 40) == pytest.approx(tuple(binomtest(failures, 40).proportion_ci()))
 
 
-def test_equal_weights_give_the_interval_of_a_count():
-    assert of([1.0] * 7, 10**7).interval() == pytest.approx(binomial_interval(7, 10**7), rel=1e-4)
+def test_equal_weights_give_the_interval_of_a_count_with_room_for_a_heavier_failure():
+    (low, high), (counted_low, counted_high) = of([1.0] * 30, 10**7).interval(), binomial_interval(30, 10**7)
+    assert low == pytest.approx(counted_low, rel=1e-4) and 1.1 * counted_high < high < 1.2 * counted_high
 
 
 def lognormal_runs(spread):
