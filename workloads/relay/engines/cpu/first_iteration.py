@@ -48,8 +48,11 @@ def first_iteration_of(model: Model, precision: str) -> FirstIteration:
     # These sums are exact. Floats round, and saturation in 8 bits can change the sign of a sum with larger terms.
     is_exact = precision == "int16" or (precision == "int8" and posteriors[is_possible].max(initial=0) < 255)
     return FirstIteration(
-        min(MAX_FIRED, model.num_detectors // SWEEP_SHARE) if is_exact else 0,
-        *(array.astype(np.uint32) for array in (by_check.indptr, by_check.indices, by_node.indptr, by_node.indices)),
+        max_fired=min(MAX_FIRED, model.num_detectors // SWEEP_SHARE) if is_exact else 0,
+        check_starts=by_check.indptr.astype(np.uint32),
+        check_nodes=by_check.indices.astype(np.uint32),
+        node_starts=by_node.indptr.astype(np.uint32),
+        node_checks=by_node.indices.astype(np.uint32),
         minima=np.column_stack([min1, min2, argmin]),
         posteriors=np.where(is_possible, posteriors, NEVER_NEGATIVE),
     )

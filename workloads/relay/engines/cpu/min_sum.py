@@ -218,11 +218,11 @@ class _Iteration(ABC):
             initial = v.at(self.data["initial_minima"], ir.ArrayType(I32, 3), checks.index)
             odd = b.and_(v.load(self.parities_of(check), v.mask), b.not_(restarted))
             v.store(self.as_decisions(syndrome), self.parities_of(check))
-            incoming = [
+            min1, min2, argmin = [
                 b.select(is_restarted, v.broadcast(initial, field, kind), v.load(check, v.of(kind), INCOMING + field))
                 for field, kind in enumerate((v.number, v.number, v.integer))
             ]
-            for field, value in enumerate(self.outgoing(*incoming, v.unpack(b.xor(odd, syndrome)))):
+            for field, value in enumerate(self.outgoing(min1, min2, argmin, v.unpack(b.xor(odd, syndrome)))):
                 v.store(value, check, OUTGOING + field)
             for field in (MIN1, MIN2):
                 v.store(v.constant(self.saturation.message), check, INCOMING + field)
@@ -251,8 +251,10 @@ class _KeptSigns(_Iteration):
 
     def keep_message(self, edge: Any, check: Any, message: Any, min1: Any) -> None:
         v = self.v
-        v.store_where(v.less(v.magnitude(message), min1), self.node[TAG], check, INCOMING + ARGMIN)
+        # With no other store between a load and its blend, LLVM makes AVX2's masked store, which is slow on AMD.
+        argmin = v.load(check, v.integers, INCOMING + ARGMIN)
         v.store(v.signs(message), self.data["sent"], edge)
+        v.store_where(v.less(v.magnitude(message), min1), self.node[TAG], argmin, check, INCOMING + ARGMIN)
 
     def outgoing(self, min1: Any, min2: Any, argmin: Any, negative: Any) -> tuple[Any, Any, Any]:
         return self.v.negate_where(negative, min1), self.v.negate_where(negative, min2), argmin

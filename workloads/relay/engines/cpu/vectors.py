@@ -83,12 +83,13 @@ class Vectors:
     def store(self, value: Any, pointer: Any, index: Any = 0) -> None:
         self.builder.store(value, self.at(pointer, value.type, index), align=1)
 
-    def store_where(self, where: Any, value: Any, pointer: Any, index: int) -> None:
+    def store_where(self, where: Any, value: Any, before: Any, pointer: Any, index: int) -> None:
+        """Stores some lanes of `value` over a vector that holds `before`."""
         if self.layout.instructions == "avx512":
             name = f"llvm.masked.store.{self._suffix(value.type)}.p0"
             self.call(name, ir.VoidType(), value, self.at(pointer, value.type, index), I32(1), where)
         else:
-            self.store(self.builder.select(where, value, self.load(pointer, value.type, index)), pointer, index)
+            self.store(self.builder.select(where, value, before), pointer, index)
 
     def splat(self, scalar: Any, count: int | None = None) -> Any:
         """A vector of `count` copies of `scalar`; by default, one for each lane."""
