@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from autotune.checking.losses import Loss, count_has_risen, loss_of_figure
+from autotune.errors import StudyFailed
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement
@@ -60,9 +61,12 @@ def check_winner(
     ranks = max(study.ranks(each) for each in (config, study.default or config))
     with launcher.team(take(launcher, ranks)) as team:
         bench = Bench(study, team, study.definition.search.seed, prepared)
-        bench.ready()
-        bench.warn_of_other_gpu_users()
-        return _Check(bench, winner, config, tolerance).result()
+        try:
+            bench.ready()
+            bench.warn_of_other_gpu_users()
+            return _Check(bench, winner, config, tolerance).result()
+        except StudyFailed as error:  # the problem does not load, which must not keep the others from their checks
+            return CheckResult([f"It no longer runs: {error}"], [], {}, {})
 
 
 class _Check:

@@ -61,8 +61,18 @@ def entry_json(entry: Entry, where: Mapping[str, Any]) -> dict[str, Any]:
             "answer_parameters": study.answer_parameters,
             "effort_keys": sorted(entry.effort_keys),
             "content_hash": study.content_hash,
+            **_infinite_problem(study.definition.get("problem", {})),
         },
     }
+
+
+def _infinite_problem(problem: Mapping[str, Any]) -> dict[str, str]:
+    """Strict JSON has null for infinity, so a problem with a limit such as `cutoff = inf` is also held as a text."""
+    try:
+        json.dumps(problem, allow_nan=False)
+    except ValueError:
+        return {"problem_text": json.dumps(problem)}
+    return {}
 
 
 def read_entries(location: DbLocation) -> list[dict[str, Any]]:
@@ -101,6 +111,11 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
     if (version := _field(source, "file_format", int)) > FORMAT:
         raise BadInput(f"has the newer format {version}, and this release knows {FORMAT}; upgrade qhpc-autotune")
     fixed, definition = _values(source, "fixed"), _field(source, "definition", dict)
+    if text := _optional(source, "problem_text", str):
+        try:
+            definition = definition | {"problem": json.loads(text)}
+        except (ValueError, RecursionError):
+            raise BadInput(f'holds no valid JSON under "problem_text"; {_CURE}') from None
     for table in definition.keys() & {"function", "problem", "parameters", "defaults", "objective", "search"}:
         _field(definition, table, dict)
     parameters = _values(entry, "parameters")

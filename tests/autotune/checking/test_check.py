@@ -11,6 +11,7 @@ import autotune
 from autotune.checking import check
 from autotune.checking.losses import count_has_risen, loss_of_figure
 from autotune.checking.stored_study import definition_of
+from autotune.errors import StudyFailed
 from autotune.study.binding import bind_here
 from autotune.study.definition import define
 from autotune.winners.lookup import Candidates
@@ -123,6 +124,16 @@ def test_a_winner_that_crashes_fails_and_a_default_that_does_is_only_noted(tmp_p
     without_default = checked(tmp_path, result, faults={"0": "memory"})
     assert not without_default.faults
     assert "The default could not be measured: no room" in without_default.findings
+
+
+def test_a_problem_that_no_longer_loads_fails_its_check(tmp_path, monkeypatch):
+    def ready(_):
+        raise StudyFailed("the workers could not load the workload: no such table")
+
+    result = run_here(tmp_path, "Clockwork", ":memory:", problem={"seconds": [2, 1]})
+    monkeypatch.setattr(check.Bench, "ready", ready)
+    (fault,) = checked(tmp_path, result).faults
+    assert fault == "It no longer runs: the workers could not load the workload: no such table"
 
 
 def test_losses_have_the_direction_of_their_metric():

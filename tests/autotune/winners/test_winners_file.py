@@ -1,6 +1,7 @@
 """The winners file gives what its database gives."""
 
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,14 @@ def test_a_released_database_exports_its_questions_and_no_secret(cli, released):
 def test_a_file_that_windows_saved_reads_the_same(exported, encoding):
     Path("Saved.JSON").write_text(exported.read_text(), encoding=encoding, newline="\r\n")
     assert look_up("Saved.JSON") == parameters(2)
+
+
+def test_an_infinite_limit_keeps_its_own_winner(cli):
+    fill(None, xs=[1], definition={"problem": {"code": "gross", "cutoff": math.inf}})
+    fill(None, xs=[2], definition={"problem": {"code": "gross"}})
+    Path("winners.json").write_text(cli("best", "--format", "json").out)
+    for cutoff, x in (math.inf, 1), (None, 2):
+        assert autotune.best("gross", where={"cutoff": cutoff}, db="winners.json", device=H100) == parameters(x)
 
 
 def test_of_two_entries_for_a_question_the_later_confirmed_wins(exported):
