@@ -89,6 +89,6 @@ def test_sinter_plots_the_export(cli, study):
     cli("run", study)
     cli("report", study, "--format", "sinter", "-o", "stats.csv")
     words = ["--in", "stats.csv", "--x_func", "m.noise", "--failure_units_per_shot_func", "m.rounds", "--out", "f.svg"]
-    words += ["--group_func", 'f"d={m.distance} {m.setting}"']
+    words += ["--failure_unit_name", "round", "--group_func", 'f"d={m.distance} {m.setting}"']
     subprocess.run([Path(sys.executable).with_name("sinter"), "plot", *words], check=True)
     assert all(f"d={d} {setting}" in Path("f.svg").read_text() for d in (2, 5) for setting in ("tuned", "default"))
