@@ -106,7 +106,7 @@ class JointWorkload(Workload):
         samples, effort = [], replace(effort, give_up={})  # a limit on the whole is none on a part
         for (label, recipe), member in zip(self._recipe.members.items(), self._members, strict=True):
             try:
-                samples.append(member.measure(rank, config, inputs, effort))
+                samples.append(member.measure(rank.split(rank.size), config, inputs, effort))  # claims from 0 again
             except (Infeasible, WrongAnswer, ProgramFailed) as error:
                 reason, *rest = [_scrubbed(part, recipe) for part in error.args] or [""]
                 error.args = (f"at {label}: {reason}", *rest)
