@@ -49,6 +49,8 @@ def with_estimates(winner: Winner, bench: Bench, store: Store) -> Winner:
     for role, sample in samples.items():
         value, low, high = (f"{sample.metrics[name]:.1e}" for name in names)
         headline = f"The {role}'s {rate} is estimated at {value} (95% interval: {low} to {high}), which is no bound."
+        if sample.details.get("replicates_agree") is False:  # a sweep's table shows no sentences
+            log.warning(f"the replicates of the {role}'s estimate disagree; raise estimate_minutes")
         sentences.append(" ".join([headline, *sample.details.get("sentences", ())]))
     details = {"minutes": minutes, "sentences": sentences} | {role: each.details for role, each in samples.items()}
     estimated = replace(

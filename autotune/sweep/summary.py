@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from autotune.rates import estimate_names
 from autotune.sweep.run import Problem, SweepResult
 from autotune.wording import assignments, gain_text, shortened
 
@@ -29,6 +30,11 @@ def _figures(problem: Problem) -> dict[str, Any]:
     found: dict[str, Any] = {name: winner.metrics[name] for name in names if name in winner.metrics}
     if not goal.minimizes_count and (gain := winner.gain):
         found["gain"] = gain_text(gain)
+    for estimate, low, high in (estimate_names(goal.metrics[count]) for count in goal.estimable):
+        for prefix in ("", "default_"):
+            if prefix + estimate in winner.metrics:
+                figures = (winner.metrics[prefix + name] for name in (estimate, low, high))
+                found[prefix + estimate] = "{:.1e} ({:.1e} to {:.1e})".format(*figures)
     return found
 
 
