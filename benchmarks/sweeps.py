@@ -15,7 +15,7 @@ from search import Study, folder, names, seeds, study, table
 import autotune
 from autotune.controller.siblings import MOST_GUIDES
 
-COLD_BUDGETS, SHARE = (25, 50, 100), 0.6
+COLD_BUDGETS, SHARE = (25, 50), 0.6
 
 
 def kernels(options: Options) -> dict[str, list[str]]:
