@@ -45,7 +45,7 @@ def is_worth_simplifying(structure: Structure, arrays: Sequence[np.ndarray]) -> 
 
 
 def _is_sparse(array: np.ndarray) -> bool:
-    return 0 < np.count_nonzero(array) <= array.size // 2
+    return 0 < int(np.count_nonzero(array)) <= array.size // 2
 
 
 class _Drop(NamedTuple):

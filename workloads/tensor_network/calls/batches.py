@@ -156,7 +156,7 @@ def _tied_columns(bits: np.ndarray, is_varying: np.ndarray) -> np.ndarray:
     """Returns the varying columns, less those in which the bitstrings take both values with all else equal."""
     is_tied, count = is_varying.copy(), len(bits)
     # Sums of random words tell rows apart without sorting them. A collision could only make the choice less apt.
-    words = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
+    words = np.random.default_rng(0).integers(2**63, size=[bits.shape[1]]).astype(np.uint64)
     hashes = sum(words[column] * bits[:, column] for column in np.flatnonzero(is_varying))
     for column in np.flatnonzero(is_varying):
         without = hashes - words[column] * bits[:, column]

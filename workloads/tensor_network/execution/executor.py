@@ -196,7 +196,7 @@ class Executor:
         else:
             summed, total = self._added(partials, on_device)
         unfolded, order = total.reshape(self._result_sizes), self._result_order
-        ordered = permuted_copy(unfolded, order) if on_device else unfolded.transpose(order)
+        ordered: Any = permuted_copy(unfolded, order) if on_device else unfolded.transpose(order)
         exponent = summed.exponent + self._exponent if summed.exponent > -_NO_EXPONENT else 0
         return Contracted(
             Scaled(ordered.reshape(self._network.shape), exponent),
