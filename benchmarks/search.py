@@ -182,10 +182,14 @@ def time_limit(options: Options) -> Iterator[dict[str, Any]]:
             wanted = mean_score(blind, seconds)
             reached = clock[mean_score(aware, clock) >= wanted]
             shares.append(reached[0] / seconds if len(reached) else math.inf)
-            row |= {f"score in the time of {n}": f"{wanted:.3f}", f"share at {n}": f"{shares[-1]:.2f}"}
+            row |= {f"score in the time of {n}": f"{wanted:.3f}", f"share at {n}": share(shares[-1])}
         yield row
     means = np.exp(np.log(shares).reshape(-1, 2).mean(axis=0))
-    yield {"tables": "geometric mean"} | {f"share at {n}": f"{mean:.2f}" for n, mean in zip(limits, means, strict=True)}
+    yield {"tables": "geometric mean"} | {f"share at {n}": share(mean) for n, mean in zip(limits, means, strict=True)}
+
+
+def share(fraction: float) -> str:
+    return f"{fraction:.2f}" if fraction < math.inf else "not reached"
 
 
 def timeline(problem: Problem, done: Study) -> tuple[np.ndarray, np.ndarray]:
@@ -305,8 +309,10 @@ def proposals(options: Options) -> Rows:
     large, longest = rugged(np.random.default_rng(0)), 400 if options.quick else 2000
     cases = [("gemm_RTX3090", table(options, "gemm_RTX3090"), [200]), ("10¹² points", large, [200, longest])]
     rows = []
-    for name, problem, marks in cases:
-        ours = study(problem, 0, marks[-1], least=marks[-1])
+    limited = ("10¹² points, with a time limit", large, [200])
+    for case in (*cases, limited):
+        name, problem, marks = case
+        ours = study(problem, 0, marks[-1], least=marks[-1], limit=1e9 if case is limited else math.inf)
         for mark in marks:
             last = 1e3 * ours.seconds[mark - 50 : mark]
             rows.append(
