@@ -181,7 +181,7 @@ def circuits(options):
         state = timed(lambda: Statevector(ours).data[[int(text[::-1], 2) for text in texts]])
         yield row("1,000 amplitudes, 12 qubits", timed(tn.amplitudes, ours, texts, device="cpu"), state, "Qiskit")
 
-        (ours, theirs), texts = both_circuits(30, random_gates(5, 6, 12)), bitstrings(5 if options.quick else 100, 30)
+        (ours, theirs), texts = both_circuits(30, random_gates(5, 6, 12)), bitstrings(5 if options.quick else 50, 30)
         found = timed(tn.amplitudes, ours, texts, device="cpu")
         searching = timed(their_amplitudes, theirs, bitstrings(1, 30))[0]
         peer = timed(their_amplitudes, theirs, texts)
