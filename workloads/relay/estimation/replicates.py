@@ -93,6 +93,8 @@ class Replicates:
         step = max(_LEAST_STEP, math.exp(min(max(self.tail_index, self.tail_index**2), 100)))
         unseen = (self.mean + step * (self.largest[0] - self.mean)) / self.total
         low, high = _gamma_quantile(tail, 1, variance), _gamma_quantile(1 - tail, 1 + unseen, variance + unseen**2)
+        if self.effective < 2:  # one replicate carries the mean, which may then be any number of decades too low
+            return min(low * self.mean, 1.0), 1.0
         return min(low * self.mean, 1.0), min(high * self.mean, 1.0)
 
 

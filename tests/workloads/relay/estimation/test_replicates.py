@@ -44,6 +44,10 @@ def test_negligible_failures_below_agreeing_ones_leave_the_interval_as_it_is():
     assert of([1.0] * 7 + [1e-6] * 50, 10**7).interval() == pytest.approx(alone, rel=1e-3)
 
 
+def test_a_mean_that_one_replicate_carries_has_no_upper_end():
+    assert of([3e-16, 1e-16], 9).interval()[1] == 1
+
+
 def test_one_failure_says_nothing_of_the_tail():
     assert of([1e-3], 1000).interval() == (0, 1)
 
