@@ -63,6 +63,7 @@ def repeated(options):
             }
             study.write_text(tomli_w.dumps({"workload": "tensor_network", **tables}))
             best = autotune.tune(study, db=db, device="cpu")["best"]
+            time.sleep(1)  # the winner of a database that has only just been written is not kept between calls
             keywords = {"tuned": study, "db": db, "device": "cpu"}
             with tn.compile(network, **keywords) as contraction:
                 calls = {

@@ -3,14 +3,15 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
-from autotune.store.location import Db
+from autotune.store.location import Db, locate
 from autotune.winners.hardware import Target
 from autotune.winners.lookup import Candidates, Spelling, cautions, listed, study_file
 from autotune.winners.promotion import Entry
@@ -22,6 +23,8 @@ from workloads.support.library_calls import Resources, warn_caller
 
 Studies: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 R = TypeVar("R")
+
+_SETTLED_SECONDS = 1.0  # a younger file may change again and keep its time stamp
 
 _ARGUMENTS = """\
 Keyword Args:
@@ -177,7 +180,7 @@ def with_tuned(
         if tuned is None:
             return function(*arguments, **given)
         content = functools.cache(lambda: content_hash(*arguments))
-        studies = Tuned(tuned, db, workload, given)
+        studies = _read_or_recall(tuned, db, workload, given)
         keywords = studies.keywords(studies.winners(lambda _: content()), given, content)
         return function(*arguments, **(adjust(keywords, given) if adjust else keywords))
 
@@ -185,6 +188,26 @@ def with_tuned(
     call.__doc__ = documented(function)
     call.__signature__ = signature_with_tuned(function)  # type: ignore[attr-defined]
     return call
+
+
+def _read_or_recall(studies: Studies, db: Db, workload: str, keywords: Mapping[str, Any]) -> Tuned:
+    """A lookup can cost more than a repeated call, so it is kept while its files and this process's devices stay."""
+    path, names = locate(db).path, tuple(map(os.fspath, _as_list(studies)))
+    hardware = tuple((key, keywords[key]) for key in ("device", "devices", "launcher") if key in keywords)
+    if path is None or not all(isinstance(value, str | int) for _, value in hardware):
+        return Tuned(studies, db, workload, keywords)
+    files = [os.stat(file) for file in (path, *names) if os.path.isfile(file)]
+    if any(time.time() - file.st_mtime < _SETTLED_SECONDS for file in files):
+        return Tuned(studies, db, workload, keywords)
+    versions = tuple((file.st_ino, file.st_size, file.st_mtime_ns) for file in files)
+    return _kept(names, path, workload, hardware, (versions, os.getcwd(), frozenset(os.sched_getaffinity(0))))
+
+
+@functools.lru_cache(maxsize=32)
+def _kept(
+    studies: tuple[str, ...], db: Path, workload: str, hardware: tuple[tuple[str, Any], ...], state: Hashable
+) -> Tuned:
+    return Tuned(studies, db, workload, dict(hardware))
 
 
 def documented(original: object) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,9 @@ from pathlib import Path
 import pytest
 
 import autotune
-from autotune.winners import where
+from autotune.winners import where, winners_file
+from autotune.winners.hardware import Target
+from autotune.winners.tuned import with_tuned
 from tests.autotune.store.examples import H100, day, fill, parameters
 from workloads.errors import BadInput
 
@@ -109,3 +112,17 @@ def test_only_lookups_take_it_and_a_database_may_have_its_name(cli, exported):
     assert exported.read_bytes() == before
     cli("merge", "autotune.db", "-o", "results.json")
     assert look_up("results.json") == parameters(2)
+
+
+def test_repeated_calls_read_their_winner_once_and_again_after_a_change(exported, monkeypatch):
+    reads, read = [], winners_file.read_entries
+    monkeypatch.setattr(winners_file, "read_entries", lambda location: reads.append(1) or read(location))
+    monkeypatch.setattr(Target, "of", lambda *_: Target(H100))
+    call = with_tuned(lambda **keywords: keywords["batch_size"], "relay", lambda: "")
+    os.utime(exported, (1, 1))
+    assert [call(tuned="other", db=exported) for _ in range(3)] == [1024] * 3
+    assert len(reads) == 1
+    exported.write_text(exported.read_text().replace('"batch_size": 1024', '"batch_size": 2048'))
+    assert call(tuned="other", db=exported) == 2048
+    os.utime(exported, (2, 2))
+    assert call(tuned="other", db=exported) == 2048
