@@ -16,8 +16,8 @@ from workloads.tensor_network.calls.arguments import read_call
 from workloads.tensor_network.calls.contraction import Contraction
 from workloads.tensor_network.calls.evaluation import evaluate, request_of, simplified
 from workloads.tensor_network.calls.kept import KEPT
-from workloads.tensor_network.calls.request import Options, Request, read_options
-from workloads.tensor_network.calls.single_use import value_of
+from workloads.tensor_network.calls.request import Options, Request, read_options, saved_plan
+from workloads.tensor_network.calls.single_use import forget_estimates, value_of
 from workloads.tensor_network.inputs import error_model
 from workloads.tensor_network.inputs.bitstrings import read_many
 from workloads.tensor_network.inputs.circuit import BITS_MEANING, Circuit, amplitude_network
@@ -38,6 +38,7 @@ from workloads.tensor_network.problem import (
     read_problem,
     read_source,
 )
+from workloads.tensor_network.result_types import as_floats
 from workloads.tensor_network.scaling import Extended, Scaled
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.simplify import simplify
@@ -118,6 +119,8 @@ def _contract_with_kept(request: Request, arrays: Sequence[Any], exponent: int) 
 def clear_cache() -> None:
     """Frees the plans and the memory that `contract` and its kin have kept, and ends their workers."""
     KEPT.clear()
+    forget_estimates()
+    saved_plan.cache_clear()
 
 
 def compile(
@@ -237,7 +240,10 @@ def probabilities(
         raise BadInput(f"parities cannot be {parities!r}; {suggest(str(parities), PARITIES)}")
     read = _read_source(source)
     values = _values(read, bitstrings, parities, _read_options(path_seconds, keywords))
-    return abs(values) ** 2 if isinstance(read, Circuit) else values
+    if not isinstance(read, Circuit) or not values.size:
+        return values.real
+    unit = Scaled(np.asarray(values)).normalized()  # so that a square below a float's range is noticed
+    return as_floats(Scaled(np.asarray(abs(unit.mantissa) ** 2), 2 * unit.exponent), np.dtype(float))[()]
 
 
 def expectation(circuit: Any, observable: Any, *, path_seconds: float = PATH_SECONDS, **keywords: Any) -> Any:

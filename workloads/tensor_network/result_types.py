@@ -57,7 +57,7 @@ def as_float_tensor(mantissa: Any, exponent: int, dtype: Any) -> Any:
 
 def _warn_of_range(log10_magnitude: float, dtype: Any) -> None:
     size = f"the result is about 10^{log10_magnitude:.0f}"
-    warn_caller(f"{size}, which cannot be represented in {dtype}; pass with_exponent=True", RuntimeWarning)
+    warn_caller(f"{size}, which cannot be represented in {dtype}; pass with_exponent=True to contract", RuntimeWarning)
 
 
 def as_mantissa_and_exponent(value: Scaled | Extended) -> tuple[np.ndarray, int]:

@@ -29,6 +29,7 @@ _CUTTING_LOSS = 1.5  # the most by which cutting may raise the estimated time
 _SECONDS_PER_BUILT_TENSOR = 1e-4  # roughly, to build a network and simplify it
 _NEGLIGIBLE_SECONDS = 0.05  # no other way is sought for a job that is this short
 _MERGED_SHARE = 0.6  # a bit stays open if no more than this share of the bitstrings remains distinct without it
+_SINGLE_SAFE_ODDS = 1e-3  # a Fourier sum that cancels further leaves single precision under 4 digits
 _ROW = "row"
 
 
@@ -58,9 +59,14 @@ def syndrome_probabilities(
         return probabilities(bits, parities)
     found = probabilities(bits, "fourier")
     least = found.reshape(len(bits), -1).min(axis=1)
-    if least.min() <= error_model.FOURIER_SAFE_ODDS:  # the terms' magnitudes add up to at most 1
+    is_single = options.settings.precision == "single"
+    safe_odds = _SINGLE_SAFE_ODDS if is_single else error_model.FOURIER_SAFE_ODDS
+    if least.min() <= safe_odds:  # the terms' magnitudes add up to at most 1
         magnitudes = value_of(simplify(error_model.fourier_magnitudes(model)), options)
-        if (is_rare := least <= error_model.FOURIER_SAFE_ODDS * magnitudes).any():
+        is_rare = least <= safe_odds * magnitudes
+        if is_rare.any() and is_single:
+            found[is_rare] = syndrome_probabilities(model, bits[is_rare], "auto", options.in_double_precision)
+        elif is_rare.any():
             found[is_rare] = probabilities(bits[is_rare], "auto")
     return found
 

@@ -60,6 +60,10 @@ def evaluate(call: Call, options: Options, with_exponent: bool, contract: Contra
     if with_exponent:
         mantissa, exponent = as_mantissa_and_exponent(value)
         return operands.as_result(np.asarray(mantissa), keep_type=True), exponent
+    if operands.torch_dtype is not None and operands.torch_dtype.itemsize < operands.dtype.itemsize:
+        scaled = value.scaled  # the result's range is that of the 16-bit type, and not of the one that stands for it
+        mantissa = operands.as_result(np.asarray(scaled.mantissa), keep_type=True)
+        return as_float_tensor(mantissa, scaled.exponent, operands.torch_dtype)
     return operands.as_result(as_floats(value, operands.dtype))
 
 

@@ -5,12 +5,14 @@ import functools
 import math
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from runners.rank import Rank, SingleRank
 from workloads.errors import BadInput, Infeasible
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import Resources, as_current_device
+from workloads.support.user_input import read_text
 from workloads.tensor_network.job import Job, on_first_rank
 from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree_file import GivenTree
@@ -48,7 +50,7 @@ def read_options(path_seconds: float, keywords: dict[str, Any]) -> Options:
     """Checks a call's keywords. `plan` may be a `Plan` or its file, whose settings the others then override."""
     plan = keywords.get("plan", "")
     if isinstance(plan, PathLike) or (isinstance(plan, str) and plan.endswith(".json")):
-        plan = load_plan(plan)
+        plan = saved_plan(Path(plan), read_text(Path(plan)))
     if isinstance(plan, Plan):
         keywords = dataclasses.asdict(plan.settings) | keywords | {"plan": plan.settings.plan}
         return replace(_options(path_seconds, **keywords), given_plan=plan)
@@ -56,6 +58,12 @@ def read_options(path_seconds: float, keywords: dict[str, Any]) -> Options:
         return _options(path_seconds, **keywords)
     except TypeError:  # a value that cannot be hashed, which the checks will name
         return _options.__wrapped__(path_seconds, **keywords)
+
+
+@functools.lru_cache(maxsize=16)
+def saved_plan(path: Path, content: str) -> Plan:
+    """Returns one `Plan` while its file has this `content`, so that calls that name the file make equal requests."""
+    return load_plan(path)
 
 
 @functools.lru_cache(maxsize=64, typed=True)

@@ -46,6 +46,12 @@ def value_of(network: Network, options: Options, repeats: int = 1) -> np.ndarray
     return as_floats(value, np.dtype(complex if network.is_complex else float))
 
 
+def forget_estimates() -> None:
+    """Frees the structures and trees of the networks that have been estimated."""
+    _estimate.cache_clear()
+    _search_seconds.cache_clear()
+
+
 @functools.lru_cache(maxsize=256)
 def _estimate(structure: Structure) -> Estimate:
     greedy = greedy_tree(structure.graph)

@@ -25,7 +25,8 @@ def read_paulis(text: str, qubits: int, whole: str = "the circuit") -> Paulis:
     Raises BadInput for any other form, an unknown Pauli, or a qubit that is repeated or not among `qubits`.
     """
     lowered = text.lower()
-    if re.sub(r"[\s*,]", "", _FACTOR.sub(" ", lowered)) not in ("", "i"):
+    # An I with no number must stand alone, since Qiskit writes the imaginary unit so.
+    if lowered.strip() != "i" and re.sub(r"[\s*,]", "", _FACTOR.sub(" ", lowered)):
         raise BadInput(f"observable = {text!r} should be Paulis on distinct sites, each with its number, {_EXAMPLE}")
     factors = [(int(qubit), name) for name, qubit in _FACTOR.findall(lowered)]
     if unknown := [name for _, name in factors if name not in "ixyz"]:

@@ -13,6 +13,7 @@ from workloads.tensor_network.network import MAX_TENSORS
 
 _WHOLE_QUBITS = 4  # a wider gate is replaced by its definition
 _MOST_MATRIX_QUBITS = 12  # of a gate that has no exact definition
+_UNITARY_TOLERANCE = 1e-4  # admits a matrix that was made in single precision
 
 
 def is_qiskit_circuit(source: Any) -> bool:
@@ -67,14 +68,30 @@ class _Reader:
             if self._used.intersection(qubits):
                 raise BadInput(f"qubit {qubits[0]} is reset after a gate, so the circuit is not unitary; remove that")
         elif (matrix := _matrix(operation)) is None:
-            self.read(operation.definition, qubits)
+            self.read(_definition(operation), qubits)
         elif measured := self._measured.intersection(qubits):
             raise BadInput(f"{name} acts on qubit {min(measured)} after its measurement; measure only at the end")
         elif len(self.gates) >= MAX_TENSORS:
             raise BadInput(f"the circuit has over {MAX_TENSORS:,} gates, which is the limit")
+        elif not _is_unitary(matrix):
+            raise BadInput(f"the matrix of {name} on qubits {list(qubits)} is not unitary; correct or remove that gate")
         else:
             self._used.update(qubits)
             self.gates.append(Gate(qubits[::-1], matrix))  # Qiskit's first qubit is the least significant
+
+
+def _is_unitary(matrix: np.ndarray) -> bool:
+    """Tries M†M on one vector, as in Freivalds' algorithm. Light cones rest on it, and Qiskit's check is optional."""
+    probe = np.exp(1j * np.arange(len(matrix)) ** 2)
+    return bool(abs((matrix @ probe).conj() @ matrix - probe.conj()).max() <= _UNITARY_TOLERANCE)
+
+
+def _definition(operation: Any) -> Any:
+    """Returns an operation's circuit. An evolution's own synthesis may sample its terms, even where they commute."""
+    from qiskit.circuit.library import PauliEvolutionGate
+    from qiskit.synthesis import LieTrotter
+
+    return LieTrotter().synthesize(operation) if isinstance(operation, PauliEvolutionGate) else operation.definition
 
 
 def _matrix(operation: Any) -> np.ndarray | None:
@@ -108,4 +125,4 @@ def _has_commuting_terms(evolution: Any) -> bool:
     if not all(hasattr(operator, "paulis") for operator in operators):
         return False
     x, z = (np.concatenate([getattr(each.paulis, part) for each in operators]).astype(float) for part in "xz")
-    return not ((x @ z.T + z @ x.T) % 2).any()
+    return not any(((x @ its_z + z @ its_x) % 2).any() for its_x, its_z in zip(x, z, strict=True))

@@ -11,6 +11,7 @@ from qiskit import QuantumCircuit, qasm2
 from qiskit.circuit import Gate, Parameter, library
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector, random_clifford, random_pauli_list, random_unitary
+from qiskit.synthesis import QDrift
 
 from autotune import tensor_network as tn
 from tests.workloads.tensor_network.test_adapter import loaded
@@ -119,6 +120,28 @@ def test_qiskits_larger_operations_keep_their_phases():
     np.testing.assert_allclose(tn.amplitudes(circuit, "******", **CPU), state_of(circuit), atol=1e-10)
 
 
+def test_an_evolution_is_exact_though_its_synthesis_samples():
+    circuit, operator = QuantumCircuit(2), SparsePauliOp(["ZZ", "IZ", "II"], [0.3, -0.5, 0.9])
+    circuit.h([0, 1])
+    circuit.append(library.PauliEvolutionGate(operator, 0.8, synthesis=QDrift(seed=1)), [0, 1])
+    wanted = np.exp(-0.8j * operator.to_matrix().diagonal()).reshape(2, 2).T / 2
+    np.testing.assert_allclose(tn.amplitudes(circuit, "**", **CPU), wanted)
+
+
+def test_a_matrix_that_is_not_unitary_is_refused_outside_the_light_cone_too():
+    circuit = bell_and_one()
+    circuit.append(library.UnitaryGate(np.diag([1, 0.1]), check_input=False), [2])
+    with pytest.raises(BadInput, match=r"unitary on qubits \[2\] is not unitary"):
+        tn.expectation(circuit, "Z1", **CPU)
+
+
+def test_a_probability_below_the_range_of_floats_comes_with_a_warning():
+    circuit = QuantumCircuit(20)
+    circuit.ry(2e-10, range(20))
+    with pytest.warns(RuntimeWarning, match=r"about 10\^-400"):
+        assert tn.probabilities(circuit, "1" * 20, **CPU) == 0
+
+
 def with_operations(change):
     circuit = QuantumCircuit(3, 1)
     circuit.h(0)
@@ -170,6 +193,12 @@ def test_probabilities_keep_their_digits_however_rare(every_way, noise):
     np.testing.assert_allclose(tn.contract(tn.network(model, bitstring="*0*10*"), **CPU), table[:, 0, :, 1, 0], 1e-8)
 
 
+def test_single_precision_keeps_the_digits_of_rare_syndromes_too():
+    model, table = error_table(0, 0.003)
+    texts = [f"{number:06b}" for number in range(64)]
+    np.testing.assert_allclose(tn.probabilities(model, texts, precision="single", **CPU), table.ravel(), rtol=3e-4)
+
+
 def test_a_herald_may_be_open_or_vary():
     circuit = stim.Circuit("HERALDED_ERASE(0.2) 0\nM 0\nDETECTOR rec[-2]\nOBSERVABLE_INCLUDE(0) rec[-1]")
     table = np.array([[0.8, 0], [0.1, 0.1]])
@@ -213,6 +242,7 @@ def test_a_terms_cone_grows_by_one_neighbour_for_each_layer():
     [
         ("Z0 W1", "unknown Pauli 'W'"),
         ("ZZI", "each with its number"),
+        ("iZ0", "each with its number"),
         ("Z0 X0", "distinct sites"),
         ("Z3", "qubits are 0 to 2"),
         ({"Z0": "1"}, "finite number"),

@@ -216,6 +216,16 @@ def test_a_saved_plan_runs_again_with_no_search(made, tmp_path):
         tn.contract(CHAIN, *chain(0), plan=file, device="cpu")
 
 
+def test_contract_keeps_the_plan_of_a_file_until_that_changes(made, tmp_path):
+    file = tmp_path / "plan.json"
+    for size in (6, 8):
+        tn.plan(CHAIN, *chain(0, size), **CPU).save(file)
+        made.clear()
+        for seed in range(3):
+            assert_chain(lambda *arrays: contract_chain(*arrays, plan=file), chain(seed, size))
+        assert made == ["arena"]
+
+
 @pytest.mark.parametrize("is_complex", [False, True])
 def test_a_plan_without_the_newer_keys_loads(tmp_path, is_complex):
     plan = tn.plan(CHAIN, *chain(0, 32, is_complex), machine=tn.H100, devices=2, device_memory="1GB")

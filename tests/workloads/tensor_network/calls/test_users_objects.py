@@ -34,6 +34,13 @@ def test_tensors_count_by_their_values_and_mix_with_arrays():
     assert tn.contract(tn.Network((("a",),), ("a",), (x,), 2), **CPU).tolist() == [4j, 8]
 
 
+@pytest.mark.parametrize(("entry", "wanted"), [(300.0, math.inf), (1e-4, 0.0)])
+def test_a_result_beyond_half_precision_comes_with_a_warning(entry, wanted):
+    x = torch.full([2], entry, dtype=torch.float16)
+    with pytest.warns(RuntimeWarning, match="cannot be represented in torch.float16"):
+        assert tn.contract("a,a", x, x, **CPU) == wanted
+
+
 def test_gradients_are_refused_by_name():
     x = torch.ones(2, requires_grad=True)
     with pytest.raises(BadInput, match=r"array 1 has requires_grad set, and the contractor computes no gradients"):
