@@ -4,7 +4,7 @@ import importlib.util
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cotengra
@@ -27,12 +27,16 @@ def searched_tree(network: Network, seconds: float = PATH_SECONDS) -> cotengra.C
 
 def _converted(tree: Tree, network: Network) -> cotengra.ContractionTree:
     letters = {index: cotengra.get_symbol(number) for number, index in enumerate(network.size_dict)}
-    return cotengra.ContractionTree.from_path(
+    converted = cotengra.ContractionTree.from_path(
         [[letters[index] for index in term] for term in network.inputs],
         [letters[index] for index in network.output],
         {letters[index]: size for index, size in network.size_dict.items()},
         ssa_path=tree.pairs,
     )
+    for index, modes in factor(network).modes.items():
+        if not set(modes).isdisjoint(tree.sliced):
+            converted.remove_ind_(letters[index])
+    return converted
 
 
 class TorchSteps:
@@ -117,27 +121,26 @@ def contraction(
     return lambda: tree.contract(tensors, implementation=implementation).cpu().numpy()
 
 
-def slicings(
-    network: Network, elements: int, seconds: float, with_cheapest: bool
-) -> Iterator[tuple[str, cotengra.ContractionTree]]:
-    """cotengra's slicing with reconfiguration for each objective, until the tensors alive at once fit in `elements`.
+def slicing_starts(network: Network, elements: int, seconds: float) -> list[Tree]:
+    """Our cheapest unsliced tree, and before it the one that we slice best into `elements`, if that is another."""
+    sliced_trees = SlicedTrees(find_trees(factor(network).graph, seconds))
+    width = min(elements.bit_length() - 1, sliced_trees.whole.largest.bit_length()) - 1
+    costs = [tree.log2_cost for tree in sliced_trees.sliced_starts(width)]
+    return [sliced_trees.starts[start] for start in dict.fromkeys([costs.index(min(costs)), 0])]
 
-    It starts from whichever of our unsliced trees we slice best, and on request from our cheapest too. It is charged
-    nothing for its copies, and is given the order of steps that keeps least alive.
+
+def cotengra_slicing(start: Tree, network: Network, elements: int, objective: str) -> cotengra.ContractionTree:
+    """cotengra's slicing with reconfiguration, from `start` until the tensors alive at once fit in `elements`.
+
+    It is charged nothing for its copies, and is given the order of steps that keeps least alive.
     """
     if not importlib.util.find_spec("cotengrust"):
         raise SystemExit("cotengra's reconfiguration is too slow without its Rust kernels: pip install cotengrust")
-    sliced_trees, width = SlicedTrees(find_trees(factor(network).graph, seconds)), int(math.log2(elements))
-    costs = [
-        tree.log2_cost for tree in sliced_trees.sliced_starts(min(width, sliced_trees.whole.largest.bit_length()) - 1)
-    ]
-    best = costs.index(min(costs))
     random.seed(0)  # slice_and_reconfigure takes no seed, and draws from this generator
-    for start, objective in itertools.product({best, 0} if with_cheapest else {best}, OBJECTIVES):
-        tree, size = _converted(sliced_trees.starts[start], network).subtree_reconfigure(minimize=objective), 2**width
-        while _least_peak(tree) > elements:
-            tree, size = tree.slice_and_reconfigure(size, minimize=objective), size // 2
-        yield objective, tree
+    tree, size = _converted(start, network).subtree_reconfigure(minimize=objective), 2 ** (elements.bit_length() - 1)
+    while _least_peak(tree) > elements:
+        tree, size = tree.slice_and_reconfigure(size, minimize=objective), size // 2
+    return tree
 
 
 def _least_peak(tree: cotengra.ContractionTree) -> int:

@@ -1,4 +1,4 @@
-"""cotengra on torch, under a GPU's limit on dimensions. torch has no such limit on a CPU, so it is imposed here."""
+"""cotengra as our peer. A GPU limits the dimensions of torch's copies and a CPU does not, so that is imposed here."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from autotune import tensor_network as tn
-from benchmarks.tensor_network_peer import TorchSteps, contraction, searched_tree
+from benchmarks.tensor_network_peer import TorchSteps, contraction, cotengra_slicing, searched_tree
+from workloads.tensor_network.paths.search import find_trees
+from workloads.tensor_network.paths.slicing import SlicedTrees
+from workloads.tensor_network.paths.tree import factor
 
 COPIES_AND_ELEMENTWISE = {torch.ops.aten.clone, torch.ops.aten.copy_, torch.ops.aten.mul}
 
@@ -54,3 +57,16 @@ def test_a_network_keeps_its_value_under_a_low_limit(problem):
         found = contraction(tree, network, dtype, steps)()
     assert steps.too_wide
     np.testing.assert_allclose(found, contraction(tree, network, dtype)(), rtol=1e-10)
+
+
+def test_cotengra_slices_a_sliced_tree_further_until_it_fits():
+    pytest.importorskip("cotengrust")
+    network = tn.network(generator="sycamore", rows=3, columns=3, cycles=8)
+    trees = SlicedTrees(find_trees(factor(network).graph, 0.05), keep_order=True)
+    start = next(trees.within(trees.whole.largest // 2))
+    roomy, tight = (cotengra_slicing(start, network, elements, "flops") for elements in (2**20, 2 * start.largest))
+    assert 1 < start.slices == roomy.nslices < tight.nslices
+    assert tight.max_size() <= start.largest
+    dtype = np.dtype(complex)
+    whole = contraction(searched_tree(network, 0.05), network, dtype)()
+    np.testing.assert_allclose(contraction(tight, network, dtype)(), whole, rtol=1e-10)
