@@ -72,7 +72,11 @@ class JointWorkload(Workload):
             if (description.knobs.keys(), description.ranks) != (first.knobs.keys(), first.ranks):
                 raise BadInput(f"{label} has other parameters than {labels[0]}, so they cannot share a setting")
         items = {
-            item_name(name, place): replace(recipe.metrics[name], help=f"{name} at {label}")
+            item_name(name, place): replace(
+                recipe.metrics[name],
+                help=f"{name} at {label}",
+                quantile=_item_quantile(each[place].metrics[name], place),
+            )
             for place, label in enumerate(labels)
             for name in recipe.itemised
             if name in recipe.metrics
@@ -134,7 +138,12 @@ class JointWorkload(Workload):
             if name in self._recipe.itemised:
                 metrics |= {item_name(name, place): value for place, value in enumerate(values)}
         warnings = [warning for sample in samples for warning in sample.warnings]
-        return Sample(metrics, units, events, warnings=warnings, answer=_joined_answer(samples))
+        histograms = {
+            item_name(key, place): histogram
+            for place, sample in enumerate(samples)
+            for key, histogram in sample.histograms.items()
+        }
+        return Sample(metrics, units, events, warnings=warnings, answer=_joined_answer(samples), histograms=histograms)
 
     def _figure(self, name: str, metric: Metric, values: Sequence[float]) -> float:
         guard, is_objective = self._recipe.guard, name in self._recipe.objectives
@@ -150,6 +159,14 @@ class JointWorkload(Workload):
                 "name an objective that is always positive, such as a time"
             )
         return sum(values) / len(values)
+
+
+def _item_quantile(metric: Metric, place: int) -> tuple[str, float] | None:
+    """One problem's quantile pools by that problem's own histogram."""
+    if metric.quantile is None:
+        return None
+    key, share = metric.quantile
+    return item_name(key, place), share
 
 
 def _scrubbed(part: Any, recipe: Recipe) -> Any:

@@ -5,7 +5,10 @@ import pytest
 import autotune
 from autotune import BadInput
 from autotune.errors import Unmet
-from tests.autotune.studying import calls, sweep_here
+from autotune.store.reader import Reader
+from autotune.study.definition import define
+from autotune.sweep.run import run_sweep
+from tests.autotune.studying import NO_WORKERS, calls, sweep_here
 
 SHARED = {"shared": True, "sampler": "grid"}
 
@@ -71,3 +74,23 @@ def test_counts_are_pooled_and_certified_on_each_problem(tmp_path):
     for each, own in zip(result.problems, rates, strict=True):
         assert each.result.winner.metrics["failure_rate"] == pytest.approx(own[1], rel=0.4)
     assert "It loses to the default at rates=[0.004, 0.04, 0.004] (" in " ".join(result.shared_winner.verdict)
+
+
+def test_a_problems_percentile_is_that_of_all_its_shots_and_no_mean_over_samples(tmp_path):
+    tables = {
+        "workload": "relay",
+        "problem": {"code": "surface", "distance": 3, "shots": 1024},
+        "sweep": {"noise": [0.005, 0.01]},
+        "parameters": {"legs": [3]},
+        "objective": {"minimize": "failures", "require": "p999_iterations <= 1000"},
+        "search": SHARED,
+    }
+    run_sweep(define(tables, {}, "tail", "tail.toml", tmp_path), tmp_path / "autotune.db", NO_WORKERS, False)
+    with Reader(tmp_path / "autotune.db") as reader:
+        (joint,) = (study for study in reader.studies() if study.name.endswith("(shared)"))
+        (trial,) = reader.trials(joint.id)
+        samples = [sample for sample in reader.samples(joint.id) if sample.trial == trial.number]
+    rows = [row for sample in samples for row in sample.histograms["iterations_of_2"]]
+    iterations = sorted(value for value, shots in rows for _ in range(int(shots)))
+    assert len(samples) > 1 and len(iterations) == 1024
+    assert trial.metrics["p999_iterations_of_2"] == iterations[-2]
