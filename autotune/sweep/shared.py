@@ -16,7 +16,7 @@ from autotune.study.definition import StudyDefinition
 from autotune.sweep.joint_workload import JointRecipe, JointWorkload, item_name, joint_metrics
 from autotune.sweep.problems import label
 from autotune.winners.question import canonical
-from autotune.wording import counted
+from autotune.wording import counted, words
 from runners.team import Team
 from search_spaces.parameters import Choice, Config
 from search_spaces.space import Space
@@ -96,9 +96,8 @@ def shared_sentences(study: Study, winner: Winner, confirmed: Mapping[str, Winne
     count = study.goal.count
     sentences = ["Over all the problems, figures are geometric means.", *winner.verdict]
     if count:
-        sentences[0] += (
-            f" {count.capitalize()} are those {study.goal.metric(count).out_of} on which any problem had one."
-        )
+        noun = study.goal.metric(count).out_of
+        sentences[0] += f" {words(count).capitalize()} are those {noun} on which any problem had one."
     winners = {name: each for name, each in confirmed.items() if each}
     gains = {name: each.gain for name, each in winners.items() if each.gain and not study.goal.minimizes_count}
     if gains and winner.parameters != study.default:

@@ -15,12 +15,13 @@ from autotune.measuring.count_table import CountTable, Totals
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
+from autotune.objectives.certificate.other_requirements import missed_requirements
 from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.finals import Finals
 from autotune.rates import ALPHA, paired_p_value, upper_bound
 from autotune.records import Attempt, SampleRecord, now
 from autotune.study.binding import Study
-from autotune.wording import assignments, bound, duration
+from autotune.wording import assignments, bound, duration, words
 from search_spaces.parameters import Config
 from workloads.contract import Effort
 
@@ -114,7 +115,7 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
         winner, default = _paired(plan.count, ours, theirs)
         p_value, stricter = paired_p_value(*winner.discordant(default)), replace(plan, alpha=alpha / 2)
         is_better = default.count < winner.count and p_value <= ALPHA
-        if is_better and not stricter.unmet(attempt.default, Totals.of(theirs, plan.count).count, total_units(theirs)):
+        if is_better and not _missed(finals.study, stricter, attempt.default, theirs):
             notes.append(
                 f"The default wins: {assignments(finals.study.searched(attempt.parameters))} had {winner.count:,.0f} "
                 f"on the same {plan.noun} (exact sign test, p = {p_value:.2g})."
@@ -127,7 +128,7 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
     if attempt.default and theirs:
         notes.append(_comparison_sentence(plan, metrics, ours, theirs))
     units = total_units(ours)
-    missed = plan.unmet(attempt.parameters, metrics[plan.count], units)
+    missed = _missed(finals.study, plan, attempt.parameters, ours)
     if missed:
         notes.insert(0, f"That misses {' and '.join(missed)}.")
     verdict = _verdict(plan, metrics, units, upper_bound(metrics[plan.count], units, alpha), notes)
@@ -157,6 +158,12 @@ def part_sizes(attempt: Attempt) -> Iterator[int]:
             size = min(size, _power_of_two_below(max(FIRST_PART_UNITS, done // PARTS_PER_DOUBLING)))
         done += size
         yield size
+
+
+def _missed(study: Study, plan: CertificatePlan, config: Config, samples: Sequence[SampleRecord]) -> list[str]:
+    """The requirements that a certificate's own samples miss."""
+    on_count = plan.unmet(config, Totals.of(samples, plan.count).count, total_units(samples))
+    return [*on_count, *missed_requirements(study, config, samples)]
 
 
 def _paired(count: str, ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]) -> tuple[Totals, Totals]:
@@ -207,7 +214,7 @@ def _verdict(
 ) -> list[str]:
     metric = plan.goal.metric(plan.count)
     seen = f"{metrics[plan.count]:,.0f} in {units:,} {plan.noun}"
-    sentences = [f"{plan.count.capitalize()}: {seen}: below {bound(upper)} at {plan.confidence}."]
+    sentences = [f"{words(plan.count).capitalize()}: {seen}: below {bound(upper)} at {plan.confidence}."]
     if (per_round := metrics.get(f"{metric.rate}_per_round_upper")) is not None:
         sentences.append(f"Per round, over {metric.rounds}, that is below {bound(per_round)}.")
     if units < plan.units:

@@ -12,12 +12,13 @@ from autotune.measuring.count_table import CountTable, Totals, amplified_stream
 from autotune.measuring.failure import Failure
 from autotune.measuring.pooling import pool
 from autotune.objectives.certificate.attempt import part_size, whole_part
+from autotune.objectives.certificate.other_requirements import missed_requirements
 from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.objectives.count.amplification import MULTIPLES, times
 from autotune.objectives.count.evidence import CLEAR_TREND, LOOK_ALPHA, Evidence
 from autotune.objectives.finals import Finals, successor
 from autotune.records import Finalist, SampleRecord
-from autotune.wording import assignments
+from autotune.wording import assignments, words
 from search_spaces.parameters import Config
 
 FUTILITY_P = 0.25  # beyond its planned size, a comparison stops once its p-value is above this
@@ -85,6 +86,15 @@ class PairedComparison:
                     self._extend(multiple, look, self._raced, stored)
             self._extend(1, look, true, stored)
 
+    def disqualify(self) -> list[Config]:
+        """Takes out, and returns, those that miss a requirement on the finals' true inputs."""
+        disqualified = []
+        for side in self._running():
+            if missed := missed_requirements(self._study, side.config, side.samples):
+                side.error = f"on {self._units:,} new {self._plan.noun}, it misses {' and '.join(missed)}."
+                disqualified.append(side.config)
+        return disqualified
+
     def preference(self) -> list[Config]:
         """The choice, and then the others by their counts. Those that failed are left out."""
         running = self._running()
@@ -115,7 +125,7 @@ class PairedComparison:
         return finalists
 
     def failures(self) -> list[str]:
-        """A sentence for each configuration that could not be measured."""
+        """A sentence for each configuration that could not be measured, or was disqualified."""
         return [f"In the finals, {self._name(side)} failed: {side.error}" for side in self._sides if side.error]
 
     def lack_of_challenger(self, leader: Config, count: float) -> list[str]:
@@ -133,9 +143,8 @@ class PairedComparison:
         if len(running) < 2 or not self._units:
             return sentences
         counts = "; ".join(f"{self._name(side)} had {side.totals.count:,.0f}" for side in running)
-        sentences.append(
-            f"{self._plan.count.capitalize()} in the finals, on {self._units:,} new {self._plan.noun}: {counts}."
-        )
+        heading = words(self._plan.count).capitalize()
+        sentences.append(f"{heading} in the finals, on {self._units:,} new {self._plan.noun}: {counts}.")
         sentences += self._amplified_counts(running)
         chosen = next((side for side in running if side.config == winner), None)
         challenger = next((side for side in self._challengers if side in running), None)

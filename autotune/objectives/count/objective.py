@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from autotune.errors import StudyFailed
+from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.bench import Bench
 from autotune.measuring.count_table import CountTable
 from autotune.measuring.failure import Failure, OutOfTime
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement, StoreSamples
 from autotune.measuring.pooling import pool, standard_errors, timings
 from autotune.objectives.certificate.certifier import Certifier
+from autotune.objectives.certificate.other_requirements import missed_requirements
 from autotune.objectives.count.amplification import amplified_metrics, can_amplify, least_amplified, race_table
 from autotune.objectives.count.comparison import PairedComparison
 from autotune.objectives.count.halving import SuccessiveHalving, hopeless_count
@@ -22,6 +23,7 @@ from autotune.objectives.objective import Objective, TrialResult
 from autotune.records import MULTIPLE, Attempt, SampleRecord, TrialRecord
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
+from autotune.wording import assignments
 from search_spaces.parameters import Config
 from workloads.contract import Effort
 
@@ -94,7 +96,8 @@ class CountObjective(Objective):
         return 0.0, pace * (4 * stated + 3 * max(stated, self.certifier.plan.units))
 
     def confirm(self, finals: Finals, ranked: Sequence[TrialRecord]) -> Decision:
-        if self._goal.other_requirements:  # they were checked on whole trials only
+        if self._goal.other_requirements and (self._goal.is_timed or self._is_amplified):
+            # Only whole trials were timed, or checked on as many true inputs as they raced on.
             ranked = [trial for trial in ranked if trial.state == "complete"] or ranked
         ranking = [trial.parameters for trial in ranked]
         if self._is_amplified:
@@ -104,14 +107,20 @@ class CountObjective(Objective):
         else:
             ranking = self._ranking(finals, ranking)
         incumbents = [config for config in finals.incumbents if self._meets_other_requirements(finals, config)]
+        ranking = self._from_first_qualified(finals, ranking, incumbents)
         # An incumbent that leads the search has been tuned on those inputs too, but it needs no evidence.
         comparison = PairedComparison(finals, self.certifier.plan, ranking[0], incumbents, self._table)
         comparison.run(self._true)
+        disqualified = comparison.disqualify()
         preference = comparison.preference()
+        if not preference and disqualified:
+            raise Unmet(f"no finalist meets the requirements. {' '.join(comparison.failures())}")
         if not preference:
             raise StudyFailed(f"every finalist failed when it was measured again. {comparison.failures()[0]}")
-        (chosen,) = self.certifier.screen(finals, distinct([*preference, *ranking]), 1)
-        decision = self.certifier.certify(finals, chosen, default_may_win=finals.study.default in incumbents)
+        candidates = [config for config in distinct([*preference, *ranking]) if config not in disqualified]
+        (chosen,) = self.certifier.screen(finals, candidates, 1)
+        default_may_win = finals.study.default in incumbents and finals.study.default not in disqualified
+        decision = self.certifier.certify(finals, chosen, default_may_win=default_may_win)
         *facts, scope = decision.verdict
         facts += comparison.verdict(decision.parameters)
         if len(ranking) > 1 and decision.parameters == ranking[0]:
@@ -180,6 +189,25 @@ class CountObjective(Objective):
                     table.reach(finals.measurement(config, finals.deadline), table.top + 1)
                 ranking[:2] = self._halving.best_first(ranking[:2], table.top + 1)
         return ranking
+
+    def _from_first_qualified(self, finals: Finals, ranking: list[Config], incumbents: list[Config]) -> list[Config]:
+        """Drops leaders until one meets the requirements at the stated size, since early trials had fewer units."""
+        if not self._goal.other_requirements:
+            return ranking
+        reasons = []
+        while ranking:
+            config, *rest = ranking
+            with suppress(Failure):  # the finals will meet it again, and report it
+                self._true.reach(finals.measurement(config), self._true.top)
+            if not (missed := missed_requirements(self._study, config, self._true.samples(config))):
+                return ranking
+            reasons.append(f"({assignments(self._study.searched(config))}) misses {' and '.join(missed)}")
+            # The others were cut off as soon as they trailed that leader, so they race again among themselves.
+            ranking = self._ranking(finals, rest) if rest and not self._is_amplified else rest
+        if not incumbents:
+            size = f"{self._true.units(self._true.top):,} search {self.certifier.plan.noun}"
+            raise Unmet(f"no trial meets the requirements on {size}. The leader {reasons[0]}.")
+        return incumbents
 
     def _result(self, measurement: Measurement, score: float, *, pruned: bool) -> TrialResult:
         def samples(table: CountTable) -> list[SampleRecord]:

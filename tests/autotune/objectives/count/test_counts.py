@@ -100,3 +100,14 @@ def test_failures_trade_against_a_percentile_of_iterations_on_a_pareto_front(tmp
     front = [each for each in winner.finalists if each.role in ("winner", "front")]
     assert [(each.parameters["legs"], each.metrics["p99_iterations"]) for each in front] == [(1, 20), (0, 10)]
     assert front[0].metrics["failures"] < front[1].metrics["failures"]
+
+
+def test_a_verdict_writes_a_count_of_several_words_as_words(tmp_path):
+    tables = {
+        "workload": "relay",
+        "problem": {"code": "surface", "distance": 3, "noise": 0.01, "shots": 256},
+        "parameters": {"legs": [0]},
+        "objective": {"minimize": "wrong_observables"},
+    }
+    winner = run_study(define(tables, {}, "words", "words.toml", tmp_path), ":memory:", NO_WORKERS, False).winner
+    assert winner.verdict[0].startswith("Wrong observables: ") and "Wrong_" not in " ".join(winner.verdict)
