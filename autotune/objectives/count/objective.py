@@ -159,9 +159,7 @@ class CountObjective(Objective):
         fewest = min((totals.count for _, totals in true.all_at(true.top)), default=0)
         if true.reach(measurement, true.top, {true.count: hopeless_count(fewest)}).cut_short:
             return False
-        metrics = pool(true.samples(config), self._goal)
-        untimed = {name: value for name, value in metrics.items() if name not in timings(metrics, self._goal)}
-        return bool(unmet(self._goal.other_requirements, config, untimed))
+        return bool(missed_requirements(self._study, config, true.samples(config)))
 
     def _ranking(self, finals: Finals, configs: list[Config]) -> list[Config]:
         """Every trial meets the last leader, up to the stated size, since it may have lost to an earlier one by luck.
