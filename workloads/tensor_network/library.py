@@ -151,7 +151,8 @@ def compile(
     """
     has_arrays = bool(arrays) or not is_cotengra_network(source)
     call = read_call(source, arrays if has_arrays else _placeholders(source), output, tree)
-    return Contraction(call, read_options(path_seconds, keywords), has_arrays, output)
+    outer = outer_indices(source) if output is None and is_quimb_network(source) else ()
+    return Contraction(call, read_options(path_seconds, keywords), has_arrays, output, outer)
 
 
 def _placeholders(source: Any) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from workloads.tensor_network.calls.forks import reset_in_children
 from workloads.tensor_network.calls.request import Options, Request
 from workloads.tensor_network.calls.runner import Runner, new_runner
 from workloads.tensor_network.calls.workers import Workers
+from workloads.tensor_network.inputs.other_networks import is_quimb_network, outer_indices
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.scaling import Extended, Scaled
 
@@ -22,10 +23,19 @@ class Contraction:
     starts workers of its own.
     """
 
-    def __init__(self, call: Call, options: Options, has_arrays: bool, output: Sequence[Hashable] | None) -> None:
+    def __init__(
+        self,
+        call: Call,
+        options: Options,
+        has_arrays: bool,
+        output: Sequence[Hashable] | None,
+        outer: Sequence[Hashable] = (),
+    ) -> None:
+        """`output` is the user's keyword. Without it, `outer` names the result's axes for a network of quimb's."""
         if call.structure.is_empty:
             raise BadInput("an array has an axis of length 0, which leaves nothing to compile; use contract")
         self._call, self._options, self._has_arrays, self._output = call, options, has_arrays, output
+        self._outer = outer
         self._workers = None if options.resources.is_alone else Workers(options.resources)
         self._lock, self._is_closed = threading.Lock(), False
         # Real and complex arrays, and tensors on each GPU, have plans of their own. Only the latest has its memory.
@@ -82,11 +92,15 @@ class Contraction:
         self._lock = threading.Lock()
 
     def _of_network(self, network: Any) -> Call:
-        call, ours = read_call(network, (), self._output), self._call.structure
+        output = self._output
+        if self._outer and is_quimb_network(network) and set(outer_indices(network)) == set(self._outer):
+            output = self._outer  # to quimb their order means nothing, and the result's axes must keep their meaning
+        call, ours = read_call(network, (), output), self._call.structure
         if (call.structure.inputs, call.structure.output) != (ours.inputs, ours.output):
             raise BadInput(
                 f"the network has another structure than the compiled one ({len(call.structure.inputs)} tensors, and "
-                f"{len(ours.inputs)} were compiled); use contract, which keeps a plan for each structure"
+                f"{len(ours.inputs)} were compiled), or its tensors or axes in another order; use contract, which "
+                "keeps a plan for each structure"
             )
         return self._call.with_operands(call.operands.arrays, call.exponent)._replace(operands=call.operands)
 

@@ -173,6 +173,11 @@ def test_a_quimb_network_keeps_its_exponent_and_its_open_indices():
     np.testing.assert_allclose(tn.contract(first, output=["k3", "k2", "k1", "k0"], **CPU), wanted[0].T)
     with tn.compile(first, **CPU) as compiled:
         np.testing.assert_allclose(compiled(second), wanted[1])
+    square = qtn.Tensor(np.arange(4.0).reshape(2, 2), "ab")
+    with tn.compile(square, **CPU) as compiled:
+        np.testing.assert_array_equal(compiled(square.reindex({"a": "c"})), square.data)
+        with pytest.raises(BadInput, match="axes in another order"):
+            compiled(square.transpose(*"ba"))
     first.exponent = 1000.0
     mantissa, exponent = tn.contract(first, with_exponent=True, **CPU)
     assert math.log10(np.linalg.norm(mantissa)) + exponent * math.log10(2) == pytest.approx(1000)
