@@ -78,8 +78,12 @@ class Space:
         return kept
 
     def equivalents(self, config: Config) -> list[dict[str, Value]]:
-        """Returns the valid configurations that would be the same run as `config`."""
-        return [self.active(other) for other in self._equivalents(config) if other in self] if self._equivalents else []
+        """Returns the valid configurations that would be the same run as `config`.
+
+        One that holds an inactive parameter is left out: here that parameter would take its default, in another run.
+        """
+        others = self._equivalents(config) if self._equivalents else ()
+        return [dict(other) for other in others if other in self and self.active(other) == other]
 
     def violation(self, config: Config) -> float:
         """Returns 0 where the constraints are met, and more the further off they are."""

@@ -172,7 +172,7 @@ class Description:
         fallback_objective: The timing that decides where every configuration gives the same `objective`, to rounding.
         device: The device model that the figures belong to, where that is not the hardware at hand.
         equivalents: Is given a configuration, and returns the others that are the very same run, for cases that
-            `Knob.when` cannot state. Once one of them is tried, the rest are not.
+            `Knob.when` cannot state. They hold no inactive parameter. Once one is tried, the rest are not.
     """
 
     knobs: Mapping[str, Knob]

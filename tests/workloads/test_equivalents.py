@@ -44,6 +44,22 @@ def test_the_contractor_tries_each_way_to_share_the_work_once(sampler, plans):
 
 
 @pytest.mark.parametrize(
+    ("conditional", "expected"),
+    [
+        ({"group_size": {"values": [0, 4], "when": "devices == 4"}}, {((2,), 8), ((1, 2), 8)}),
+        (
+            {"group_size": 2, "overlap_chunks": {"values": [2, 4], "when": "plan == 'distribute'"}},
+            {((2,), 2), ((2,), 4), ((2,), 8)},
+        ),
+    ],
+)
+def test_a_studys_own_condition_does_not_make_different_runs_equivalent(conditional, expected):
+    tiles = {"cpu_tile_bytes": [2**10, 2**11]}  # without the default, which would run first
+    configs = tried("tensor_network", {"devices": 2, "plan": ["distribute", "auto"], **tiles, **conditional})
+    assert {(tuple(each.group_sizes), each.overlap_chunks) for each in map(Settings.of, configs)} == expected
+
+
+@pytest.mark.parametrize(
     ("workload", "parameters", "problem", "count"),
     [
         ("tensor_network", {"gpu_warps": [2, 4, 8], "precision": "single", "gpu_dot": ["ieee", "tf32x3"]}, {}, 1),

@@ -59,7 +59,8 @@ def _equivalents(config: Config) -> list[Config]:
     sizes = {"slice": 1, "distribute": config["devices"]}
     if config.get("plan") in sizes:
         return [{**config, "plan": "auto", "group_size": sizes[str(config["plan"])]}]
-    return [{**config, "plan": plan} for plan, size in sizes.items() if size == config.get("group_size")]
+    rest = {name: value for name, value in config.items() if name != "group_size"}
+    return [{**rest, "plan": plan} for plan, size in sizes.items() if size == config.get("group_size")]
 
 
 def _snippet(problem: Problem) -> str:
