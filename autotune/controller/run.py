@@ -251,7 +251,8 @@ class _Run:
             raise why_no_winner(self.study, self.history, self.objective)
         if self.objective.certifier:
             self.objective.certifier.check()
-        return self.objective.confirm(self._finals(bench), ranked)
+        finals = self._finals(bench)
+        return self.objective.confirm(finals, finals.distinct_trials(ranked))
 
     def _finals(self, bench: Bench) -> Finals:
         winner = None if self.study.is_imposed else reigning(self.store, self.record)

@@ -1,13 +1,13 @@
 """What every objective needs to choose a winner, and what it hands back."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from autotune.measuring.bench import Bench
 from autotune.measuring.measurement import Measurement
-from autotune.records import Attempt, Finalist, SampleRecord, StudyRecord, Winner
+from autotune.records import Attempt, Finalist, SampleRecord, StudyRecord, TrialRecord, Winner
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from search_spaces.parameters import Config
@@ -53,6 +53,18 @@ class Finals:
     def stream(self) -> str:
         """Inputs on which neither a search nor an earlier winner of this name was chosen."""
         return f"finals-{len(self.store.winners(self.record.name))}"
+
+    def distinct_trials(self, ranked: Sequence[TrialRecord]) -> list[TrialRecord]:
+        """Keeps the first of the trials that differ only in parameters that have become inactive since they ran.
+
+        One that equals the default or the reigning winner is spelt as that is, so that it does not compete with itself.
+        """
+        held = self.study.default, self.reigning
+        kept: dict[Hashable, TrialRecord] = {}
+        for trial in ranked:
+            config = self.study.space.active(trial.parameters)
+            kept.setdefault(config_key(config), replace(trial, parameters=config) if config in held else trial)
+        return list(kept.values())
 
     def measurement(self, config: Config, deadline: float = math.inf) -> Measurement:
         return Measurement(self.bench, config, deadline, store=self.keep)

@@ -231,19 +231,39 @@ def test_a_study_of_format_1_resumes_until_its_code_is_edited(folder, workload):
     assert changes(replace(record, identity=identity), definition) == ["the code"]
 
 
+def add_condition(monkeypatch, when):
+    """Gives the parameter y of `Bowl` a condition, as a later release might."""
+
+    def with_condition(workload, hardware):
+        description = describe(workload, hardware)
+        return replace(description, knobs=description.knobs | {"y": replace(description.knobs["y"], when=when)})
+
+    describe = Bowl.describe
+    monkeypatch.setattr(Bowl, "describe", with_condition)
+
+
+def test_stored_trials_that_differ_in_an_inactive_parameter_are_one_finalist(tmp_path, monkeypatch):
+    def run(trials):
+        search = {"sampler": "grid", "trials": trials}
+        parameters = {"x": [3, 0, 1], "y": [0, 1, 2]}
+        return run_here(tmp_path, "Bowl", objective={"minimize": "seconds"}, parameters=parameters, search=search)
+
+    run(6)
+    add_condition(monkeypatch, "x < 0")
+    winner = run(100).winner
+    assert winner.parameters == {"x": 3, "devices": 1}
+    assert sorted(each.parameters["x"] for each in winner.finalists) == [0, 1, 3]
+
+
 @pytest.mark.parametrize("objective", ["cost", "seconds"])
 def test_a_study_resumes_after_its_workload_has_gained_a_condition(tmp_path, monkeypatch, objective):
     def run(trials):
         search = {"sampler": "grid", "trials": trials}
         return run_here(tmp_path, "Bowl", objective={"minimize": objective}, parameters=parameters, search=search)
 
-    def with_condition(workload, hardware):
-        description = describe(workload, hardware)
-        return replace(description, knobs=description.knobs | {"y": replace(description.knobs["y"], when="x > 0")})
-
-    parameters, describe = {"x": [0, 1], "y": [0, 1, 2]}, Bowl.describe
+    parameters = {"x": [0, 1], "y": [0, 1, 2]}
     first = run(2)
-    monkeypatch.setattr(Bowl, "describe", with_condition)
+    add_condition(monkeypatch, "x > 0")
     assert run(2).winner.id == first.winner.id
     later = run(100)
     assert later.stored.study.id == first.stored.study.id
