@@ -64,9 +64,9 @@ def test_cotengra_slices_a_sliced_tree_further_until_it_fits():
     network = tn.network(generator="sycamore", rows=3, columns=3, cycles=8)
     trees = SlicedTrees(find_trees(factor(network).graph, 0.05), keep_order=True)
     start = next(trees.within(trees.whole.largest // 2))
-    roomy, tight = (cotengra_slicing(start, network, elements, "flops") for elements in (2**20, 2 * start.largest))
+    roomy, tight = (cotengra_slicing(start, network, elements, "flops") for elements in (2**20, 16))
     assert 1 < start.slices == roomy.nslices < tight.nslices
-    assert tight.max_size() <= start.largest
+    assert tight.max_size() < 16
     dtype = np.dtype(complex)
     whole = contraction(searched_tree(network, 0.05), network, dtype)()
     np.testing.assert_allclose(contraction(tight, network, dtype)(), whole, rtol=1e-10)
