@@ -77,6 +77,16 @@ class Space:
                 del kept[name]
         return kept
 
+    def never_active(self) -> list[str]:
+        """Returns the parameters whose conditions fail on the pinned values alone."""
+        pinned = {name: scale.value(0) for name, scale in self.scales.items() if scale.parameter.size == 1}
+        config = self.active(pinned)
+        never: list[str] = []
+        for name, condition in self._conditions_in_order.items():
+            if condition.names <= {*config, *never} and not self._is_active(name, config):
+                never.append(name)
+        return never
+
     def equivalents(self, config: Config) -> list[dict[str, Value]]:
         """Returns the valid configurations that would be the same run as `config`.
 

@@ -192,6 +192,9 @@ class _Run:
                 search = self._resumed_search(guides)
             elif not history.killed():
                 return
+        for name in self.study.space.never_active():
+            if name in self.study.ranges.typed and self.study.space.parameters[name].size > 1:
+                log.info(f"{name} has no effect in this study, so its values are not searched.")
         if self.objective.certifier:
             self.objective.certifier.announce()
         if self.objective.guard:

@@ -117,3 +117,10 @@ def test_neighbours_stay_in_range_and_change_what_they_should():
     assert {499, 501} <= set(near[:, 1]) and set(near[:, 2]) == {0, 1, 2}
     assert list((shaken != points).any(axis=0)) == [True, True, False, False]
     assert 0.7 < (mutants != points).sum(axis=1).mean() < 1.1
+
+
+def test_a_parameter_is_never_active_only_if_no_configuration_has_it():
+    parameters = {"pin": Choice([1]), "late": Choice([1])} | {name: Integer(0, 1) for name in "abcde"}
+    conditions = {"a": "pin > 1", "b": "a == 1", "c": "pin == 1", "late": "c == 1", "d": "late == 1", "e": "false"}
+    space = Space(parameters, conditions)
+    assert set(space.never_active()) == parameters.keys() - set().union(*space.walk()) == {"a", "b", "e"}

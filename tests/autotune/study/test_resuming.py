@@ -242,15 +242,17 @@ def add_condition(monkeypatch, when):
     monkeypatch.setattr(Bowl, "describe", with_condition)
 
 
-def test_stored_trials_that_differ_in_an_inactive_parameter_are_one_finalist(tmp_path, monkeypatch):
+def test_stored_trials_that_differ_in_an_inactive_parameter_are_one_finalist(tmp_path, monkeypatch, caplog):
     def run(trials):
         search = {"sampler": "grid", "trials": trials}
         parameters = {"x": [3, 0, 1], "y": [0, 1, 2]}
         return run_here(tmp_path, "Bowl", objective={"minimize": "seconds"}, parameters=parameters, search=search)
 
     run(6)
-    add_condition(monkeypatch, "x < 0")
-    winner = run(100).winner
+    add_condition(monkeypatch, "devices > 1")
+    with caplog.at_level("INFO", "autotune"):
+        winner = run(100).winner
+    assert "y has no effect in this study" in caplog.text
     assert winner.parameters == {"x": 3, "devices": 1}
     assert sorted(each.parameters["x"] for each in winner.finalists) == [0, 1, 3]
 
