@@ -1,6 +1,5 @@
 """The Relay-BP decoder beside IBM's relay-bp. docs/benchmarks/relay.md gives the method."""
 
-import importlib.util
 import os
 import re
 import statistics
@@ -275,8 +274,6 @@ def batch_study(options):
     problem = GENERATED["gross (basis)"] | {"shots": 256} if options.quick else GENERATED["gross"]
     search = {"trials": 3} if options.quick else {"minutes": 3.0, "trial_timeout": 90}
     parameters = {"devices": 1}
-    if importlib.util.find_spec("sklearn") is None:  # The default search needs it, and it is too large to carry.
-        search["sampler"], parameters["batch_size"] = "grid", "auto"
     with tempfile.TemporaryDirectory() as folder:
         study = {"workload": "relay", "problem": problem, "search": search}
         result = autotune.tune(study, parameters, db=f"{folder}/study.db", device=options.device)

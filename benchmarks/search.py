@@ -28,7 +28,7 @@ from search_spaces.space import Space
 from workloads.replay.problem import read_recording
 
 BUDGETS = (25, 50, 100, 200)
-GUIDE_TRIALS, SWEEP_TRIALS = 100, 35
+GUIDE_TRIALS = 100
 GP_SEEDS = 10  # a study by GPSampler takes 10 s
 
 
@@ -227,33 +227,6 @@ def warm(options: Options) -> Rows:
     return [{"tables": "those with peers", "guide": k, **summary(v, BUDGETS[:3])} for k, v in groups.items()] + rows
 
 
-def sweep(options: Options) -> Iterator[dict[str, Any]]:
-    """A sweep over GPUs: the trials that a GPU needs for its cold score, guided by the GPUs before it"""
-    guided, unguided = [], []
-    for name in peers(options):
-        if not (others := other_gpus(name, peers(options))):
-            continue
-        scores = []
-        for seed in seeds(options):
-            before = np.random.default_rng(seed).permutation(others)[: 1 + seed % len(others)]
-            guides = [guide(options, other, seed) for other in before]
-            scores.append(study(table(options, name), seed, SWEEP_TRIALS, guides).scores)
-        guided.append(np.array(scores))
-        unguided.append(cold_scores(options, name))
-        yield {"tables": name, **trials_needed(guided[-1:], unguided[-1:])}
-    yield {"tables": "mean", **trials_needed(guided, unguided)}
-
-
-def trials_needed(guided: Sequence[np.ndarray], unguided: Sequence[np.ndarray]) -> dict[str, Any]:
-    warm_mean, cold_mean = np.mean(guided, axis=(0, 1)), np.mean(unguided, axis=(0, 1))
-    row: dict[str, Any] = {}
-    for n in BUDGETS[:2]:
-        reached = np.flatnonzero(warm_mean >= cold_mean[n - 1])
-        row[f"cold at {n}"] = f"{cold_mean[n - 1]:.3f}"
-        row[f"trials for that of {n}"] = int(reached[0]) + 1 if len(reached) else f"over {len(warm_mean)}"
-    return row | summary(guided, (25, SWEEP_TRIALS))
-
-
 def other_gpus(name: str, among: Iterable[str]) -> list[str]:
     return [other for other in among if other != name and other.split("_")[0] == name.split("_")[0]]
 
@@ -340,4 +313,4 @@ def tpe_seconds(problem: Problem, trials: Guide) -> float:
 
 
 if __name__ == "__main__":
-    figures.main("search", [cold, families, time_limit, sweep, warm, techniques, made_up, proposals])
+    figures.main("search", [cold, families, time_limit, warm, techniques, made_up, proposals])

@@ -28,7 +28,7 @@ _thread_pools = ThreadpoolController()
 
 
 class Ensemble:
-    """The "bandit" sampler. `Search` describes its arguments, and `Sampler` its methods."""
+    """The techniques and the bandit behind `BanditSampler`. `Search` describes the arguments."""
 
     def __init__(
         self,

@@ -88,6 +88,7 @@ class JointWorkload(Workload):
             metrics={**recipe.metrics, **items},
             constraints={text: cure for description in each for text, cure in description.constraints.items()},
             points=_common_points(each),
+            equivalents=first.equivalents if all(other.equivalents == first.equivalents for other in each) else None,
             charts=[chart for chart in first.charts if chart.source is None],
             snippet="",
             units=max(description.units for description in each),
@@ -181,7 +182,10 @@ def _common_knob(knobs: Sequence[Knob]) -> Knob:
         if values and len(values) < suggested.size:
             suggested = Choice(values, not isinstance(suggested, Choice) or suggested.ordered)
     default = next((knob.default for knob in knobs if knob.default in suggested), knobs[0].default)
-    return replace(knobs[0], suggested=suggested, default=default)
+    when = knobs[0].when
+    if len(conditions := dict.fromkeys(knob.when for knob in knobs)) > 1:  # it matters where it does for any problem
+        when = None if None in conditions else " or ".join(f"({condition})" for condition in conditions)
+    return replace(knobs[0], suggested=suggested, default=default, when=when)
 
 
 def _common_points(descriptions: Sequence[Description]) -> list[Config] | None:

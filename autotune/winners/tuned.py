@@ -192,11 +192,11 @@ def with_tuned(
 
 def _read_or_recall(studies: Studies, db: Db, workload: str, keywords: Mapping[str, Any]) -> Tuned:
     """A lookup can cost more than a repeated call, so it is kept while its files and this process's devices stay."""
-    path, names = locate(db).path, tuple(map(os.fspath, _as_list(studies)))
+    path, names = locate(db).path, tuple(os.fspath(study) for study in _as_list(studies))
     hardware = tuple((key, keywords[key]) for key in ("device", "devices", "launcher") if key in keywords)
     if path is None or not all(isinstance(value, str | int) for _, value in hardware):
         return Tuned(studies, db, workload, keywords)
-    files = [os.stat(file) for file in (path, *names) if os.path.isfile(file)]
+    files = [os.stat(file) for file in (str(path), *names) if os.path.isfile(file)]
     if any(time.time() - file.st_mtime < _SETTLED_SECONDS for file in files):
         return Tuned(studies, db, workload, keywords)
     versions = tuple((file.st_ino, file.st_size, file.st_mtime_ns) for file in files)

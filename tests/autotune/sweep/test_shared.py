@@ -7,6 +7,7 @@ from autotune import BadInput
 from autotune.errors import Unmet
 from autotune.store.reader import Reader
 from autotune.study.definition import define
+from autotune.sweep.joint_workload import _common_knob
 from autotune.sweep.run import run_sweep
 from tests.autotune.studying import NO_WORKERS, calls, sweep_here
 
@@ -94,3 +95,9 @@ def test_a_problems_percentile_is_that_of_all_its_shots_and_no_mean_over_samples
     iterations = sorted(value for value, shots in rows for _ in range(int(shots)))
     assert len(samples) > 1 and len(iterations) == 1024
     assert trial.metrics["p999_iterations_of_2"] == iterations[-2]
+
+
+@pytest.mark.parametrize(("conditions", "when"), [(["false", None], None), (["a > 1", "b"], "(a > 1) or (b)")])
+def test_a_parameter_is_searched_where_it_matters_to_any_problem(conditions, when):
+    knobs = [autotune.Knob(1, autotune.Integer(1, 4), when=condition) for condition in conditions]
+    assert _common_knob(knobs).when == when
