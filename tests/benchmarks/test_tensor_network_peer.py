@@ -61,12 +61,13 @@ def test_a_network_keeps_its_value_under_a_low_limit(problem):
 
 def test_cotengra_slices_a_sliced_tree_further_until_it_fits():
     pytest.importorskip("cotengrust")
-    network = tn.network(generator="sycamore", rows=3, columns=3, cycles=8)
+    network = tn.network(generator="sycamore", rows=3, columns=4, cycles=10)
     trees = SlicedTrees(find_trees(factor(network).graph, 0.05), keep_order=True)
     start = next(trees.within(trees.whole.largest // 2))
-    roomy, tight = (cotengra_slicing(start, network, elements, "flops") for elements in (2**20, 16))
+    limit = start.largest  # the search is timed, so its tree varies
+    roomy, tight = (cotengra_slicing(start, network, elements, "flops") for elements in (2**20, limit))
     assert 1 < start.slices == roomy.nslices < tight.nslices
-    assert tight.max_size() < 16
+    assert tight.max_size() < limit
     dtype = np.dtype(complex)
     whole = contraction(searched_tree(network, 0.05), network, dtype)()
     np.testing.assert_allclose(contraction(tight, network, dtype)(), whole, rtol=1e-10)

@@ -117,7 +117,10 @@ def _contract_with_kept(request: Request, arrays: Sequence[Any], exponent: int) 
 
 
 def clear_cache() -> None:
-    """Frees the plans and the memory that `contract` and its kin have kept, and ends their workers."""
+    """Frees the plans and the memory that `contract` and its kin have kept, and ends their workers.
+
+    Raises nothing where nothing is kept. A contraction from `compile` keeps its own until it is closed.
+    """
     KEPT.clear()
     forget_estimates()
     saved_plan.cache_clear()

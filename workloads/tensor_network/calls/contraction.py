@@ -31,7 +31,15 @@ class Contraction:
         output: Sequence[Hashable] | None,
         outer: Sequence[Hashable] = (),
     ) -> None:
-        """`output` is the user's keyword. Without it, `outer` names the result's axes for a network of quimb's."""
+        """Plans and allocates. Use `compile`, which prepares these arguments.
+
+        Args:
+            call: The structure and the arrays that `compile` was given.
+            options: Its settings and devices.
+            has_arrays: Whether it was given arrays, and not only their shapes.
+            output: Its keyword `output`.
+            outer: Without `output`, the result's axes for a network of quimb's.
+        """
         if call.structure.is_empty:
             raise BadInput("an array has an axis of length 0, which leaves nothing to compile; use contract")
         self._call, self._options, self._has_arrays, self._output = call, options, has_arrays, output
@@ -89,6 +97,7 @@ class Contraction:
         raise TypeError("a compiled contraction cannot be pickled; send its plan, and compile with plan= there")
 
     def reset_after_fork(self) -> None:
+        """Is called in a forked child, where no thread of the parent holds the lock any more."""
         self._lock = threading.Lock()
 
     def _of_network(self, network: Any) -> Call:

@@ -22,6 +22,9 @@ def load_plan(path: str | PathLike[str]) -> Plan:
     Args:
         path: The JSON file from `Plan.save`.
 
+    Returns:
+        The plan, with its tree and settings.
+
     Raises:
         BadInput: The file cannot be read, or is not such a plan.
     """
