@@ -158,6 +158,9 @@ def families(options: Options) -> Iterator[dict[str, Any]]:
     for make in FAMILIES:
         ours = np.array([study(member(make, seed), seed, 50).scores for seed in seeds(options)])
         yield {"family": make.__name__, "tuner": "bandit", "seeds": len(ours), **summary([ours])}
+        with mock.patch.object(ensemble, "TECHNIQUES", ensemble.TECHNIQUES[:1]):
+            alone = np.array([study(member(make, seed), seed, 50).scores for seed in seeds(options)])
+        yield {"tuner": f"{ensemble.TECHNIQUES[0].name} alone", "seeds": len(alone), **summary([alone])}
         for peer, scores in PEERS.items():
             count = min(len(ours), GP_SEEDS) if peer == "optuna_gp" else len(ours)
             theirs = np.array([scores(member(make, seed), seed, 50) for seed in range(count)])
