@@ -1,4 +1,7 @@
-"""Finding a workload by the name that a study gives it."""
+"""Finding a workload by the name that a study gives it.
+
+A winner's lookup imports this module, so what only a run needs is imported where it is used.
+"""
 
 import importlib
 import inspect
@@ -7,12 +10,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from workloads.contract import Workload
 from workloads.errors import BadInput, suggest
-from workloads.support.user_code import load_object
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
+
+    from workloads.contract import Workload
 
 ENTRY_POINTS = "qhpc_autotune.workloads"
 BUILT_IN = {
@@ -29,7 +32,7 @@ def workload_names() -> list[str]:
     return list(dict.fromkeys([*BUILT_IN, *sorted(_installed().names)]))
 
 
-def find_workload(name: str, folder: Path) -> type[Workload]:
+def find_workload(name: str, folder: Path) -> type["Workload"]:
     """Returns the class of a built-in, of an installed entry point, or of "module:Class".
 
     The module is looked for in `folder`, and then among the installed packages. Raises BadInput where there is none.
@@ -37,6 +40,8 @@ def find_workload(name: str, folder: Path) -> type[Workload]:
     if name in BUILT_IN:
         found = getattr(importlib.import_module(f"workloads.{name}.adapter"), BUILT_IN[name])
     elif ":" in name:
+        from workloads.support.user_code import load_object
+
         found = load_object(name, folder)
     elif points := _installed().select(name=name):
         found = points[name].load()
@@ -45,8 +50,10 @@ def find_workload(name: str, folder: Path) -> type[Workload]:
     return checked_workload(found, name)
 
 
-def checked_workload(found: object, name: str) -> type[Workload]:
+def checked_workload(found: object, name: str) -> type["Workload"]:
     """Returns `found`, or raises BadInput about `name` if it is not a complete subclass of Workload."""
+    from workloads.contract import Workload
+
     if not (inspect.isclass(found) and issubclass(found, Workload)):
         raise BadInput(f"{name} is not a workload; make it a subclass of autotune.Workload")
     if inspect.isabstract(found):
@@ -76,7 +83,7 @@ def scrub(text: str, name: str, problem: Mapping[str, Any]) -> str:
 
 
 def _installed() -> "EntryPoints":
-    from importlib.metadata import entry_points  # its import would be a third of a winner's lookup
+    from importlib.metadata import entry_points
 
     return entry_points(group=ENTRY_POINTS)
 

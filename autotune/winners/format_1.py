@@ -3,7 +3,6 @@
 import math
 
 from autotune.winners.promotion import Entry
-from search_spaces.expression import Expression
 
 # The start of the names of the metrics by which a study of that format could ask for quality.
 _QUALITY_METRICS = ("failure", "unconverged", "relative_error", "energy", "second_order")
@@ -15,6 +14,8 @@ def doubts_about(entry: Entry) -> list[str]:
     study, winner = entry.study, entry.winner
     if study.format > 1 or study.default is None:
         return []
+    from search_spaces.expression import Expression
+
     changed = [
         name
         for name in study.answer_parameters

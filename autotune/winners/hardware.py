@@ -11,7 +11,6 @@ from autotune.store.errors import NotFound
 from runners.errors import LaunchError
 from runners.hardware import devices as discovery
 from workloads.errors import BadInput
-from workloads.support.settings import DEVICES, checked_value
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,10 @@ class Target:
         """
         if not isinstance(device, str):
             raise BadInput(f'device must be "auto", "cpu", "gpu" or the name of a model, not {device!r}')
-        count = None if count is None else checked_value("devices", count, DEVICES)
+        if count is not None:
+            from workloads.support.settings import DEVICES, checked_value
+
+            count = checked_value("devices", count, DEVICES)
         if device.lower() not in ("auto", "cpu", "gpu"):
             models = [gpu.model for gpu in discovery.visible_gpus()]
             models += [core.model for core in discovery.local_devices("cpu")]
