@@ -5,7 +5,7 @@ from workloads.sci import library
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.inputs.fcidump import read_fcidump
 from workloads.sci.inputs.molecules import molecule
-from workloads.sci.solver.convergence import Solution
+from workloads.sci.solver.solution import Solution
 from workloads.sci.solver.state import Round
 
 __all__ = ["Hamiltonian", "Round", "Solution", "molecule", "read_fcidump", "solve"]

@@ -21,10 +21,11 @@ from workloads.sci.engines.choice import make_engine
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import ProblemTable, content, load_system, system_hash
 from workloads.sci.settings import Settings
-from workloads.sci.solver.convergence import Solution, conclude, converge, spin_warnings, warm_up
+from workloads.sci.solver.convergence import converge, warm_up
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
+from workloads.sci.solver.solution import Solution, conclude, spin_warnings
 from workloads.support.device_memory import usable_bytes
 from workloads.support.user_input import parse_table
 

@@ -12,8 +12,9 @@ from workloads.sci.first_use import check_gpu
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions, system_hash
 from workloads.sci.settings import Settings
-from workloads.sci.solver.convergence import Solution, conclude, converge, spin_warnings
+from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.pipeline import Pipeline
+from workloads.sci.solver.solution import Solution, conclude, spin_warnings
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import Resources, warn_caller, with_keywords_help
 from workloads.support.user_input import parse_table, whole

@@ -1,65 +1,28 @@
 """The loop of rounds: where it starts, how the space grows, how it keeps its spin and when it ends."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import configuration_sizes
 from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant, unpack
-from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
-from workloads.sci.solver.sectors import aufbau, choose_start, sector_name
+from workloads.sci.solver.sectors import aufbau, choose_start
+from workloads.sci.solver.solution import SPIN_TOLERANCE
 from workloads.sci.solver.spin import spin_squared
-from workloads.sci.solver.state import Checkpoint, Round, SolverState
+from workloads.sci.solver.state import Checkpoint, SolverState
 
 _SMALLEST = 32  # the least size that a growing space asks for
-_SECOND_ORDER_SCREENING, _WARM_UP_SCREENING = 1e-8, 1e-3
+_WARM_UP_SCREENING = 1e-3
 # A solve ends after so many rounds in a row that neither grow the space nor gain so many Hartree.
 _PATIENCE = {"network": 2, "perturbative": 1}
 _GAIN = 3e-5
-# ⟨S²⟩ may exceed S(S + 1) by the first in a result. Above the second, the solve has found a state of another spin.
-_SPIN_TOLERANCE, _ANOTHER_SPIN = 2e-3, 0.5
+_ANOTHER_SPIN = 0.5  # where ⟨S²⟩ exceeds S(S + 1) by more, the solve has found a state of another spin
 # Once the sector is exhausted, whole configurations cost no more determinants, so far less is let pass.
 _EXACT_SPIN_TOLERANCE = 1e-7
 _SETTLING_ROUNDS = 3  # an open-shell start may take so many to find the right spin by itself
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The lowest wavefunction that a solve found. Energies are in Hartree.
-
-    Attributes:
-        energy: The variational energy, with that of the core.
-        second_order: The Epstein-Nesbet correction to add to it, or None unless it was asked for.
-        spin_squared: ⟨S²⟩.
-        sector: Words for the symmetry sector, with the determinant that the solve started from.
-        occupations: Zeros and ones of shape (determinants, 2, orbitals), α before β, by falling weight.
-        coefficients: The normalised coefficient of each of those determinants.
-        rounds: What each round did.
-    """
-
-    energy: float
-    second_order: float | None
-    spin_squared: float
-    sector: str
-    occupations: np.ndarray
-    coefficients: np.ndarray
-    rounds: tuple[Round, ...]
-
-    @property
-    def determinants(self) -> int:
-        """The size of the selected space."""
-        return len(self.coefficients)
-
-    def __repr__(self) -> str:
-        return (
-            f"Solution(energy={self.energy:.8f}, determinants={self.determinants}, "
-            f"spin_squared={self.spin_squared:.4f}, sector={self.sector!r})"
-        )
 
 
 def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> SolverState:
@@ -119,7 +82,7 @@ def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: SolverState,
         return state
     # The first rank's figure decides, since the hosts of a team may round differently.
     excess = pipeline.rank.gather(spin_squared(pipeline.engine, filling, best))[0] - filling.least_spin_squared
-    tolerance = _SPIN_TOLERANCE if finished else _ANOTHER_SPIN
+    tolerance = SPIN_TOLERANCE if finished else _ANOTHER_SPIN
     if finished and (len(best) == filling.determinants or state.rounds[-1].unique <= len(best)):
         tolerance = _EXACT_SPIN_TOLERANCE
     if excess <= tolerance:
@@ -128,36 +91,6 @@ def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: SolverState,
     if excess > _ANOTHER_SPIN or configuration_sizes(heaviest) > limit:
         return _begin(pipeline, options, limit, seed, spin_adapted=True)
     return replace(state, current=best, best=replace(best, energy=math.inf), spin_adapted=True)
-
-
-def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
-    """A warning if ⟨S²⟩ is not that of the spin that was asked for or, where none was, of the projection."""
-    filling = hamiltonian.filling
-    if solution.spin_squared - filling.least_spin_squared <= _SPIN_TOLERANCE:
-        return []
-    spin = abs(filling.alpha - filling.beta)
-    cure = "one round does not restore it"
-    if hamiltonian.spin is None:
-        cure = "MS2 fixes only the projection, so give spin (2S) to solve for one total spin"
-    return [
-        f"the solution has ⟨S²⟩ = {solution.spin_squared:.3f}, where spin = {spin} would have "
-        f"{filling.least_spin_squared:g}; {cure}"
-    ]
-
-
-def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> Solution:
-    """The solution that a finished state holds. All ranks call it together."""
-    best, filling = state.best, pipeline.hamiltonian.filling
-    order = np.argsort(-abs(best.coefficients), kind="stable")
-    return Solution(
-        energy=best.energy,
-        second_order=pipeline.second_order(best, _SECOND_ORDER_SCREENING) if options.second_order else None,
-        spin_squared=spin_squared(pipeline.engine, filling, best),
-        sector=sector_name(pipeline.hamiltonian, state.start),
-        occupations=unpack(best.determinants[order], filling.qubits).reshape(len(best), 2, -1),
-        coefficients=best.coefficients[order] * np.sign(best.coefficients[order[0]]),
-        rounds=state.rounds,
-    )
 
 
 def warm_up(pipeline: Pipeline) -> None:
