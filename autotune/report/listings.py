@@ -1,21 +1,17 @@
-"""The parts of a study that are read rather than drawn: certificates, failures, trials, and how to repeat it."""
+"""The parts of a study that are read rather than drawn: certificates, trials, and how to repeat it."""
 
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import tomli_w
 
-from autotune.records import TrialRecord
 from autotune.report.blocks import Block, CodeBlock, Facts, Sentences, TableBlock
+from autotune.report.failures import headline
 from autotune.report.view import StudyView
-from autotune.wording import amount, counted, finite, literal, moment, settings, shortened, words
-
-MESSAGES_PER_CAUSE = 5
-OUTPUT_CHARACTERS = 4000
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+from autotune.wording import amount, finite, literal, moment, settings, shortened, words
 
 
 def certificate(view: StudyView) -> list[Block]:
@@ -56,25 +52,6 @@ def certificate(view: StudyView) -> list[Block]:
     return [Sentences(sentences), TableBlock("Attempts", columns, rows, note)]
 
 
-def failures(view: StudyView) -> list[Block]:
-    """Returns a table of the failed trials by cause, and an example of each common message."""
-    causes: dict[str, list[TrialRecord]] = defaultdict(list)
-    for trial in view.trials:
-        if trial.state == "failed":
-            causes[words(trial.cause or "error")].append(trial)
-    rows, examples = [], []
-    for cause, trials in sorted(causes.items(), key=lambda item: -len(item[1])):
-        by_message = defaultdict(list)  # messages that differ only in their numbers are shown once
-        for trial in trials:
-            by_message[re.sub(r"\d+", "0", _headline(trial))].append(trial)
-        commonest = sorted(by_message.values(), key=len, reverse=True)[:MESSAGES_PER_CAUSE]
-        rows.append([cause, len(trials), _shared(view, trials), _headline(commonest[0][0])])
-        examples += [_example(view, cause, alike[0], len(alike)) for alike in commonest]
-    if not rows:
-        return []
-    return [TableBlock("Failures by cause", ["cause", "trials", "in common", "commonest message"], rows), *examples]
-
-
 def trial_table(view: StudyView) -> list[Block]:
     """Returns a table of every trial, with the winner's row marked."""
     if not view.trials:
@@ -93,7 +70,7 @@ def trial_table(view: StudyView) -> list[Block]:
             *map(trial.parameters.get, view.searched),
             *map(trial.metrics.get, others),
             trial.proposer,
-            _headline(trial) or None,
+            headline(trial) or None,
         ]
         for trial in view.trials
     ]
@@ -134,37 +111,6 @@ def reproduce(view: StudyView) -> list[Block]:
         Facts("Machine", machine),
         Facts("Versions", {name: literal(version) for name, version in versions.items()}),
     ]
-
-
-def _headline(trial: TrialRecord) -> str:
-    return shortened(" ".join(_TERMINAL_CODES.sub("", (trial.error or "")[:400]).split()), 160)
-
-
-def _shared(view: StudyView, failed: list[TrialRecord]) -> str:
-    """The parameter values that set these trials apart from all that were measured."""
-    found = []
-    for name in view.searched:
-        bad = {trial.parameters.get(name) for trial in failed}
-        good = {trial.parameters[name] for trial in view.measured if name in trial.parameters}
-        if None in bad or not good or bad & good:
-            continue
-        failing, working = ([x for x in map(finite, values) if x is not None] for values in (bad, good))
-        if failing and working and min(failing) > max(working):
-            found.append(f"{name} ≥ {min(failing)}")
-        elif failing and working and max(failing) < min(working):
-            found.append(f"{name} ≤ {max(failing)}")
-        elif len(bad) == 1 and len(failed) > 1:
-            found.append(settings(failed[0].parameters, [name]))
-    return ", ".join(found)
-
-
-def _example(view: StudyView, cause: str, trial: TrialRecord, alike: int) -> CodeBlock:
-    title = f"{cause.capitalize()}: trial {trial.number}"
-    if alike > 1:
-        title += f" and {counted(alike - 1, 'other')} like it"
-    parts = [shortened(trial.error or "", OUTPUT_CHARACTERS), (trial.output or "")[-OUTPUT_CHARACTERS:]]
-    text = "\n\n".join(part.strip() for part in parts if part.strip()) or "There was no message."
-    return CodeBlock(title, _TERMINAL_CODES.sub("", text), note=settings(trial.parameters, view.searched), folded=True)
 
 
 def _fact(name: str, value: Any) -> str:

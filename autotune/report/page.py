@@ -19,6 +19,7 @@ from autotune.report import listings
 from autotune.report.blocks import Figure, Section, TableBlock
 from autotune.report.charts import declared, search
 from autotune.report.charts.finals import finals
+from autotune.report.failures import failures
 from autotune.report.overview import overview
 from autotune.report.snippet import Catalogue
 from autotune.report.summary import status, summary
@@ -108,7 +109,7 @@ def sections(view: StudyView) -> list[Section]:
         Section("Results", [*search.pareto_fronts(view), *gains, *declared.of_study(view), *finalists]),
         Section("Certificate", listings.certificate(view)),
         Section("Search", progress),
-        Section("Failures", listings.failures(view)),
+        Section("Failures", failures(view)),
         Section("Trials", listings.trial_table(view)),
         Section("Reproduce", listings.reproduce(view)),
     ]
