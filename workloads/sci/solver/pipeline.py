@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,12 +20,10 @@ from workloads.sci.solver import collectives
 from workloads.sci.solver.davidson import lowest_eigenpair
 from workloads.sci.solver.deduplication import UniqueCandidates, unique_candidates
 from workloads.sci.solver.matrix import HamiltonianMatrix, SelectedSpace
-from workloads.sci.solver.selection import Amplitudes, Selection, first_order, outside, select, whole_configurations
+from workloads.sci.solver.selection import Selection, first_order, outside, whole_configurations
+from workloads.sci.solver.selector import SELECTORS, Selector
 from workloads.sci.solver.spin import SpinMatrix
 from workloads.sci.solver.state import Round, SolverState
-
-if TYPE_CHECKING:
-    from workloads.sci.solver.network import Backflow
 
 TIGHT, LOOSE = 1e-5, 2e-3  # of Davidson's residual; the energy is off by its square over the gap
 _SPIN_PENALTY = 0.1  # Hartree per unit of ⟨S²⟩, in the network's training
@@ -74,7 +71,7 @@ class Pipeline:
         `target_energy`, and in the whole space. Raises Infeasible if a batch does not fit.
         """
         budget, timer = self.budget(max(size, len(state.current))), _StageTimer(self.engine)
-        network, screening, couplings = self._network(state), state.screening, 0
+        selector, screening, couplings = self._selector(state, budget), state.screening, 0
         kernel_seconds = self.engine.generation_seconds()
         enough_candidates = _SPARE_CANDIDATES * size if len(state.current) > 1 else 1
         while True:  # until the screening leaves enough
@@ -86,9 +83,7 @@ class Pipeline:
                     screening = screening / 8 if screening > NEGLIGIBLE else 0.0
                     continue
                 with timer.stage("infer"):
-                    amplitudes = self._amplitudes(state.current, network, budget)
-                    batches = buffer.stream(candidates.batches)
-                    selection = select(self.rank, self.engine, state.current, batches, amplitudes, size)
+                    selection = selector.select(state.current, buffer.stream(candidates.batches), size)
                     candidates.batches.clear()
                     if state.spin_adapted:
                         selection = whole_configurations(selection, self.hamiltonian.filling, size)
@@ -100,7 +95,8 @@ class Pipeline:
             reached = target_energy is not None and current.energy <= target_energy
             done = reached or len(current) == self.hamiltonian.filling.determinants
             with timer.stage("train"):
-                weights = self._trained(network, matrices, budget) if network and not done else state.network
+                space = matrices.hamiltonian.space
+                weights = state.network if done else selector.learn(current, space, matrices.penalised)
 
         timer.seconds["kernel_seconds"] = self.engine.generation_seconds() - kernel_seconds
         team_seconds, unique = self.rank.gather(timer.seconds), sum(candidates.unique)
@@ -134,11 +130,11 @@ class Pipeline:
     def train(self, state: SolverState, steps: int) -> SolverState:
         """Fits the network to the current space, without selecting."""
         trainer = replace(self, settings=replace(self.settings, selector="network", train_steps=steps))
-        budget, network = trainer.budget(len(state.current)), trainer._network(state)
-        assert network
+        budget = trainer.budget(len(state.current))
+        selector = trainer._selector(state, budget)
         with self.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as buffer:
             matrices = trainer._matrices(state.current.determinants, state.spin_adapted, buffer, budget)
-            return replace(state, network=trainer._trained(network, matrices, budget))
+            return replace(state, network=selector.learn(state.current, matrices.hamiltonian.space, matrices.penalised))
 
     def second_order(self, source: Wavefunction, screening: float, *, damped: bool = False) -> float:
         """The Epstein-Nesbet correction. `damped` treats each term as a two-level system, which cannot diverge."""
@@ -155,22 +151,9 @@ class Pipeline:
                     total -= sums @ (sums / gaps)
         return float(collectives.all_reduce(self.rank, total)[0])
 
-    def _network(self, state: SolverState) -> "Backflow | None":
-        if self.settings.selector != "network":
-            return None
-        from workloads.sci.solver.network import Backflow
-
-        return Backflow(self.hamiltonian.filling, state.start, self.settings.width, self.engine.device, state.network)
-
-    def _amplitudes(self, source: Wavefunction, network: "Backflow | None", budget: Budget) -> Amplitudes:
-        """The selector. A network's amplitudes are normalised over `source`, to compare with its coefficients."""
-        if not network:
-            return first_order(self.engine, source.energy - self.hamiltonian.core)
+    def _selector(self, state: SolverState, budget: Budget) -> Selector:
         batch = self.batches(budget).infer_batch
-        own = source.determinants[collectives.own_slice(self.rank, len(source))]
-        psi = network.amplitudes(self.engine.upload(own), batch)
-        norm = float(collectives.all_reduce(self.rank, psi[None] @ psi)[0]) ** 0.5
-        return lambda determinants, sums: abs(network.amplitudes(determinants, batch)) / norm
+        return SELECTORS[self.settings.selector](self.rank, self.engine, self.hamiltonian, self.settings, state, batch)
 
     def _matrices(
         self, determinants: np.ndarray, spin_adapted: bool, buffer: SpillBuffer, budget: Budget
@@ -188,11 +171,6 @@ class Pipeline:
         guess[positions] = engine.upload(previous.coefficients)[rows]
         energy, vector = lowest_eigenpair(matrices.hamiltonian, guess[space.rows], tolerance, matrices.project)
         return Wavefunction(space.on_host, engine.download(space.whole(vector)), energy + self.hamiltonian.core)
-
-    def _trained(self, network: "Backflow", matrices: "_Matrices", budget: Budget) -> np.ndarray:
-        steps, rate, batch = self.settings.train_steps, self.settings.learning_rate, self.batches(budget).infer_batch
-        network.train(matrices.hamiltonian.space, matrices.penalised, steps, rate, batch)
-        return network.save()
 
 
 @dataclass(frozen=True)
