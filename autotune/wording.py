@@ -6,6 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
+from autotune.records import AMPLIFIED
+
+HARTREE = "Ha"
+
 
 def finite(value: Any) -> float | None:
     """Returns `value` where it is a number that can be drawn, and otherwise None."""
@@ -41,13 +45,57 @@ def gain_text(gain: Sequence[float]) -> str:
     return f"{estimate:.2f}×{interval}{', a loss' if high < 1 else ''}"
 
 
-def amount(name: str, value: float, digits: int = 4) -> str:
-    """Writes a metric's value. Its unit is in its name, and only bytes need another."""
+def rate_text(rate: float) -> str:
+    """Writes a rate with two digits, as in "2.0e-2"."""
+    if not finite(rate):
+        return number(rate)
+    mantissa, exponent = f"{rate:.1e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
+
+
+def count_text(count: float, units: float, noun: str = "") -> str:
+    """Writes a count with its total and its rate, as in "5 in 256 shots (2.0e-2)". A count of 0 is its own rate."""
+    text = f"{count:,.0f} in {units:,.0f} {noun}".rstrip()
+    return f"{text} ({rate_text(count / units)})" if count and units else text
+
+
+def amount(name: str, value: float, digits: int = 4, unit: str = "") -> str:
+    """Writes a metric's value for a place that also shows its name, which holds the unit unless `unit` does.
+
+    An energy gets its microhartrees. It is known by its name too, since older databases hold no units.
+    """
+    if unit == HARTREE or (name == "energy" and not unit and 0.1 <= abs(value) < 1e6):
+        return f"{value:.6f} {unit}".rstrip()
     if name.endswith("_bytes"):
-        for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        for symbol, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
             if value >= size:
-                return f"{number(value / size, 3)} {unit}"
-    return number(value, digits)
+                return f"{number(value / size, 3)} {symbol}"
+    return f"{number(value, digits)} {unit}".rstrip()
+
+
+def quantity(name: str, value: float, unit: str = "") -> str:
+    """Writes a metric's value with its unit, as in "9.74 µs", "42.6 MB" or "-107.651229 Ha"."""
+    if unit or finite(value) is None:
+        return amount(name, value, unit=unit)
+    if name.rpartition("_")[2] == "seconds":
+        symbol, size = next((each for each in (("s", 1), ("ms", 1e-3)) if abs(value) >= each[1]), ("µs", 1e-6))
+        return f"{number(value / size, 3)} {symbol}" if value else "0 s"
+    if name.endswith("_per_second"):
+        return f"{number(value)}/s"
+    is_few_bytes = name.endswith("_bytes") and value < 1e3
+    return amount(name, value, unit="B" if is_few_bytes else "J" if name == "joules" else "")
+
+
+def metric_text(name: str, metrics: Mapping[str, float], declared: Mapping[str, Any]) -> str:
+    """Writes the figure `name` of `metrics` with its unit, or a count with its total and rate. It is "" if missing.
+
+    `declared` holds the fields of the metric's `Metric`, or none where it was not declared.
+    """
+    if name not in metrics:
+        return ""
+    if declared.get("kind") == "count" and declared.get("out_of") in metrics:
+        return count_text(metrics[name], metrics[declared["out_of"]], declared["out_of"].removeprefix(AMPLIFIED))
+    return quantity(name, metrics[name], declared.get("unit", ""))
 
 
 def words(name: str) -> str:

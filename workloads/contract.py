@@ -71,6 +71,7 @@ class Metric:
         amplified_by: For a count that `Inputs.amplification` makes more common, what it multiplies, such as "noise".
             Where the default has too few events to rank by, the search then races on amplified inputs.
         estimable: For a count with a `rate`, whether `Effort.seconds` can ask for an estimate of that rate.
+        unit: What is written after its value, where its name does not say. "Ha" is written to the microhartree.
     """
 
     kind: Literal["timing", "count", "exact"]
@@ -87,6 +88,7 @@ class Metric:
     quantile: tuple[str, float] | None = None
     amplified_by: str | None = None
     estimable: bool = False
+    unit: str = ""
 
 
 @dataclass(frozen=True)

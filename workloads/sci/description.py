@@ -101,8 +101,10 @@ def _knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[st
 def _metrics(table: ProblemTable) -> dict[str, Metric]:
     unasked = None if table.second_order else "it is not computed; add second_order = true to [problem]"
     return {
-        "energy": Metric("exact", help="variational, in Hartree, with the core energy"),
-        "second_order": Metric("exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for"),
+        "energy": Metric("exact", help="variational, in Hartree, with the core energy", unit="Ha"),
+        "second_order": Metric(
+            "exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for", unit="Ha"
+        ),
         "spin_squared": Metric("exact", help="⟨S²⟩"),
         "irrep": Metric("exact", help="of the sector that was solved, where an FCIDUMP's ORBSYM names it"),
         "determinants": Metric("exact", help="in the selected space"),
