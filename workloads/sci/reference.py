@@ -1,10 +1,10 @@
-"""The Slater-Condon rules, plainly: the specification of the generation kernels.
+"""The Slater-Condon rules and density matrices, plainly: the specification of the kernels.
 
 Here a determinant is a tuple of its occupied spin orbitals, in ascending order.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -65,3 +65,30 @@ class SlaterCondon:
         if p // n != q // n or r // n != s // n:
             return 0.0
         return self._hamiltonian.two_body[self._pair[p % n, q % n], self._pair[r % n, s % n]]
+
+
+def density_matrices(
+    orbitals: int, bra: Mapping[Occupied, float], ket: Mapping[Occupied, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """⟨bra|q† p|ket⟩ for α and β, and ⟨bra|p† r† s q|ket⟩ for αα, αβ and ββ, each indexed as [spins, p, q, …]."""
+    one, two = np.zeros((2, *[orbitals] * 2)), np.zeros((3, *[orbitals] * 4))
+    for left, a in bra.items():
+        for right, b in ket.items():
+            for rank, matrices in ((1, one), (2, two)):
+                for created, rest, left_sign in _annihilations(left, rank):
+                    for destroyed, same_rest, right_sign in _annihilations(right, rank):
+                        spins = [x // orbitals for x in created]
+                        if rest == same_rest and spins == sorted(spins) == [x // orbitals for x in destroyed]:
+                            index = [x % orbitals for pair in zip(created, destroyed, strict=True) for x in pair]
+                            matrices[sum(spins), *index] += left_sign * right_sign * a * b
+    return one.swapaxes(1, 2), two
+
+
+def _annihilations(determinant: Occupied, rank: int) -> Iterator[tuple[Occupied, Occupied, int]]:
+    """Each way to take `rank` electrons out in turn: their spin orbitals, the determinant left, and its sign."""
+    for taken in permutations(determinant, rank):
+        rest, sign = list(determinant), 1
+        for x in taken:
+            sign *= (-1) ** rest.index(x)
+            rest.remove(x)
+        yield taken, tuple(rest), sign

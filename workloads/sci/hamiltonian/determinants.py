@@ -33,7 +33,7 @@ class Wavefunction:
 
 def pack(occupations: np.ndarray) -> np.ndarray:
     """Bit strings from rows of zeros and ones."""
-    padded = np.pad(occupations.astype(bool), ((0, 0), (0, -occupations.shape[1] % 64)))
+    padded = np.pad(occupations.astype(bool, "C"), ((0, 0), (0, -occupations.shape[1] % 64)))
     return np.packbits(padded, axis=1, bitorder="little").view("<i8")
 
 
