@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
-from autotune.records import AMPLIFIED
+from autotune.records import AMPLIFIED, StudyRecord
 
 HARTREE = "Ha"
 
@@ -106,6 +106,14 @@ def words(name: str) -> str:
 def counted(count: int, noun: str) -> str:
     """Writes a count with its noun, as in "3 trials"."""
     return f"{count:,} {noun if count == 1 else noun + 's'}"
+
+
+def hardware_text(study: StudyRecord) -> str:
+    """Writes the hardware that a study had, as in "8 × NVIDIA H100" or "2 cores of AMD EPYC"."""
+    count, model = study.device_count, study.device
+    if model == study.environment.get("host_cpu"):
+        return f"{counted(count, 'core')} of {model}"
+    return f"{count} × {model}" if count > 1 or study.environment.get("driver") else model
 
 
 def duration(seconds: float) -> str:

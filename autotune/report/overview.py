@@ -22,9 +22,9 @@ def overview(views: Sequence[StudyView]) -> list[Section]:
     # The newest winner speaks for its device model, before any study that was not confirmed.
     confirmed = sorted(views, key=lambda view: view.winner.created if view.winner else "", reverse=True)
     for view in sorted(confirmed, key=lambda view: (view.study.name, view.winner is None, not view.measured)):
-        problems[view.question, view.study.problem_hash].setdefault(view.study.device, view)
+        problems[view.question, view.study.problem_hash].setdefault(view.hardware, view)
     models: list[Block] = []
-    if len({view.study.device for view in views}) > 1:
+    if len({view.hardware for view in views}) > 1:
         models.append(_device_table([view for group in problems.values() for view in group.values()]))
     for group in problems.values():
         if len(group) > 1:
@@ -83,10 +83,10 @@ def _problem_table(views: Sequence[StudyView]) -> TableBlock:
 
 def _device_table(views: Sequence[StudyView]) -> TableBlock:
     """Questions down, device models across."""
-    devices = sorted({view.study.device for view in views})
+    devices = sorted({view.hardware for view in views})
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for view in views:
-        cells[view.label][view.study.device] = " with ".join(filter(None, [_result(view), _winner(view)]))
+        cells[view.label][view.hardware] = " with ".join(filter(None, [_result(view), _winner(view)]))
     rows: list[Row] = [[name, *map(row.get, devices)] for name, row in cells.items()]
     return TableBlock(
         "Best settings per device model", ["study", *devices], rows, "The newest confirmed winner of each."

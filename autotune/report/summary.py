@@ -27,6 +27,7 @@ class Summary:
     status: str
     confirmed: bool
     context: str
+    goal: str
     tiles: Sequence[Tile]
     sentences: Sequence[str]
     settings: Sequence[tuple[str, str, str]]  # a searched parameter, its value, and its default
@@ -45,6 +46,7 @@ def summary(view: StudyView, catalogue: Catalogue | None = None) -> Summary:
         status=status(view),
         confirmed=winner is not None,
         context=" · ".join([study.workload, view.hardware, counted(len(view.trials), "trial"), moment(view.updated)]),
+        goal=f"Goal: {view.goal}.",
         tiles=_tiles(view, best.metrics) if best else [],
         sentences=[*(winner.verdict if winner else _why_no_winner(view)), *_caveats(view)],
         settings=[(name, literal(parameters[name]), literal(default.get(name, ""))) for name in searched],

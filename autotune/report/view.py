@@ -1,6 +1,5 @@
 """A study's records, read the way that every part of the page needs them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 from autotune.records import AMPLIFIED, MULTIPLE, Attempt, Finalist, StudyRecord, StudyResults, TrialRecord, as_raced
 from autotune.winners.question import Asked, asked_by
-from autotune.wording import amount, differing, finite, number, settings, shortened, words
+from autotune.wording import amount, differing, finite, hardware_text, number, settings, shortened, words
 from search_spaces.parameters import from_table
 
 MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would be a third of its size.
@@ -55,9 +54,14 @@ class StudyView:
 
     @property
     def hardware(self) -> str:
-        """The device model and count, as in "4 × NVIDIA H100"."""
-        count, device = self.study.device_count, self.study.device
-        return device if count == 1 else f"{count} × {device}"
+        """The device model and count, as in "4 × NVIDIA H100". Figures of different hardware are kept apart."""
+        return hardware_text(self.study)
+
+    @property
+    def goal(self) -> str:
+        """Its objectives and requirements, as in "maximize shots per second, subject to failures == 0"."""
+        wanted = _objective_text(self.objectives)
+        return f"{wanted}, subject to {' and '.join(self.study.require)}" if self.study.require else wanted
 
     @cached_property
     def updated(self) -> str:
@@ -187,8 +191,15 @@ def _problem_apart(own: Asked, siblings: Collection[Asked]) -> list[str]:
 def _demands(own: Asked, siblings: Collection[Asked]) -> str:
     """The pins, objective and requirements in which a study differs from any of its siblings."""
     keys = differing([sibling.question.stated for sibling in siblings])
-    if "objective" in keys:  # the metric implies its direction
-        keys = [key for key in keys if key != "objective.direction"]
-    terms = {key: value for key, value in own.question.terms if key in keys and not key.startswith("problem.")}
-    values = {key.removeprefix("parameters."): json.loads(value) for key, value in terms.items()}
-    return shortened(settings(values, values), 80)
+    remarks = [own.study.workload] if "workload" in keys else []
+    pins = {name: value for name, value in own.question.table("parameters").items() if f"parameters.{name}" in keys}
+    remarks.append(settings(pins, pins))
+    if "objective" in keys or "objective.direction" in keys:
+        remarks.append(_objective_text(own.study.objectives))
+    if "require" in keys:
+        remarks.append(" and ".join(own.study.require) or "no requirement")
+    return ", ".join(filter(None, remarks))
+
+
+def _objective_text(objectives: Mapping[str, str]) -> str:
+    return " and ".join(f"{direction} {words(name)}" for name, direction in objectives.items())
