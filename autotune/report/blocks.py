@@ -1,10 +1,27 @@
 """What a page is made of. Text is plain here; whatever shows it escapes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 Row = Sequence[Any]
+
+
+class Place(NamedTuple):
+    """Where a figure draws a row of its data, or would if the series were not thinned."""
+
+    series: str  # the name of a trace
+    x: Any  # None where a zoom along this axis leaves it in view
+    y: Any
+    column: str | None = None  # the cell that only this series shows, in a row that has several places
+
+
+class DrawnRow(list[Any]):
+    """A row of a figure's data. The page saves it only while one of its places is in view."""
+
+    def __init__(self, cells: Iterable[Any], places: Sequence[Place]) -> None:
+        super().__init__(cells)
+        self.places = places
 
 
 @dataclass(frozen=True)
@@ -28,7 +45,10 @@ class TableBlock:
 
 @dataclass(frozen=True)
 class Figure:
-    """A chart. `traces` and `layout` are Plotly's, with their text escaped by `plot`. It saves `rows` as CSV."""
+    """A chart. `traces` and `layout` are Plotly's, with their text escaped by `plot`. It saves `rows` as CSV.
+
+    `plot.row` makes a row that follows the reader's zoom and hidden series. Any other row is always saved.
+    """
 
     title: str
     traces: Sequence[Mapping[str, Any]]

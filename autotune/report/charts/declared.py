@@ -59,6 +59,9 @@ def _from_details(chart: Chart, source: Any) -> list[Block]:
         ]
         style = {"type": "bar"} if chart.kind == "bars" else {"mode": "lines+markers"}
         traces.append(plot.trace(words(name), xs, ys, hover, marker={"color": plot.color(index)}, **style))
+    for index, x in enumerate(xs):
+        places = [plot.place(words(name), x, ys[index], name) for name, ys in series.items()]
+        rows[index] = plot.row(rows[index], *places)
     title = chart.unit or (names[0] if len(names) == 1 else "")
     layout: plot.Json = {
         "xaxis": plot.axis(chart.x, xs, log=chart.log_x and chart.kind == "lines", ticks=True),

@@ -59,7 +59,7 @@ def _gains(view: StudyView, named: dict[str, Finalist]) -> list[Figure]:
         "shapes": [{**default, "line": {"color": "muted", "dash": "dot", "width": 1.3}}],
         "showlegend": False,
     }
-    rows = [[label, *gain] for label, (_, gain) in gains.items()]
+    rows = [plot.row([label, *gain], plot.place(label, gain[0], label)) for label, (_, gain) in gains.items()]
     note = "The dotted line is the default."
     if any(low < high for _, (_, low, high) in gains.values()):
         note += " Bars are 95% intervals, corrected for the number of finalists."

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from autotune.report.blocks import DrawnRow, Place
 from autotune.wording import finite, literal, number, shortened, words
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ def thinning_note(*groups: Sequence[Any]) -> str:
 
 def trace(name: str, x: Iterable[Any], y: Iterable[Any], hover: Iterable[str] | None = None, **style: Any) -> Json:
     """Returns a scatter trace, unless `style` gives another `type`."""
-    made: Json = {"name": text(name), "x": _coordinates(x), "y": _coordinates(y), **style}
+    made: Json = {"name": text(name), "series": name, "x": _coordinates(x), "y": _coordinates(y), **style}
     if hover is None:
         return {"hoverinfo": "skip", **made}
     return {"hoverinfo": "text", "hovertext": [text(line, 600) for line in hover], **made}
@@ -56,6 +57,17 @@ def trace(name: str, x: Iterable[Any], y: Iterable[Any], hover: Iterable[str] | 
 def dots(name: str, x: Iterable[Any], y: Iterable[Any], hover: Iterable[str], **marker: Any) -> Json:
     """Returns a trace of markers with no line."""
     return trace(name, x, y, hover, mode="markers", marker=marker, cliponaxis=False)
+
+
+def place(series: str, x: Any, y: Any, column: str | None = None) -> Place:
+    """Returns the point (x, y) of the trace named `series`. `column` names the one cell that the point shows."""
+    x, y = _coordinates([x, y])
+    return Place(series, x, y, column)
+
+
+def row(cells: Iterable[Any], *places: Place) -> DrawnRow:
+    """Returns a row of a figure's data, which is drawn at `places`."""
+    return DrawnRow(cells, places)
 
 
 def errors(above: Sequence[float | None], below: Sequence[float | None] | None = None) -> Json:

@@ -38,7 +38,7 @@ def parameter_importance(view: StudyView) -> list[Figure]:
         f"What only this parameter explains of the ranking of {counted(len(scored), 'trial')} by {objective}. "
         f"Together they explain {found.explained:.0%}; the rest is noise and interaction."
     )
-    rows = list(zip(ranked, shares, strict=True))
+    rows = [plot.row([name, found.shares[name]], plot.place("", None, name)) for name in ranked]
     return [Figure("Parameter importance", [bars], layout, ["parameter", "share"], rows, note)]
 
 
@@ -61,7 +61,10 @@ def proposer_shares(view: StudyView) -> list[Figure]:
         "yaxis": plot.axis("", names, autorange="reversed"),
         "showlegend": True,
     }
-    rows = [[name, proposed[name], improved[name]] for name in names]
+    rows: list[Row] = []
+    for name in names:
+        places = plot.place("trials", None, name, "trials"), plot.place("new bests", None, name, "new_bests")
+        rows.append(plot.row([name, proposed[name], improved[name]], *places))
     note = "Which technique proposed the trials, and which found a new best."
     return [Figure("Shares of the search", traces, layout, ["proposer", "trials", "new_bests"], rows, note)]
 
@@ -84,6 +87,10 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     values = view.comparable_by_trial(metric)
     if len(values) < 2:
         return []
+    title = view.comparable_name(metric)
+    up, zero = plot.axis(title, values.values(), log=None), 0.0
+    if view.is_count(metric):
+        up, zero = plot.rate_axis(title, values.values())
     groups: dict[str, list[TrialRecord]] = {"complete": [], "pruned": [], "misses a requirement": []}
     rows: list[Row] = []
     steps: list[tuple[int, float]] = []
@@ -94,11 +101,11 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
             groups[group].append(trial)
             if trial.number in leaders:
                 steps.append((trial.number, value))
-            rows.append([trial.number, group, value, steps[-1][1] if steps else None])
-    title = view.comparable_name(metric)
-    up, zero = plot.axis(title, values.values(), log=None), 0.0
-    if view.is_count(metric):
-        up, zero = plot.rate_axis(title, values.values())
+            best = steps[-1][1] if steps else None
+            places = [plot.place(group, trial.number, value or zero, title)]
+            if best is not None:
+                places.append(plot.place("best so far", trial.number, best or zero, "best_so_far"))
+            rows.append(plot.row([trial.number, group, value, best], *places))
     traces = []
     styles = (plot.color(0), "circle"), ("muted", "circle-open"), (plot.color(4), "x")
     for (name, trials), (color, symbol) in zip(groups.items(), styles, strict=True):
@@ -148,14 +155,16 @@ def _front(view: StudyView, first: str, second: str) -> list[Figure]:
             traces.append(plot.dots(name, [p[0] for p in shown], [p[1] for p in shown], hover, color=color, size=size))
     if front:
         traces[-1] |= {"mode": "lines+markers", "line": {"shape": "hv", "color": plot.color(0), "width": 1}}
-    rows: list[Row] = [[f"trial {t.number}", x, y, True] for x, y, t in front]
-    rows += [[f"trial {t.number}", x, y, False] for x, y, t in beaten]
+    rows: list[Row] = [plot.row([f"trial {t.number}", x, y, True], plot.place("front", x, y)) for x, y, t in front]
+    rows += [plot.row([f"trial {t.number}", x, y, False], plot.place("other trials", x, y)) for x, y, t in beaten]
     if confirmed := [finalist for finalist in view.finalists if finalist.role in ("winner", "front")]:
         xs, ys = ([view.comparable(f.metrics, metric) for f in confirmed] for metric in (first, second))
         hover = [settings(finalist.parameters, view.searched, "\n") for finalist in confirmed]
         stars = plot.dots("measured again in the finals", xs, ys, hover, symbol="star", size=11, color=plot.color(1))
         traces.append(stars)
-        rows += [["finalist", x, y, True] for x, y in zip(xs, ys, strict=True)]
+        rows += [
+            plot.row(["finalist", x, y, True], plot.place(stars["series"], x, y)) for x, y in zip(xs, ys, strict=True)
+        ]
     names = view.comparable_name(first), view.comparable_name(second)
     layout = {
         "xaxis": plot.axis(names[0], [point[0] for point in points], log=None),

@@ -72,10 +72,12 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
                 for x in sorted(members, key=lambda x: math.inf if finite(x) is None else x):
                     if found := source(members[x], metric, setting):
                         points[x] = found.per_round(members[x].metric(metric)["rounds"]) if is_per_round else found
-                for x, point in points.items():
-                    study, place = members[x].study, [_cell(members[x].problem.get(other)) for other in apart]
-                    rows.append([study.name, study.device, kind, *place, x, *astuple(point)])
                 legend = ", ".join(filter(None, [*labels, kind]))
+                for x, point in points.items():
+                    study, others = members[x].study, [_cell(members[x].problem.get(other)) for other in apart]
+                    figures = astuple(point) if is_count else [point.value]
+                    place = plot.place(legend, x, point.high if point.events == 0 else point.value)
+                    rows.append(plot.row([study.name, study.device, kind, *others, x, *figures], place))
                 traces += _traces(legend, points, color, dashed, is_estimate=source is estimate)
     xs, ys = [x for members in series for x in members], [y for trace in traces for y in trace["y"]]
     layout = {
@@ -91,7 +93,7 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
     if any(row[2] not in SETTINGS for row in rows):
         note += " A diamond is an estimate with its own 95% interval, and is no bound."
     title = f"{words(name).capitalize()} against {words(key)}"
-    return Figure(title, traces, layout, columns, [row[: len(columns)] for row in rows], note)
+    return Figure(title, traces, layout, columns, rows, note)
 
 
 def _cell(value: Any) -> Any:
