@@ -2,7 +2,7 @@
 
 `tune` runs a study, and `best` looks its winner up. `relay`, `tensor_network` and `sci` are the three kernels as
 libraries. To tune a kernel of your own, pass `tune` a function or a subclass of `Workload`. `BanditSampler` brings the
-search to any Optuna study.
+search to any Optuna study. Within `show_progress`, long calls show how far they have come.
 
 Each name is imported when it is first used, so that a job which only looks a winner up starts quickly.
 """
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from autotune import relay, sci, tensor_network
     from autotune.contract_test import check_workload
+    from autotune.progress import show_progress
     from autotune.search.sampler import BanditSampler
     from autotune.tuning import tune
     from autotune.winners.lookup import best
@@ -62,6 +63,7 @@ __all__ = [
     "check_workload",
     "relay",
     "sci",
+    "show_progress",
     "tensor_network",
     "tune",
 ]
@@ -69,6 +71,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "autotune.contract_test": "check_workload",
     "autotune.winners.lookup": "best",
+    "autotune.progress": "show_progress",
     "autotune.search.sampler": "BanditSampler",
     "autotune.tuning": "tune",
     "runners.hardware": "Hardware",

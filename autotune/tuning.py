@@ -10,11 +10,13 @@ import numpy as np
 
 from autotune.controller.run import RunResult, run_study
 from autotune.errors import Stopped, StudyFailed
+from autotune.progress import current_bar
 from autotune.store.location import Db
 from autotune.study.allocation import checked_launcher
-from autotune.study.definition import define, parse_changes, read_study
+from autotune.study.definition import StudyDefinition, define, parse_changes, read_study
 from autotune.study.recipe import callable_name
 from autotune.sweep.run import SweepResult, run_sweep
+from runners.launch.launcher import Launcher
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -52,7 +54,7 @@ def tune(
 
     The measurements run in worker processes, and every trial is stored as it ends. The same call again resumes the
     study; after an edit to the measured code, it starts a new one. Arguments from `parameters` to `seed` replace the
-    study's own keys.
+    study's own keys. Within `show_progress`, it says what `autotune run` says while it works.
 
     Args:
         study: What to tune: a study file, its tables as a mapping, a Workload class, or a function. A function takes
@@ -138,8 +140,7 @@ def tune(
         if not name:
             name = workload.rpartition(":")[2] if isinstance(workload, str) else callable_name(workload)
         definition = define(tables, changes, name, name, Path.cwd())
-    run = run_sweep if definition.sweep else run_study
-    result: RunResult | SweepResult = run(definition, db, checked_launcher(launcher, device), fresh)
+    result = run_definition(definition, db, checked_launcher(launcher, device), fresh)
     has_winners = isinstance(result, SweepResult) and any(each.ending is None for each in result.problems)
     if isinstance(result.ending, Stopped) or (isinstance(result.ending, StudyFailed) and not has_winners):
         raise result.ending
@@ -149,6 +150,19 @@ def tune(
             "Pass fresh=True to measure again."
         )
     return result.json()
+
+
+def run_definition(definition: StudyDefinition, db: Db, launcher: Launcher, fresh: bool) -> RunResult | SweepResult:
+    """Runs a study or a sweep, and shows its progress if a bar is open."""
+    bar = current_bar()
+    if bar is None:
+        return (run_sweep if definition.sweep else run_study)(definition, db, launcher, fresh)
+    if not definition.sweep:
+        return run_study(definition, db, launcher, fresh, bar.show)
+    try:
+        return run_sweep(definition, db, launcher, fresh, bar.show, bar.show_problem)
+    finally:
+        bar.end_sweep()
 
 
 def _as_in_toml(names: str | Sequence[str]) -> str | list[str]:

@@ -148,6 +148,11 @@ def differing(tables: Sequence[Mapping[str, Any]]) -> list[str]:
     return [key for key in keys if any(table.get(key) != tables[0].get(key) for table in tables)]
 
 
+def printable(text: str) -> str:
+    """Returns `text` with its control characters escaped."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def shortened(text: str, length: int) -> str:
     """Returns at most `length` characters of `text`, with an ellipsis where it was cut."""
     return text if len(text) <= length else text[: length - 1] + "…"

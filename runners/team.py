@@ -22,6 +22,7 @@ from runners.control.processes import LaunchPlan, Link, LinkClosed, ProcessExit,
 from runners.errors import LaunchError, WorkerFailure
 from runners.hardware import Device
 from runners.programs.run import describe_exit
+from runners.progress import current_listener
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,11 +47,14 @@ class Team:
     Attributes:
         devices: The device of each rank.
         starts: How many times its workers have been started.
+        reports_progress: Whether the first rank's progress reaches the caller's listener. A team that is timed leaves
+            it off.
     """
 
     def __init__(self, devices: Sequence[Device], plan: LaunchPlan) -> None:
         self.devices = tuple(devices)
         self.starts = 0
+        self.reports_progress = False
         self._plan = plan
         self._processes: WorkerProcesses | None = None
         self._workers: list[Link] = []
@@ -102,7 +106,8 @@ class Team:
         ranks = len(self.devices) if ranks is None else ranks
         if not 1 <= ranks <= len(self.devices):
             raise ValueError(f"a team of {len(self.devices)} cannot run on {ranks} ranks")
-        call = CallRequest(ranks, _search_path(), shared_memory.pickled((function, arguments, expected)))
+        work = shared_memory.pickled((function, arguments, expected))
+        call = CallRequest(ranks, _search_path(), work, self.reports_progress and current_listener() is not None)
         with self._operation():
             self._start()
             coordinator = self._call(call, math.inf if timeout is None else timeout)

@@ -118,6 +118,20 @@ class Space:
         sizes = [parameter.size for parameter in self.parameters.values()]
         return math.inf if math.inf in sizes else math.prod(sizes)
 
+    @cached_property
+    def size(self) -> int | float:
+        """The number of different runs. For a space too large to list it is an upper bound, which may be infinite."""
+        never = self.never_active()
+        sizes = [parameter.size for name, parameter in self.parameters.items() if name not in never]
+        bound = math.inf if math.inf in sizes else math.prod(sizes)
+        if self.points is None and bound > MAX_LISTED:
+            return bound
+        runs: set[Hashable] = set()
+        for config in self.walk():
+            if runs.isdisjoint(map(config_key, self.equivalents(config))):
+                runs.add(config_key(config))
+        return len(runs)
+
     def walk(self, steps: float = math.inf) -> Iterator[dict[str, Value]]:
         """Yields every valid configuration once, by depth-first search with backtracking.
 

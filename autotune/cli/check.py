@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.cli.options import Db, Device, Json, Launcher, StoredStudy, Where
-from autotune.cli.printing import note, print_json, printable
+from autotune.cli.printing import note, print_json, working
 from autotune.errors import Unmet
-from autotune.wording import counted, shortened
+from autotune.wording import counted, printable, shortened
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ def check(
     """Measure the stored winner and the default again. Exit 3 if it has lost speed or answers wrongly."""
     from autotune.checking.check import check_winner
     from autotune.checking.stored_study import definition_of, unanswered
-    from autotune.cli.progress import ProgressBar
     from autotune.cli.winner_formats import winner_rows
     from autotune.study.allocation import checked_launcher
     from autotune.study.binding import bind_here
@@ -55,7 +54,7 @@ def check(
     for row in winner_rows(entries, every.entries, None):
         winner = row.entry.winner
         bound = bind_here(definition_of(row.entry, file), workers)
-        with ProgressBar():
+        with working():
             result = check_winner(bound, winner, workers, share, _prepared(db, row.entry, bound))
         about = {"study": winner.name, "where": row.where, "device": winner.device, "parameters": winner.parameters}
         results.append(about | {"passed": not result.faults, "stored_metrics": winner.metrics} | vars(result))

@@ -3,8 +3,8 @@
 import shlex
 
 from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile
-from autotune.cli.printing import print_json, print_table, printable, settings
-from autotune.wording import literal
+from autotune.cli.printing import print_json, print_table, settings, working
+from autotune.wording import literal, printable
 from workloads.errors import BadInput
 
 
@@ -37,11 +37,10 @@ def measure(
         definition = problems[0]
     refuse_hidden(definition.tables["workload"], definition.tables["problem"])
 
-    from autotune.cli.progress import ProgressBar
     from autotune.controller.single import measure_study
     from autotune.study.allocation import checked_launcher
 
-    with ProgressBar():
+    with working():
         result = measure_study(definition, checked_launcher(launcher, device), db)
     if as_json:
         print_json(result)

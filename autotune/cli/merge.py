@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli.printing import printable
+from autotune.wording import printable
 
 
 def merge(

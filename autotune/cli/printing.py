@@ -2,15 +2,20 @@
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from autotune.wording import literal
+from autotune.wording import literal, printable
 
 
-def printable(text: str) -> str:
-    """Returns `text` with its control characters escaped."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+@contextmanager
+def working() -> Iterator[None]:
+    """Shows progress within the block, and keeps stray prints off standard output."""
+    from autotune.progress import ProgressBar
+
+    with ProgressBar(), redirect_stdout(sys.stderr):
+        yield
 
 
 def note(text: str) -> None:

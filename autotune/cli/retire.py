@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autotune.cli.options import Db, DeviceModel, StoredStudy, Where
-from autotune.cli.printing import printable
 from autotune.records import SHARED_SUFFIX
+from autotune.wording import printable
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile
-from autotune.cli.printing import note, print_json, print_table, printable, settings
+from autotune.cli.printing import note, print_json, print_table, settings, working
+from autotune.wording import printable
 
 if TYPE_CHECKING:
     from autotune.controller.run import RunResult
@@ -36,22 +37,16 @@ def run(
 
     definition = read_study(study, parse_changes(changes, trials=trials, minutes=minutes, seed=seed), name)
 
-    from autotune.cli.progress import ProgressBar
-    from autotune.controller.run import run_study
     from autotune.errors import Stopped
     from autotune.study.allocation import checked_launcher
-    from autotune.sweep.run import SweepResult, run_sweep
+    from autotune.sweep.run import SweepResult
+    from autotune.tuning import run_definition
 
     planned = _report_path(definition.name, db)
     if not planned.name.endswith(".report.html"):
         note(f"warning: a file that is no report of autotune has the report's usual name, so it goes to {planned}")
-    result: RunResult | SweepResult
-    with ProgressBar() as bar:
-        allocation = checked_launcher(launcher, device)
-        if definition.sweep:
-            result = run_sweep(definition, db, allocation, fresh, bar.show, bar.show_problem)
-        else:
-            result = run_study(definition, db, allocation, fresh, bar.show)
+    with working():
+        result = run_definition(definition, db, checked_launcher(launcher, device), fresh)
     stored = result.stored if isinstance(result, SweepResult) else [result.stored]
     path = None if isinstance(result.ending, Stopped) else _write_report(definition.name, stored, db)
     if as_json:

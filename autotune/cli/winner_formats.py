@@ -7,12 +7,13 @@ from typing import Any
 
 import tomli_w
 
-from autotune.cli.printing import print_json, print_table, printable, settings
+from autotune.cli.printing import print_json, print_table, settings
 from autotune.exports import csv_text, flat
 from autotune.winners.hardware import Target
 from autotune.winners.promotion import Entry
 from autotune.winners.where import as_options, choices
 from autotune.winners.winners_file import entry_json
+from autotune.wording import printable
 from workloads.errors import BadInput
 
 HASH_DIGITS = 8

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.cli.options import Device, Json
-from autotune.cli.printing import print_json, print_table, printable
+from autotune.cli.printing import print_json, print_table
+from autotune.wording import printable
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:

@@ -335,7 +335,7 @@ class _Run:
 
     def _announce_standing(self) -> None:
         sentences = ["There is no new trial, so the winner stands.", "With --fresh, all is measured again."]
-        if self._wanted_trials <= len(self.history.latest) < self.study.space.size_bound:
+        if self._wanted_trials <= len(self.history.latest) < self.study.space.size:
             sentences.insert(1, "Raise --trials to search on.")
         log.info(" ".join(sentences))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from runners.control.messages import Claim, Gather, Members, Raised, Returned
 from runners.control.processes import Link
+from runners.progress import Progress, current_listener
 
 
 class CallCoordinator:
@@ -18,7 +19,7 @@ class CallCoordinator:
         self._gathers: dict[Members, dict[int, bytes]] = collections.defaultdict(dict)
 
     def handle(self, rank: int, message: object) -> None:
-        """Takes one message from a rank: answers a Claim, completes a Gather, or records the rank's reply."""
+        """Takes one message from a rank: answers a Claim, completes a Gather, shows progress, or records a reply."""
         if isinstance(message, Claim):
             self.workers[rank].send(next(self._shards[message.group]))
         elif isinstance(message, Gather):
@@ -31,6 +32,8 @@ class CallCoordinator:
                     self.workers[member].send(answer)
         elif isinstance(message, Returned | Raised):
             self.replies[rank] = message
+        elif isinstance(message, Progress) and (listener := current_listener()):
+            listener(message)
 
     @property
     def finished(self) -> bool:

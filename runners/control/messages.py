@@ -1,7 +1,8 @@
 """The messages between a controller, its workers and their supervisors.
 
 A team starts with Hello, Assignment and Ready. A CallRequest is answered by Returned or Raised, and in between a
-worker may send Claim and Gather. The controller ends a rank with Stop, and its supervisor answers WorkerExit.
+worker may send Claim, Gather and `Progress`. The controller ends a rank with Stop, and its supervisor answers
+WorkerExit.
 """
 
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class CallRequest:
     ranks: int
     search_path: list[str]
     work: bytes  # pickled: the function, its arguments and the exceptions expected
+    reports_progress: bool = False  # whether the first rank is to send it
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import cloudpickle
 from runners.control.channel import Channel
 from runners.control.messages import Assignment, CallRequest, Raised, Ready, Returned
 from runners.hardware.affinity import affinity_of
+from runners.progress import listening
 from runners.worker.caches import use_local_compile_caches
 from runners.worker.mpi_world import join_world
 from runners.worker.team_rank import TeamRank, WorkerState
@@ -60,7 +61,9 @@ def _run_call(call: CallRequest, state: WorkerState) -> Returned | Raised:
     try:
         function, arguments, expected = pickle.loads(call.work)
         try:
-            return Returned(cloudpickle.dumps(function(TeamRank(state, tuple(range(call.ranks))), *arguments)))
+            rank = TeamRank(state, tuple(range(call.ranks)))
+            with listening(state.send_progress if call.reports_progress and rank.index == 0 else None):
+                return Returned(cloudpickle.dumps(function(rank, *arguments)))
         finally:
             _check_device()
     except BaseException as error:

@@ -2,11 +2,13 @@
 
 import itertools
 import pickle
+import time
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from runners.control.channel import Channel
 from runners.control.messages import Assignment, Claim, Gather, Members
 from runners.hardware.affinity import Affinity, union
+from runners.progress import Progress
 from runners.rank import Rank
 from runners.shared_memory import Counter, pickled
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from runners.collectives.interface import Collectives
 
 T = TypeVar("T")
+
+PROGRESS_SECONDS = 0.2  # between two messages of progress
 
 
 class WorkerState:
@@ -25,6 +29,13 @@ class WorkerState:
         self.counter = Counter(assignment.counter) if assignment.counter else None
         self.collectives: dict[Members, Collectives] = {}
         self._control = control
+        self._next_progress = 0.0
+
+    def send_progress(self, progress: Progress) -> None:
+        """Passes progress on to the controller, unless it has only just done so."""
+        if (now := time.monotonic()) >= self._next_progress:
+            self._next_progress = now + PROGRESS_SECONDS
+            self._control.send(progress)
 
     def request(self, message: Claim | Gather) -> Any:
         """Returns the controller's answer. It sleeps meanwhile, so that a waiting rank leaves its core to others."""

@@ -34,7 +34,7 @@ def test_walking_drawing_testing_and_arrays_agree_on_what_is_valid():
     ]
     rng, coordinates = random.Random(0), SPACE.coordinates
     settled = coordinates.apply_conditions(coordinates.points(every), np.random.default_rng(0))
-    assert len(list(SPACE.walk())) == len(VALID) <= SPACE.size_bound
+    assert len(list(SPACE.walk())) == len(VALID) == SPACE.size <= SPACE.size_bound
     assert keys(SPACE.walk()) == keys(VALID)
     assert keys(SPACE.draw(rng) for _ in range(600)) == keys(VALID)
     assert keys(SPACE.active(config) for config in every if config in SPACE) == keys(VALID)

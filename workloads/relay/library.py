@@ -14,6 +14,7 @@ import stim
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csc_array, issparse
 
+from runners.progress import report_progress
 from runners.rank import Rank, single_rank
 from runners.shared_memory import unshared
 from runners.team import Team
@@ -371,8 +372,13 @@ class _DeviceDecoder:
         on_gpu = rank.device.kind == "gpu"
         check_room(self.choice, self.model, on_gpu, len(syndromes), self._room, corrections)
         parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, on_gpu), shrink=self.choice.is_ours)
-        shards = (Shard(part.start, self._kept_detectors(syndromes[part])) for part in parts)
-        return self._engine.decode(shards, corrections=corrections)
+
+        def shards() -> Iterator[Shard]:
+            for part in parts:
+                report_progress(part.start, len(syndromes), "shots")
+                yield Shard(part.start, self._kept_detectors(syndromes[part]))
+
+        return self._engine.decode(shards(), corrections=corrections)
 
     def judge(self, rank: Rank) -> Judge:
         """This device's part in an estimate, with its kernels compiled."""

@@ -62,7 +62,9 @@ class Resources:
     def team(self) -> Team:
         """Returns the workers, which start at their first use. Raises LaunchError if there are too few devices."""
         launcher = Launcher(self.launcher, self.device)
-        return launcher.team(launcher.take(self.devices))
+        team = launcher.team(launcher.take(self.devices))
+        team.reports_progress = True
+        return team
 
     def rank(self) -> Rank:
         """Returns the rank of a call in the caller's own process. Raises LaunchError if there is no such device."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import stim
 
+from runners.progress import report_progress
 from workloads.errors import BadInput, suggest
 from workloads.support.library_calls import with_keywords_help
 from workloads.tensor_network.calls import batches
@@ -270,7 +271,8 @@ def expectation(circuit: Any, observable: Any, *, path_seconds: float = PATH_SEC
     """
     read, options = _read_circuit(circuit), _read_options(path_seconds, keywords)
     terms, cones, total = read_observable(observable, read.qubits), LightCones(read), 0j
-    for paulis, weight in terms.items():
+    for done, (paulis, weight) in enumerate(terms.items()):
+        report_progress(done, len(terms), "terms")
         total += weight * float(value_of(simplify(cones.network({paulis: 1 + 0j})), options).real)
     return total if any(weight.imag for weight in terms.values()) else total.real
 

@@ -37,7 +37,7 @@ def estimate_rate(rank: Rank, judge: Judge, problem: Problem, budget: float, see
         method: "auto", or one of `METHODS`. Where not even planted faults fail, true shots are counted.
     """
     rank.gather(None)  # so that no clock runs while another rank still compiles
-    rng, end = np.random.default_rng([seed, rank.index]), judge.now() + budget
+    rng, end = np.random.default_rng([seed, rank.index]), judge.begin(budget)
     deadline, bound = end - _PRUNING_SHARE * budget, 1.0
     proposal, pilot = Proposal.planting(judge.faults, 0, 0), Pilot(rank, judge, rng, budget)
     if not problem.exact or not judge.faults.mean_faults:

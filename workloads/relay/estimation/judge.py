@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from runners.progress import report_progress
 from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.estimation.faults import FaultModel, Sets
 from workloads.relay.estimation.proposal import Proposal
@@ -35,6 +36,12 @@ class Judge:
         self.lightest: tuple[int, ...] | None = None
         self._shard_shots, self._counts_iterations = shard_shots, counts_iterations
         self._iterations = 0
+        self._began = self._budget = 0.0
+
+    def begin(self, budget: float) -> float:
+        """Starts to spend `budget` on its clock, and returns when that ends."""
+        self._began, self._budget = self.now(), budget
+        return self._began + budget
 
     def now(self) -> float:
         """The time on its clock."""
@@ -44,6 +51,7 @@ class Judge:
         """Records shots that its engine has decoded."""
         self.shots += shots
         self._iterations += iterations
+        report_progress(min(self.now() - self._began, self._budget), self._budget, "seconds of estimating")
 
     def shard_sizes(self, deadline: float, shots: float = math.inf) -> Iterator[int]:
         """Yields sizes until `deadline`, or until they add up to `shots`.

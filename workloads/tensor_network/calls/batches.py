@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from runners.progress import report_progress
 from workloads.errors import BadInput
 from workloads.tensor_network.calls.request import Options
 from workloads.tensor_network.calls.single_use import estimate, value_of
@@ -44,7 +45,11 @@ def values(network_of: NetworkOf, bits: np.ndarray, options: Options) -> np.ndar
     batch = _best_batch(network_of, distinct, options) if len(distinct) > 1 else None
     if batch:
         return batch.values(options)[places]
-    return np.stack([value_of(simplify(network_of(as_bitstring(row))), options) for row in distinct])[places]
+    found: list[np.ndarray] = []
+    for row in distinct:
+        report_progress(len(found), len(distinct), "bitstrings")
+        found.append(value_of(simplify(network_of(as_bitstring(row))), options))
+    return np.stack(found)[places]
 
 
 def syndrome_probabilities(
@@ -122,7 +127,8 @@ class _Batch:
         order = [0, *(1 + np.argsort(is_star, kind="stable"))]  # the row, the bits to look up, and then the stars
         shape = (len(self.bits), *[2] * int(is_star.sum()))
         found = np.empty(shape, complex if self.shared.is_complex else float)
-        for start in self.starts:
+        for done, start in enumerate(self.starts):
+            report_progress(done, len(self.starts), "batches of bitstrings")
             value = value_of(self.network(start), options, len(self.starts)).reshape(-1, *[2] * len(is_star))
             here = np.flatnonzero((start <= self.places) & (self.places < start + self.size))
             found[here] = value.transpose(order)[self.places[here] - start, *kept[here][:, ~is_star].T]

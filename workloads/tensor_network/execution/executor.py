@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from runners.progress import report_progress
 from runners.rank import Rank, single_rank
 from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import SMALLEST_NONZERO, Call, Engine
@@ -170,6 +171,7 @@ class Executor:
         key: tuple[int, ...] = ()
         for turn, number in enumerate(numbers[self.rank.index // plan.group_size :: plan.groups]):
             if sliced:
+                report_progress(turn * plan.groups, plan.tree.slices, "slices")
                 values = slice_values(plan.tree, number)
                 engine.shifts[: len(graph.inputs)] = self._slice_strides @ np.array(values, np.int64)
                 key = tuple(value for mode, value in zip(sliced, values, strict=True) if mode in graph.output)

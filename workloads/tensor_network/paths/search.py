@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
+from runners.progress import report_progress
 from runners.worker.caches import cache_folder
 from workloads.errors import BadInput, require_extra
 from workloads.tensor_network import KERNEL_VERSION
@@ -88,7 +89,9 @@ class _Budget:
         return time.thread_time() - self._started
 
     def is_spent(self, best_log2_cost: float) -> bool:
-        return self.spent_seconds >= _earned_seconds(best_log2_cost, self.most_seconds)
+        spent, earned = self.spent_seconds, _earned_seconds(best_log2_cost, self.most_seconds)
+        report_progress(min(spent, earned), earned, "seconds of path search", f"best cost 2^{best_log2_cost:.1f}")
+        return spent >= earned
 
 
 def _load_libraries() -> None:
