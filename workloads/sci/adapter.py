@@ -22,6 +22,7 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import ProblemTable, content, load_system, system_hash
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge, warm_up
+from workloads.sci.solver.natural_orbitals import Orbitals, choose_orbitals, resumed_orbitals
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
@@ -61,23 +62,28 @@ class SciWorkload(Workload):
         return describe(self._table, self._system.filling.with_spin(self._table.spin), hardware, self.folder)
 
     def prepare(self, rank: Rank) -> bytes:
-        """A round's state, and a molecule's integrals, since Hartree-Fock runs may differ in their orbitals' signs."""
+        """A round's state, and the orbitals: those of Hartree-Fock and natural ones may differ from run to run."""
         parts = {"integrals": b"", "state": b""}
         if not isinstance(self._system, Hamiltonian):
             parts["integrals"] = rank.gather(self._system.hamiltonian().to_bytes() if rank.index == 0 else b"")[0]
-        if self._table.scope == "round":
-            self._make_engines(rank, parts["integrals"])
-            try:
+        self._given = self._given_hamiltonian(parts["integrals"])
+        try:
+            orbitals = choose_orbitals(rank, self._given, self._table)
+            parts["orbitals"] = orbitals.to_bytes()
+            if self._table.scope == "round":
+                self._make_engines(rank, orbitals)
                 parts["state"] = SavedRound.make(self._pipeline(rank, Settings()), self._table).to_bytes()
-            except Infeasible as error:
-                raise BadInput(f"[problem] {error}") from None
+        except Infeasible as error:
+            raise BadInput(f"[problem] {error}") from None
         file = io.BytesIO()
         np.savez(file, allow_pickle=False, **{name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
         return file.getvalue()
 
     def load(self, rank: Rank, prepared: bytes) -> None:
         parts = np.load(io.BytesIO(prepared))
-        self._make_engines(rank, parts["integrals"].tobytes())
+        self._given = self._given_hamiltonian(parts["integrals"].tobytes())
+        self._orbitals = Orbitals.from_bytes(parts["orbitals"].tobytes()) if "orbitals" in parts else Orbitals()
+        self._make_engines(rank, self._orbitals)
         if self._table.scope == "round":
             self._saved = SavedRound.from_bytes(parts["state"].tobytes())
         # Most kernels compile here. A GPU's other tiles and the network's kernel wait for a trial that uses them.
@@ -85,11 +91,12 @@ class SciWorkload(Workload):
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
         settings = Settings.of({name: value for name, value in config.items() if name != "devices"})
-        pipeline = self._pipeline(rank, settings)
         # A trial that resumed would be timed on a part of the work.
         checkpoint = self._table.checkpoint if effort.stated else None
-        size = min(self._table.determinants(rank.size), self._hamiltonian.filling.determinants)
+        size = min(self._table.determinants(rank.size), self._given.filling.determinants)
         options = self._table.model_copy(update={"max_determinants": size, "checkpoint": checkpoint})
+        self._make_engines(rank, resumed_orbitals(rank, self._given, options) or self._orbitals)
+        pipeline = self._pipeline(rank, settings)
         with pipeline.engine.capped(pipeline.cap_bytes):
             self._warm_up(pipeline)
             if options.scope == "solve":
@@ -114,17 +121,20 @@ class SciWorkload(Workload):
         answer = Answer(values=[solution.energy], tolerance=0.0, absolute_tolerance=_SAME_ENERGY)
         return replace(self._sample(solution, metrics), answer=answer if comparable else None)
 
-    def _make_engines(self, rank: Rank, integrals: bytes) -> None:
-        """Makes this rank's engine, and the CPU pipeline that audits it, unless they exist."""
-        if self._engine is None:
-            if isinstance(self._system, Hamiltonian):
-                self._hamiltonian = self._system.with_spin(self._table.spin)
-            else:
-                self._hamiltonian = Hamiltonian.from_bytes(integrals).with_spin(self._system.spin)
-            self._engine = make_engine(self._hamiltonian, rank)
-            alone = single_rank("cpu")
-            cpu = self._engine if rank.device.kind == "cpu" else make_engine(self._hamiltonian, alone)
-            self._cpu = Pipeline(alone, cpu, self._hamiltonian, Settings(), usable_bytes(alone))
+    def _given_hamiltonian(self, integrals: bytes) -> Hamiltonian:
+        if isinstance(self._system, Hamiltonian):
+            return self._system.with_spin(self._table.spin)
+        return Hamiltonian.from_bytes(integrals).with_spin(self._system.spin)
+
+    def _make_engines(self, rank: Rank, orbitals: Orbitals) -> None:
+        """Makes this rank's engine, and the CPU pipeline that audits it, unless all ranks have them in `orbitals`."""
+        if all(rank.gather(self._engine is not None and orbitals.are_those_of(self._hamiltonian))):
+            return
+        self._engine, self._hamiltonian = None, orbitals.applied_to(self._given)
+        self._engine = make_engine(self._hamiltonian, rank)
+        alone = single_rank("cpu")
+        cpu = self._engine if rank.device.kind == "cpu" else make_engine(self._hamiltonian, alone)
+        self._cpu = Pipeline(alone, cpu, self._hamiltonian, Settings(), usable_bytes(alone))
 
     def _pipeline(self, rank: Rank, settings: Settings) -> Pipeline:
         assert self._engine is not None

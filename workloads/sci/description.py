@@ -140,7 +140,7 @@ def _snippet(table: ProblemTable, folder: Path) -> str:
     size = str(table.max_determinants)
     if table.scaling == "weak":
         size += ' * parameters.get("devices", 1)'
-    options = keywords("target_energy", "second_order", "start", "device_memory")
+    options = keywords("target_energy", "second_order", "start", "orbital_basis", "device_memory")
     if table.atom is None:
         options += keywords("spin")
     return (

@@ -1,7 +1,7 @@
 """The solver as a library."""
 
 import os
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions, system_hash
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
+from workloads.sci.solver.natural_orbitals import choose_orbitals, resumed_orbitals
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.solution import Solution, conclude, spin_warnings
 from workloads.support.device_memory import usable_bytes
@@ -30,6 +31,7 @@ def solve(
     second_order: bool = False,
     spin: int | None = None,
     start: str | None = None,
+    orbital_basis: Literal["given", "natural"] = "given",
     checkpoint: str | os.PathLike[str] | None = None,
     seed: int = 0,
     **keywords: Any,
@@ -44,6 +46,8 @@ def solve(
         spin: The total spin, as 2S. By default a molecule has its own, and an FCIDUMP that of its lowest state.
         start: The first determinant, such as "22ab00", which fixes the symmetry sector. By default the lowest
             sectors are compared in small solves.
+        orbital_basis: With "natural", the solve works in the natural orbitals of a first small solve, and needs fewer
+            determinants. `Solution.occupations` are then in those orbitals, and `Solution.rotation` gives them.
         checkpoint: A file that is replaced after each round, and resumed from if it exists.
         seed: Of the network's first weights.
         {keywords}
@@ -70,6 +74,7 @@ def solve(
         "second_order": second_order,
         "spin": spin,
         "start": start,
+        "orbital_basis": orbital_basis,
         "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
         "device_memory": resources.device_memory,
     }
@@ -102,6 +107,8 @@ def _check_hamiltonian(hamiltonian: object) -> None:
 
 def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, options: SolveOptions, seed: int) -> Solution:
     check_gpu(rank)
+    orbitals = resumed_orbitals(rank, hamiltonian, options) or choose_orbitals(rank, hamiltonian, options)
+    hamiltonian = orbitals.applied_to(hamiltonian)
     engine = make_engine(hamiltonian, rank).with_settings(settings)
     cap_bytes = usable_bytes(rank, options.cap_bytes, held_bytes=engine.resident_bytes)
     pipeline = Pipeline(rank, engine, hamiltonian, settings, cap_bytes)

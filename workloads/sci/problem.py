@@ -27,6 +27,7 @@ class SolveOptions(Table):
     second_order: bool = False
     spin: int | None = Field(None, ge=0, le=1000)
     start: str | None = None
+    orbital_basis: Literal["given", "natural"] = "given"
     checkpoint: str | None = None
     device_memory: Any = None
 
@@ -86,6 +87,8 @@ def system_hash(system: Hamiltonian | Molecule) -> str:
 def content(table: ProblemTable, system: Hamiltonian | Molecule) -> Mapping[str, Any]:
     """What makes two problems the same, wherever their files lie and however sizes are spelt."""
     stated = table.model_dump(exclude={"fcidump", "atom", "checkpoint", *MoleculeTable.model_fields})
+    if table.orbital_basis == "given":  # a study that was stored before there was a choice stays the same study
+        del stated["orbital_basis"]
     if isinstance(system, Hamiltonian) and table.spin is not None:
         stated["spin"] = table.spin
     described = system.fingerprint if isinstance(system, Hamiltonian) else repr(system)

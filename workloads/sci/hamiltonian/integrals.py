@@ -93,6 +93,8 @@ class Hamiltonian:
         irreps: An FCIDUMP's ORBSYM. It only names the sector.
         origin: A description of the molecule, where the integrals were computed from one.
         spin: 2S of the state that is solved for, or None for the lowest state of any spin.
+        rotation: Where a solve has changed the orbitals, the new ones as columns in the given ones.
+        leading: Where a first solve has found it, the occupations of the lowest state's heaviest determinant.
     """
 
     filling: Filling
@@ -102,6 +104,8 @@ class Hamiltonian:
     irreps: tuple[int, ...] = ()
     origin: str = ""
     spin: int | None = None
+    rotation: np.ndarray | None = None
+    leading: np.ndarray | None = None
 
     def with_spin(self, spin: int | None) -> "Hamiltonian":
         """The same integrals, to be solved for total spin `spin` (2S) in its highest projection.

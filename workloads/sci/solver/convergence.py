@@ -121,4 +121,4 @@ def _checkpoint(pipeline: Pipeline, options: SolveOptions) -> Checkpoint | None:
     settings, hamiltonian = pipeline.settings, pipeline.hamiltonian
     start = format_determinant(parse_determinant(options.start, hamiltonian.filling)) if options.start else None
     identity = f"{hamiltonian.filling} {settings.selector} {settings.width} {start}"
-    return Checkpoint(Path(options.checkpoint), identity, hamiltonian.checksum)
+    return Checkpoint(Path(options.checkpoint), identity, hamiltonian.checksum, hamiltonian.rotation)

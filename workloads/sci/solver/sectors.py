@@ -25,6 +25,8 @@ def choose_start(pipeline: Pipeline, max_determinants: int, *, spin_adapted: boo
 
     A sector drops out once it trails by more than half of the corrections, which are the measure of what is unknown.
     """
+    if pipeline.hamiltonian.leading is not None and not spin_adapted:
+        return pipeline.hamiltonian.leading
     starts = low_determinants(pipeline.hamiltonian)
     if spin_adapted:
         largest_configuration = min(max_determinants, _RACE_SIZES[-1])
@@ -58,7 +60,7 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
     tells a singlet from a triplet, and catches most symmetries that the orbitals hide.
     """
     filling, n = hamiltonian.filling, hamiltonian.filling.orbitals
-    parities = np.tile(_symmetries(hamiltonian), (2, 1))
+    parities = np.tile(symmetries(hamiltonian), (2, 1))
     # A random sum of its parities names a class.
     codes = np.random.default_rng(0).integers(1, 2**40, parities.shape[1] + 1)
 
@@ -129,7 +131,7 @@ def _neighbourhood(occupation: np.ndarray) -> np.ndarray:
     return occupation + np.concatenate(moves)
 
 
-def _symmetries(hamiltonian: Hamiltonian) -> np.ndarray:
+def symmetries(hamiltonian: Hamiltonian) -> np.ndarray:
     """(orbitals, symmetries) of zeros and ones: the sets of orbitals whose electron count keeps its parity under H.
 
     They come from the integrals, since ORBSYM is often missing or all ones. An integral (pq|rs) demands that its four

@@ -28,6 +28,8 @@ class Solution:
         occupations: Zeros and ones of shape (determinants, 2, orbitals), α before β, by falling weight.
         coefficients: The normalised coefficient of each of those determinants.
         rounds: What each round did.
+        rotation: Column k is orbital k of `occupations`, in the given orbitals. It is the identity unless
+            orbital_basis = "natural" was asked for.
     """
 
     energy: float
@@ -37,6 +39,7 @@ class Solution:
     occupations: np.ndarray
     coefficients: np.ndarray
     rounds: tuple[Round, ...]
+    rotation: np.ndarray
 
     @property
     def determinants(self) -> int:
@@ -68,6 +71,7 @@ def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
 def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> Solution:
     """The solution that a finished state holds. All ranks call it together."""
     best, filling = state.best, pipeline.hamiltonian.filling
+    rotation = pipeline.hamiltonian.rotation
     order = np.argsort(-abs(best.coefficients), kind="stable")
     return Solution(
         energy=best.energy,
@@ -77,4 +81,5 @@ def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> S
         occupations=unpack(best.determinants[order], filling.qubits).reshape(len(best), 2, -1),
         coefficients=best.coefficients[order] * np.sign(best.coefficients[order[0]]),
         rounds=state.rounds,
+        rotation=np.eye(filling.orbitals) if rotation is None else rotation,
     )

@@ -4,6 +4,8 @@ import io
 import json
 import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -71,13 +73,15 @@ class SolverState:
     rounds: tuple[Round, ...] = ()
     spin_adapted: bool = False  # rounds select whole configurations, and project onto the Hamiltonian's spin
 
-    def to_bytes(self, identity: str = "", checksum: float = 0.0) -> bytes:
-        """An .npz file. `identity` and `checksum` describe the problem, as in `Checkpoint`."""
+    def to_bytes(self, identity: str = "", checksum: float = 0.0, rotation: np.ndarray | None = None) -> bytes:
+        """An .npz file. The arguments describe the problem, as in `Checkpoint`."""
         file = io.BytesIO()
         plain = {"format": _FORMAT, "identity": identity, "sketch": checksum, "screening": self.screening}
         plain |= {"rounds": [asdict(one) for one in self.rounds], "spin_adapted": self.spin_adapted}
         arrays = {f"current_{key}": value for key, value in vars(self.current).items()}
         arrays |= {f"best_{key}": value for key, value in vars(self.best).items()}
+        if rotation is not None:
+            arrays["rotation"] = rotation
         np.savez(file, plain=json.dumps(plain), start=self.start, network=self.network, **arrays)
         return file.getvalue()
 
@@ -104,24 +108,42 @@ class Checkpoint:
     path: Path
     identity: str  # what must not change between the run that wrote it and the one that resumes
     checksum: float  # of the integrals
+    rotation: np.ndarray | None = None  # `Hamiltonian.rotation`, which `saved_rotation` gives back
 
     def read(self) -> SolverState | None:
         """The saved state, or None if there is no file. Raises BadInput if it is damaged or of another problem."""
         if not self.path.exists():
             return None
-        with reading(self.path, 2**40):
-            data = self.path.read_bytes()
-        try:
+        with _opened(self.path) as data:
             return SolverState.from_bytes(data, self.identity, self.checksum)
-        except BadInput as error:
-            raise BadInput(f"the checkpoint {self.path} {error}; name another file") from None
-        except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
-            raise BadInput(f"{self.path} is not a checkpoint, or is damaged; name another file") from None
 
     def write(self, state: SolverState) -> None:
         partial = self.path.with_name(f".{self.path.name}.partial")
         with partial.open("wb") as file:
-            file.write(state.to_bytes(self.identity, self.checksum))
+            file.write(state.to_bytes(self.identity, self.checksum, self.rotation))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self.path)
+
+
+def saved_rotation(path: Path, orbitals: int) -> np.ndarray | None:
+    """The orbitals in which a checkpoint was written, or None for the given ones. Raises BadInput as `read` does."""
+    with _opened(path) as data:
+        saved = np.load(io.BytesIO(data))
+        rotation = saved["rotation"] if "rotation" in saved else None  # noqa: SIM401
+        if rotation is not None and rotation.shape != (orbitals, orbitals):
+            raise BadInput("was written for other integrals")
+        return rotation
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[bytes]:
+    """A checkpoint's bytes. Whatever goes wrong in parsing them becomes a BadInput that names the file."""
+    with reading(path, 2**40):
+        data = path.read_bytes()
+    try:
+        yield data
+    except BadInput as error:
+        raise BadInput(f"the checkpoint {path} {error}; name another file") from None
+    except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
+        raise BadInput(f"{path} is not a checkpoint, or is damaged; name another file") from None
