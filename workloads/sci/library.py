@@ -16,6 +16,7 @@ from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.natural_orbitals import choose_orbitals, resumed_orbitals
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.solution import Solution, conclude, spin_warnings
+from workloads.sci.solver.starts import Guess, read_guess
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import Resources, warn_caller, with_keywords_help
 from workloads.support.user_input import parse_table, whole
@@ -30,13 +31,14 @@ def solve(
     target_energy: float | None = None,
     second_order: bool = False,
     spin: int | None = None,
-    start: str | None = None,
+    states: int = 1,
+    start: Any = None,
     orbital_basis: Literal["given", "natural"] = "given",
     checkpoint: str | os.PathLike[str] | None = None,
     seed: int = 0,
     **keywords: Any,
 ) -> Solution:
-    """Finds the lowest state of a Hamiltonian by selected CI.
+    """Finds the lowest state of a Hamiltonian, or the lowest few, by selected CI.
 
     Args:
         hamiltonian: From `read_fcidump` or `molecule`.
@@ -44,8 +46,10 @@ def solve(
         target_energy: The solve stops once its energy is at or below this, in Hartree.
         second_order: Whether to compute the Epstein-Nesbet correction too.
         spin: The total spin, as 2S. By default a molecule has its own, and an FCIDUMP that of its lowest state.
-        start: The first determinant, such as "22ab00", which fixes the symmetry sector. By default the lowest
-            sectors are compared in small solves.
+        states: How many of the lowest states to find, over all symmetries unless `start` is a determinant.
+        start: A determinant, such as "22ab00", which fixes the symmetry sector. Or determinants to begin with, which
+            do not: an earlier `Solution`, or samples as a matrix of bools, a dict of counts, Qiskit's `BitArray` or a
+            tuple of α and β CI strings.
         orbital_basis: With "natural", the solve works in the natural orbitals of a first small solve, and needs fewer
             determinants. `Solution.occupations` are then in those orbitals, and `Solution.rotation` gives them.
         checkpoint: A file that is replaced after each round, and resumed from if it exists.
@@ -53,7 +57,7 @@ def solve(
         {keywords}
 
     Returns:
-        The lowest wavefunction that a round found, with its variational energy.
+        The lowest states that a round found, with their variational energies.
 
     Raises:
         BadInput: An argument is wrong, or the checkpoint is damaged or belongs to another problem.
@@ -73,7 +77,8 @@ def solve(
         "target_energy": target_energy,
         "second_order": second_order,
         "spin": spin,
-        "start": start,
+        "states": states,
+        "start": start if isinstance(start, str) else None,
         "orbital_basis": orbital_basis,
         "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
         "device_memory": resources.device_memory,
@@ -82,10 +87,13 @@ def solve(
     options = parse_table(SolveOptions, plain, "")
     options.check(hamiltonian.filling)
     hamiltonian = hamiltonian.with_spin(options.spin)
+    guess = None
+    if start is not None and options.start is None:
+        guess = read_guess(start, hamiltonian, options.max_determinants, options.states)
     settings = Settings.of(keywords)
     if settings.selector == "network" or resources.devices > 1:
         require_extra("sci", "torch")
-    solution = resources.run(_solve, hamiltonian, settings, options, seed)
+    solution = resources.run(_solve, hamiltonian, settings, options, seed, guess)
     for message in spin_warnings(hamiltonian, solution):
         warn_caller(message, RuntimeWarning)
     return solution
@@ -105,7 +113,9 @@ def _check_hamiltonian(hamiltonian: object) -> None:
         raise BadInput(f"solve needs a Hamiltonian from read_fcidump or molecule, not a {type(hamiltonian).__name__}")
 
 
-def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, options: SolveOptions, seed: int) -> Solution:
+def _solve(
+    rank: Rank, hamiltonian: Hamiltonian, settings: Settings, options: SolveOptions, seed: int, guess: Guess | None
+) -> Solution:
     check_gpu(rank)
     orbitals = resumed_orbitals(rank, hamiltonian, options) or choose_orbitals(rank, hamiltonian, options)
     hamiltonian = orbitals.applied_to(hamiltonian)
@@ -113,4 +123,4 @@ def _solve(rank: Rank, hamiltonian: Hamiltonian, settings: Settings, options: So
     cap_bytes = usable_bytes(rank, options.cap_bytes, held_bytes=engine.resident_bytes)
     pipeline = Pipeline(rank, engine, hamiltonian, settings, cap_bytes)
     with pipeline.engine.capped(pipeline.cap_bytes):
-        return conclude(pipeline, options, converge(pipeline, options, seed))
+        return conclude(pipeline, options, converge(pipeline, options, seed, guess))

@@ -17,6 +17,7 @@ from workloads.support.sizes import parse_bytes
 from workloads.support.user_input import Table
 
 MAX_DETERMINANTS = 2**31 - 1  # a position in the selected space is 32 bits wide
+MAX_STATES = 100
 
 
 class SolveOptions(Table):
@@ -26,6 +27,7 @@ class SolveOptions(Table):
     target_energy: float | None = None
     second_order: bool = False
     spin: int | None = Field(None, ge=0, le=1000)
+    states: int = Field(1, ge=1, le=MAX_STATES)
     start: str | None = None
     orbital_basis: Literal["given", "natural"] = "given"
     checkpoint: str | None = None
@@ -39,6 +41,16 @@ class SolveOptions(Table):
         """Raises BadInput if an option does not suit these electrons and orbitals, or this machine."""
         _ = self.cap_bytes
         filling = filling.with_spin(self.spin)
+        if self.states > self.max_determinants:
+            raise BadInput(
+                f"states = {self.states} is more than max_determinants = {self.max_determinants}, and a space has "
+                "no more states than determinants; raise max_determinants or lower states"
+            )
+        if self.states > filling.determinants:
+            raise BadInput(
+                f"states = {self.states}, and {filling.alpha} α and {filling.beta} β electrons in {filling.orbitals} "
+                f"orbitals have only {filling.determinants} determinants; lower states"
+            )
         if self.start is not None:
             parse_determinant(self.start, filling)
         if self.checkpoint is not None and not Path(self.checkpoint).parent.is_dir():
@@ -64,6 +76,8 @@ def load_system(table: ProblemTable, folder: Path) -> Hamiltonian | Molecule:
         for key in ("target_energy", "checkpoint"):
             if getattr(table, key) is not None:
                 raise BadInput(f'[problem] {key} applies to a whole solve; remove it, or use scope = "solve"')
+        if table.states > 1:
+            raise BadInput('[problem] states applies to a whole solve; remove it, or use scope = "solve"')
     if table.fcidump is not None and table.atom is None:
         for key in MoleculeTable.model_fields:
             if key in table.model_fields_set and key != "spin":
@@ -89,6 +103,8 @@ def content(table: ProblemTable, system: Hamiltonian | Molecule) -> Mapping[str,
     stated = table.model_dump(exclude={"fcidump", "atom", "checkpoint", *MoleculeTable.model_fields})
     if table.orbital_basis == "given":  # a study that was stored before there was a choice stays the same study
         del stated["orbital_basis"]
+    if table.states == 1:
+        del stated["states"]
     if isinstance(system, Hamiltonian) and table.spin is not None:
         stated["spin"] = table.spin
     described = system.fingerprint if isinstance(system, Hamiltonian) else repr(system)

@@ -12,7 +12,7 @@ from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.settings import TILES, Settings
 from workloads.support.sizes import power_of_two_within
 
-DAVIDSON_VECTORS = 12
+DAVIDSON_VECTORS, DAVIDSON_VECTORS_PER_STATE = 12, 5  # the second for each state after the first
 MAX_BATCH_COUPLINGS = 2**31 - 1  # positions within a batch are 32 bits wide
 # The BLAS and LU workspaces of a GPU, and its allocator's partly used segments.
 GPU_LIBRARY_BYTES = 2**28
@@ -56,6 +56,11 @@ class Costs:
     def selected(self) -> int:
         """A selected determinant, in the old and new wavefunctions, their index, the top K and Davidson's vectors."""
         return 8 * self.row + 48 + 8 * self.filling.electrons + 8 * (2 * DAVIDSON_VECTORS + 10)
+
+    @property
+    def further_state(self) -> int:
+        """What a selected determinant takes for each further state of its sector, in Davidson's vectors."""
+        return 8 * (2 * DAVIDSON_VECTORS_PER_STATE + 8)
 
     @property
     def network(self) -> int:

@@ -19,13 +19,22 @@ def configuration_sizes(occupations: np.ndarray) -> np.ndarray:
     return np.rint(comb((alpha != beta).sum(axis=-1), (alpha < beta).sum(axis=-1)))
 
 
+def configuration_keys(occupations: np.ndarray) -> np.ndarray:
+    """A bit string for each row of occupations, which the determinants of one configuration share."""
+    alpha, beta = np.split(occupations, 2, axis=1)
+    return pack(np.hstack([alpha | beta, alpha & beta]))
+
+
 def group_by_configuration(determinants: np.ndarray, filling: Filling) -> tuple[np.ndarray, np.ndarray]:
     """The occupations of one determinant of each configuration, and for each determinant the row of its own."""
     occupations = unpack(determinants, filling.qubits)
-    alpha, beta = np.split(occupations, 2, axis=1)
-    keys = pack(np.hstack([alpha | beta, alpha & beta]))
-    _, first, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    _, first, groups = np.unique(configuration_keys(occupations), axis=0, return_index=True, return_inverse=True)
     return occupations[first], groups.ravel()
+
+
+def is_spin_complete(determinants: np.ndarray, filling: Filling) -> bool:
+    """Whether these distinct determinants are whole configurations."""
+    return bool(configuration_sizes(group_by_configuration(determinants, filling)[0]).sum() == len(determinants))
 
 
 def spin_complete(occupations: np.ndarray, filling: Filling) -> tuple[np.ndarray, np.ndarray]:

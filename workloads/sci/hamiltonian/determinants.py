@@ -30,6 +30,16 @@ class Wavefunction:
     def __len__(self) -> int:
         return len(self.coefficients)
 
+    def heaviest(self, filling: Filling) -> np.ndarray:
+        """The occupations of the determinant with the largest weight."""
+        return unpack(self.determinants[[abs(self.coefficients).argmax()]], filling.qubits)[0]
+
+    def embedded(self, determinants: np.ndarray, rows: np.ndarray) -> "Wavefunction":
+        """The same vector in a larger space, in which its own determinants are at `rows`."""
+        coefficients = np.zeros(len(determinants))
+        coefficients[rows] = self.coefficients
+        return Wavefunction(determinants, coefficients, self.energy)
+
 
 def pack(occupations: np.ndarray) -> np.ndarray:
     """Bit strings from rows of zeros and ones."""

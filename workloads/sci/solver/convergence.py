@@ -4,14 +4,19 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import configuration_sizes
-from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant, unpack
+from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant
 from workloads.sci.problem import SolveOptions
+from workloads.sci.solver.low_states import begin_several
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
-from workloads.sci.solver.sectors import aufbau, choose_start
+from workloads.sci.solver.sectors import Sectors, aufbau, choose_start
+from workloads.sci.solver.several_states import SeveralStates
 from workloads.sci.solver.solution import SPIN_TOLERANCE
 from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.starts import Guess, continued, widened
 from workloads.sci.solver.state import Checkpoint, SolverState
 
 _SMALLEST = 32  # the least size that a growing space asks for
@@ -25,11 +30,14 @@ _EXACT_SPIN_TOLERANCE = 1e-7
 _SETTLING_ROUNDS = 3  # an open-shell start may take so many to find the right spin by itself
 
 
-def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> SolverState:
-    """Runs rounds from the start or the checkpoint until the solve is finished. All ranks call it together."""
+def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0, guess: Guess | None = None) -> SolverState:
+    """Runs rounds from the checkpoint, or else the start or the guess, until the solve is finished.
+
+    All ranks call it together.
+    """
     rank, settings = pipeline.rank, pipeline.settings
     limit = min(options.max_determinants, pipeline.hamiltonian.filling.determinants)
-    pipeline.budget(limit)  # refuses now what would not fit in the end
+    pipeline.budget(limit, options.states)  # refuses now what would not fit in the end
     checkpoint = _checkpoint(pipeline, options)
     state = checkpoint.read() if checkpoint else None
     rank.gather(None)  # all have read it before the first writes it
@@ -40,24 +48,54 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0) -> Solver
         )
     if state and state.spin_adapted and pipeline.hamiltonian.spin is None:
         raise BadInput(f"the checkpoint {options.checkpoint} was written for one total spin; give spin or another file")
-    state = state or _begin(pipeline, options, limit, seed, spin_adapted=False)
+    several = SeveralStates(pipeline, Sectors(pipeline.hamiltonian), options.states) if options.states > 1 else None
+    state = state or _begin(pipeline, options, limit, seed, guess, spin_adapted=False)
     while True:
-        state = _held_to_spin(pipeline, options, state, limit, seed)
+        state = _held_to_spin(pipeline, options, state, limit, seed, guess)
         if _finished(pipeline, options, state, limit):
             return state
-        size = limit  # the first round takes all the singles and doubles that fit: a new network knows nothing of them
-        if state.rounds:
-            size = min(limit, max(_SMALLEST, math.ceil(settings.growth * state.rounds[-1].capacity)))
+        held = state.rounds[-1].capacity if state.rounds else len(state.current)
+        size = min(limit, max(_SMALLEST, math.ceil(settings.growth * held)))
+        if not state.rounds and not several:
+            size = limit  # the first round takes all the singles and doubles that fit
         # Only the last rounds' energies need to be exact, and a space that stops growing early may be the last.
         growing = size < limit and (len(state.rounds) < 2 or state.rounds[-1].unique > 2 * size)
-        state, _ = pipeline.round(state, size, LOOSE if growing else TIGHT, options.target_energy)
+        tolerance = LOOSE if growing else TIGHT
+        if several:
+            # Once all the followed states have had their share of the largest space, the wanted ones get all of it.
+            state = several.round(state, size, tolerance, decisive=held >= limit if state.rounds else held > limit)
+        else:
+            state, _ = pipeline.round(state, size, tolerance, options.target_energy)
         if checkpoint and rank.index == 0:
             checkpoint.write(state)
 
 
-def _begin(pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, *, spin_adapted: bool) -> SolverState:
+def _begin(
+    pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, guess: Guess | None, *, spin_adapted: bool
+) -> SolverState:
+    if options.states == 1 and guess is None:
+        return _begin_alone(pipeline, options, limit, seed, [], spin_adapted=spin_adapted)
+    hamiltonian = pipeline.hamiltonian
+    several = SeveralStates(pipeline, Sectors(hamiltonian), options.states)
+    if hamiltonian.spin is not None and (options.states > 1 or (guess and guess.spin_complete)):
+        spin_adapted = True
+    if guess and guess.coefficients is not None:
+        return continued(several, guess, limit, seed, spin_adapted=spin_adapted)
+    hints = guess.leaders(several.sectors, hamiltonian.filling) if guess else []
+    if options.states == 1:
+        state = _begin_alone(pipeline, options, limit, seed, hints, spin_adapted=spin_adapted)
+    else:
+        start = parse_determinant(options.start, hamiltonian.filling) if options.start else None
+        state = begin_several(several, start, hints, seed)
+    return widened(several, state, guess, limit) if guess else state
+
+
+def _begin_alone(
+    pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, hints: list[np.ndarray], *, spin_adapted: bool
+) -> SolverState:
     if not options.start:
-        return pipeline.begin(choose_start(pipeline, limit, spin_adapted=spin_adapted), seed, spin_adapted=spin_adapted)
+        start = choose_start(pipeline, limit, hints, spin_adapted=spin_adapted)
+        return pipeline.begin(start, seed, spin_adapted=spin_adapted)
     start = parse_determinant(options.start, pipeline.hamiltonian.filling)
     if spin_adapted and (needed := configuration_sizes(start)) > limit:
         raise BadInput(
@@ -67,7 +105,9 @@ def _begin(pipeline: Pipeline, options: SolveOptions, limit: int, seed: int, *, 
     return pipeline.begin(start, seed, spin_adapted=spin_adapted)
 
 
-def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: SolverState, limit: int, seed: int) -> SolverState:
+def _held_to_spin(
+    pipeline: Pipeline, options: SolveOptions, state: SolverState, limit: int, seed: int, guess: Guess | None
+) -> SolverState:
     """`state`, made spin-adapted if it would otherwise miss the spin that is asked for.
 
     Whole configurations take more determinants for the same energy, and most solves find the right spin without them.
@@ -83,13 +123,13 @@ def _held_to_spin(pipeline: Pipeline, options: SolveOptions, state: SolverState,
     # The first rank's figure decides, since the hosts of a team may round differently.
     excess = pipeline.rank.gather(spin_squared(pipeline.engine, filling, best))[0] - filling.least_spin_squared
     tolerance = SPIN_TOLERANCE if finished else _ANOTHER_SPIN
-    if finished and (len(best) == filling.determinants or state.rounds[-1].unique <= len(best)):
+    if finished and (len(best) == filling.determinants or 0 < state.rounds[-1].unique <= len(best)):
         tolerance = _EXACT_SPIN_TOLERANCE
     if excess <= tolerance:
         return state
-    heaviest = unpack(best.determinants[[abs(best.coefficients).argmax()]], filling.qubits)[0]
-    if excess > _ANOTHER_SPIN or configuration_sizes(heaviest) > limit:
-        return _begin(pipeline, options, limit, seed, spin_adapted=True)
+    if excess > _ANOTHER_SPIN or configuration_sizes(best.heaviest(filling)) > limit:
+        hints = replace(guess, coefficients=None) if guess else None  # its state is not the one to follow
+        return _begin(pipeline, options, limit, seed, hints, spin_adapted=True)
     return replace(state, current=best, best=replace(best, energy=math.inf), spin_adapted=True)
 
 
@@ -108,6 +148,8 @@ def _finished(pipeline: Pipeline, options: SolveOptions, state: SolverState, lim
         return True
     size = rounds[-1].capacity
     energies = [one.energy for one in rounds if one.capacity == size]
+    if size < limit and options.states > 1:
+        return len(rounds) > 1 and rounds[-2].capacity == size  # the sectors are exhausted
     if size < limit:
         return len(energies) > 1 and rounds[-1].unique <= size  # the sector is exhausted
     patience = _PATIENCE[settings.selector]
@@ -121,4 +163,6 @@ def _checkpoint(pipeline: Pipeline, options: SolveOptions) -> Checkpoint | None:
     settings, hamiltonian = pipeline.settings, pipeline.hamiltonian
     start = format_determinant(parse_determinant(options.start, hamiltonian.filling)) if options.start else None
     identity = f"{hamiltonian.filling} {settings.selector} {settings.width} {start}"
+    if options.states > 1:
+        identity += f" {options.states} states of spin {hamiltonian.spin}"
     return Checkpoint(Path(options.checkpoint), identity, hamiltonian.checksum, hamiltonian.rotation)

@@ -1,50 +1,61 @@
-"""Davidson's method for the lowest eigenpair, with a diagonal preconditioner and thick restarts."""
+"""The block Davidson method for the lowest eigenpairs, with a diagonal preconditioner and thick restarts."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from workloads.sci.engines.memory import DAVIDSON_VECTORS
+from workloads.sci.engines.memory import DAVIDSON_VECTORS, DAVIDSON_VECTORS_PER_STATE
 from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.solver.matrix import SparseMatrix
 
 _MAX_STEPS = 500
 _SMALLEST_GAP = 0.02  # Hartree; it keeps the preconditioner positive and bounded
-_RESTART_VECTORS = 3  # the Ritz vectors that a restart keeps
+_DEPENDENT = 1e-8  # a direction of which a smaller part lies outside the basis adds only rounding errors
 
 
-def lowest_eigenpair(
-    matrix: SparseMatrix, guess: Array, tolerance: float, project: Callable[[Array], Array] = lambda vector: vector
-) -> tuple[float, Array]:
-    """The lowest eigenvalue and its vector in the range of `project`, a projector that commutes with the matrix.
+def lowest_eigenpairs(
+    matrix: SparseMatrix, guesses: Array, tolerance: float, project: Callable[[Array], Array] = lambda vector: vector
+) -> tuple[np.ndarray, Array]:
+    """The lowest eigenvalues and their vectors in the range of `project`, a projector that commutes with the matrix.
 
-    It stops when the residual's norm is below `tolerance`. The eigenvalue is a Rayleigh quotient, converged or not.
+    There is one for each row of `guesses`, unless the projected guesses span fewer dimensions. It stops when each
+    residual's norm is below `tolerance`. The eigenvalues are Ritz values, and so are upper bounds, converged or not.
     """
-    space, engine = matrix.space, matrix.space.engine
-    basis, images = engine.zeros(DAVIDSON_VECTORS, len(guess)), engine.zeros(DAVIDSON_VECTORS, len(guess))
-    subspace_matrix = np.zeros((DAVIDSON_VECTORS, DAVIDSON_VECTORS))
-    size, direction = 0, project(guess)
+    space, engine, count = matrix.space, matrix.space.engine, len(guesses)
+    capacity = DAVIDSON_VECTORS + DAVIDSON_VECTORS_PER_STATE * (count - 1)
+    basis, images = engine.zeros(capacity, guesses.shape[1]), engine.zeros(capacity, guesses.shape[1])
+    subspace_matrix, size = np.zeros((capacity, capacity)), 0
 
     def orthogonalised(vector: Array) -> Array:
-        return vector - engine.upload(space.dots(basis[:size], vector)) @ basis[:size]
+        return vector - engine.upload(space.dots(basis[:size], vector)) @ basis[:size] if size else vector
 
+    energies, vectors, directions = np.zeros(0), guesses[:0], list(guesses)
     for _ in range(_MAX_STEPS):
-        direction = direction / space.norm(direction)
-        basis[size], images[size] = direction, matrix @ direction
-        size += 1
-        subspace_matrix[size - 1, :size] = space.dots(basis[:size], images[size - 1])
-        ritz_values, ritz_vectors = np.linalg.eigh(subspace_matrix[:size, :size])
-        energy, lowest = float(ritz_values[0]), engine.upload(ritz_vectors[:, 0])
-        vector = lowest @ basis[:size]
-        residual = lowest @ images[:size] - energy * vector
-        if space.norm(residual) < tolerance:
+        earlier_size = size
+        for direction in directions:
+            # One pass of Gram-Schmidt leaves rounding errors that would let the energy fall below the true one.
+            new = orthogonalised(project(orthogonalised(direction)))
+            norm = space.norm(new)
+            if norm > _DEPENDENT:
+                basis[size] = new / norm
+                images[size] = matrix @ basis[size]
+                size += 1
+                subspace_matrix[size - 1, :size] = space.dots(basis[:size], images[size - 1])
+        if size == earlier_size:
             break
-        if size == DAVIDSON_VECTORS:
-            size = _RESTART_VECTORS
+        ritz_values, ritz_vectors = np.linalg.eigh(subspace_matrix[:size, :size])
+        if count > 1:  # the hosts of a team could each choose another basis for degenerate states
+            ritz_values, ritz_vectors = space.rank.gather((ritz_values, ritz_vectors))[0]
+        energies, lowest = ritz_values[:count], engine.upload(ritz_vectors[:, :count].T)
+        vectors, directions = lowest @ basis[:size], []
+        for energy, vector, image in zip(energies.tolist(), vectors, lowest @ images[:size], strict=True):
+            residual = image - energy * vector
+            norm = space.norm(residual)
+            if norm >= tolerance:
+                directions.append(residual / (norm * (matrix.diagonal - energy).clip(min=_SMALLEST_GAP)))
+        if directions and size + len(directions) > capacity:
+            size = 2 * count + 1
             kept = engine.upload(ritz_vectors[:, :size].T)
-            basis[:size], images[:size] = kept @ basis, kept @ images
+            basis[:size], images[:size] = kept @ basis[: kept.shape[1]], kept @ images[: kept.shape[1]]
             subspace_matrix[:size, :size] = np.diag(ritz_values[:size])
-        direction = residual / (matrix.diagonal - energy).clip(min=_SMALLEST_GAP)
-        # One pass of Gram-Schmidt leaves rounding errors that would let the energy fall below the true one.
-        direction = orthogonalised(project(orthogonalised(direction)))
-    return energy, vector
+    return energies, vectors

@@ -58,6 +58,12 @@ class SparseMatrix:
             product[rows] += self.space.engine.multiply(offsets, columns, values, whole)
         return product
 
+    def dense(self) -> np.ndarray:
+        """All of a small matrix, on every rank's host."""
+        space, engine = self.space, self.space.engine
+        units = engine.upload(np.eye(len(space.on_host))[space.rows].T)
+        return engine.download(space.whole(engine.xp.stack([self @ unit for unit in units], 1)))
+
 
 class HamiltonianMatrix(SparseMatrix):
     """H without the core energy, built `batch` rows at a time. `generated` counts the team's couplings."""

@@ -1,6 +1,7 @@
 """Where to start. Selection never leaves the symmetry sector of its first determinant, so low ones are compared."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import xor
@@ -9,7 +10,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from workloads.sci.hamiltonian.configurations import configuration_sizes
-from workloads.sci.hamiltonian.determinants import format_determinant
+from workloads.sci.hamiltonian.determinants import Wavefunction, format_determinant, pack
 from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
 
@@ -20,18 +21,50 @@ _RACE_EXCITATIONS = 2**24  # of one space, which bounds the race's cost on large
 _RACE_SCREENING = 1e-4
 
 
-def choose_start(pipeline: Pipeline, max_determinants: int, *, spin_adapted: bool = False) -> np.ndarray:
+class Sectors:
+    """Tells the symmetry sector of a determinant: its parity under each symmetry of the integrals."""
+
+    def __init__(self, hamiltonian: Hamiltonian) -> None:
+        self._masks = pack(np.tile(symmetries(hamiltonian).T, 2))
+        self._codes = np.random.default_rng(0).integers(1, 2**62, len(self._masks))
+
+    def labels(self, determinants: np.ndarray) -> np.ndarray:
+        """A number for each determinant, which those of one sector share. It is a hash of the parities."""
+        labels = np.zeros(len(determinants), np.int64)
+        for mask, code in zip(self._masks, self._codes, strict=True):
+            folded = np.bitwise_xor.reduce(determinants & mask, axis=1)
+            labels ^= code * (np.bitwise_count(folded.view(np.uint64)) & 1)
+        return labels
+
+    def of(self, state: Wavefunction) -> int:
+        """The label of a state that lies in one sector."""
+        return int(self.labels(state.determinants[[abs(state.coefficients).argmax()]])[0])
+
+    def confined(self, states: Sequence[Wavefunction]) -> list[Wavefunction]:
+        """States that share their determinants, each with only those of its own sector."""
+        labels = self.labels(states[0].determinants)
+        rows = [labels == self.of(one) for one in states]
+        return [
+            Wavefunction(one.determinants[own], one.coefficients[own], one.energy)
+            for one, own in zip(states, rows, strict=True)
+        ]
+
+
+def choose_start(
+    pipeline: Pipeline, max_determinants: int, hints: Sequence[np.ndarray] = (), *, spin_adapted: bool = False
+) -> np.ndarray:
     """The occupations of the start whose sector has the lowest energy, by small solves with second-order corrections.
 
     A sector drops out once it trails by more than half of the corrections, which are the measure of what is unknown.
+    `hints` are more occupations to try.
     """
     if pipeline.hamiltonian.leading is not None and not spin_adapted:
         return pipeline.hamiltonian.leading
-    starts = low_determinants(pipeline.hamiltonian)
+    starts = list({one.tobytes(): one for one in [*low_determinants(pipeline.hamiltonian), *hints]}.values())
     if spin_adapted:
         largest_configuration = min(max_determinants, _RACE_SIZES[-1])
-        paired = {_paired(pipeline.hamiltonian, start, largest_configuration).tobytes(): None for start in starts}
-        starts = [np.frombuffer(start, np.uint8) for start in paired]
+        distinct = {paired(pipeline.hamiltonian, start, largest_configuration).tobytes(): None for start in starts}
+        starts = [np.frombuffer(start, np.uint8) for start in distinct]
         starts.sort(key=lambda start: pipeline.hamiltonian.diagonal(start).round(9))
     if max_determinants == 1:
         return starts[0]
@@ -70,7 +103,7 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
     while waiting:
         for occupation in waiting:
             seen.add(occupation)
-            near = _neighbourhood(np.frombuffer(occupation, np.uint8))
+            near = neighbourhood(np.frombuffer(occupation, np.uint8))
             energies = hamiltonian.diagonal(near).round(9)
             more_open = (near[:, :n] != near[:, n:]).sum(axis=1) > abs(filling.alpha - filling.beta)
             classes = np.column_stack([(near @ parities).astype(int) & 1, more_open]) @ codes
@@ -107,16 +140,16 @@ def sector_name(hamiltonian: Hamiltonian, start: np.ndarray) -> str:
     return f"irrep {irrep(hamiltonian, start)}, that of the determinant {format_determinant(start)}"
 
 
-def _paired(hamiltonian: Hamiltonian, start: np.ndarray, limit: int) -> np.ndarray:
+def paired(hamiltonian: Hamiltonian, start: np.ndarray, limit: int) -> np.ndarray:
     """`start`, with open shells paired up at the least cost until its configuration has at most `limit` members."""
     while (size := configuration_sizes(start)) > limit:
-        near = _neighbourhood(start)
+        near = neighbourhood(start)
         smaller = near[configuration_sizes(near) < size]
         start = smaller[hamiltonian.diagonal(smaller).round(9).argmin()].astype(np.uint8)
     return start
 
 
-def _neighbourhood(occupation: np.ndarray) -> np.ndarray:
+def neighbourhood(occupation: np.ndarray) -> np.ndarray:
     """The determinant itself, and all that move one electron or one closed pair."""
     n = len(occupation) // 2
     alpha, beta = occupation.reshape(2, n) > 0

@@ -1,6 +1,6 @@
 """Stage 2 of a round: amplitudes for the candidates, and the running top K."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,6 +106,17 @@ def select(
         determinants, found = TopK(engine, size, *pooled).best()
     order = engine.argsort(determinants)
     return Selection(engine.download(engine.take(determinants, order)), engine.download(found[order]), len(order))
+
+
+def merged(selections: Sequence[Selection], size: int) -> Selection:
+    """The top `size` of all the selections' determinants, by the sum of their squared amplitudes."""
+    determinants = np.concatenate([one.determinants for one in selections])
+    order = np.lexsort(determinants.T[::-1])
+    determinants, amplitudes = determinants[order], np.concatenate([one.amplitudes for one in selections])[order]
+    (firsts,) = np.nonzero(np.append(True, (determinants[1:] != determinants[:-1]).any(axis=1)))
+    amplitudes = np.sqrt(np.add.reduceat(np.square(amplitudes, dtype=float), firsts)).astype(np.float32)
+    kept = np.sort(np.argsort(-amplitudes, kind="stable")[:size])
+    return Selection(determinants[firsts[kept]], amplitudes[kept], len(kept))
 
 
 def whole_configurations(selection: Selection, filling: Filling, size: int) -> Selection:

@@ -18,28 +18,55 @@ _SECOND_ORDER_SCREENING = 1e-8
 
 @dataclass(frozen=True)
 class Solution:
-    """The lowest wavefunction that a solve found. Energies are in Hartree.
+    """The lowest states that a solve found, in one selected space. Energies are in Hartree.
+
+    `energy`, `second_order`, `spin_squared`, `sector` and `coefficients` are those of the lowest.
 
     Attributes:
-        energy: The variational energy, with that of the core.
-        second_order: The Epstein-Nesbet correction to add to it, or None unless it was asked for.
-        spin_squared: ⟨S²⟩.
-        sector: Words for the symmetry sector, with the determinant that the solve started from.
+        energies: Each state's variational energy, with that of the core, the lowest first.
+        second_orders: The Epstein-Nesbet corrections to add to them, or None unless they were asked for.
+        spins_squared: Each state's ⟨S²⟩.
+        sectors: Words for each state's symmetry sector, with one of its determinants.
         occupations: Zeros and ones of shape (determinants, 2, orbitals), α before β, by falling weight.
-        coefficients: The normalised coefficient of each of those determinants.
+        state_coefficients: The normalised coefficients of those determinants, in a row for each state.
         rounds: What each round did.
         rotation: Column k is orbital k of `occupations`, in the given orbitals. It is the identity unless
             orbital_basis = "natural" was asked for.
     """
 
-    energy: float
-    second_order: float | None
-    spin_squared: float
-    sector: str
+    energies: np.ndarray
+    second_orders: np.ndarray | None
+    spins_squared: np.ndarray
+    sectors: tuple[str, ...]
     occupations: np.ndarray
-    coefficients: np.ndarray
+    state_coefficients: np.ndarray
     rounds: tuple[Round, ...]
     rotation: np.ndarray
+
+    @property
+    def energy(self) -> float:
+        """The lowest state's variational energy."""
+        return float(self.energies[0])
+
+    @property
+    def second_order(self) -> float | None:
+        """The lowest state's Epstein-Nesbet correction, or None unless it was asked for."""
+        return None if self.second_orders is None else float(self.second_orders[0])
+
+    @property
+    def spin_squared(self) -> float:
+        """The lowest state's ⟨S²⟩."""
+        return float(self.spins_squared[0])
+
+    @property
+    def sector(self) -> str:
+        """Words for the lowest state's symmetry sector."""
+        return self.sectors[0]
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The lowest state's coefficient of each determinant in `occupations`."""
+        return self.state_coefficients[0]
 
     @property
     def determinants(self) -> int:
@@ -47,6 +74,9 @@ class Solution:
         return len(self.coefficients)
 
     def __repr__(self) -> str:
+        if len(self.energies) > 1:
+            energies = ", ".join(f"{energy:.8f}" for energy in self.energies)
+            return f"Solution(energies=[{energies}], determinants={self.determinants})"
         return (
             f"Solution(energy={self.energy:.8f}, determinants={self.determinants}, "
             f"spin_squared={self.spin_squared:.4f}, sector={self.sector!r})"
@@ -54,9 +84,12 @@ class Solution:
 
 
 def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
-    """A warning if ⟨S²⟩ is not that of the spin that was asked for or, where none was, of the projection."""
+    """A warning if ⟨S²⟩ is not that of the spin that was asked for or, where none was, of the projection.
+
+    Several states need none: each has one total spin, and where none was asked for they are meant to differ in it.
+    """
     filling = hamiltonian.filling
-    if solution.spin_squared - filling.least_spin_squared <= SPIN_TOLERANCE:
+    if len(solution.energies) > 1 or solution.spin_squared - filling.least_spin_squared <= SPIN_TOLERANCE:
         return []
     spin = abs(filling.alpha - filling.beta)
     cure = "one round does not restore it"
@@ -70,16 +103,23 @@ def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
 
 def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> Solution:
     """The solution that a finished state holds. All ranks call it together."""
-    best, filling = state.best, pipeline.hamiltonian.filling
     rotation = pipeline.hamiltonian.rotation
-    order = np.argsort(-abs(best.coefficients), kind="stable")
+    states, hamiltonian, filling = state.best_states, pipeline.hamiltonian, pipeline.hamiltonian.filling
+    coefficients = np.array(
+        [one.coefficients * np.sign(one.coefficients[abs(one.coefficients).argmax()]) for one in states]
+    )
+    order = np.argsort(-np.square(coefficients).sum(axis=0), kind="stable")
+    starts = [state.start] if len(states) == 1 else [one.heaviest(filling) for one in states]
+    corrections = None
+    if options.second_order:
+        corrections = np.array([pipeline.second_order(one, _SECOND_ORDER_SCREENING) for one in states])
     return Solution(
-        energy=best.energy,
-        second_order=pipeline.second_order(best, _SECOND_ORDER_SCREENING) if options.second_order else None,
-        spin_squared=spin_squared(pipeline.engine, filling, best),
-        sector=sector_name(pipeline.hamiltonian, state.start),
-        occupations=unpack(best.determinants[order], filling.qubits).reshape(len(best), 2, -1),
-        coefficients=best.coefficients[order] * np.sign(best.coefficients[order[0]]),
+        energies=np.array([one.energy for one in states]),
+        second_orders=corrections,
+        spins_squared=np.array([spin_squared(pipeline.engine, filling, one) for one in states]),
+        sectors=tuple(sector_name(hamiltonian, start) for start in starts),
+        occupations=unpack(state.best.determinants[order], filling.qubits).reshape(len(order), 2, -1),
+        state_coefficients=coefficients[:, order],
         rounds=state.rounds,
         rotation=np.eye(filling.orbitals) if rotation is None else rotation,
     )

@@ -25,7 +25,7 @@ class Round:
 
     Attributes:
         determinants: The size of the selected space after the round.
-        energy: Its variational energy, in Hartree.
+        energy: Its variational energy, in Hartree; for several states, their mean.
         generated: The couplings that proposed candidates, duplicates included.
         unique: The distinct determinants among them.
         imbalance: The most of those on one rank, over the mean.
@@ -72,6 +72,16 @@ class SolverState:
     network: np.ndarray | int  # as saved, or the seed of one that is yet to be made
     rounds: tuple[Round, ...] = ()
     spin_adapted: bool = False  # rounds select whole configurations, and project onto the Hamiltonian's spin
+    excited: tuple[Wavefunction, ...] = ()  # the states above `current` that are followed, in the same determinants
+    best_excited: tuple[Wavefunction, ...] = ()  # the wanted states above `best`, from the same round
+
+    @property
+    def current_states(self) -> tuple[Wavefunction, ...]:
+        return self.current, *self.excited
+
+    @property
+    def best_states(self) -> tuple[Wavefunction, ...]:
+        return self.best, *self.best_excited
 
     def to_bytes(self, identity: str = "", checksum: float = 0.0, rotation: np.ndarray | None = None) -> bytes:
         """An .npz file. The arguments describe the problem, as in `Checkpoint`."""
@@ -82,6 +92,9 @@ class SolverState:
         arrays |= {f"best_{key}": value for key, value in vars(self.best).items()}
         if rotation is not None:
             arrays["rotation"] = rotation
+        for name, states in (("current", self.excited), ("best", self.best_excited)):
+            arrays[f"{name}_excited"] = np.array([one.coefficients for one in states])
+            plain[f"{name}_excited"] = [one.energy for one in states]
         np.savez(file, plain=json.dumps(plain), start=self.start, network=self.network, **arrays)
         return file.getvalue()
 
@@ -91,14 +104,24 @@ class SolverState:
         saved = np.load(io.BytesIO(data))
         plain = json.loads(saved["plain"].item())
         if plain["format"] > _FORMAT or plain["identity"] != identity or abs(plain["sketch"] - checksum) > _ROUNDING:
-            raise BadInput("was written for other integrals, or another spin, selector, width, start or release")
+            raise BadInput(
+                "was written for other integrals, or another spin, states, selector, width, start or release"
+            )
         current, best = (
             Wavefunction(saved[f"{name}_determinants"], saved[f"{name}_coefficients"], saved[f"{name}_energy"].item())
             for name in ("current", "best")
         )
         network = saved["network"] if saved["network"].ndim else saved["network"].item()
         rounds = tuple(Round(**{"capacity": one["determinants"], **one}) for one in plain["rounds"])
-        return cls(saved["start"], current, best, plain["screening"], network, rounds, plain.get("spin_adapted", False))
+        excited, best_excited = (
+            tuple(
+                Wavefunction(lowest.determinants, *one)
+                for one in zip(saved.get(key, ()), plain.get(key, ()), strict=True)
+            )
+            for key, lowest in (("current_excited", current), ("best_excited", best))
+        )
+        screening, spin_adapted = plain["screening"], plain.get("spin_adapted", False)
+        return cls(saved["start"], current, best, screening, network, rounds, spin_adapted, excited, best_excited)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,174 @@
+"""A round for several states, which share one selected space.
+
+Each state lies in one symmetry sector and ranks that sector's candidates, and the space goes to the determinants with
+the largest weight summed over the states. A state that nothing is selected for falls behind and is never found. So more
+states are followed than are wanted, each until its second-order estimate shows that it is not among the lowest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workloads.errors import BadInput
+from workloads.sci.engines.memory import Budget
+from workloads.sci.hamiltonian.determinants import Wavefunction
+from workloads.sci.solver.pipeline import TIGHT, Pipeline, RoundLog, finer_screening
+from workloads.sci.solver.sectors import Sectors
+from workloads.sci.solver.selection import Selection, first_order, merged, select, whole_configurations
+from workloads.sci.solver.state import SolverState
+
+# A state is followed while it trails the last wanted one by less than this share of a correction, and these Hartree.
+_DOUBT, _LEAST_MARGIN = 0.25, 1e-3
+_HELD = 1e3  # the amplitude that keeps a wanted state's heaviest determinant in the space
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    """The determinants that one state would select."""
+
+    source: Wavefunction  # within its sector
+    sector: int
+    selection: Selection
+    correction: float  # of second order; 0 where no state is in doubt
+    generated: int
+    unique: np.ndarray  # on each rank
+
+
+@dataclass(frozen=True)
+class SeveralStates:
+    """The stages of a round for the `wanted` lowest states. All ranks call its methods together."""
+
+    pipeline: Pipeline
+    sectors: Sectors
+    wanted: int
+
+    def round(self, state: SolverState, size: int, tolerance: float, *, decisive: bool = False) -> SolverState:
+        """Moves to the best `size` determinants for the states that may still be among the lowest.
+
+        A `decisive` round goes by the estimates as they are, and leaves no state in doubt. Raises Infeasible if a batch
+        does not fit, and BadInput if the states do not fit in `size` determinants.
+        """
+        pipeline, log = self.pipeline, RoundLog(self.pipeline.rank, self.pipeline.engine)
+        budget, screening = pipeline.budget(max(size, len(state.current))), state.screening
+        sources, in_doubt = self.sectors.confined(state.current_states), len(state.current_states) > self.wanted
+        while True:  # until the screening leaves enough
+            proposals = [self._propose(source, size, screening, in_doubt, budget, log) for source in sources]
+            proposals = self._contenders(proposals, decisive)
+            unique = _distinct_candidates(proposals)
+            finer = finer_screening(screening, int(unique.sum()), size)
+            if finer == screening:
+                break
+            screening = finer
+        with log.stage("infer"):
+            selection = merged([one.selection for one in proposals] + _held(proposals[: self.wanted]), size)
+            selection = whole_configurations(selection, pipeline.hamiltonian.filling, size)
+        if len(selection.determinants) > size:
+            raise self._too_few_determinants(size)
+        log.generated, log.unique = sum(one.generated for one in proposals), unique.tolist()
+        if selection.capacity < size:  # the sectors are exhausted, so this round may be the last
+            tolerance = TIGHT
+        previous = [one.source for one in proposals]
+        return self.solved(replace(state, screening=screening), previous, selection, tolerance, log)
+
+    def solved(
+        self,
+        state: SolverState,
+        previous: Sequence[Wavefunction],
+        selection: Selection,
+        tolerance: float,
+        log: RoundLog,
+        spare: int = 0,
+    ) -> SolverState:
+        """The state after a round that selected `selection`, with a record of that round.
+
+        Each sector is solved on its own, for as many states as `previous` has in it and `spare` more. The wanted ones
+        come first in `previous`. Raises BadInput if the selection is too small to hold those.
+        """
+        pipeline, determinants = self.pipeline, selection.determinants
+        labels, sectors = self.sectors.labels(determinants), [self.sectors.of(one) for one in previous]
+        found = []
+        for sector in dict.fromkeys(sectors):
+            (rows,) = np.nonzero(labels == sector)
+            guesses = [one for one, label in zip(previous, sectors, strict=True) if label == sector]
+            count, lowest = min(len(guesses) + spare, len(rows)), []
+            if count:
+                budget = pipeline.budget(len(rows), count)
+                with pipeline.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as buffer:
+                    with log.stage("energy"):
+                        matrices = pipeline.matrices(determinants[rows], state.spin_adapted, buffer, budget)
+                        guesses = guesses[:count] + guesses[:1] * (count - len(guesses))
+                        lowest = pipeline.lowest_states(matrices, guesses, tolerance, stir=self.wanted > 1)
+                    log.couplings += matrices.hamiltonian.generated
+                    log.spilled_bytes += buffer.spilled_bytes
+            if len(lowest) < sectors[: self.wanted].count(sector):
+                raise self._too_few_determinants(selection.capacity)
+            found += [one.embedded(determinants, rows) for one in lowest]
+        order = pipeline.rank.gather(np.argsort([round(one.energy, 9) for one in found], kind="stable"))[0]
+        current = [found[k] for k in order]
+        energy = _mean_energy(current[: self.wanted])
+        best = current[: self.wanted] if energy <= _mean_energy(state.best_states) + 1e-12 else state.best_states
+        record = log.record(len(determinants), energy, selection.capacity, state.spin_adapted)
+        state = replace(state, current=current[0], excited=tuple(current[1:]), rounds=(*state.rounds, record))
+        return replace(state, best=best[0], best_excited=tuple(best[1:]))
+
+    def _propose(
+        self, source: Wavefunction, size: int, screening: float, in_doubt: bool, budget: Budget, log: RoundLog
+    ) -> _Proposal:
+        pipeline, engine, sector = self.pipeline, self.pipeline.engine, self.sectors.of(source)
+        with engine.spill_buffer(budget.buffer_bytes) as buffer:
+            with log.stage("generate"):
+                candidates = pipeline.candidates(source, screening, buffer, budget)
+            with log.stage("infer"):
+                amplitudes = first_order(engine, source.energy - pipeline.hamiltonian.core)
+                selection = select(pipeline.rank, engine, source, buffer.stream(candidates.batches), amplitudes, size)
+                correction = 0.0
+                if in_doubt:
+                    correction = pipeline.correction(source, buffer.stream(candidates.batches), damped=True)
+        log.couplings += candidates.generated
+        log.spilled_bytes += buffer.spilled_bytes
+        inside = self.sectors.labels(selection.determinants) == sector  # rounding in the integrals lets others in
+        selection = Selection(selection.determinants[inside], selection.amplitudes[inside], int(inside.sum()))
+        return _Proposal(source, sector, selection, correction, candidates.generated, np.array(candidates.unique))
+
+    def _contenders(self, proposals: list[_Proposal], decisive: bool) -> list[_Proposal]:
+        """Those whose state may be among the wanted ones, by rising estimate. `proposals` rise in energy."""
+        corrections = np.array([one.correction for one in proposals])
+        estimates = (corrections + [one.source.energy for one in proposals]).round(7)
+        order = estimates.argsort(kind="stable")
+        last = order[self.wanted - 1]
+        kept = np.isin(np.arange(len(order)), order[: self.wanted])
+        if not decisive:
+            kept |= estimates - estimates[last] <= _DOUBT * np.maximum(-corrections, -corrections[last]) + _LEAST_MARGIN
+        # Davidson's method finds a state only together with all below it in its sector.
+        sectors = np.array([one.sector for one in proposals])
+        chosen = [k for k in order.tolist() if kept[k:][sectors[k:] == sectors[k]].any()]
+        return [proposals[k] for k in self.pipeline.rank.gather(chosen)[0]]
+
+    def _too_few_determinants(self, size: int) -> BadInput:
+        return BadInput(
+            f"states = {self.wanted} do not fit in {size:,} determinants, since each needs all the spin arrangements "
+            "of its open shells; raise max_determinants or lower states"
+        )
+
+
+def _held(proposals: Sequence[_Proposal]) -> list[Selection]:
+    """A determinant of its own for each state, the heaviest that is left, with an amplitude that no candidate has."""
+    held: dict[bytes, Selection] = {}
+    for source in (one.source for one in proposals):
+        for row in np.argsort(-abs(source.coefficients).astype(np.float32), kind="stable")[: len(proposals)]:
+            determinant = source.determinants[[row]]
+            if determinant.tobytes() not in held:
+                held[determinant.tobytes()] = Selection(determinant, np.array([_HELD]), 1)
+                break
+    return list(held.values())
+
+
+def _distinct_candidates(proposals: Sequence[_Proposal]) -> np.ndarray:
+    """A lower bound on each rank's distinct candidates: the most that one state has, summed over the sectors."""
+    most = {one.sector: one.unique for one in sorted(proposals, key=lambda one: one.unique.sum())}
+    return np.sum(list(most.values()), axis=0)
+
+
+def _mean_energy(states: Sequence[Wavefunction]) -> float:
+    return sum(one.energy for one in states) / len(states)
