@@ -23,7 +23,8 @@ def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -
     rows, orbitals = np.nonzero(occupations[:, n:] > occupations[:, :n])
     raised = to_sort_keys(wavefunction.determinants[rows] ^ _spin_flips(filling)[orbitals])
     signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
-    values, total = signs * wavefunction.coefficients[rows], filling.least_spin_squared
+    projection = (filling.alpha - filling.beta) / 2
+    values, total = signs * wavefunction.coefficients[rows], projection * (projection + 1)
     # Equal keys fall in the same part, and a part fits the room that the selected space had.
     parts = 1 + len(rows) // (_ROWS_PER_DETERMINANT * len(wavefunction))
     part_of_key = (raised[:, 0] >> 32) % parts
