@@ -19,6 +19,28 @@ from workloads.support.jit import cached_njit
 _kernel: Any = cached_njit(nogil=True, error_model="numpy")
 
 
+def density_matrix(
+    occupations: np.ndarray,
+    coefficients: np.ndarray,
+    rotation: np.ndarray,
+    particles: int,
+    *,
+    by_spin: bool,
+    bra: np.ndarray | None = None,
+) -> np.ndarray:
+    """The spin blocks of `one_particle` or `two_particle`, or their sum over all spins, in other orbitals.
+
+    The orbitals of `occupations` are the columns of `rotation` in those.
+    """
+    blocks = (one_particle if particles == 1 else two_particle)(occupations, coefficients, bra)
+    if not by_spin:
+        beta_alpha = blocks[1].transpose(2, 3, 0, 1) if particles == 2 else 0
+        blocks = blocks.sum(axis=0, keepdims=True) + beta_alpha
+    for _ in range(2 * particles):
+        blocks = np.tensordot(blocks, rotation, axes=(1, 1))
+    return blocks if by_spin else blocks[0]
+
+
 def one_particle(occupations: np.ndarray, coefficients: np.ndarray, bra: np.ndarray | None = None) -> np.ndarray:
     """[σ, p, q] is ⟨q†σ pσ⟩, for α and then β. `bra` is another state's coefficients, for transition matrices."""
     alpha, beta = occupations[:, 0], occupations[:, 1]
@@ -36,19 +58,6 @@ def two_particle(occupations: np.ndarray, coefficients: np.ndarray, bra: np.ndar
         np.subtract(ordered.transpose(0, 2, 1, 3), ordered.transpose(0, 3, 1, 2), out=matrices[block])
     matrices[1] = _overlaps(_by_ionised_string(alpha), beta, 1, coefficients, bra).reshape(n, n, n, n).swapaxes(1, 2)
     return matrices
-
-
-def spin_summed(blocks: np.ndarray) -> np.ndarray:
-    """The sum over all spins of what `one_particle` or `two_particle` gave. The βα block is αβ's transpose."""
-    total = blocks.sum(axis=0)
-    return total + blocks[1].transpose(2, 3, 0, 1) if len(blocks) == 3 else total
-
-
-def rotated(blocks: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    """Spin blocks in other orbitals, of which the present ones are the columns of `rotation`."""
-    for _ in range(blocks.ndim - 1):
-        blocks = np.tensordot(blocks, rotation, axes=(1, 1))
-    return blocks
 
 
 class _Groups(NamedTuple):

@@ -1,12 +1,15 @@
 """Density matrices of sparse wavefunctions, beside their specification and PySCF."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from tests.workloads.sci.cases import WIDE, all_determinants, strings
+from tests.workloads.sci.cases import WIDE, all_determinants, random_hamiltonian, solve_here, strings
+from workloads.errors import BadInput
 from workloads.sci import density, reference
 from workloads.sci.hamiltonian.determinants import unpack
-from workloads.sci.hamiltonian.integrals import Filling
+from workloads.sci.hamiltonian.integrals import Filling, pair_index
 
 
 def sparse_states(filling, size, active=None):
@@ -65,11 +68,23 @@ def test_they_are_pyscfs_in_its_order_and_in_rotated_orbitals():
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((n, n)))[0]
     dense = [fci.addons.transform_ci(vector, electrons, rotation.T) for vector in dense]
 
-    def ours(bra=None):
-        matrices = (function(occupations, ket, bra) for function in (density.one_particle, density.two_particle))
-        return [density.rotated(blocks, rotation) for blocks in matrices]
+    by_spin = fci.direct_spin1.make_rdm12s(dense[1], n, electrons)
+    transition = fci.direct_spin1.trans_rdm12(*dense, n, electrons)
+    for particles in (1, 2):
+        ours = partial(density.density_matrix, occupations, ket, rotation, particles)
+        np.testing.assert_allclose(ours(by_spin=True), by_spin[particles - 1], atol=1e-10)
+        np.testing.assert_allclose(ours(by_spin=False, bra=bra), transition[particles - 1], atol=1e-10)
 
-    for found, expected in zip(ours(), fci.direct_spin1.make_rdm12s(dense[1], n, electrons), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-10)
-    for found, expected in zip(ours(bra), fci.direct_spin1.trans_rdm12(*dense, n, electrons), strict=True):
-        np.testing.assert_allclose(density.spin_summed(found), expected, atol=1e-10)
+
+def test_a_solutions_matrices_give_each_states_energy_from_the_given_integrals():
+    hamiltonian, pair = random_hamiltonian(7, 3, 2), pair_index(7)
+    solution = solve_here(hamiltonian, 200, states=2, orbital_basis="natural")
+    assert abs(solution.rotation - np.eye(7)).max() > 0.01
+    for state, energy in enumerate(solution.energies):
+        one, two = (solution.density_matrix(particles, state=state) for particles in (1, 2))
+        found = np.vdot(hamiltonian.one_body, one) + np.vdot(hamiltonian.two_body[pair][:, :, pair], two) / 2
+        assert hamiltonian.core + found == pytest.approx(energy, abs=1e-11)
+    assert solution.density_matrix(by_spin=True).trace(axis1=1, axis2=2) == pytest.approx([3, 2])
+    for wrong, cause in (({"particles": 3}, "1 or 2"), ({"state": 2}, "from 0 to 1")):
+        with pytest.raises(BadInput, match=cause):
+            solution.density_matrix(**wrong)

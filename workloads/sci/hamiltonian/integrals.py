@@ -90,11 +90,12 @@ class Hamiltonian:
         core: The nuclear repulsion and the energy of any frozen orbitals.
         one_body: The one-electron integrals, as a matrix over the orbitals.
         two_body: (pq|rs) in chemists' order, as a matrix over the pairs p ≥ q, like PySCF's fourfold form.
-        irreps: An FCIDUMP's ORBSYM. It only names the sector.
+        irreps: An FCIDUMP's ORBSYM. Without `irrep`, it only names the sector.
         origin: A description of the molecule, where the integrals were computed from one.
         spin: 2S of the state that is solved for, or None for the lowest state of any spin.
         rotation: Where a solve has changed the orbitals, the new ones as columns in the given ones.
         leading: Where a first solve has found it, the occupations of the lowest state's heaviest determinant.
+        irrep: The label in `irreps` of the states that are solved for, or None for the lowest of any symmetry.
     """
 
     filling: Filling
@@ -106,6 +107,7 @@ class Hamiltonian:
     spin: int | None = None
     rotation: np.ndarray | None = None
     leading: np.ndarray | None = None
+    irrep: int | None = None
 
     def with_spin(self, spin: int | None) -> "Hamiltonian":
         """The same integrals, to be solved for total spin `spin` (2S) in its highest projection.

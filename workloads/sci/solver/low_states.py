@@ -15,7 +15,7 @@ from workloads.sci.hamiltonian.configurations import configuration_keys, configu
 from workloads.sci.hamiltonian.determinants import Wavefunction, format_determinant, pack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
-from workloads.sci.solver.sectors import Sectors, low_determinants, neighbourhood, paired
+from workloads.sci.solver.sectors import Sectors, has_irrep, low_determinants, neighbourhood, paired
 from workloads.sci.solver.several_states import SeveralStates
 from workloads.sci.solver.state import SolverState
 
@@ -72,7 +72,7 @@ def _low_configurations(
     sector = None if start is None else sectors.labels(pack(start[None]))[0]
 
     def inside(occupations: np.ndarray) -> np.ndarray:
-        return np.full(len(occupations), True) if sector is None else sectors.labels(pack(occupations)) == sector
+        return has_irrep(hamiltonian, occupations) if sector is None else sectors.labels(pack(occupations)) == sector
 
     found, expanded = arrivals[:0], set[bytes]()
     for step in range(_MOST_STEPS):

@@ -9,6 +9,7 @@ from operator import xor
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import configuration_sizes
 from workloads.sci.hamiltonian.determinants import Wavefunction, format_determinant, pack
 from workloads.sci.hamiltonian.integrals import Hamiltonian, pair_index
@@ -60,6 +61,7 @@ def choose_start(
     """
     if pipeline.hamiltonian.leading is not None and not spin_adapted:
         return pipeline.hamiltonian.leading
+    hints = [one for one in hints if has_irrep(pipeline.hamiltonian, one)]
     starts = list({one.tobytes(): one for one in [*low_determinants(pipeline.hamiltonian), *hints]}.values())
     if spin_adapted:
         largest_configuration = min(max_determinants, _RACE_SIZES[-1])
@@ -91,6 +93,7 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
 
     A class is a parity under each symmetry of the integrals, with the fewest open shells or with more. The second part
     tells a singlet from a triplet, and catches most symmetries that the orbitals hide.
+    Raises BadInput if none has the Hamiltonian's `irrep`.
     """
     filling, n = hamiltonian.filling, hamiltonian.filling.orbitals
     parities = np.tile(symmetries(hamiltonian), (2, 1))
@@ -111,8 +114,13 @@ def low_determinants(hamiltonian: Hamiltonian) -> list[np.ndarray]:
             for row in order[np.unique(classes[order], return_index=True)[1]]:
                 if energies[row] < lowest.get(classes[row], (math.inf,))[0]:
                     lowest[classes[row]] = (energies[row], near[row].astype(np.uint8).tobytes())
-        leaders = [occupation for _, occupation in sorted(lowest.values())[:_MAX_STARTS]]
-        waiting = [occupation for occupation in leaders if occupation not in seen]
+        ranked = [occupation for _, occupation in sorted(lowest.values())]
+        leaders = [one for one in ranked if has_irrep(hamiltonian, np.frombuffer(one, np.uint8))][:_MAX_STARTS]
+        # The way to an irrep leads through the others.
+        explored = [*ranked[:_MAX_STARTS], *leaders] if leaders else ranked
+        waiting = [occupation for occupation in dict.fromkeys(explored) if occupation not in seen]
+    if not leaders:
+        raise BadInput("no determinant of these orbitals and electrons has the irrep asked for; choose another")
     return [np.frombuffer(occupation, np.uint8) for occupation in leaders]
 
 
@@ -133,6 +141,14 @@ def irrep(hamiltonian: Hamiltonian, start: np.ndarray) -> int:
     return 1 + reduce(xor, (np.tile(hamiltonian.irreps, 2)[start > 0] - 1).tolist())
 
 
+def has_irrep(hamiltonian: Hamiltonian, occupations: np.ndarray) -> np.ndarray:
+    """Whether each row of `occupations` has the Hamiltonian's `irrep`. All do where it has none."""
+    if hamiltonian.irrep is None:
+        return np.full(occupations.shape[:-1], True)
+    labels = (occupations > 0) * (np.tile(hamiltonian.irreps, 2) - 1)
+    return np.bitwise_xor.reduce(labels, axis=-1) + 1 == hamiltonian.irrep
+
+
 def sector_name(hamiltonian: Hamiltonian, start: np.ndarray) -> str:
     """Words for the sector of the determinant `start`, as the report shows them."""
     if not hamiltonian.irreps:
@@ -145,6 +161,8 @@ def paired(hamiltonian: Hamiltonian, start: np.ndarray, limit: int) -> np.ndarra
     while (size := configuration_sizes(start)) > limit:
         near = neighbourhood(start)
         smaller = near[configuration_sizes(near) < size]
+        if (same_irrep := has_irrep(hamiltonian, smaller)).any():
+            smaller = smaller[same_irrep]
         start = smaller[hamiltonian.diagonal(smaller).round(9).argmin()].astype(np.uint8)
     return start
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions
@@ -72,6 +73,26 @@ class Solution:
     def determinants(self) -> int:
         """The size of the selected space."""
         return len(self.coefficients)
+
+    def density_matrix(self, particles: int = 1, *, state: int = 0, by_spin: bool = False) -> np.ndarray:
+        """A reduced density matrix, in the given orbitals and in PySCF's order.
+
+        Args:
+            particles: With 1, [p, q] is ⟨q† p⟩. With 2, [p, q, r, s] is ⟨p† r† s q⟩.
+            state: Which of the states, from 0 for the lowest.
+            by_spin: Whether to keep the spins apart along a first axis: α and β, or αα, αβ and ββ.
+
+        Raises:
+            BadInput: There is no such matrix or state.
+        """
+        from workloads.sci.density import density_matrix
+
+        if particles not in (1, 2):
+            raise BadInput(f"particles must be 1 or 2, not {particles!r}")
+        if state not in range(len(self.energies)):
+            raise BadInput(f"state must be from 0 to {len(self.energies) - 1}, not {state!r}; solve for more states")
+        coefficients = self.state_coefficients[int(state)]
+        return density_matrix(self.occupations, coefficients, self.rotation, int(particles), by_spin=by_spin)
 
     def __repr__(self) -> str:
         if len(self.energies) > 1:

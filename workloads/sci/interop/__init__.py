@@ -1,0 +1,1 @@
+"""Selected CI as the active-space solver of PySCF."""
