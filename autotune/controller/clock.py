@@ -3,7 +3,6 @@
 import math
 import time
 
-FINALS_SHARE = 0.3
 _SLACK = 0.03  # of the limit, for storing the winner and writing the report
 _LEAST_FINALS_SECONDS = 1.0  # storing a quick sample takes longer than measuring it
 
@@ -22,13 +21,13 @@ class Clock:
         """A trial that is cut off at the search's end takes its workers along, so the finals may have to load again."""
         self._ready, self._restart = time.monotonic(), load_seconds
 
-    def search_end(self, least: float, wanted: float) -> float:
-        """When the search ends, given the seconds that the finals need at least, and those that they would like."""
+    def search_end(self, least: float, wanted: float, share: float) -> float:
+        """When the search ends. The finals need `least` seconds, and get the `wanted` up to a `share` of the limit."""
         if not self._limits_search:
             return math.inf
         if wanted:
             wanted += self._restart + _LEAST_FINALS_SECONDS
-        return self._end - max(least, min(wanted, FINALS_SHARE * self._limit))
+        return self._end - max(least, min(wanted, share * self._limit))
 
     def finals_end(self, least: float) -> float:
         """When the finals end. That is past the limit only where the run would otherwise have no winner."""

@@ -64,7 +64,7 @@ class TrialLoop:
     def _feed(self, bench: Bench) -> None:
         while self._goes_on and not bench.stopped:
             with self._turn:
-                deadline = self._clock.search_end(*self._objective.closing_seconds())
+                deadline = self._clock.search_end(*self._objective.closing_seconds(), self._objective.finals_share)
                 if time.monotonic() >= deadline or (proposal := self._propose()) is None:
                     return
                 self._running += 1

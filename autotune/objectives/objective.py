@@ -30,6 +30,7 @@ class Objective(ABC):
     """
 
     spacing = 0.0  # the share of a real parameter's range within which two candidates cannot be told apart
+    finals_share = 0.3  # the most of the time limit that the search leaves to the finals
     certifier: Certifier | None = None  # where the study names a count
     guard: QualityGuard | None = None  # where it searches answer parameters and asks nothing of quality
 

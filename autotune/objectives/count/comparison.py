@@ -216,8 +216,12 @@ class PairedComparison:
         running = self._running()
         if above and sum(side.totals_at[above].count for side in running) < LEAST_EVENTS_ABOVE:
             return False
-        unshared = [sum(_evidence(*pair).unshared.get(multiple, ())) for pair in itertools.combinations(running, 2)]
-        return not self._trends_are_clear and min(unshared) < MOST_UNSHARED
+        return not self._trends_are_clear and not self._has_enough_events(multiple)
+
+    def _has_enough_events(self, multiple: float) -> bool:
+        """More events at a high multiple would only let it outweigh the lower ones, which say more of the true rate."""
+        pairs = itertools.combinations(self._running(), 2)
+        return multiple > 1 and all(sum(_evidence(*pair).unshared.get(multiple, ())) >= MOST_UNSHARED for pair in pairs)
 
     def _best_open_p_value(self) -> float | None:
         """Of the sides that may yet beat all before them on true inputs, the p-value of the one nearest to it."""
@@ -236,7 +240,7 @@ class PairedComparison:
         """Brings every side up to `units` at this multiple, a part at a time."""
         parts, slowest = self._parts[multiple], [paces.seconds_per_unit(side.config) for side in self._sides]
         largest = max(self._study.description.units, part_size(self._study, slowest))
-        while (left := units - sum(parts)) > 0 and not self._is_out_of_time:
+        while (left := units - sum(parts)) > 0 and not (self._is_out_of_time or self._has_enough_events(multiple)):
             for side in self._running():
                 self._measure(side, multiple, len(parts), min(largest, left), stored)
             parts.append(min(largest, left))

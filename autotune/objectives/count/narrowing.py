@@ -14,7 +14,7 @@ from search_spaces.parameters import Config
 from search_spaces.space import config_key
 
 FIELDS = (8, 4, 2)  # the candidates of each round
-TIME_SHARE = 0.4  # of the time that is left; the paired test gets the rest
+TIME_SHARE = 0.25  # of the time that is left; the paired test gets the rest
 
 log = logging.getLogger("autotune")
 

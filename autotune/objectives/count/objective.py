@@ -31,6 +31,8 @@ from workloads.contract import Effort
 # asks for a lead of two standard errors, to save work. The last choice reopens those trials, and asks for one.
 LEAD_IN_SEARCH = 4
 LEAD_AT_THE_END = 2
+# Events cost far more at the low multiples of the finals than in the search, and without them no challenger can win.
+AMPLIFIED_FINALS_SHARE = 2 / 3
 
 log = logging.getLogger("autotune")
 
@@ -67,7 +69,7 @@ class CountObjective(Objective):
     def measure(self, measurement: Measurement) -> TrialResult:
         with self._choosing_inputs:
             if not self._has_chosen_inputs:
-                self._table, self._has_chosen_inputs = self._chosen_inputs(measurement), True
+                self._race_on(self._chosen_inputs(measurement))
         leader = self._leaders[-1] if self._leaders else None
         if self._is_amplified and self._misses_a_requirement_early(measurement):
             return self._result(measurement, leader.scores[0] if leader else 0.0, pruned=True)
@@ -82,7 +84,7 @@ class CountObjective(Objective):
     def observe(self, trial: TrialRecord, samples: Sequence[SampleRecord]) -> None:
         self._has_chosen_inputs = True  # a resumed study races on where it began, whatever its sampler is now
         if MULTIPLE in trial.metrics and not self._is_amplified:
-            self._table = race_table(self._study, self.certifier.plan, trial.metrics[MULTIPLE], self._stored)
+            self._race_on(race_table(self._study, self.certifier.plan, trial.metrics[MULTIPLE], self._stored))
         self._finished += 1
         leads = not self._leaders or trial.scores[0] < self._leaders[-1].scores[0]
         if leads and trial.state == "complete" and not trial.violation:
@@ -138,6 +140,11 @@ class CountObjective(Objective):
     @property
     def _is_amplified(self) -> bool:
         return self._table is not self._true
+
+    def _race_on(self, table: CountTable) -> None:
+        self._table, self._has_chosen_inputs = table, True
+        if self._is_amplified:
+            self.finals_share = AMPLIFIED_FINALS_SHARE
 
     def _chosen_inputs(self, first: Measurement) -> CountTable:
         """The default's events choose the multiple, or the `first` trial's where there is no default that runs."""
