@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from autotune.checking.losses import Loss, count_has_risen, loss_of_figure
 from autotune.errors import StudyFailed
 from autotune.measuring.bench import Bench
+from autotune.measuring.count_table import Totals
 from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import SEARCH_STREAM, Measurement
 from autotune.measuring.pooling import pool, total_units
@@ -16,7 +17,7 @@ from autotune.objectives.guard import guard_for
 from autotune.objectives.timing.racing import values
 from autotune.objectives.timing.rounds import FEWEST_ROUNDS
 from autotune.rates import sign_test
-from autotune.records import SampleRecord, Winner
+from autotune.records import Winner
 from autotune.study.allocation import take
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
@@ -180,8 +181,8 @@ class _Check:
                 self._faults.append(f"It has more {name} than when it was confirmed.")
         if self._default:
             figures.append(f"the default has {self._default_metrics[name]:,.0f} on the same inputs")
-            ours, theirs = _events(self._winner.samples, name), _events(self._default.samples, name)
-            is_worse = sign_test(len(theirs - ours), len(ours - theirs)) <= COUNT_ALPHA
+            ours, theirs = (Totals.of(each.samples, name) for each in (self._winner, self._default))
+            is_worse = sign_test(*theirs.discordant(ours)) <= COUNT_ALPHA
             must_match = self._goal.count is None or (self._goal.minimizes_count and not self._goal.requirements)
             has_trailed = stored.get(f"only_winner_{name}", 0) > stored.get(f"only_default_{name}", 0)
             if (
@@ -225,10 +226,6 @@ class _Check:
             return None
         now, default = (values(self._goal, name, each.samples) for each in (self._winner, self._default))
         return loss_of_figure(now, default, self._goal.sign(name), alpha)
-
-
-def _events(samples: Sequence[SampleRecord], count: str) -> set[tuple[int, int]]:
-    return {(sample.part, unit) for sample in samples for unit in sample.events.get(count, ())}
 
 
 def _worse(loss: Loss) -> str:

@@ -111,7 +111,7 @@ class Coin(Workload):
         time.sleep(problem.get("sleep", 0))
         tie = problem["efforts"][k] if "efforts" in problem else 1 + 100 * problem["rates"][k]
         metrics = {"shots": shots, "failures": len(failed), "effort": tie, "seconds": 1 + k}
-        return Sample(metrics, shots, {"failures": failed})
+        return Sample(metrics, shots, {} if problem.get("unlisted") else {"failures": failed})
 
 
 class Noisy(Workload):

@@ -110,8 +110,9 @@ def test_a_requirement_is_checked_and_excuses_trailing_the_default(tmp_path):
     assert checked(tmp_path, result, memory=[9, 6]).faults == ["It misses the requirement peak_memory_bytes < 5."]
 
 
-def test_a_count_is_compared_with_the_stored_one_and_the_defaults(tmp_path):
-    result = run_here(tmp_path, "Coin", ":memory:", problem={"rates": [0.2, 0.05]})
+@pytest.mark.parametrize("unlisted", [False, True], ids=["paired", "counts alone"])
+def test_a_count_is_compared_with_the_stored_one_and_the_defaults(tmp_path, unlisted):
+    result = run_here(tmp_path, "Coin", ":memory:", problem={"rates": [0.2, 0.05], "unlisted": unlisted})
     assert not checked(tmp_path, result).faults
     assert checked(tmp_path, result, rates=[0.2, 0.15]).faults == ["It has more failures than when it was confirmed."]
     assert checked(tmp_path, result, rates=[0.01, 0.05]).faults == ["It has more failures than the default."]
