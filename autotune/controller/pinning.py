@@ -30,12 +30,7 @@ def bind_tuned(definition: StudyDefinition, db: Db, hardware: Hardware) -> Study
     with naming(definition.origin):
         recipe = Recipe.of_study(definition)
         workload = recipe.make()
-        pins: dict[str, Any] = {}
-        for source in definition.tuned:
-            with naming(f"tuned = {source!r}"):
-                pins |= _parameters(source, definition, recipe, workload, db, hardware)
-    if "devices" in pins and "devices" in workload.describe(hardware).knobs:
-        pins["devices"] = min(pins["devices"], max(1, len(hardware.devices) // definition.search.parallel))
+        pins = _pins(definition, workload, recipe.name, db, hardware) if definition.tuned else {}
     own = definition.tables["parameters"]
     if pins := {name: value for name, value in pins.items() if name not in own}:
         tables = {**definition.tables, "parameters": pins | own}
@@ -49,18 +44,25 @@ def tuned_sentence(definition: StudyDefinition) -> str:
     return f"Pinned by {listed(definition.tuned)}: {assignments(pins) or 'nothing, since its winner is the default'}."
 
 
+def _pins(definition: StudyDefinition, workload: Workload, name: str, db: Db, hardware: Hardware) -> dict[str, Any]:
+    description, device = workload.describe(hardware), hardware.device
+    target = Target(description.device or device.model, device.kind == "gpu", len(hardware.devices))
+    pins: dict[str, Any] = {}
+    for source in definition.tuned:
+        with naming(f"tuned = {source!r}"):
+            pins |= _parameters(source, definition, workload, name, db, target)
+    if "devices" in pins and "devices" in description.knobs:
+        pins["devices"] = min(pins["devices"], max(1, len(hardware.devices) // definition.search.parallel))
+    return pins
+
+
 def _parameters(
-    source: str, definition: StudyDefinition, recipe: Recipe, workload: Workload, db: Db, hardware: Hardware
+    source: str, definition: StudyDefinition, workload: Workload, name: str, db: Db, target: Target
 ) -> dict[str, Any]:
+    """What the winner of `source` chose. `name` is the workload's."""
     file = definition.folder / os.path.expanduser(source)
     is_file = source.lower().endswith(".toml") and os.path.isfile(file)
-    candidates = Candidates.read(file if is_file else source, db)
-    if not (ours := [entry for entry in candidates.entries if entry.study.workload == recipe.name]):
-        others = listed(entry.study.workload for entry in candidates.entries)
-        raise BadInput(f"it is a study of {others}, and this is one of {recipe.name!r}; name another")
-    device = hardware.device
-    target = Target(workload.describe(hardware).device or device.model, device.kind == "gpu", len(hardware.devices))
-    candidates = replace(candidates, entries=ours).on_model(target)
+    candidates = Candidates.read(file if is_file else source, db).of_workload(name).on_model(target)
     entries = [entry for entry in candidates.entries if _is_on_problem(entry, definition, workload)]
     entries = entries or list(candidates.entries)
     if all(entry.winner.parameters == entries[0].winner.parameters for entry in entries):  # as in a shared sweep

@@ -135,6 +135,13 @@ class Candidates:
             f"{self._listed(differences(self.entries, where, file))}"
         )
 
+    def of_workload(self, workload: str) -> Self:
+        """Those whose parameters suit this workload. Raises BadInput if there are none."""
+        if not (entries := [entry for entry in self.entries if entry.study.workload == workload]):
+            others = listed(entry.study.workload for entry in self.entries)
+            raise BadInput(f"{self.what} is a study of {others}, where one of {workload!r} is needed; name another")
+        return replace(self, entries=entries)
+
     def on_model(self, target: Target, *, nearest: bool = False) -> Self:
         """Those of the target's model; failing that and with `nearest`, each question's on the model most like it.
 

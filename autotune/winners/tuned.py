@@ -13,7 +13,7 @@ from autotune.records import StudyRecord
 from autotune.store.errors import NotFound
 from autotune.store.location import Db, locate
 from autotune.winners.hardware import Target
-from autotune.winners.lookup import Candidates, Spelling, cautions, listed, study_file
+from autotune.winners.lookup import Candidates, Spelling, cautions, study_file
 from autotune.winners.promotion import Entry
 from autotune.winners.question import pins
 from autotune.winners.where import Where, as_python
@@ -94,14 +94,10 @@ class Tuned:
         self._named = [self._read(study, db, workload) for study in _as_list(studies)]
 
     def _read(self, study: str | os.PathLike[str], db: Db, workload: str) -> tuple[Candidates, Path]:
-        candidates = Candidates.read(study, db, spelling=_SPELLING)
-        ours = [entry for entry in candidates.entries if entry.study.workload == workload]
-        if not ours:
-            others = listed(entry.study.workload for entry in candidates.entries)
-            raise BadInput(f"{candidates.what} is a study of {others}, and this call needs one of {workload!r}")
-        file = study_file(study, ours[0].study.name)
+        candidates = Candidates.read(study, db, spelling=_SPELLING).of_workload(workload)
+        file = study_file(study, candidates.entries[0].study.name)
         folder = file.absolute().parent if file else Path.cwd()
-        return replace(candidates, entries=ours).on_model(self._target), folder
+        return candidates.on_model(self._target), folder
 
     def winners(self, content_hash: Callable[[StudyRecord], str]) -> list[Applied]:
         """One winner for each study named.

@@ -49,7 +49,7 @@ def test_tuned_takes_each_problems_own_winner_from_a_sweep(tmp_path):
     assert "this problem does not pick one" in str(result.ending)
     with pytest.raises(BadInput, match=r"tuned = 'tyo': .* did you mean 'toy'"):
         sweep_here(tmp_path, "Tiled", name="again", tuned="tyo", sweep={"size": [4]})
-    with pytest.raises(BadInput, match="it is a study of 'Tiled', and this is one of 'Coin'"):
+    with pytest.raises(BadInput, match="is a study of 'Tiled', where one of 'Coin' is needed"):
         sweep_here(tmp_path, "Coin", name="again", tuned="toy", sweep={"rates": [[0.1]]})
 
 
