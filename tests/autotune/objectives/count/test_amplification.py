@@ -8,6 +8,7 @@ import pytest
 
 from autotune.controller.clock import Clock
 from autotune.measuring.bench import Bench
+from autotune.objectives.count import comparison
 from autotune.objectives.count.evidence import Evidence
 from autotune.report.charts.search import best_so_far
 from autotune.report.view import views_of
@@ -133,6 +134,23 @@ def test_finals_that_run_out_of_time_keep_the_default_and_say_why(tmp_path, monk
     winner = study(tmp_path, scaled(0.9, 0.9)).winner
     assert winner.parameters == {"k": 0} and "The time ran out during the finals" in " ".join(winner.verdict)
     assert [each.metrics["shots"] for each in winner.finalists] == [4096, 4096]
+
+
+def test_the_search_leaves_amplified_finals_most_of_the_time(tmp_path, monkeypatch):
+    shares, search_end = [], Clock.search_end
+    monkeypatch.setattr(Clock, "search_end", lambda *given: shares.append(given[-1]) or search_end(*given))
+    study(tmp_path, scaled(2, 0.5))
+    assert shares[0] < 0.5 < shares[-1]
+
+
+def test_a_multiple_stops_within_a_look_once_it_has_enough_events(tmp_path, monkeypatch):
+    """Each part of 4,096 shots adds about 80 unshared events at the search's multiple, and a look doubles the parts."""
+    monkeypatch.setattr(comparison, "part_size", lambda *_: 1)
+    monkeypatch.setattr(comparison, "CLEAR_TREND", 100)
+    db = Store(":memory:")
+    result = study(tmp_path, scaled(0.8), db=db, search={"confirm_shots": 32_768})
+    finals = [each for each in db.samples(result.stored.study.id) if each.stream == "finals-0-amplified-4"]
+    assert 200 <= sum(each.metrics["failures"] for each in finals) < 280
 
 
 def faithful(rng):
