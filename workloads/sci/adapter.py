@@ -37,7 +37,7 @@ _SAME_ENERGY = 1e-6  # Hartree
 
 
 class SciWorkload(Workload):
-    """Selected configuration interaction, with a neural network choosing the determinants."""
+    """Selected configuration interaction, with perturbation theory or a neural network choosing the determinants."""
 
     kernel_version = KERNEL_VERSION
     effort_keys = EFFORT_KEYS
@@ -86,8 +86,8 @@ class SciWorkload(Workload):
         self._make_engines(rank, self._orbitals)
         if self._table.scope == "round":
             self._saved = SavedRound.from_bytes(parts["state"].tobytes())
-        # Most kernels compile here. A GPU's other tiles and the network's kernel wait for a trial that uses them.
-        self._warm_up(replace(self._pipeline(rank, Settings(selector="perturbative")), cap_bytes=usable_bytes(rank)))
+        # Most kernels compile here. A GPU's other tiles wait for a trial that uses them.
+        self._warm_up(replace(self._pipeline(rank, Settings()), cap_bytes=usable_bytes(rank)))
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
         settings = Settings.of({name: value for name, value in config.items() if name != "devices"})

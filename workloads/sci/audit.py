@@ -7,6 +7,7 @@ import numpy as np
 from workloads.errors import WrongAnswer
 from workloads.sci.engines.couplings import Couplings
 from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.memory import NETWORK_FEATURES
 from workloads.sci.hamiltonian.determinants import Wavefunction, pack, unpack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 from workloads.sci.hamiltonian.integrals import Hamiltonian
@@ -18,7 +19,7 @@ from workloads.sci.solver.state import SolverState
 
 _SPOT_CHECKS = 64
 _SMALL_ROUND, _SMALL_ROUND_SCREENING = 64, 1e-3  # determinants, and Hartree
-_ROUNDING = 1e-5  # of an amplitude, relative; they are compared in single precision
+_ROUNDING = 1e-5  # of a score, relative; they are compared in single precision
 _SAME_ENERGY = 1e-7  # Hartree
 _WIDEST_GAP = 1000  # Hartree; dropping a determinant costs at most its weight times its gap
 
@@ -62,10 +63,12 @@ def check_eigenpair(cpu: Engine, hamiltonian: Hamiltonian, found: Wavefunction) 
 
 def check_round(pipeline: Pipeline, on_cpu: Pipeline) -> None:
     """Raises WrongAnswer unless a small round at the pipeline's own settings is that of the CPU engine."""
-    settings = replace(pipeline.settings, train_steps=0, screening=_SMALL_ROUND_SCREENING)
+    settings = replace(pipeline.settings, screening=_SMALL_ROUND_SCREENING)
     pipeline, on_cpu = replace(pipeline, settings=settings), replace(on_cpu, settings=settings)
     state, _ = on_cpu.round(on_cpu.begin(aufbau(on_cpu.hamiltonian)), _SMALL_ROUND // 4)
-    state = pipeline.rank.gather(state)[0]  # the hosts of a team may round differently
+    # So small a space trains no network, and an untrained one would give zero on any device.
+    weights = np.random.default_rng(0).standard_normal((NETWORK_FEATURES + 1, settings.width)) / settings.width**0.5
+    state = pipeline.rank.gather(replace(state, network=weights))[0]  # the hosts of a team may round differently
     expected, found = (RoundResult(*one.round(state, _SMALL_ROUND)) for one in (on_cpu, pipeline))
     if fault := pipeline.rank.gather(expected.difference(found, "on the CPU engine"))[0]:
         raise fault
@@ -81,7 +84,7 @@ class RoundResult:
     def difference(self, other: "RoundResult", how: str = "with other speed settings") -> WrongAnswer | None:
         """The error to raise if `other` differs by more than rounding. `how` says in words how this result was made.
 
-        Rounding may swap determinants whose amplitudes are close to the K-th, and do no more.
+        Rounding may swap determinants whose scores are close to the K-th, and do no more.
         """
         mine, theirs = self.state.rounds[-1], other.state.rounds[-1]
         if (mine.generated, mine.unique, mine.determinants) != (theirs.generated, theirs.unique, theirs.determinants):
@@ -94,8 +97,8 @@ class RoundResult:
         order = np.lexsort(pooled.T)
         equals_next = (pooled[order[1:]] == pooled[order[:-1]]).all(axis=1)
         swapped = order[~(np.append(equals_next, False) | np.append(False, equals_next))]  # in only one of the two
-        amplitudes = np.concatenate([one.selection.amplitudes for one in both])[swapped]
-        if (amplitudes > self.selection.amplitudes.min() * (1 + _ROUNDING) + 1e-12).any():
+        scores = np.concatenate([one.selection.scores for one in both])[swapped]
+        if (scores > self.selection.scores.min() * (1 + _ROUNDING) + 1e-12).any():
             return WrongAnswer(f"the round selected {len(swapped) // 2:,} determinants that it does not {how}")
         weight = np.square(np.concatenate([one.state.current.coefficients for one in both])[swapped]).sum()
         if not abs(mine.energy - theirs.energy) < _SAME_ENERGY + weight * _WIDEST_GAP:

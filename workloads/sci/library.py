@@ -61,7 +61,7 @@ def solve(
 
     Raises:
         BadInput: An argument is wrong, or the checkpoint is damaged or belongs to another problem.
-        Infeasible: The space or a batch does not fit `device_memory`, or the network's training diverged.
+        Infeasible: The space or a batch does not fit `device_memory`.
         LaunchError: A device is missing, or the workers cannot be started.
         WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
@@ -91,7 +91,7 @@ def solve(
     if start is not None and options.start is None:
         guess = read_guess(start, hamiltonian, options.max_determinants, options.states)
     settings = Settings.of(keywords)
-    if settings.selector == "network" or resources.devices > 1:
+    if resources.devices > 1:
         require_extra("sci", "torch")
     solution = resources.run(_solve, hamiltonian, settings, options, seed, guess)
     for message in spin_warnings(hamiltonian, solution):

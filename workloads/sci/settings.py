@@ -1,8 +1,9 @@
 """A solve's parameters."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from workloads.support.settings import CheckedSettings, parameter
@@ -21,7 +22,7 @@ class Settings(CheckedSettings):
 
     # These change a round only by rounding. A size of None is chosen to fit the device.
     generate_batch: int | None = parameter(None, _BATCH, "source determinants in a batch of stage 1")
-    infer_batch: int | None = parameter(None, _BATCH, "determinants in a batch of stage 2 or of training")
+    infer_batch: int | None = parameter(None, _BATCH, "determinants in a batch of stage 2")
     energy_batch: int | None = parameter(None, _BATCH, "rows of the Hamiltonian in a batch of stage 3")
     prefetch: int = parameter(
         2, Integer(0, 16), "spilled batches sent to a GPU ahead of their use", suggested=Integer(0, 4), searched="gpu"
@@ -39,21 +40,30 @@ class Settings(CheckedSettings):
     )
 
     # These change the determinants that are found.
-    selector: str = _answer("network", Choice(["network", "perturbative"]), "what ranks the candidates")
+    selector: str = _answer("perturbative", Choice(["network", "perturbative"]), "what ranks the candidates")
     screening: float = _answer(
         1e-5, Real(0, 1), "the |H c| that a candidate must pass, in Hartree", suggested=Real(1e-7, 1e-3, log=True)
     )
-    width: int = _network(64, Integer(1, 4096), "neurons in each hidden layer", suggested=PowerOfTwo(16, 256))
+    width: int = _network(64, Integer(1, 4096), "neurons in the hidden layer", suggested=PowerOfTwo(16, 256))
     learning_rate: float = _answer(
         0.005, Real(1e-6, 1), "Adam's step size", suggested=Real(1e-3, 2e-2, log=True), when="train_steps > 0"
     )
-    train_steps: int = _network(50, Integer(0, 100_000), "Adam steps in a round", suggested=Integer(10, 100, 10))
+    train_steps: int = _network(
+        50, Integer(0, 100_000), "the most Adam steps in a round", suggested=Integer(10, 100, 10)
+    )
     growth: float = _answer(
         2.0, Real(1.1, 16), "the factor by which a solve's space grows in a round", suggested=Real(1.5, 4, 0.25)
     )
     final_rounds: int = _answer(
         8, Integer(0, 1000), "at most, after a solve's space has stopped growing", suggested=Integer(0, 8)
     )
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Returns the settings of these keywords. A parameter of the network implies it, unless `selector` is named."""
+        if parameters.keys() & {"width", "learning_rate", "train_steps"}:
+            parameters = {"selector": "network", **parameters}
+        return super().of(parameters)
 
     @property
     def answer_part(self) -> tuple[Any, ...]:

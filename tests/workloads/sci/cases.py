@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from runners.rank import single_rank
+from workloads.sci.engines.memory import NETWORK_FEATURES
 from workloads.sci.hamiltonian.determinants import pack, to_sort_keys, unpack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian, pair_index
@@ -84,10 +85,15 @@ def fcidump_text(hamiltonian):
 def cpu_pipeline(hamiltonian, rank=None, cap_bytes=2**30, **settings):
     from workloads.sci.engines.cpu.engine import CpuEngine
 
-    chosen = Settings(**settings)
+    chosen = Settings.of(settings)
     return Pipeline(
         rank or single_rank("cpu"), CpuEngine(hamiltonian).with_settings(chosen), hamiltonian, chosen, cap_bytes
     )
+
+
+def random_network(width=Settings.width):
+    """Weights whose corrections are large enough to change a selection."""
+    return np.random.default_rng(0).standard_normal((NETWORK_FEATURES + 1, width)) * 0.15
 
 
 def solve_here(hamiltonian, *arguments, **more):

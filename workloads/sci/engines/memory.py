@@ -13,8 +13,9 @@ from workloads.sci.settings import TILES, Settings
 from workloads.support.sizes import power_of_two_within
 
 DAVIDSON_VECTORS, DAVIDSON_VECTORS_PER_STATE = 12, 5  # the second for each state after the first
+NETWORK_FEATURES, NETWORK_EXAMPLES = 6, 1024  # the network's inputs, and the most determinants that it trains on
 MAX_BATCH_COUPLINGS = 2**31 - 1  # positions within a batch are 32 bits wide
-# The BLAS and LU workspaces of a GPU, and its allocator's partly used segments.
+# The BLAS workspaces of a GPU, and its allocator's partly used segments.
 GPU_LIBRARY_BYTES = 2**28
 _SORT_COPIES = 6  # of its rows that a sort and an exchange hold at their peak
 # Default batches stop growing here: a core is fastest within its caches, a GPU once launches no longer count.
@@ -46,16 +47,17 @@ class Costs:
 
     @property
     def inferred(self) -> int:
-        """A determinant while the selector ranks it, or while the network trains on a batch of the same size."""
+        """A determinant while the selector ranks it."""
         shared = (self.settings.prefetch + 4) * self.row + 96 + 26 * self.filling.qubits
         if self.settings.selector != "network":
             return shared
-        return shared + 8 * (8 * self.settings.width + 6 * self.filling.orbitals * self.filling.electrons)
+        return shared + 16 * self.settings.width + 16 * self.filling.qubits + 32 * NETWORK_FEATURES
 
     @property
     def selected(self) -> int:
         """A selected determinant, in the old and new wavefunctions, their index, the top K and Davidson's vectors."""
-        return 8 * self.row + 48 + 8 * self.filling.electrons + 8 * (2 * DAVIDSON_VECTORS + 10)
+        shortlist = 4 * self.row if self.settings.selector == "network" else 0
+        return shortlist + 8 * self.row + 48 + 8 * self.filling.electrons + 8 * (2 * DAVIDSON_VECTORS + 10)
 
     @property
     def further_state(self) -> int:
@@ -64,10 +66,9 @@ class Costs:
 
     @property
     def network(self) -> int:
-        """The whole network: its weights, their gradients, Adam's moments and their temporaries."""
-        width, outputs = self.settings.width, self.filling.orbitals * self.filling.electrons
-        weights = (width + 1) * (self.filling.qubits + width + outputs)
-        return 8 * 12 * weights if self.settings.selector == "network" else 0
+        """The network in training: its weights, Adam's moments, and its examples with their hidden layer."""
+        floats = (self.settings.width + NETWORK_FEATURES) * (3 * NETWORK_EXAMPLES + 8 * NETWORK_FEATURES)
+        return 8 * floats if self.settings.selector == "network" else 0
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,7 @@ from workloads.sci.solver.state import Checkpoint, SolverState
 
 _SMALLEST = 32  # the least size that a growing space asks for
 _WARM_UP_SCREENING = 1e-3
-# A solve ends after so many rounds in a row that neither grow the space nor gain so many Hartree.
-_PATIENCE = {"network": 2, "perturbative": 1}
-_GAIN = 3e-5
+_GAIN = 3e-5  # a solve ends after a round that neither grows the space nor gains so many Hartree
 _ANOTHER_SPIN = 0.5  # where ⟨S²⟩ exceeds S(S + 1) by more, the solve has found a state of another spin
 # Once the sector is exhausted, whole configurations cost no more determinants, so far less is let pass.
 _EXACT_SPIN_TOLERANCE = 1e-7
@@ -152,17 +150,16 @@ def _finished(pipeline: Pipeline, options: SolveOptions, state: SolverState, lim
         return len(rounds) > 1 and rounds[-2].capacity == size  # the sectors are exhausted
     if size < limit:
         return len(energies) > 1 and rounds[-1].unique <= size  # the sector is exhausted
-    patience = _PATIENCE[settings.selector]
-    stalled = len(energies) > patience and min(energies) > min(energies[:-patience]) - _GAIN
+    stalled = len(energies) > 1 and energies[-1] > min(energies[:-1]) - _GAIN
     return stalled or len(energies) > settings.final_rounds or size == pipeline.hamiltonian.filling.determinants
 
 
 def _checkpoint(pipeline: Pipeline, options: SolveOptions) -> Checkpoint | None:
     if options.checkpoint is None:
         return None
-    settings, hamiltonian = pipeline.settings, pipeline.hamiltonian
+    hamiltonian = pipeline.hamiltonian
     start = format_determinant(parse_determinant(options.start, hamiltonian.filling)) if options.start else None
-    identity = f"{hamiltonian.filling} {settings.selector} {settings.width} {start}"
+    identity = f"{hamiltonian.filling} {start}"
     if options.states > 1:
         identity += f" {options.states} states of spin {hamiltonian.spin}"
     return Checkpoint(Path(options.checkpoint), identity, hamiltonian.checksum, hamiltonian.rotation)

@@ -1,108 +1,98 @@
-"""The neural quantum state: a neural network backflow (NNBF), trained on the selected space's variational energy."""
+"""The network that corrects first-order amplitudes: a perceptron with one hidden layer, and its regression.
 
-import math
-from collections.abc import Callable
+It is written for an engine's array module, with its gradient by hand, since importing torch takes longer than a small
+solve. Its weights are one matrix with a column for each hidden neuron: a row for each feature, then the output's row.
+"""
+
+from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
-import torch
-from torch.nn.functional import linear, silu
 
-from workloads.errors import Infeasible
 from workloads.sci.hamiltonian.determinants import Array
-from workloads.sci.hamiltonian.integrals import Filling
-from workloads.sci.solver import collectives
-from workloads.sci.solver.matrix import SelectedSpace
-from workloads.sci.solver.slater import slater
 
+# Features and first-layer weights are rounded to these grids, and held within ±_LIMIT. Every product and sum of that
+# layer is then exact in single precision, and in a GPU's TF32, so no batch size or device changes a bit of it.
+_FEATURE_GRID, _WEIGHT_GRID, _LIMIT = 64, 256, 4
+_INITIAL_SCALE = 0.3
 _BETA1, _BETA2 = 0.9, 0.95  # Adam's decay rates
-_WARM_UP_STEPS = 5
-_GAIN = 10  # of the exponent: amplitudes span decades, and Adam moves a weight by about the learning rate a step
+_HUBER = 0.3  # larger errors count linearly, since a sum that nearly cancels has a wild logarithm
+_CHECK_STEPS = 10  # between two looks at the validation loss
 
 
-class Backflow:
-    """ψ(x) = exp(g·x) det Φα(x)[occupied α] det Φβ(x)[occupied β], where two hidden layers give the orbitals Φ.
+@dataclass(frozen=True)
+class Examples:
+    """Rows of features, and the value that the network should give for each, on the host."""
 
-    The factor in front learns what it costs to empty or fill each orbital. That carries over to determinants outside
-    the space, which are the ones to be ranked.
+    features: np.ndarray
+    targets: np.ndarray
 
-    The weights are one flat vector, so that the ranks sum a gradient in one call. All is in double precision, which
-    keeps the selection the same for every batch size.
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.features[rows], self.targets[rows])
+
+
+def restored(saved: np.ndarray | int, features: int, width: int) -> np.ndarray:
+    """The weights `saved`, or new ones whose output is zero if that is a seed or a network of another shape."""
+    if np.shape(saved) == (features + 1, width):
+        return np.asarray(saved)
+    random = np.random.default_rng(saved if isinstance(saved, int) else 0)
+    return np.vstack([_INITIAL_SCALE * random.standard_normal((features, width)), np.zeros(width)])
+
+
+class Network:
+    """Inference on one device."""
+
+    def __init__(self, weights: np.ndarray, xp: ModuleType = np, device: str = "cpu") -> None:
+        self._xp = xp
+        self._hidden = xp.asarray(_on_grid(weights[:-1], _WEIGHT_GRID), dtype=xp.float32, device=device)
+        self._output = xp.asarray(weights[-1].copy(), device=device)
+
+    def __call__(self, features: Array) -> Array:
+        """The output for each row of `features`. Only its last sum is rounded, and that in double precision."""
+        xp = self._xp
+        hidden = xp.asarray(_on_grid(features, _FEATURE_GRID), dtype=xp.float32) @ self._hidden
+        return xp.asarray(hidden.clip(min=0), dtype=xp.float64) @ self._output
+
+
+def trained(weights: np.ndarray, training: Examples, validation: Examples, steps: int, rate: float) -> np.ndarray:
+    """The weights after full-batch Adam on the Huber loss, for at most `steps`, with early stopping on `validation`.
+
+    The output is then shrunk by the least-squares factor on `validation`, so that a network which has learned nothing
+    that holds there gives zero.
     """
+    best, least_loss = weights, _loss(weights, validation)
+    first_moment, second_moment = np.zeros_like(weights), np.zeros_like(weights)
+    for step in range(1, steps + 1):
+        gradient = loss_gradient(weights, training)
+        first_moment += (1 - _BETA1) * (gradient - first_moment)
+        second_moment += (1 - _BETA2) * (gradient**2 - second_moment)
+        scale = np.sqrt(second_moment / (1 - _BETA2**step)) + 1e-8
+        weights = weights - rate / (1 - _BETA1**step) * first_moment / scale
+        if step % _CHECK_STEPS == 0 or step == steps:
+            loss = _loss(weights, validation)
+            if not loss < least_loss:
+                break
+            best, least_loss = weights, loss
+    outputs = Network(best)(validation.features)
+    shrinkage = np.clip(outputs @ validation.targets / (outputs @ outputs + 1e-12), 0, 1)
+    return np.vstack([best[:-1], shrinkage * best[-1]])
 
-    def __init__(self, filling: Filling, start: np.ndarray, width: int, device: str, saved: np.ndarray | int) -> None:
-        """`start` is the first determinant's occupations. `saved` is from `save`, or the seed of a new network."""
-        self._filling = filling
-        outputs = filling.orbitals * filling.electrons
-        self._shapes = [(width, filling.qubits), (width,), (width, width), (width,), (outputs, width), (outputs,)]
-        self._shapes.append((filling.qubits,))
-        self._start = torch.tensor(start, dtype=torch.float64, device=device)
-        qubits = torch.arange(filling.qubits, device=device)
-        self._word, self._bit = qubits // 64, qubits % 64
-        weights = saved if isinstance(saved, np.ndarray) else self._initial(start, np.random.default_rng(saved))
-        self._weights = torch.tensor(weights, device=device)
 
-    def _initial(self, start: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Random weights whose state is close to the first determinant alone."""
-        width = self._shapes[0][0]
-        scales = [0.2, 0.04, width**-0.5, 0.1, 0.1 * width**-0.5, 0.0, 0.0]
-        parts = [scale * random.standard_normal(shape) for scale, shape in zip(scales, self._shapes, strict=True)]
-        unit = np.eye(self._filling.orbitals)
-        parts[5] = np.concatenate([unit[:, spin > 0].ravel() for spin in start.reshape(2, -1)])
-        return np.concatenate([part.ravel() for part in parts])
+def loss_gradient(weights: np.ndarray, examples: Examples) -> np.ndarray:
+    """The gradient of the mean Huber loss, by backpropagation through the network without its rounding."""
+    hidden = np.maximum(examples.features @ weights[:-1], 0)
+    slopes = (hidden @ weights[-1] - examples.targets).clip(-_HUBER, _HUBER) / len(examples)
+    return np.vstack([(examples.features.T * slopes) @ (hidden > 0) * weights[-1], slopes @ hidden])
 
-    def save(self) -> np.ndarray:
-        """The weights, on the host."""
-        return self._weights.cpu().numpy()
 
-    def _amplitudes(self, weights: torch.Tensor, determinants: Array) -> torch.Tensor:
-        filling = self._filling
-        parts = weights.split([math.prod(shape) for shape in self._shapes])
-        w1, b1, w2, b2, w3, b3, g = (part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
-        occupations = (torch.as_tensor(determinants)[:, self._word] >> self._bit) & 1
-        changes = occupations - self._start
-        hidden = silu(linear(silu(linear(changes, w1, b1)), w2, b2))
-        amplitudes = torch.exp(changes @ (_GAIN * g))
-        sizes = [filling.orbitals * filling.alpha, filling.orbitals * filling.beta]
-        for spin, w, b in zip(occupations.chunk(2, 1), w3.split(sizes), b3.split(sizes), strict=True):
-            if len(b):
-                amplitudes = amplitudes * slater(linear(hidden, w, b).unflatten(1, (filling.orbitals, -1)), spin)
-        return amplitudes
+def _loss(weights: np.ndarray, examples: Examples) -> float:
+    errors = abs(Network(weights)(examples.features) - examples.targets)
+    quadratic = errors.clip(max=_HUBER)
+    return float(np.mean(quadratic * (errors - quadratic / 2)))
 
-    def amplitudes(self, determinants: Array, batch: int) -> Array:
-        """ψ of each determinant, signed and not normalised, computed `batch` at a time."""
-        with torch.no_grad():
-            parts = [self._amplitudes(self._weights, part) for part in torch.as_tensor(determinants).split(batch)]
-        return collectives.like(determinants, torch.cat(parts))
 
-    def train(
-        self, space: SelectedSpace, operator: Callable[[Array], Array], steps: int, learning_rate: float, batch: int
-    ) -> None:
-        """Adam on ⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩ within the space, where `operator` applies H. Each rank differentiates its own rows.
-
-        The rate rises at first, since the space is new, and falls to nothing over the second half of the steps: what is
-        left of Adam's jitter would hide the small amplitudes.
-        """
-        first_moment, second_moment = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
-        batches = torch.as_tensor(space.own_determinants).split(batch)
-        for step in range(steps):
-            weights = self._weights.detach().requires_grad_()
-            # Only the first batch keeps its graph; the others are run again when their turn comes.
-            with torch.no_grad():
-                later = [self._amplitudes(weights, part) for part in batches[1:]]
-            first = self._amplitudes(weights, batches[0])
-            psi = collectives.like(space.own_determinants, torch.cat([first.detach(), *later]))
-            h_psi = operator(psi)
-            norm, energy = space.dots(space.engine.xp.stack([psi, h_psi]), psi).tolist()
-            if not (0 < norm < math.inf and math.isfinite(energy)):
-                raise Infeasible(f"the network's training diverged at learning_rate = {learning_rate:g}; lower it")
-            # ∂E/∂ψ = 2 (Hψ - Eψ) / ⟨ψ|ψ⟩, which backpropagation carries to the weights.
-            psi_gradients = torch.as_tensor(2 / norm * (h_psi - energy / norm * psi)).split(batch)
-            (gradient,) = torch.autograd.grad(first, weights, psi_gradients[0])
-            for part, psi_gradient in zip(batches[1:], psi_gradients[1:], strict=True):
-                gradient += torch.autograd.grad(self._amplitudes(weights, part), weights, psi_gradient)[0]
-            gradient = collectives.all_reduce(space.rank, gradient)
-            first_moment.lerp_(gradient, 1 - _BETA1)
-            second_moment.lerp_(gradient * gradient, 1 - _BETA2)
-            denominator = (second_moment / (1 - _BETA2 ** (step + 1))).sqrt_().add_(1e-8)
-            rate = learning_rate * min(1, (step + 1) / _WARM_UP_STEPS, 2 - 2 * step / steps)
-            self._weights.addcdiv_(first_moment, denominator, value=-rate / (1 - _BETA1 ** (step + 1)))
+def _on_grid(values: Array, grid: int) -> Array:
+    return (values.clip(-_LIMIT, _LIMIT) * grid).round() / grid

@@ -20,13 +20,12 @@ from workloads.sci.solver import collectives
 from workloads.sci.solver.davidson import lowest_eigenpairs
 from workloads.sci.solver.deduplication import UniqueCandidates, unique_candidates
 from workloads.sci.solver.matrix import HamiltonianMatrix, SelectedSpace
-from workloads.sci.solver.selection import Selection, first_order, outside, whole_configurations
+from workloads.sci.solver.selection import Selection, outside, two_level, whole_configurations
 from workloads.sci.solver.selector import SELECTORS, Selector
 from workloads.sci.solver.spin import SpinMatrix
 from workloads.sci.solver.state import Round, SolverState
 
 TIGHT, LOOSE = 1e-5, 2e-3  # of Davidson's residual; the energy is off by its square over the gap
-_SPIN_PENALTY = 0.1  # Hartree per unit of ⟨S²⟩, in the network's training
 _STIR, _STIR_GAP = 1e-3, 0.1  # the norm of a guess's random part, and the Hartree over which that falls off
 _SPARE_CANDIDATES = 2  # per place in the space, below which the screening is too coarse
 
@@ -73,7 +72,7 @@ class Pipeline:
         `target_energy`, and in the whole space. Raises Infeasible if a batch does not fit.
         """
         budget, log = self.budget(max(size, len(state.current))), RoundLog(self.rank, self.engine)
-        selector, screening = self._selector(state, budget), state.screening
+        selector, screening = self.selector(state, budget), state.screening
         while True:  # until the screening leaves enough
             with self.engine.spill_buffer(budget.buffer_bytes) as buffer:
                 with log.stage("generate"):
@@ -84,7 +83,7 @@ class Pipeline:
                     screening = finer
                     continue
                 with log.stage("infer"):
-                    selection = selector.select(state.current, buffer.stream(candidates.batches), size)
+                    selection = selector.select(state.current, buffer.stream(candidates.batches), size, screening)
                     candidates.batches.clear()
                     if state.spin_adapted:
                         selection = whole_configurations(selection, self.hamiltonian.filling, size)
@@ -96,8 +95,7 @@ class Pipeline:
             reached = target_energy is not None and current.energy <= target_energy
             done = reached or len(current) == self.hamiltonian.filling.determinants
             with log.stage("train"):
-                space = matrices.hamiltonian.space
-                weights = state.network if done else selector.learn(current, space, matrices.penalised)
+                weights = state.network if done else selector.learn()
 
         log.generated, log.unique = candidates.generated, candidates.unique
         log.couplings += matrices.hamiltonian.generated
@@ -118,15 +116,6 @@ class Pipeline:
         budget.admit("infer_batch", batches.infer_batch, largest, costs.inferred)
         return found
 
-    def train(self, state: SolverState, steps: int) -> SolverState:
-        """Fits the network to the current space, without selecting."""
-        trainer = replace(self, settings=replace(self.settings, selector="network", train_steps=steps))
-        budget = trainer.budget(len(state.current))
-        selector = trainer._selector(state, budget)
-        with self.engine.spill_buffer(budget.buffer_bytes + budget.merge_bytes) as buffer:
-            matrices = trainer.matrices(state.current.determinants, state.spin_adapted, buffer, budget)
-            return replace(state, network=selector.learn(state.current, matrices.hamiltonian.space, matrices.penalised))
-
     def second_order(self, source: Wavefunction, screening: float, *, damped: bool = False) -> float:
         """The Epstein-Nesbet correction. `damped` treats each term as a two-level system, which cannot diverge."""
         budget = self.budget(len(source))
@@ -139,17 +128,18 @@ class Pipeline:
         engine = self.engine
         energy, total = source.energy - self.hamiltonian.core, engine.zeros(1)
         for determinants, sums in outside(engine, source, batches):
+            gaps = engine.diagonal(determinants) - energy
             if damped:
-                total -= abs(sums) @ first_order(engine, energy)(determinants, sums)
+                total -= abs(sums) @ two_level(sums, gaps)
             else:
-                gaps = engine.diagonal(determinants) - energy
                 gaps[abs(gaps) < 1e-13] += 1e-12  # a degenerate determinant that does not couple must add nothing
                 total -= sums @ (sums / gaps)
         return float(collectives.all_reduce(self.rank, total)[0])
 
-    def _selector(self, state: SolverState, budget: Budget) -> Selector:
-        batch = self.batches(budget).infer_batch
-        return SELECTORS[self.settings.selector](self.rank, self.engine, self.hamiltonian, self.settings, state, batch)
+    def selector(self, state: SolverState, budget: Budget) -> Selector:
+        """What ranks determinants in the round after `state`."""
+        kind, batch = SELECTORS[self.settings.selector], self.batches(budget).infer_batch
+        return kind(self.rank, self.engine, self.hamiltonian, self.settings, state.network, batch)
 
     def matrices(self, determinants: np.ndarray, spin_adapted: bool, buffer: SpillBuffer, budget: Budget) -> "Matrices":
         """The operators within these determinants, whose blocks wait in `buffer`."""
@@ -199,11 +189,6 @@ class Matrices:
 
     def project(self, vector: Array) -> Array:
         return self.spin.project(vector) if self.spin else vector
-
-    def penalised(self, vector: Array) -> Array:
-        """H times `vector`, with a penalty that keeps the network from learning a lower state of a higher spin."""
-        product = self.hamiltonian @ vector
-        return product + _SPIN_PENALTY * (self.spin @ vector) if self.spin else product
 
 
 class RoundLog:

@@ -11,12 +11,11 @@ from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
 from workloads.sci.solver.state import SolverState
 
-_MAKER = Settings(selector="perturbative", growth=4, final_rounds=0)
-_FITTING_STEPS = 100
+_MAKER = Settings(growth=4, final_rounds=0)
 
 
 class SavedRound:
-    """A wavefunction that perturbation theory grew to size. A network is fitted to it when a trial first needs one."""
+    """A wavefunction that perturbation theory grew to size. A network is trained on it when a trial first needs one."""
 
     def __init__(self, state: SolverState) -> None:
         self._state = state
@@ -39,7 +38,7 @@ class SavedRound:
     def state_for(self, pipeline: Pipeline, size: int) -> SolverState:
         """The saved state with `size` determinants, as weak scaling needs, and a network of the pipeline's width."""
         settings, gather = pipeline.settings, pipeline.rank.gather
-        maker = replace(pipeline, settings=replace(_MAKER, width=settings.width))
+        maker = replace(pipeline, settings=_MAKER)
         if not all(gather(size in self._sized)):
             self._sized[size] = maker.round(self._state, size, LOOSE)[0]
         state = replace(self._sized[size], screening=settings.screening, rounds=())
@@ -49,6 +48,7 @@ class SavedRound:
             # A fit on other ranks would differ by its rounding, so a rank that joins takes the first one's.
             network = gather(self._networks.get(settings.width) if pipeline.rank.index == 0 else None)[0]
             if network is None:
-                network = maker.train(self._state, _FITTING_STEPS).network
+                trainer = replace(maker, settings=replace(_MAKER, selector="network", width=settings.width))
+                network = trainer.round(self._state, len(self._state.current), LOOSE)[0].network
             self._networks[settings.width] = network
         return replace(state, network=self._networks[settings.width])

@@ -1,6 +1,6 @@
-"""Stage 2 of a round: amplitudes for the candidates, and the running top K."""
+"""Stage 2 of a round: the running top K, over the candidates that stream past and over the ranks."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,35 +13,33 @@ from workloads.sci.hamiltonian.determinants import Array, Wavefunction
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.solver import collectives
 
-Amplitudes = Callable[[Array, Array], Array]  # |ψ| of determinants, given them and their Σ H c
-
 
 @dataclass(frozen=True)
 class Selection:
-    """The selected determinants in ascending order, and the amplitudes that they were ranked by, on the host."""
+    """The selected determinants in ascending order, and the scores that they were ranked by, on the host."""
 
     determinants: np.ndarray
-    amplitudes: np.ndarray
+    scores: np.ndarray
     capacity: int  # their number, and any room that was too small for another whole configuration
 
 
 class TopK:
-    """The largest amplitudes so far; of equal ones, those of the lowest determinants.
+    """The largest scores so far; of equal ones, those of the lowest determinants.
 
-    Amplitudes are compared in single precision. Those that symmetry makes equal are then equal whatever the order of
+    Scores are compared in single precision. Those that symmetry makes equal are then equal whatever the order of
     the sums behind them, so that the choice among them does not depend on batches or ranks.
     """
 
-    def __init__(self, engine: Engine, size: int, determinants: Array, amplitudes: Array) -> None:
+    def __init__(self, engine: Engine, size: int, determinants: Array, scores: Array) -> None:
         self._engine, self._size, self._rows = engine, size, 0
         self._parts: list[tuple[Array, Array]] = []
-        self._floor = 0.0  # no amplitude below it can enter
-        self.add(determinants, amplitudes)
+        self._floor = 0.0  # no score below it can enter
+        self.add(determinants, scores)
 
-    def add(self, determinants: Array, amplitudes: Array) -> None:
+    def add(self, determinants: Array, scores: Array) -> None:
         """Offers more determinants, none of which was offered before."""
         xp = self._engine.xp
-        rounded = xp.asarray(amplitudes, dtype=xp.float32)
+        rounded = xp.asarray(scores, dtype=xp.float32)
         (entering,) = xp.where(rounded >= self._floor)
         self._parts.append((self._engine.take(determinants, entering), rounded[entering]))
         self._rows += len(entering)
@@ -51,50 +49,47 @@ class TopK:
     def best(self) -> tuple[Array, Array]:
         """The top K so far, in no order. The others are dropped."""
         engine, xp = self._engine, self._engine.xp
-        determinants, amplitudes = engine.concatenate(self._parts)
-        if len(amplitudes) > self._size:
-            self._floor = engine.kth_largest(amplitudes, self._size)
-            (above,), (tied,) = xp.where(amplitudes > self._floor), xp.where(amplitudes == self._floor)
+        determinants, scores = engine.concatenate(self._parts)
+        if len(scores) > self._size:
+            self._floor = engine.kth_largest(scores, self._size)
+            (above,), (tied,) = xp.where(scores > self._floor), xp.where(scores == self._floor)
             tied = tied[engine.argsort(engine.take(determinants, tied))]
             kept = xp.concatenate([above, tied[: self._size - len(above)]])
-            determinants, amplitudes = engine.take(determinants, kept), amplitudes[kept]
-        self._parts, self._rows = [(determinants, amplitudes)], len(amplitudes)
-        return determinants, amplitudes
+            determinants, scores = engine.take(determinants, kept), scores[kept]
+        self._parts, self._rows = [(determinants, scores)], len(scores)
+        return determinants, scores
 
 
-def outside(engine: Engine, source: Wavefunction, batches: Iterable[Arrays]) -> Iterator[tuple[Array, Array]]:
-    """The batches of candidates, without those that are in the source already."""
+def outside(
+    engine: Engine, source: Wavefunction, batches: Iterable[Arrays], held_sums: Array | None = None
+) -> Iterator[tuple[Array, Array]]:
+    """The batches of candidates, without those that are in the source already. Their sums go to `held_sums`."""
     index = engine.index(engine.upload(source.determinants))
     for determinants, sums in batches:
+        held, positions = engine.locate(index, determinants)
+        if held_sums is not None:
+            held_sums[positions] = sums[held]
         new = engine.xp.ones_like(sums, dtype=engine.xp.bool)
-        new[engine.locate(index, determinants)[0]] = False
+        new[held] = False
         (rows,) = engine.xp.where(new)
         yield engine.take(determinants, rows), sums[rows]
 
 
-def first_order(engine: Engine, electronic_energy: float) -> Amplitudes:
+def two_level(sums: Array, gaps: Array) -> Array:
     """The first-order Epstein-Nesbet amplitude |Σ H c| / (H_aa - E), by which CIPSI-like methods select.
 
     It is taken from the exact two-level system, so that it stays below 1 as the gap closes.
     """
-
-    def amplitudes(determinants: Array, sums: Array) -> Array:
-        gaps = (engine.diagonal(determinants) - electronic_energy).clip(min=1e-12)
-        return 2 * abs(sums) / (gaps + (gaps * gaps + 4 * sums * sums) ** 0.5)
-
-    return amplitudes
+    gaps = gaps.clip(min=1e-12)
+    return 2 * abs(sums) / (gaps + (gaps * gaps + 4 * sums * sums) ** 0.5)
 
 
-def select(
-    rank: Rank, engine: Engine, source: Wavefunction, batches: Iterable[Arrays], amplitudes: Amplitudes, size: int
-) -> Selection:
-    """The top `size` of the source's determinants, by their coefficients, and the candidates, by `amplitudes`."""
-    mine = collectives.own_slice(rank, len(source))
-    held = abs(source.coefficients)
-    held[held.argmax()] = np.inf  # so that the next solve has something to start from
-    top = TopK(engine, size, engine.upload(source.determinants[mine]), engine.upload(held[mine]))
-    for determinants, sums in outside(engine, source, batches):
-        top.add(determinants, amplitudes(determinants, sums))
+def best_of_team(rank: Rank, engine: Engine, scored: Iterable[Arrays], size: int) -> tuple[Array, Array]:
+    """The top `size` of all the ranks' batches of determinants and scores, in the same order on every rank."""
+    batches = iter(scored)
+    top = TopK(engine, size, *next(batches))
+    for batch in batches:
+        top.add(*batch)
     determinants, found = top.best()
     if rank.size > 1:
         # Each rank's share of K bounds the team's K-th from below, so that only about K determinants need to travel.
@@ -104,32 +99,37 @@ def select(
         counts, own = rank.gather(len(entering)), (engine.take(determinants, entering), found[entering])
         pooled = (collectives.all_gather(rank, rows, counts) for rows in own)
         determinants, found = TopK(engine, size, *pooled).best()
+    return determinants, found
+
+
+def sorted_selection(engine: Engine, determinants: Array, scores: Array) -> Selection:
+    """The selection of these determinants, which are on the device."""
     order = engine.argsort(determinants)
-    return Selection(engine.download(engine.take(determinants, order)), engine.download(found[order]), len(order))
+    return Selection(engine.download(engine.take(determinants, order)), engine.download(scores[order]), len(order))
 
 
 def merged(selections: Sequence[Selection], size: int) -> Selection:
-    """The top `size` of all the selections' determinants, by the sum of their squared amplitudes."""
+    """The top `size` of all the selections' determinants, by the sum of their squared scores."""
     determinants = np.concatenate([one.determinants for one in selections])
     order = np.lexsort(determinants.T[::-1])
-    determinants, amplitudes = determinants[order], np.concatenate([one.amplitudes for one in selections])[order]
+    determinants, scores = determinants[order], np.concatenate([one.scores for one in selections])[order]
     (firsts,) = np.nonzero(np.append(True, (determinants[1:] != determinants[:-1]).any(axis=1)))
-    amplitudes = np.sqrt(np.add.reduceat(np.square(amplitudes, dtype=float), firsts)).astype(np.float32)
-    kept = np.sort(np.argsort(-amplitudes, kind="stable")[:size])
-    return Selection(determinants[firsts[kept]], amplitudes[kept], len(kept))
+    scores = np.sqrt(np.add.reduceat(np.square(scores, dtype=float), firsts)).astype(np.float32)
+    kept = np.sort(np.argsort(-scores, kind="stable")[:size])
+    return Selection(determinants[firsts[kept]], scores[kept], len(kept))
 
 
 def whole_configurations(selection: Selection, filling: Filling, size: int) -> Selection:
     """The best spin-complete space of at most `size` determinants, from the configurations that `selection` touches.
 
-    It is the greedy solution of a knapsack problem: configurations enter by falling weight per determinant, and one
+    It is the greedy solution of a knapsack problem: configurations enter by falling mean squared score, and one
     that does not fit is passed over. The first always enters, since the next eigensolver starts from it.
     """
     occupations, groups = group_by_configuration(selection.determinants, filling)
     sizes = configuration_sizes(occupations)
-    weights = np.bincount(groups, np.square(selection.amplitudes, dtype=float))
-    amplitudes = np.sqrt(weights / sizes).astype(np.float32)
-    waiting = np.argsort(-amplitudes, kind="stable")
+    weights = np.bincount(groups, np.square(selection.scores, dtype=float))
+    scores = np.sqrt(weights / sizes).astype(np.float32)
+    waiting = np.argsort(-scores, kind="stable")
     room = size = max(size, int(sizes[waiting[0]]))
     taken = []
     while len(waiting):
@@ -141,4 +141,4 @@ def whole_configurations(selection: Selection, filling: Filling, size: int) -> S
     determinants, origins = spin_complete(occupations[chosen], filling)
     order = np.lexsort(determinants.T[::-1])
     capacity = size if len(chosen) < len(sizes) else len(determinants)
-    return Selection(determinants[order], amplitudes[chosen][origins][order], capacity)
+    return Selection(determinants[order], scores[chosen][origins][order], capacity)

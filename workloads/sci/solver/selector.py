@@ -1,65 +1,199 @@
-"""What ranks a round's candidates."""
+"""What ranks a round's determinants: first-order perturbation theory, alone or with a network's correction.
 
-from collections.abc import Callable, Iterable
+A determinant's score is |c| √gap, the root of the energy that it adds to the state. A determinant of the space has its
+coefficient for c, and a candidate its first-order amplitude |Σ H c| / gap.
+
+That amplitude is exact for a member of the space if the sum has all its terms. But screening drops the small ones, and
+a sum of a few large terms says little about the rest. The network learns what is missing from the members, for which
+both the screened sum and the true coefficient are known, and corrects the candidates by it.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from runners.rank import Rank
 from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.memory import NETWORK_EXAMPLES, NETWORK_FEATURES
 from workloads.sci.engines.spill_buffer import Arrays
-from workloads.sci.hamiltonian.determinants import Array, Wavefunction
+from workloads.sci.hamiltonian.determinants import Array, Wavefunction, to_sort_keys, unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
 from workloads.sci.solver import collectives
-from workloads.sci.solver.matrix import SelectedSpace
-from workloads.sci.solver.selection import Amplitudes, Selection, first_order, select
-from workloads.sci.solver.state import SolverState
+from workloads.sci.solver.network import Examples, Network, restored, trained
+from workloads.sci.solver.selection import Selection, best_of_team, outside, sorted_selection, two_level
+
+# Hartree. A heavy determinant's own energy may happen to lie near the state's, and it is no less needed for that.
+_LEAST_GAP = 0.1
+_SHORTLIST = 2  # per place in the space
+_LARGEST_CORRECTION = 1.0  # of a score's logarithm
+_IDLE_CORRECTION = 0.01  # a smaller root mean square only reorders determinants that are as good as each other
+_FEWEST_EXAMPLES = 64
+_TINY = 1e-30
 
 
 @dataclass
 class Selector:
-    """The perturbative selector, for one round. All ranks call its methods together."""
+    """The perturbative selector, for one round. All ranks call its methods together.
+
+    Attributes:
+        network: `SolverState.network` before the round.
+        batch: The most determinants to score at a time.
+    """
 
     rank: Rank
     engine: Engine
     hamiltonian: Hamiltonian
     settings: Settings
-    state: SolverState  # before the round
+    network: np.ndarray | int
     batch: int
 
-    def amplitudes(self, source: Wavefunction) -> Amplitudes:
-        """What estimates the coefficients of the candidates that are coupled to `source`."""
-        return first_order(self.engine, source.energy - self.hamiltonian.core)
+    def select(self, source: Wavefunction, batches: Iterable[Arrays], size: int, screening: float) -> Selection:
+        """The best `size` of the source's determinants and of its candidates, which `screening` left in `batches`."""
+        scored = self._scored(source, outside(self.engine, source, batches))
+        return sorted_selection(self.engine, *best_of_team(self.rank, self.engine, scored, size))
 
-    def select(self, source: Wavefunction, batches: Iterable[Arrays], size: int) -> Selection:
-        """The best `size` of the source's determinants and the candidates."""
-        return select(self.rank, self.engine, source, batches, self.amplitudes(source), size)
+    def learn(self) -> np.ndarray | int:
+        """`SolverState.network` for the next round, from all the selections that this selector has made."""
+        return self.network
 
-    def learn(self, result: Wavefunction, space: SelectedSpace, operator: Callable[[Array], Array]) -> np.ndarray | int:
-        """What the next round needs as `SolverState.network`, given the eigenvector in the selected space."""
-        return self.state.network
+    def weight(self, gaps: Array) -> Array:
+        """What turns the coefficient of a determinant with this H_aa - E into its score."""
+        return abs(gaps).clip(min=_LEAST_GAP) ** 0.5
+
+    def _scored(self, source: Wavefunction, candidates: Iterable[Arrays]) -> Iterator[Arrays]:
+        """Batches of determinants with their scores: this rank's share of the source, and then its candidates."""
+        held = abs(source.coefficients)
+        held[_heaviest(source)] = np.inf  # so that the next solve has something to start from
+        for rows in self._own_batches(len(source)):
+            determinants = self.engine.upload(source.determinants[rows])
+            yield determinants, self.engine.upload(held[rows]) * self.weight(self._gaps(source, determinants))
+        for determinants, sums in candidates:
+            gaps = self._gaps(source, determinants)
+            yield determinants, two_level(sums, gaps) * self.weight(gaps)
+
+    def _gaps(self, source: Wavefunction, determinants: Array) -> Array:
+        return self.engine.diagonal(determinants) - (source.energy - self.hamiltonian.core)
+
+    def _own_batches(self, total: int) -> list[slice]:
+        """This rank's share of `total` rows, in at least one batch."""
+        own = collectives.own_slice(self.rank, total)
+        starts = range(own.start, own.stop, self.batch) or [own.start]
+        return [slice(start, min(start + self.batch, own.stop)) for start in starts]
 
 
 @dataclass
 class NetworkSelector(Selector):
-    """Ranks by a neural network."""
+    """Ranks a first-order shortlist again with the network's correction, which is zero until it is trained."""
 
     def __post_init__(self) -> None:
-        from workloads.sci.solver.network import Backflow
+        self._weights = restored(self.network, NETWORK_FEATURES, self.settings.width)
+        self._examples: list[tuple[Examples, np.ndarray]] = []  # each with the rows that are kept for validation
+        orbitals, repulsion = self.hamiltonian.filling.orbitals, self.hamiltonian.diagonal_form[1]
+        exchange = repulsion[:orbitals, orbitals:] - repulsion[:orbitals, :orbitals]
+        self._exchange = self.engine.upload(exchange - np.diag(exchange.diagonal()))
+        qubits = np.arange(2 * orbitals)
+        self._words, self._bits = self.engine.upload(qubits // 64), self.engine.upload(qubits % 64)
 
-        filling, state = self.hamiltonian.filling, self.state
-        self._network = Backflow(filling, state.start, self.settings.width, self.engine.device, state.network)
+    def select(self, source: Wavefunction, batches: Iterable[Arrays], size: int, screening: float) -> Selection:
+        if not screening:  # the sums are whole
+            return super().select(source, batches, size, screening)
+        rank, engine, held_sums = self.rank, self.engine, self.engine.zeros(len(source))
+        scored = self._scored(source, outside(engine, source, batches, held_sums))
+        shortlist = best_of_team(rank, engine, scored, _SHORTLIST * size)
+        corrected = self._corrected(source, *shortlist, screening)
+        selection = sorted_selection(engine, *best_of_team(rank, engine, corrected, size))
+        if self.settings.train_steps:
+            held_sums = engine.download(collectives.all_reduce(rank, held_sums))
+            self._keep_examples(source, held_sums, float(selection.scores.min()), screening)
+        return selection
 
-    def amplitudes(self, source: Wavefunction) -> Amplitudes:
-        own = source.determinants[collectives.own_slice(self.rank, len(source))]
-        psi = self._network.amplitudes(self.engine.upload(own), self.batch)
-        norm = float(collectives.all_reduce(self.rank, psi[None] @ psi)[0]) ** 0.5
-        return lambda determinants, sums: abs(self._network.amplitudes(determinants, self.batch)) / norm
+    def learn(self) -> np.ndarray:
+        """The first rank trains for all, since there are few examples and the hosts of a team may round differently."""
+        return self.rank.gather(self._trained() if self.rank.index == 0 else None)[0]
 
-    def learn(self, result: Wavefunction, space: SelectedSpace, operator: Callable[[Array], Array]) -> np.ndarray | int:
-        self._network.train(space, operator, self.settings.train_steps, self.settings.learning_rate, self.batch)
-        return self._network.save()
+    def _corrected(self, source: Wavefunction, shortlist: Array, scores: Array, screening: float) -> Iterator[Arrays]:
+        """This rank's share of the shortlist in batches, with the candidates' scores corrected.
+
+        A correction is at most the distance to the shortlist's last score, in the logarithm. So nothing that was left
+        off could have entered, and rounding at that edge cannot change the selection.
+        """
+        engine, xp = self.engine, self.engine.xp
+        network, index = Network(self._weights, xp, engine.device), engine.index(engine.upload(source.determinants))
+        last, reference = float(scores.min().clip(_TINY, 1)), self._reference(source)
+        for rows in self._own_batches(len(scores)):
+            determinants, found = shortlist[rows], xp.asarray(scores[rows], dtype=xp.float64)
+            features = self._features(determinants, found, self._gaps(source, determinants), reference, screening)
+            limits = xp.log(found.clip(min=last) / last).clip(max=_LARGEST_CORRECTION)
+            limits[engine.locate(index, determinants)[0]] = 0  # a member of the space has its true coefficient
+            yield determinants, found * xp.exp(network(features).clip(-limits, limits))
+
+    def _reference(self, source: Wavefunction) -> Array:
+        """The electrons in each orbital of the source's heaviest determinant."""
+        occupations = unpack(source.determinants[[_heaviest(source)]], self.hamiltonian.filling.qubits)
+        return self.engine.upload(occupations.reshape(2, -1).sum(axis=0, dtype=float))
+
+    def _features(self, determinants: Array, scores: Array, gaps: Array, reference: Array, screening: float) -> Array:
+        """The network's inputs, each scaled to about ±2. They are equal for determinants that a symmetry relates."""
+        xp, orbitals, weights = self.engine.xp, len(reference), self.weight(gaps)
+        occupations = xp.asarray((determinants[:, self._words] >> self._bits) & 1, dtype=xp.float64)
+        alpha, beta = occupations[:, :orbitals], occupations[:, orbitals:]
+        spins = alpha - beta
+        columns = [
+            xp.log((scores * weights / screening).clip(0.3, 150)) - 1,  # |Σ H c|, in units of the smallest term kept
+            2 * xp.log(weights**2 / 2),  # the gap
+            abs(alpha + beta - reference).sum(1) / 2 - 3,  # the excitation rank
+            abs(spins).sum(1) / 2 - 2,  # the open shells
+            (4 * ((spins @ self._exchange) * spins).sum(1) / weights**2).clip(-4, 4),  # their exchange energy
+            xp.ones_like(gaps),
+        ]
+        return xp.stack(columns, axis=1)
+
+    def _keep_examples(self, source: Wavefunction, sums: np.ndarray, least_score: float, screening: float) -> None:
+        """Takes as examples the lighter members of the space, with the logarithm of true over first-order score.
+
+        Only those count that their screened sum alone would have let in. The others are in the space because they were
+        underestimated, and would bias the regression upwards.
+        """
+        engine = self.engine
+        own = [engine.upload(source.determinants[rows]) for rows in self._own_batches(len(source))]
+        gaps = engine.xp.concatenate([self._gaps(source, determinants) for determinants in own])
+        gaps = engine.download(collectives.all_gather(self.rank, gaps, collectives.slice_lengths(self.rank, len(sums))))
+        weights = self.weight(gaps)
+        # In single precision, scores that symmetry makes equal fall on the same side of each cut.
+        true, screened = (
+            (one * weights).astype(np.float32) for one in (abs(source.coefficients), two_level(sums, gaps))
+        )
+        (rows,) = np.nonzero((screened > max(least_score, true.min(), _TINY)) & (gaps > _LEAST_GAP))
+        if self.rank.index or not len(rows):
+            return
+        rows = rows[screened[rows] <= np.median(screened[rows])]
+        rows = rows[:: -(-len(rows) // NETWORK_EXAMPLES)]
+        reference, features = self._reference(source), []
+        for part in np.split(rows, range(self.batch, len(rows), self.batch)):
+            inputs = map(engine.upload, (source.determinants[part], screened[part].astype(float), gaps[part]))
+            features.append(engine.download(self._features(*inputs, reference, screening)))
+        ratios = true[rows].clip(min=_TINY).astype(float) / screened[rows]
+        examples = Examples(np.concatenate(features), np.log(ratios).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION))
+        # A hash picks a quarter for validation, so that no determinant is ever on both sides, in any round.
+        self._examples.append((examples, to_sort_keys(source.determinants[rows])[:, 0] >> 62 == 0))
+
+    def _trained(self) -> np.ndarray:
+        if sum(len(examples) for examples, _ in self._examples) < _FEWEST_EXAMPLES:
+            return self._weights
+        parts = [(examples.features, examples.targets, kept) for examples, kept in self._examples]
+        features, targets, kept = (np.concatenate(arrays)[:: len(parts)] for arrays in zip(*parts, strict=True))
+        if kept.all() or not kept.any():
+            return self._weights
+        steps = self.settings.train_steps if np.mean(targets**2) > _IDLE_CORRECTION**2 else 0
+        examples = Examples(features, targets)
+        return trained(self._weights, examples[~kept], examples[kept], steps, self.settings.learning_rate)
+
+
+def _heaviest(source: Wavefunction) -> int:
+    """The row of the largest coefficient; the first of those that are equal but for rounding."""
+    return int(abs(source.coefficients).astype(np.float32).argmax())
 
 
 SELECTORS = {"perturbative": Selector, "network": NetworkSelector}

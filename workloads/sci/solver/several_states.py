@@ -15,12 +15,13 @@ from workloads.sci.engines.memory import Budget
 from workloads.sci.hamiltonian.determinants import Wavefunction
 from workloads.sci.solver.pipeline import TIGHT, Pipeline, RoundLog, finer_screening
 from workloads.sci.solver.sectors import Sectors
-from workloads.sci.solver.selection import Selection, first_order, merged, select, whole_configurations
+from workloads.sci.solver.selection import Selection, merged, whole_configurations
+from workloads.sci.solver.selector import Selector
 from workloads.sci.solver.state import SolverState
 
 # A state is followed while it trails the last wanted one by less than this share of a correction, and these Hartree.
 _DOUBT, _LEAST_MARGIN = 0.25, 1e-3
-_HELD = 1e3  # the amplitude that keeps a wanted state's heaviest determinant in the space
+_HELD = 1e3  # the score that keeps a wanted state's heaviest determinant in the space
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class SeveralStates:
         pipeline, log = self.pipeline, RoundLog(self.pipeline.rank, self.pipeline.engine)
         budget, screening = pipeline.budget(max(size, len(state.current))), state.screening
         sources, in_doubt = self.sectors.confined(state.current_states), len(state.current_states) > self.wanted
+        selector = pipeline.selector(state, budget)
         while True:  # until the screening leaves enough
-            proposals = [self._propose(source, size, screening, in_doubt, budget, log) for source in sources]
+            proposals = [self._propose(selector, source, size, screening, in_doubt, budget, log) for source in sources]
             proposals = self._contenders(proposals, decisive)
             unique = _distinct_candidates(proposals)
             finer = finer_screening(screening, int(unique.sum()), size)
@@ -68,8 +70,9 @@ class SeveralStates:
         log.generated, log.unique = sum(one.generated for one in proposals), unique.tolist()
         if selection.capacity < size:  # the sectors are exhausted, so this round may be the last
             tolerance = TIGHT
-        previous = [one.source for one in proposals]
-        return self.solved(replace(state, screening=screening), previous, selection, tolerance, log)
+        with log.stage("train"):
+            state = replace(state, screening=screening, network=selector.learn())
+        return self.solved(state, [one.source for one in proposals], selection, tolerance, log)
 
     def solved(
         self,
@@ -113,22 +116,28 @@ class SeveralStates:
         return replace(state, best=best[0], best_excited=tuple(best[1:]))
 
     def _propose(
-        self, source: Wavefunction, size: int, screening: float, in_doubt: bool, budget: Budget, log: RoundLog
+        self,
+        selector: Selector,
+        source: Wavefunction,
+        size: int,
+        screening: float,
+        in_doubt: bool,
+        budget: Budget,
+        log: RoundLog,
     ) -> _Proposal:
         pipeline, engine, sector = self.pipeline, self.pipeline.engine, self.sectors.of(source)
         with engine.spill_buffer(budget.buffer_bytes) as buffer:
             with log.stage("generate"):
                 candidates = pipeline.candidates(source, screening, buffer, budget)
             with log.stage("infer"):
-                amplitudes = first_order(engine, source.energy - pipeline.hamiltonian.core)
-                selection = select(pipeline.rank, engine, source, buffer.stream(candidates.batches), amplitudes, size)
+                selection = selector.select(source, buffer.stream(candidates.batches), size, screening)
                 correction = 0.0
                 if in_doubt:
                     correction = pipeline.correction(source, buffer.stream(candidates.batches), damped=True)
         log.couplings += candidates.generated
         log.spilled_bytes += buffer.spilled_bytes
         inside = self.sectors.labels(selection.determinants) == sector  # rounding in the integrals lets others in
-        selection = Selection(selection.determinants[inside], selection.amplitudes[inside], int(inside.sum()))
+        selection = Selection(selection.determinants[inside], selection.scores[inside], int(inside.sum()))
         return _Proposal(source, sector, selection, correction, candidates.generated, np.array(candidates.unique))
 
     def _contenders(self, proposals: list[_Proposal], decisive: bool) -> list[_Proposal]:
@@ -153,7 +162,7 @@ class SeveralStates:
 
 
 def _held(proposals: Sequence[_Proposal]) -> list[Selection]:
-    """A determinant of its own for each state, the heaviest that is left, with an amplitude that no candidate has."""
+    """A determinant of its own for each state, the heaviest that is left, with a score that no candidate has."""
     held: dict[bytes, Selection] = {}
     for source in (one.source for one in proposals):
         for row in np.argsort(-abs(source.coefficients).astype(np.float32), kind="stable")[: len(proposals)]:

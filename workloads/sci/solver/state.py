@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -103,10 +104,10 @@ class SolverState:
         """The reverse of `to_bytes`. Raises BadInput if the state belongs to another problem."""
         saved = np.load(io.BytesIO(data))
         plain = json.loads(saved["plain"].item())
-        if plain["format"] > _FORMAT or plain["identity"] != identity or abs(plain["sketch"] - checksum) > _ROUNDING:
-            raise BadInput(
-                "was written for other integrals, or another spin, states, selector, width, start or release"
-            )
+        # Earlier files also name their selector and its width. Any selector can go on from any other's space.
+        written_for = re.sub(r" (network|perturbative) \d+", "", plain["identity"])
+        if plain["format"] > _FORMAT or written_for != identity or abs(plain["sketch"] - checksum) > _ROUNDING:
+            raise BadInput("was written for other integrals, or another spin, states, start or release")
         current, best = (
             Wavefunction(saved[f"{name}_determinants"], saved[f"{name}_coefficients"], saved[f"{name}_energy"].item())
             for name in ("current", "best")

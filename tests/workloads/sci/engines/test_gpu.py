@@ -18,6 +18,7 @@ from tests.workloads.sci.cases import (
     cpu_pipeline,
     exact_energy,
     random_hamiltonian,
+    random_network,
     with_exchange,
 )
 from workloads.sci.audit import RoundResult
@@ -67,8 +68,9 @@ def interpret_a_round():
     gpu._MAX_PROGRAMS = 6  # three sources to a launch
     Budget.buffer_bytes = property(lambda budget: 0)
     hamiltonian = random_hamiltonian(3, 1, 1)
-    cpu = cpu_pipeline(hamiltonian, train_steps=2, generate_batch=2, infer_batch=4, energy_batch=4)
+    cpu = cpu_pipeline(hamiltonian, selector="network", generate_batch=2, infer_batch=4, energy_batch=4)
     state, _ = cpu.round(cpu.begin(aufbau(hamiltonian)), 3)
+    state = replace(state, network=random_network())
     (expected, chosen), (found, selection) = (one.round(state, 5) for one in (cpu, on_gpu_engine(cpu, "cpu")))
     np.testing.assert_array_equal(selection.determinants, chosen.determinants)
     assert found.current.energy == pytest.approx(expected.current.energy, abs=1e-10)
@@ -210,20 +212,6 @@ def test_a_spill_buffer_turns_to_a_file_before_it_crowds_the_host(device, monkey
         assert found_keys.equal(keys) and found_values.equal(values)
         some_keys = [part for part, _ in buffer.stream(buffer.rows(item, 3, 7) for item in items)]
         assert torch.stack(some_keys).equal(keys[:, 3:7])
-
-
-def test_the_gpu_form_of_slater_determinants_matches_the_cpu_kernel():
-    import torch
-
-    from workloads.sci.solver.slater import batched_slater, slater
-
-    random = np.random.default_rng(0)
-    orbitals = torch.tensor(random.standard_normal((9, 7, 3)), requires_grad=True)
-    occupations = torch.tensor(random.permuted(np.tile([1, 1, 1, 0, 0, 0, 0], (9, 1)), axis=1))
-    slopes = torch.tensor(random.standard_normal(9))
-    ours, theirs = (form(orbitals, occupations) for form in (slater, batched_slater))
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(values, orbitals, slopes) for values in (ours, theirs)))
 
 
 @pytest.mark.gpu

@@ -9,7 +9,14 @@ import pytest
 
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
-from tests.workloads.sci.cases import cpu_pipeline, random_hamiltonian, solve_here, tuples, with_exchange
+from tests.workloads.sci.cases import (
+    cpu_pipeline,
+    random_hamiltonian,
+    random_network,
+    solve_here,
+    tuples,
+    with_exchange,
+)
 from workloads.errors import Infeasible
 from workloads.sci.audit import RoundResult
 from workloads.sci.problem import SolveOptions
@@ -31,8 +38,10 @@ def system(name):
 
 @cache
 def state_of(name):
+    """Its screening is coarse, so that a network has something to learn from it."""
     pipeline = cpu_pipeline(system(name), selector="perturbative")
-    return pipeline.train(pipeline.round(pipeline.begin(aufbau(system(name))), 100)[0], 10)
+    state = pipeline.round(pipeline.round(pipeline.begin(aufbau(system(name))), 100)[0], 250)[0]
+    return replace(state, screening=3e-4, network=random_network())
 
 
 def one_round(rank, name, state, settings):
@@ -85,7 +94,7 @@ def test_batch_sizes_change_nothing(name, selector):
 
 @pytest.mark.parametrize("name", ONE_QUICK)
 def test_spilling_changes_nothing(name):
-    rank, state, settings = single_rank("cpu"), state_of(name), {"selector": "perturbative"}
+    rank, state, settings = single_rank("cpu"), replace(state_of(name), screening=1e-5), {"selector": "perturbative"}
     resident = cpu_pipeline(system(name), **settings).budget(SIZE).resident_bytes
     found = one_round(rank, name, state, settings | {"cap_bytes": resident + 400_000, "infer_batch": 64})
     check_same_round(found, one_round(rank, name, state, settings))
@@ -124,7 +133,7 @@ def test_a_round_allocates_no_more_than_its_cap():
 
 def test_the_audit_tells_rounding_from_a_wrong_round():
     after, selection = one_round(single_rank("cpu"), "one word", state_of("one word"), {"selector": "perturbative"})
-    outcome, order = RoundResult(after, selection), selection.amplitudes.argsort()
+    outcome, order = RoundResult(after, selection), selection.scores.argsort()
 
     def swapping(row):
         determinants = selection.determinants.copy()
@@ -176,7 +185,7 @@ def test_ranks_share_the_unique_set_evenly(team, name):
         pytest.param("two words", {"selector": "network"}, marks=pytest.mark.long),
     ],
 )
-def test_ranks_find_the_round_and_the_gradients_of_one(team, name, settings):
+def test_ranks_find_the_round_and_the_network_of_one(team, name, settings):
     arguments = name, state_of(name), settings
     expected = one_round(single_rank("cpu"), *arguments)
     for ranks in range(2, len(team.devices) + 1):
@@ -187,7 +196,7 @@ def test_ranks_find_the_round_and_the_gradients_of_one(team, name, settings):
 def saved_network(rank, state, held):
     """Only the first rank has seen a trial before."""
     saved = SavedRound(state)
-    pipeline = cpu_pipeline(system("one word"), rank)
+    pipeline = cpu_pipeline(system("one word"), rank, selector="network")
     if rank.index == 0:
         saved._networks[pipeline.settings.width] = held
     return saved.state_for(pipeline, len(state.current)).network
