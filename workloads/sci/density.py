@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workloads.sci.hamiltonian.determinants import GOLDEN, pack
+from workloads.sci.hamiltonian.determinants import GOLDEN, equal_rows, pack
 from workloads.support.jit import cached_njit
 
 _kernel: Any = cached_njit(nogil=True, error_model="numpy")
@@ -74,7 +74,7 @@ class _Groups(NamedTuple):
 
 def _by_string(strings: np.ndarray) -> _Groups:
     """One group for each distinct row of `strings`."""
-    order, bounds = _equal_rows(pack(strings))
+    order, bounds = equal_rows(pack(strings))
     runs = len(bounds) - 1
     return _Groups(order, np.arange(runs + 1), bounds[:-1], bounds[1:], np.zeros(runs, np.int64), np.ones(runs), 1)
 
@@ -85,17 +85,9 @@ def _by_ionised_string(strings: np.ndarray) -> _Groups:
     distinct = strings[whole.order[whole.starts]]
     runs, orbitals = np.nonzero(distinct)
     signs = 1.0 - 2 * (np.arange(len(runs)) % max(1, int(distinct[0].sum())) & 1)
-    order, bounds = _equal_rows(pack(distinct)[runs] ^ pack(np.eye(n))[orbitals])
+    order, bounds = equal_rows(pack(distinct)[runs] ^ pack(np.eye(n))[orbitals])
     runs = runs[order]
     return _Groups(whole.order, bounds, whole.starts[runs], whole.ends[runs], orbitals[order], signs[order], n)
-
-
-def _equal_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An order that brings equal rows together, and the bounds of each set of them in that order."""
-    order = np.lexsort(rows.T)
-    is_bound = np.ones(len(rows) + 1, bool)
-    is_bound[1:-1] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
-    return order, np.flatnonzero(is_bound)
 
 
 def _overlaps(

@@ -14,6 +14,14 @@ from workloads.sci.hamiltonian.determinants import Array
 from workloads.sci.settings import Settings
 
 
+class RowSearch(ABC):
+    """Finds the couplings within a selected space, without generating those that leave it."""
+
+    @abstractmethod
+    def block(self, start: int, end: int) -> tuple[Array, Array, Array]:
+        """The rows of H from `start` up to `end`, without the diagonal, as `Engine.multiply` takes them."""
+
+
 class Engine(ABC):
     """The kernels for one Hamiltonian on one device. Arrays are the device's own unless typed as NumPy's."""
 
@@ -84,6 +92,10 @@ class Engine(ABC):
     def locate(self, index: Any, determinants: Array) -> tuple[Array, Array]:
         """The ascending rows of `determinants` that are in the indexed space, and their positions there."""
 
+    def row_search(self, space: np.ndarray, rows: slice, batch: int, room_bytes: int) -> RowSearch | None:
+        """A search for these `rows`, `batch` at a time, if one fits and is faster than `generate` with `locate`."""
+        return None
+
     @abstractmethod
     def multiply(self, offsets: Array, columns: Array, values: Array, vector: Array) -> Array:
         """A block of compressed sparse rows, times a vector."""
@@ -99,6 +111,9 @@ class Engine(ABC):
     @abstractmethod
     def generation_seconds(self) -> float:
         """The seconds that `timing_generation` has added up so far. It waits for the device."""
+
+    def compile_rare_kernels(self) -> None:  # noqa: B027
+        """Compiles those that a small round does not reach, so that no timing includes it."""
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for all that the device was asked to do."""

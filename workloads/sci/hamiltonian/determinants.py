@@ -52,6 +52,14 @@ def unpack(determinants: np.ndarray, qubits: int) -> np.ndarray:
     return np.unpackbits(np.ascontiguousarray(determinants).view(np.uint8), axis=1, count=qubits, bitorder="little")
 
 
+def equal_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order that brings equal rows together, and the bounds of each set of them in that order."""
+    order = np.lexsort(rows.T)
+    is_bound = np.ones(len(rows) + 1, bool)
+    is_bound[1:-1] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    return order, np.flatnonzero(is_bound)
+
+
 def format_determinant(occupation: np.ndarray) -> str:
     """One letter per orbital: 2, a, b or 0."""
     alpha, beta = occupation.astype(int).reshape(2, -1)

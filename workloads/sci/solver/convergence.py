@@ -133,6 +133,7 @@ def _held_to_spin(
 
 def warm_up(pipeline: Pipeline) -> None:
     """A small round, which compiles its kernels and connects its ranks."""
+    pipeline.engine.compile_rare_kernels()
     brief = replace(pipeline, settings=replace(pipeline.settings, train_steps=1, screening=_WARM_UP_SCREENING))
     brief.round(brief.begin(aufbau(pipeline.hamiltonian)), 2 * pipeline.rank.size, LOOSE)
 

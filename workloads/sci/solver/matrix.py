@@ -49,8 +49,11 @@ class SparseMatrix:
         """
         engine = self.space.engine
         inside, columns = engine.locate(self.space.index, targets)
+        self._keep(rows, engine.xp.searchsorted(inside, row_starts), columns, elements[inside])
+
+    def _keep(self, rows: slice, offsets: Array, columns: Array, elements: Array) -> None:
         self._rows.append(rows)
-        self._blocks.append(self._buffer.put(engine.xp.searchsorted(inside, row_starts), columns, elements[inside]))
+        self._blocks.append(self._buffer.put(offsets, columns, elements))
 
     def __matmul__(self, vector: Array) -> Array:
         whole, product = self.space.whole(vector), self.diagonal * vector
@@ -66,16 +69,22 @@ class SparseMatrix:
 
 
 class HamiltonianMatrix(SparseMatrix):
-    """H without the core energy, built `batch` rows at a time. `generated` counts the team's couplings."""
+    """H without the core energy, built `batch` rows at a time. `generated` counts the couplings that the team made."""
 
     def __init__(self, space: SelectedSpace, buffer: SpillBuffer, *, costs: Costs, batch: int, budget: Budget) -> None:
         super().__init__(space, buffer)
-        engine = space.engine
-        couplings = Couplings(engine, space.on_host[space.rows], np.ones(len(self.diagonal)), 0.0)
+        engine, count = space.engine, len(self.diagonal)
+        search = engine.row_search(space.on_host, space.rows, batch, 2 * budget.merge_bytes)
+        sources = space.on_host[:0] if search else space.on_host[space.rows]  # each rank may go its own way
+        couplings = Couplings(engine, sources, np.ones(len(sources)), 0.0)
         totals, largest = zip(*space.rank.gather((couplings.total, couplings.largest(batch))), strict=True)
         budget.admit("energy_batch", batch, max(largest), costs.located_coupling)
         self.generated = sum(totals)
-        for start, end in couplings.bounds(batch):
+        for start in range(0, count, batch):
+            end = min(start + batch, count)
             self.diagonal[start:end] = engine.diagonal(space.own_determinants[start:end])
-            row_starts = engine.upload(couplings.offsets[start : end + 1] - couplings.offsets[start])
-            self.add_block(slice(start, end), row_starts, *couplings.generate(start, end))
+            if search:
+                self._keep(slice(start, end), *search.block(space.rows.start + start, space.rows.start + end))
+            else:
+                row_starts = engine.upload(couplings.offsets[start : end + 1] - couplings.offsets[start])
+                self.add_block(slice(start, end), row_starts, *couplings.generate(start, end))

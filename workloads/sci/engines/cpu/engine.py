@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from workloads.sci.engines.cpu import kernels
-from workloads.sci.engines.interface import Engine
+from workloads.sci.engines.cpu.string_search import StringSearch
+from workloads.sci.engines.interface import Engine, RowSearch
 from workloads.sci.engines.spill_buffer import FileBuffer, SpillBuffer
 from workloads.sci.hamiltonian.determinants import pack
-from workloads.sci.hamiltonian.excitation_tables import ExcitationTables, excitation_tables
+from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE, ExcitationTables, excitation_tables
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import TILES
 
 _PIECE_ROWS = 2**13  # so many keys and values fit a core's cache
+_SAMPLED_ROWS = 32
+_LEAST_SEARCHED = 2**15  # fewer couplings are generated sooner than the space is indexed
+_COMPARISONS_PER_COUPLING = 8  # that take as long as generating and locating it
 
 
 class CpuEngine(Engine):
@@ -32,6 +36,7 @@ class CpuEngine(Engine):
         block_rows, blocks = _blocks(tables, qubits)
         self._words = (0,) * hamiltonian.filling.words
         self._tables = (self._words, tuple(tables), block_rows, blocks, pack(np.eye(qubits)))
+        self._hamiltonian = hamiltonian
         self._diagonal_form = hamiltonian.diagonal_form
         self._generation_seconds = 0.0
         self.resident_bytes = sum(array.nbytes for array in (*tables, block_rows, blocks))
@@ -99,6 +104,22 @@ class CpuEngine(Engine):
         rows, positions = np.empty((2, len(determinants)), np.uint32)
         found = kernels.locate(*index, determinants, rows, positions)
         return rows[:found].astype(np.int64), positions[:found].copy()
+
+    def row_search(self, space: np.ndarray, rows: slice, batch: int, room_bytes: int) -> RowSearch | None:
+        """Generation stays faster where a determinant has few couplings, as on a lattice."""
+        own = space[rows]
+        sample = own[:: 1 + len(own) // _SAMPLED_ROWS].copy()
+        couplings = self.count(sample, np.full(len(sample), NEGLIGIBLE)).sum() * len(own) / max(1, len(sample))
+        if couplings < _LEAST_SEARCHED:
+            return None
+        try:
+            search = StringSearch(self._hamiltonian, space, min(batch, len(own)), room_bytes)
+        except MemoryError:
+            return None
+        return search if search.comparisons(rows) < _COMPARISONS_PER_COUPLING * couplings else None
+
+    def compile_rare_kernels(self) -> None:
+        StringSearch(self._hamiltonian, pack(self._hamiltonian.filling.first_orbitals[None]), 1, 2**30).block(0, 1)
 
     def multiply(self, offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray) -> np.ndarray:
         out = np.empty(len(offsets) - 1)

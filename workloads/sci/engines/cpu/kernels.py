@@ -25,7 +25,7 @@ trailing_zeros: Any = numbers.trailing_zeros
 _kernel: Any = cached_njit(nogil=True, error_model="numpy")
 
 
-_popcount: Any = intrinsic(
+popcount: Any = intrinsic(
     lambda context, word: (word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0]))
 )
 
@@ -79,7 +79,7 @@ def generate_couplings(
         usual_count = uint64(0)
         for x in range(qubits):
             active, lists, lengths = occupants[x], particles, particle_counts
-            if 2 * np.int64(_popcount(active)) > members:
+            if 2 * np.int64(popcount(active)) > members:
                 active, lists, lengths = ~active & (_ALL >> uint64(64 - members)), holes, hole_counts
                 usual[usual_count] = x
                 usual_count += _ONE
@@ -147,7 +147,7 @@ def generate_couplings(
                             rest[w] = sources[source, w] ^ bits[i, w] ^ bits[j, w]
                         allowed = ~forbidden & (_ALL >> (uint64(63) - last))
                         at = cursors[source]
-                        cursors[source] += _popcount(allowed)
+                        cursors[source] += popcount(allowed)
                         factor = weights[source] * signs[s, i] * signs[s, j]
                         while write and allowed:
                             entry = start + trailing_zeros(allowed)
