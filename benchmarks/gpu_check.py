@@ -92,7 +92,7 @@ def all_steps(out: Path, rehearse: bool) -> list[Step]:
         *tests("tests/workloads/tensor_network"),
         section("tensor_network", "gpu_speed"),
         *tests("tests/workloads/sci"),
-        section("sci", "stages"),
+        section("sci_network", "stages"),
         *tests("tests"),
         section("gpu_parameters", "tensor_network"),
         section("gpu_parameters", "sci"),

@@ -84,7 +84,7 @@ def sci(options):
     """Selected CI's parameters, on a round with generated integrals"""
     size = 128 if options.quick else 16_384
     problem = {"fcidump": str(stand_in_file("n2_16o_sqd")), "max_determinants": size, "scope": "round"}
-    return one_at_a_time(options, "sci", problem, train_steps=5)
+    return one_at_a_time(options, "sci", problem, selector="network")
 
 
 if __name__ == "__main__":

@@ -27,18 +27,6 @@ from workloads.sci.solver.pipeline import Pipeline
 from workloads.support.device_memory import usable_bytes
 
 ACCURACY = 1.6e-3  # Hartree
-NETWORK_SIZES = {
-    "lih_sto3g": 16,
-    "h2o_sto3g": 32,
-    "o2_triplet_sto3g": 48,
-    "n2_sto3g": 256,
-    "n2_sto3g_stretched": 256,
-    "c2_sto3g": 512,
-    "h10_chain_sto3g": 10_240,
-    "h2o_631g": 6144,
-    "n2_631g_frozen2": 2**15,
-}
-STOPPED_AT_ACCURACY = "n2_631g_frozen2"  # its later rounds would take minutes
 LARGE = ("h2o_631g", "n2_631g_frozen2")
 FIRST_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 1e-3}  # PySCF misses with these
 N2, WATER, CR2 = "n2_16o_sqd", "h2o_ccpvdz_cdfci", "cr2_svp_block2"
@@ -71,7 +59,7 @@ def molecule(options, name):
 
 @functools.cache
 def compile_kernels():
-    sci.solve(sci.molecule("H 0 0 0; H 0 0 1", "6-31g"), 3, device="cpu", train_steps=1)
+    sci.solve(sci.molecule("H 0 0 0; H 0 0 1", "6-31g"), 3, device="cpu")
 
 
 def timed(function, *arguments, **more):
@@ -84,13 +72,6 @@ def timed(function, *arguments, **more):
 def solved(*arguments, **more):
     compile_kernels()
     return timed(sci.solve, *arguments, device="cpu", **more)
-
-
-@functools.cache
-def network_solve(options, name, size, stop, **more):
-    """With `stop`, it ends on reaching the accuracy."""
-    hamiltonian, exact = molecule(options, name)
-    return solved(hamiltonian, size, target_energy=exact + ACCURACY if stop else None, **more)
 
 
 def measure(rank, problem, config):
@@ -119,27 +100,6 @@ def wavefunction(path, size, device):
     )
 
 
-def accuracy(options):
-    """The network's error against full CI, trained and untrained"""
-    rows = []
-    for entry in references(options, "molecules")[: 3 if options.quick else None]:
-        name, exact = entry["name"], entry["e_fci"]
-        case = options, name, NETWORK_SIZES[name], name == STOPPED_AT_ACCURACY
-        (trained, seconds), (untrained, _) = network_solve(*case), network_solve(*case, train_steps=0)
-        rows.append(
-            {
-                "molecule": name,
-                "determinants": trained.determinants,
-                "error, mHa": 1e3 * (trained.energy - exact),
-                "⟨S²⟩": round(trained.spin_squared, 3),
-                "seconds": seconds,
-                "untrained error, mHa": 1e3 * (untrained.energy - exact),
-                "met": 0 <= trained.energy - exact < ACCURACY < untrained.energy - exact,
-            }
-        )
-    return rows
-
-
 def pyscf_runs(hamiltonian, target, cutoff):
     """The seconds of runs with ever tighter cutoffs, the last of which is the first to reach the target."""
     from pyscf.fci import selected_ci
@@ -163,7 +123,6 @@ def peer(options):
         target = exact + ACCURACY
         ours, seconds = solved(hamiltonian, 2**17, target_energy=target, selector="perturbative")
         theirs, cutoff = pyscf_runs(hamiltonian, target, FIRST_CUTOFFS[name])
-        network, network_seconds = network_solve(options, name, 2**15, True)
         rows.append(
             {
                 "molecule": name,
@@ -173,9 +132,6 @@ def peer(options):
                 "its cutoff": cutoff,
                 "ratio": theirs[-1] / seconds,
                 "ratio to its last miss": theirs[-2] / seconds if len(theirs) > 1 else "",
-                "network": network_seconds,
-                "network error, mHa": 1e3 * (network.energy - exact),
-                "network determinants": network.determinants,
             }
         )
     return rows
@@ -257,27 +213,6 @@ def memory(options):
         )
 
 
-def stages(options):
-    """Seconds per stage of one round"""
-    sizes = {N2: 65_536, CR2: 16_384} if options.device == "gpu" else {N2: 2048, CR2: 256}
-    cases = [(name, selector) for name in sizes for selector in ("perturbative", "network")]
-    cases = cases[: 1 if options.quick else None]
-    screenings = {N2: 1e-5, CR2: 1e-5 if options.device == "gpu" else 5e-4}
-    runs = [
-        (
-            {"fcidump": fcidump(options, name), "max_determinants": sizes[name]},
-            {"selector": selector, "screening": screenings[name]},
-        )
-        for name, selector in cases
-    ]
-    return (
-        {"file": label(options, name), "selector": selector, "Hartree": f"{metrics['energy']:.4f}"}
-        | {key: int(metrics[key]) for key in ("determinants", "unique")}
-        | {key.removesuffix("_seconds"): metrics[key] for key in ("redundancy", *STAGES)}
-        for (name, selector), metrics in zip(cases, on_a_worker(options, *runs), strict=True)
-    )
-
-
 def overlap(options):
     """A round that spills, with its copies overlapped and not"""
     size, cap_bytes = (262_144, 10**9) if options.device == "gpu" else (2048, 10**8)
@@ -314,6 +249,4 @@ def files(options):
 
 if __name__ == "__main__":
     use_local_compile_caches()
-    figures.main(
-        "sci", [accuracy, peer, generation, ranks, memory, stages, files], [generation, stages, overlap, memory]
-    )
+    figures.main("sci", [peer, generation, ranks, memory, files], [generation, overlap, memory])

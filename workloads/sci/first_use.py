@@ -21,7 +21,7 @@ def check_gpu(rank: Rank) -> None:
 
 
 def _compare(gpu: Rank) -> None:
-    hamiltonian, settings = _random_hamiltonian(), Settings(selector="perturbative")
+    hamiltonian, settings = _random_hamiltonian(), Settings(selector="network")  # which covers the other too
     on_gpu, on_cpu = (
         Pipeline(rank, make_engine(hamiltonian, rank), hamiltonian, settings, usable_bytes(rank))
         for rank in (gpu, single_rank("cpu"))
