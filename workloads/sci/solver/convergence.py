@@ -13,7 +13,7 @@ from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.low_states import begin_several
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
 from workloads.sci.solver.sectors import Sectors, aufbau, choose_start
-from workloads.sci.solver.several_states import SeveralStates
+from workloads.sci.solver.several_states import DOUBT, SeveralStates
 from workloads.sci.solver.solution import SPIN_TOLERANCE
 from workloads.sci.solver.spin import spin_squared
 from workloads.sci.solver.starts import Guess, continued, widened
@@ -61,7 +61,8 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0, guess: Gu
         tolerance = LOOSE if growing else TIGHT
         if several:
             # Once all the followed states have had their share of the largest space, the wanted ones get all of it.
-            state = several.round(state, size, tolerance, decisive=held >= limit if state.rounds else held > limit)
+            decisive = held >= limit if state.rounds else held > limit
+            state = several.round(state, size, tolerance, 0.0 if decisive else DOUBT)
         else:
             state, _ = pipeline.round(state, size, tolerance, options.target_energy)
         if checkpoint and rank.index == 0:

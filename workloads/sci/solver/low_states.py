@@ -53,7 +53,9 @@ def begin_several(several: SeveralStates, start: np.ndarray | None, hints: list[
         excited=tuple(states[1:]),
     )
     if len(state.current) < hamiltonian.filling.determinants:
-        state = several.round(state, max(_SEARCH_SIZE, 2 * len(state.current)), LOOSE)
+        # With strong correlation, a state's estimate says little until determinants have been selected for it.
+        size = max(_SEARCH_SIZE, 2 * len(state.current))
+        state = several.round(several.round(state, size, LOOSE, doubt=math.inf), size, LOOSE)
     # This space may be larger than the solve is allowed, so it is no result.
     best = replace(state.current, energy=math.inf)
     return replace(state, best=best, best_excited=(), screening=pipeline.settings.screening, rounds=())

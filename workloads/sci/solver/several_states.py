@@ -5,6 +5,7 @@ the largest weight summed over the states. A state that nothing is selected for 
 states are followed than are wanted, each until its second-order estimate shows that it is not among the lowest.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,7 +21,7 @@ from workloads.sci.solver.selector import Selector
 from workloads.sci.solver.state import SolverState
 
 # A state is followed while it trails the last wanted one by less than this share of a correction, and these Hartree.
-_DOUBT, _LEAST_MARGIN = 0.25, 1e-3
+DOUBT, _LEAST_MARGIN = 0.5, 1e-3
 _HELD = 1e3  # the score that keeps a wanted state's heaviest determinant in the space
 
 
@@ -31,7 +32,7 @@ class _Proposal:
     source: Wavefunction  # within its sector
     sector: int
     selection: Selection
-    correction: float  # of second order; 0 where no state is in doubt
+    correction: float  # of second order; 0 where no state is to be dropped
     generated: int
     unique: np.ndarray  # on each rank
 
@@ -44,19 +45,21 @@ class SeveralStates:
     sectors: Sectors
     wanted: int
 
-    def round(self, state: SolverState, size: int, tolerance: float, *, decisive: bool = False) -> SolverState:
+    def round(self, state: SolverState, size: int, tolerance: float, doubt: float = DOUBT) -> SolverState:
         """Moves to the best `size` determinants for the states that may still be among the lowest.
 
-        A `decisive` round goes by the estimates as they are, and leaves no state in doubt. Raises Infeasible if a batch
-        does not fit, and BadInput if the states do not fit in `size` determinants.
+        An estimate may be wrong by `doubt` times its correction: with 0 only the wanted states are kept, and with
+        infinity all. Raises Infeasible if a batch does not fit, and BadInput if the states do not fit in `size`.
         """
         pipeline, log = self.pipeline, RoundLog(self.pipeline.rank, self.pipeline.engine)
         budget, screening = pipeline.budget(max(size, len(state.current))), state.screening
-        sources, in_doubt = self.sectors.confined(state.current_states), len(state.current_states) > self.wanted
+        sources = self.sectors.confined(state.current_states)
+        judged = len(sources) > self.wanted and doubt < math.inf
         selector = pipeline.selector(state, budget)
         while True:  # until the screening leaves enough
-            proposals = [self._propose(selector, source, size, screening, in_doubt, budget, log) for source in sources]
-            proposals = self._contenders(proposals, decisive)
+            proposals = [self._propose(selector, source, size, screening, judged, budget, log) for source in sources]
+            if judged:
+                proposals = self._contenders(proposals, doubt)
             unique = _distinct_candidates(proposals)
             finer = finer_screening(screening, int(unique.sum()), size)
             if finer == screening:
@@ -121,7 +124,7 @@ class SeveralStates:
         source: Wavefunction,
         size: int,
         screening: float,
-        in_doubt: bool,
+        judged: bool,
         budget: Budget,
         log: RoundLog,
     ) -> _Proposal:
@@ -132,7 +135,7 @@ class SeveralStates:
             with log.stage("infer"):
                 selection = selector.select(source, buffer.stream(candidates.batches), size, screening)
                 correction = 0.0
-                if in_doubt:
+                if judged:
                     correction = pipeline.correction(source, buffer.stream(candidates.batches), damped=True)
         log.couplings += candidates.generated
         log.spilled_bytes += buffer.spilled_bytes
@@ -140,15 +143,15 @@ class SeveralStates:
         selection = Selection(selection.determinants[inside], selection.scores[inside], int(inside.sum()))
         return _Proposal(source, sector, selection, correction, candidates.generated, np.array(candidates.unique))
 
-    def _contenders(self, proposals: list[_Proposal], decisive: bool) -> list[_Proposal]:
+    def _contenders(self, proposals: list[_Proposal], doubt: float) -> list[_Proposal]:
         """Those whose state may be among the wanted ones, by rising estimate. `proposals` rise in energy."""
         corrections = np.array([one.correction for one in proposals])
         estimates = (corrections + [one.source.energy for one in proposals]).round(7)
         order = estimates.argsort(kind="stable")
         last = order[self.wanted - 1]
         kept = np.isin(np.arange(len(order)), order[: self.wanted])
-        if not decisive:
-            kept |= estimates - estimates[last] <= _DOUBT * np.maximum(-corrections, -corrections[last]) + _LEAST_MARGIN
+        if doubt:
+            kept |= estimates - estimates[last] <= doubt * np.maximum(-corrections, -corrections[last]) + _LEAST_MARGIN
         # Davidson's method finds a state only together with all below it in its sector.
         sectors = np.array([one.sector for one in proposals])
         chosen = [k for k in order.tolist() if kept[k:][sectors[k:] == sectors[k]].any()]
