@@ -114,11 +114,12 @@ class SciWorkload(Workload):
         if rank.device.kind == "cpu":  # what device_memory caps; the rest of the process is Python and its libraries
             metrics["peak_memory_bytes"] = added_memory_bytes(rank, meter) + pipeline.engine.resident_bytes
         if self._hamiltonian.irreps:
-            metrics["irrep"] = irrep(self._hamiltonian, state.start)
-        check_eigenpair(self._cpu.engine, self._hamiltonian, state.best)
+            metrics["irrep"] = irrep(self._hamiltonian, state.representatives(self._hamiltonian.filling)[0])
+        for found in state.best_states:
+            check_eigenpair(self._cpu.engine, self._hamiltonian, found)
         # Weak scaling gives each device count another problem, and a checkpoint may hold other settings' rounds.
         comparable = checkpoint is None and (options.scaling == "strong" or rank.size == 1)
-        answer = Answer(values=[solution.energy], tolerance=0.0, absolute_tolerance=_SAME_ENERGY)
+        answer = Answer(values=solution.energies.tolist(), tolerance=0.0, absolute_tolerance=_SAME_ENERGY)
         return replace(self._sample(solution, metrics), answer=answer if comparable else None)
 
     def _given_hamiltonian(self, integrals: bytes) -> Hamiltonian:
@@ -176,11 +177,14 @@ class SciWorkload(Workload):
             "couplings_per_second": total("couplings") / total("kernel_seconds"),
             "determinants_per_second": solution.determinants / metrics["seconds"],
         }
+        if self._table.states > 1:
+            metrics["mean_energy"] = float(solution.energies.mean())
         if solution.second_order is not None:
             metrics["second_order"] = solution.second_order
         warnings = spin_warnings(self._hamiltonian, solution)
         if target is not None and solution.energy > target:
             warnings.append(f"a solve ended above target_energy = {target}; raise max_determinants to reach it")
-        found = {"sector": solution.sector, "energy": solution.energy, "spin_squared": solution.spin_squared}
+        states = zip(solution.sectors, solution.energies.tolist(), solution.spins_squared.tolist(), strict=True)
+        found = [{"sector": sector, "energy": energy, "spin_squared": spin} for sector, energy, spin in states]
         rows = [{"round": number, **asdict(one), "redundancy": one.redundancy} for number, one in enumerate(rounds, 1)]
-        return Sample(metrics, details={"rounds": rows, "state": [found]}, warnings=warnings)
+        return Sample(metrics, details={"rounds": rows, "state": found}, warnings=warnings)

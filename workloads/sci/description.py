@@ -34,7 +34,7 @@ _CHARTS = (
         ("determinants", "unique", "redundancy", "imbalance"),
         source="rounds",
     ),
-    Chart("table", "The state that was found", "sector", ("energy", "spin_squared"), source="state"),
+    Chart("table", "The states that were found", "sector", ("energy", "spin_squared"), source="state"),
 )
 
 
@@ -51,6 +51,9 @@ def describe(table: ProblemTable, filling: Filling, hardware: Hardware, folder: 
 
 
 def _guard(table: ProblemTable) -> Guard:
+    if table.states > 1:
+        meaning = "a mean energy of its states within 0.1 mHa of the default's"
+        return Guard("mean_energy", meaning, _GUARD_MARGIN)
     meaning = "an energy within 0.1 mHa of the default's"
     if table.target_energy is not None:
         meaning += ", or at target_energy"
@@ -100,8 +103,10 @@ def _knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[st
 
 def _metrics(table: ProblemTable) -> dict[str, Metric]:
     unasked = None if table.second_order else "it is not computed; add second_order = true to [problem]"
+    one_state = None if table.states > 1 else "there is one state; use energy, or add states to [problem]"
     return {
         "energy": Metric("exact", help="variational, in Hartree, with the core energy", unit="Ha"),
+        "mean_energy": Metric("exact", unusable=one_state, help="of the states, where there are several", unit="Ha"),
         "second_order": Metric(
             "exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for", unit="Ha"
         ),
@@ -140,7 +145,7 @@ def _snippet(table: ProblemTable, folder: Path) -> str:
     size = str(table.max_determinants)
     if table.scaling == "weak":
         size += ' * parameters.get("devices", 1)'
-    options = keywords("target_energy", "second_order", "start", "orbital_basis", "device_memory")
+    options = keywords("target_energy", "second_order", "states", "start", "orbital_basis", "device_memory")
     if table.atom is None:
         options += keywords("spin")
     return (

@@ -16,7 +16,7 @@ from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.natural_orbitals import choose_orbitals, resumed_orbitals
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.solution import Solution, conclude, spin_warnings
-from workloads.sci.solver.starts import Guess, read_guess
+from workloads.sci.solver.starts import Guess, read_guess, split_start
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import Resources, warn_caller, with_keywords_help
 from workloads.support.user_input import parse_table, whole
@@ -49,7 +49,7 @@ def solve(
         states: How many of the lowest states to find, over all symmetries unless `start` is a determinant.
         start: A determinant, such as "22ab00", which fixes the symmetry sector. Or determinants to begin with, which
             do not: an earlier `Solution`, or samples as a matrix of bools, a dict of counts, Qiskit's `BitArray` or a
-            tuple of α and β CI strings.
+            tuple of α and β CI strings. Or both, as in ("22ab00", earlier).
         orbital_basis: With "natural", the solve works in the natural orbitals of a first small solve, and needs fewer
             determinants. `Solution.occupations` are then in those orbitals, and `Solution.rotation` gives them.
         checkpoint: A file that is replaced after each round, and resumed from if it exists.
@@ -72,13 +72,14 @@ def solve(
     resources, seed = Resources.taken_from(keywords), whole(seed)
     if type(seed) is not int or seed < 0:
         raise BadInput(f"seed must be a whole number from 0, not {seed!r}")
+    determinant, start = split_start(start)
     asked = {
         "max_determinants": max_determinants,
         "target_energy": target_energy,
         "second_order": second_order,
         "spin": spin,
         "states": states,
-        "start": start if isinstance(start, str) else None,
+        "start": determinant,
         "orbital_basis": orbital_basis,
         "checkpoint": None if checkpoint is None else os.path.abspath(checkpoint),
         "device_memory": resources.device_memory,
@@ -87,9 +88,7 @@ def solve(
     options = parse_table(SolveOptions, plain, "")
     options.check(hamiltonian.filling)
     hamiltonian = hamiltonian.with_spin(options.spin)
-    guess = None
-    if start is not None and options.start is None:
-        guess = read_guess(start, hamiltonian, options.max_determinants, options.states)
+    guess = None if start is None else read_guess(start, hamiltonian, options.max_determinants, options.states)
     settings = Settings.of(keywords)
     if resources.devices > 1:
         require_extra("sci", "torch")

@@ -41,6 +41,8 @@ class SolveOptions(Table):
         """Raises BadInput if an option does not suit these electrons and orbitals, or this machine."""
         _ = self.cap_bytes
         filling = filling.with_spin(self.spin)
+        if self.states > 1 and self.target_energy is not None:
+            raise BadInput(f"target_energy is for one state, and states = {self.states}; remove one of them")
         if self.states > self.max_determinants:
             raise BadInput(
                 f"states = {self.states} is more than max_determinants = {self.max_determinants}, and a space has "

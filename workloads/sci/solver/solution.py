@@ -130,7 +130,6 @@ def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> S
         [one.coefficients * np.sign(one.coefficients[abs(one.coefficients).argmax()]) for one in states]
     )
     order = np.argsort(-np.square(coefficients).sum(axis=0), kind="stable")
-    starts = [state.start] if len(states) == 1 else [one.heaviest(filling) for one in states]
     corrections = None
     if options.second_order:
         corrections = np.array([pipeline.second_order(one, _SECOND_ORDER_SCREENING) for one in states])
@@ -138,7 +137,7 @@ def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> S
         energies=np.array([one.energy for one in states]),
         second_orders=corrections,
         spins_squared=np.array([spin_squared(pipeline.engine, filling, one) for one in states]),
-        sectors=tuple(sector_name(hamiltonian, start) for start in starts),
+        sectors=tuple(sector_name(hamiltonian, start) for start in state.representatives(filling)),
         occupations=unpack(state.best.determinants[order], filling.qubits).reshape(len(order), 2, -1),
         state_coefficients=coefficients[:, order],
         rounds=state.rounds,

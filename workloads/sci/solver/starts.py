@@ -54,6 +54,15 @@ class Guess:
         return list(unpack(self.determinants[rows], filling.qubits))
 
 
+def split_start(start: Any) -> tuple[str | None, Any]:
+    """A caller's `start` as the determinant that fixes the sector, and the rest for `read_guess`; each may be None."""
+    if isinstance(start, str):
+        return start, None
+    if isinstance(start, tuple) and len(start) == 2 and isinstance(start[0], str) and not isinstance(start[1], str):
+        return start
+    return None, start
+
+
 def read_guess(start: Any, hamiltonian: Hamiltonian, limit: int, states: int) -> Guess:
     """A caller's `start` that is not one determinant. Raises BadInput if it does not fit the problem."""
     if not isinstance(start, Solution | Continuation):

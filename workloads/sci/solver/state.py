@@ -14,6 +14,7 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import Wavefunction
+from workloads.sci.hamiltonian.integrals import Filling
 from workloads.support.user_input import reading
 
 _FORMAT = 2  # format 1 lacks what describes spin-adapted rounds
@@ -83,6 +84,10 @@ class SolverState:
     @property
     def best_states(self) -> tuple[Wavefunction, ...]:
         return self.best, *self.best_excited
+
+    def representatives(self, filling: Filling) -> list[np.ndarray]:
+        """The occupations of a determinant in each best state's sector: a lone state's start, or the heaviest."""
+        return [one.heaviest(filling) for one in self.best_states] if self.best_excited else [self.start]
 
     def to_bytes(self, identity: str = "", checksum: float = 0.0, rotation: np.ndarray | None = None) -> bytes:
         """An .npz file. The arguments describe the problem, as in `Checkpoint`."""
