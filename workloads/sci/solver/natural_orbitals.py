@@ -28,6 +28,7 @@ from workloads.support.library_calls import one_blas_thread
 
 _FIRST_SOLVE = Settings(selector="perturbative", screening=1e-4, growth=16, final_rounds=0)
 _FIRST_SIZE = 1024  # determinants at least, which is also what the race of sectors may need
+_SIZE_PER_STATE = 256
 _MAX_PASSES = 4
 # Overlaps of the heaviest determinant with its counterpart in the new orbitals.
 _SETTLED, _SAME_SECTOR = 0.95, 0.5
@@ -103,7 +104,8 @@ def _natural_orbitals(given: Hamiltonian, options: SolveOptions, cap_bytes: int 
     is poor.
     """
     # The heavier double excitations should fit, or many orbitals would stay empty.
-    size = max(_FIRST_SIZE, min(given.filling.excitations, options.max_determinants) // 16)
+    doubles = min(given.filling.excitations, options.max_determinants) // 16
+    size = max(_FIRST_SIZE, _SIZE_PER_STATE * options.states, doubles)
     first = options.model_copy(update={"max_determinants": size, "target_energy": None, "checkpoint": None})
     labels = np.column_stack([symmetries(given), given.irreps or np.zeros(given.filling.orbitals)])
     rotation = None
@@ -124,13 +126,13 @@ def _natural_orbitals(given: Hamiltonian, options: SolveOptions, cap_bytes: int 
 def _first_solve(
     hamiltonian: Hamiltonian, options: SolveOptions, cap_bytes: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The spin-summed density matrix of a small solve, and the occupations of its heaviest determinant."""
+    """A small solve's density matrix, averaged over its states, and the lowest one's heaviest determinant."""
     from workloads.sci.density import one_particle
 
     alone = single_rank("cpu")
     engine = make_engine(hamiltonian, alone)
     room_bytes = usable_bytes(alone, cap_bytes, held_bytes=engine.resident_bytes)
-    best = converge(Pipeline(alone, engine, hamiltonian, _FIRST_SOLVE, room_bytes), options).best
-    occupations = unpack(best.determinants, hamiltonian.filling.qubits)
-    density = one_particle(occupations.reshape(len(best), 2, -1), best.coefficients).sum(axis=0)
-    return density, occupations[abs(best.coefficients).argmax()]
+    states = converge(Pipeline(alone, engine, hamiltonian, _FIRST_SOLVE, room_bytes), options).best_states
+    occupations = unpack(states[0].determinants, hamiltonian.filling.qubits).reshape(len(states[0]), 2, -1)
+    density = np.mean([one_particle(occupations, one.coefficients).sum(axis=0) for one in states], axis=0)
+    return density, states[0].heaviest(hamiltonian.filling)
