@@ -22,6 +22,7 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import ProblemTable, content, load_system, system_hash
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge, warm_up
+from workloads.sci.solver.extrapolation import Extrapolation
 from workloads.sci.solver.natural_orbitals import Orbitals, choose_orbitals, resumed_orbitals
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
@@ -187,4 +188,19 @@ class SciWorkload(Workload):
         states = zip(solution.sectors, solution.energies.tolist(), solution.spins_squared.tolist(), strict=True)
         found = [{"sector": sector, "energy": energy, "spin_squared": spin} for sector, energy, spin in states]
         rows = [{"round": number, **asdict(one), "redundancy": one.redundancy} for number, one in enumerate(rounds, 1)]
-        return Sample(metrics, details={"rounds": rows, "state": found}, warnings=warnings)
+        details = {"rounds": rows, "state": found}
+        if line := solution.extrapolation:
+            metrics |= {"extrapolated_energy": line.energy, "extrapolation_uncertainty": line.uncertainty}
+            details["extrapolation"] = _extrapolation_rows(line)
+        for row, own in zip(found, solution.extrapolations or (), strict=False):
+            row |= {"extrapolated_energy": own.energy, "extrapolation_uncertainty": own.uncertainty}
+        return Sample(metrics, details=details, warnings=warnings)
+
+
+def _extrapolation_rows(line: Extrapolation) -> list[dict[str, Any]]:
+    """The solved spaces from the smallest on, and then the estimate, each with the fitted line's energy there."""
+    points = [*zip(line.second_orders[::-1], line.energies[::-1], strict=True), (0.0, None)]
+    return [
+        {"second_order": correction, "energy": energy, "fitted_line": line.energy + line.slope * correction}
+        for correction, energy in points
+    ]

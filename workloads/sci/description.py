@@ -34,7 +34,21 @@ _CHARTS = (
         ("determinants", "unique", "redundancy", "imbalance"),
         source="rounds",
     ),
-    Chart("table", "The states that were found", "sector", ("energy", "spin_squared"), source="state"),
+    Chart(
+        "lines",
+        "Extrapolation to full CI",
+        "second_order",
+        ("energy", "fitted_line"),
+        source="extrapolation",
+        unit="Hartree",
+    ),
+    Chart(
+        "table",
+        "The states that were found",
+        "sector",
+        ("energy", "spin_squared", "extrapolated_energy", "extrapolation_uncertainty"),
+        source="state",
+    ),
 )
 
 
@@ -57,7 +71,8 @@ def _guard(table: ProblemTable) -> Guard:
     meaning = "an energy within 0.1 mHa of the default's"
     if table.target_energy is not None:
         meaning += ", or at target_energy"
-    return Guard("energy", meaning, _GUARD_MARGIN, enough=table.target_energy, alternatives=("second_order",))
+    alternatives = ("second_order", "extrapolation_uncertainty")
+    return Guard("energy", meaning, _GUARD_MARGIN, enough=table.target_energy, alternatives=alternatives)
 
 
 def _knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[str, Knob]:
@@ -102,13 +117,21 @@ def _knobs(table: ProblemTable, filling: Filling, hardware: Hardware) -> dict[st
 
 
 def _metrics(table: ProblemTable) -> dict[str, Metric]:
-    unasked = None if table.second_order else "it is not computed; add second_order = true to [problem]"
+    cure = "it is not computed; add {} = true to [problem]"
+    unasked = None if table.second_order or table.extrapolate else cure.format("second_order")
+    unextrapolated = None if table.extrapolate else cure.format("extrapolate")
     one_state = None if table.states > 1 else "there is one state; use energy, or add states to [problem]"
     return {
         "energy": Metric("exact", help="variational, in Hartree, with the core energy", unit="Ha"),
         "mean_energy": Metric("exact", unusable=one_state, help="of the states, where there are several", unit="Ha"),
         "second_order": Metric(
             "exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for", unit="Ha"
+        ),
+        "extrapolated_energy": Metric(
+            "exact", None, unusable=unextrapolated, help="an estimate of full CI, where asked for", unit="Ha"
+        ),
+        "extrapolation_uncertainty": Metric(
+            "exact", unusable=unextrapolated, help="how far from that estimate full CI may lie", unit="Ha"
         ),
         "spin_squared": Metric("exact", help="⟨S²⟩"),
         "irrep": Metric("exact", help="of the sector that was solved, where an FCIDUMP's ORBSYM names it"),
@@ -145,7 +168,9 @@ def _snippet(table: ProblemTable, folder: Path) -> str:
     size = str(table.max_determinants)
     if table.scaling == "weak":
         size += ' * parameters.get("devices", 1)'
-    options = keywords("target_energy", "second_order", "states", "start", "orbital_basis", "device_memory")
+    options = keywords(
+        "target_energy", "second_order", "extrapolate", "states", "start", "orbital_basis", "device_memory"
+    )
     if table.atom is None:
         options += keywords("spin")
     return (

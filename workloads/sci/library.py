@@ -30,6 +30,7 @@ def solve(
     *,
     target_energy: float | None = None,
     second_order: bool = False,
+    extrapolate: bool = False,
     spin: int | None = None,
     states: int = 1,
     start: Any = None,
@@ -45,6 +46,7 @@ def solve(
         max_determinants: The most determinants in the selected space.
         target_energy: The solve stops once its energy is at or below this, in Hartree.
         second_order: Whether to compute the Epstein-Nesbet correction too.
+        extrapolate: Whether to estimate full CI from that correction, in `Solution.extrapolation`.
         spin: The total spin, as 2S. By default a molecule has its own, and an FCIDUMP that of its lowest state.
         states: How many of the lowest states to find, over all symmetries unless `start` is a determinant.
         start: A determinant, such as "22ab00", which fixes the symmetry sector. Or determinants to begin with, which
@@ -77,6 +79,7 @@ def solve(
         "max_determinants": max_determinants,
         "target_energy": target_energy,
         "second_order": second_order,
+        "extrapolate": extrapolate,
         "spin": spin,
         "states": states,
         "start": determinant,

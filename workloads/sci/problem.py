@@ -26,6 +26,7 @@ class SolveOptions(Table):
     max_determinants: int = Field(4096, ge=1, le=MAX_DETERMINANTS)
     target_energy: float | None = None
     second_order: bool = False
+    extrapolate: bool = False
     spin: int | None = Field(None, ge=0, le=1000)
     states: int = Field(1, ge=1, le=MAX_STATES)
     start: str | None = None
@@ -103,10 +104,9 @@ def system_hash(system: Hamiltonian | Molecule) -> str:
 def content(table: ProblemTable, system: Hamiltonian | Molecule) -> Mapping[str, Any]:
     """What makes two problems the same, wherever their files lie and however sizes are spelt."""
     stated = table.model_dump(exclude={"fcidump", "atom", "checkpoint", *MoleculeTable.model_fields})
-    if table.orbital_basis == "given":  # a study that was stored before there was a choice stays the same study
-        del stated["orbital_basis"]
-    if table.states == 1:
-        del stated["states"]
+    for key in ("orbital_basis", "states", "extrapolate"):  # a study that was stored without these stays the same study
+        if stated[key] == ProblemTable.model_fields[key].default:
+            del stated[key]
     if isinstance(system, Hamiltonian) and table.spin is not None:
         stated["spin"] = table.spin
     described = system.fingerprint if isinstance(system, Hamiltonian) else repr(system)

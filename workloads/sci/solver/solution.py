@@ -8,20 +8,20 @@ from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.problem import SolveOptions
+from workloads.sci.solver.extrapolation import SECOND_ORDER_SCREENING, Extrapolation, extrapolations
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.sectors import sector_name
 from workloads.sci.solver.spin import spin_squared
 from workloads.sci.solver.state import Round, SolverState
 
 SPIN_TOLERANCE = 2e-3  # by which ⟨S²⟩ may exceed S(S + 1) in a result
-_SECOND_ORDER_SCREENING = 1e-8
 
 
 @dataclass(frozen=True)
 class Solution:
     """The lowest states that a solve found, in one selected space. Energies are in Hartree.
 
-    `energy`, `second_order`, `spin_squared`, `sector` and `coefficients` are those of the lowest.
+    `energy`, `second_order`, `extrapolation`, `spin_squared`, `sector` and `coefficients` are those of the lowest.
 
     Attributes:
         energies: Each state's variational energy, with that of the core, the lowest first.
@@ -33,6 +33,7 @@ class Solution:
         rounds: What each round did.
         rotation: Column k is orbital k of `occupations`, in the given orbitals. It is the identity unless
             orbital_basis = "natural" was asked for.
+        extrapolations: Each state's estimate of full CI with its uncertainty, or None unless they were asked for.
     """
 
     energies: np.ndarray
@@ -43,6 +44,7 @@ class Solution:
     state_coefficients: np.ndarray
     rounds: tuple[Round, ...]
     rotation: np.ndarray
+    extrapolations: tuple[Extrapolation, ...] | None = None
 
     @property
     def energy(self) -> float:
@@ -53,6 +55,11 @@ class Solution:
     def second_order(self) -> float | None:
         """The lowest state's Epstein-Nesbet correction, or None unless it was asked for."""
         return None if self.second_orders is None else float(self.second_orders[0])
+
+    @property
+    def extrapolation(self) -> Extrapolation | None:
+        """The lowest state's estimate of full CI, or None unless it was asked for."""
+        return None if self.extrapolations is None else self.extrapolations[0]
 
     @property
     def spin_squared(self) -> float:
@@ -130,9 +137,11 @@ def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> S
         [one.coefficients * np.sign(one.coefficients[abs(one.coefficients).argmax()]) for one in states]
     )
     order = np.argsort(-np.square(coefficients).sum(axis=0), kind="stable")
-    corrections = None
-    if options.second_order:
-        corrections = np.array([pipeline.second_order(one, _SECOND_ORDER_SCREENING) for one in states])
+    corrections, extrapolated = None, None
+    if options.second_order or options.extrapolate:
+        corrections = np.array([pipeline.second_order(one, SECOND_ORDER_SCREENING) for one in states])
+        if options.extrapolate:
+            extrapolated = extrapolations(pipeline, state, corrections.tolist())
     return Solution(
         energies=np.array([one.energy for one in states]),
         second_orders=corrections,
@@ -142,4 +151,5 @@ def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> S
         state_coefficients=coefficients[:, order],
         rounds=state.rounds,
         rotation=np.eye(filling.orbitals) if rotation is None else rotation,
+        extrapolations=extrapolated,
     )
