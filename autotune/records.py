@@ -86,6 +86,11 @@ class TrialRecord:
     exit_status: int | None = None  # of a program that failed, or a worker that exited by itself
     raised_at: str | None = None  # of an unexpected exception: its class and the line that raised it
 
+    @property
+    def is_own_failure(self) -> bool:
+        """Whether it failed in a way that its settings may explain, unlike the end of a run or a kill from outside."""
+        return self.state == "failed" and self.cause != "interrupted" and not self.killed
+
     def abandoned(self) -> Self:
         """Returns a running trial as it ends once its controller is known to be dead."""
         return replace(self, state="failed", cause="interrupted", error="interrupted: its controller was killed")
@@ -122,6 +127,19 @@ class Finalist:
     gain: Sequence[float] | None = None  # over the default, as (estimate, low, high); above 1 is better
     error: str | None = None
     rounds: int | None = None  # over which `metrics` are means, where the finals were held in rounds
+    # Of a winner with more devices than the default: its gain over the default's settings on as many devices.
+    gain_on_equal_devices: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """A winner's settings with one parameter changed, measured after the finals for a report's curves."""
+
+    parameters: Config
+    metrics: Mapping[str, float] = field(default_factory=dict)  # these three are as a trial's
+    standard_errors: Mapping[str, float] = field(default_factory=dict)
+    violation: float = 0.0
+    cause: Cause | None = None  # why it could not be measured
 
 
 @dataclass(frozen=True)
@@ -149,6 +167,7 @@ class Winner:
     created: str
     objectives: Mapping[str, Direction] | None = None  # those that decided, where they are not its study's
     retired: str | None = None  # when it was taken out of lookups
+    curve_points: Sequence[CurvePoint] = ()  # those that no trial had
 
     @property
     def finalist(self) -> Finalist | None:

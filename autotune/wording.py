@@ -111,9 +111,10 @@ def counted(count: int, noun: str) -> str:
 def hardware_text(study: StudyRecord) -> str:
     """Writes the hardware that a study had, as in "8 × NVIDIA H100" or "2 cores of AMD EPYC"."""
     count, model = study.device_count, study.device
-    if model == study.environment.get("host_cpu"):
+    driver, host_cpu = study.environment.get("driver"), study.environment.get("host_cpu")
+    if model == host_cpu or (host_cpu is None and driver == "" and count > 1):  # a winners file names no host
         return f"{counted(count, 'core')} of {model}"
-    return f"{count} × {model}" if count > 1 or study.environment.get("driver") else model
+    return f"{count} × {model}" if count > 1 or driver else model
 
 
 def duration(seconds: float) -> str:

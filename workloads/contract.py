@@ -115,7 +115,7 @@ class Mark:
     """A reference point on a chart, such as a published setting.
 
     Args:
-        label: The text beside it.
+        label: The text beside it, or on a plane its entry in the legend.
         x, y: Its place, in the units of the axes.
     """
 
@@ -129,12 +129,14 @@ class Chart:
     """A chart as data, stored with the study. A report leaves out those that the study gives nothing to draw.
 
     Args:
-        kind: A "curve" shows the trials' metrics `y` against their parameter `x`, and a "speedup" shows the same
-            relative to the smallest `x`, beside the ideal. A "plane" shows the trials at the parameters `x` and `y[0]`.
+        kind: A "curve" shows the metrics `y` against the parameter `x` at the winner's other settings, and a "speedup"
+            shows the same relative to the smallest `x`, beside the ideal. A run measures the points that these lack.
+            A "plane" shows the trials at the parameters `x` and `y[0]`.
             "bars", "lines" and a "table" show the columns `y` against the column `x` of the rows in `source`.
         title: The heading.
         x, y: Names of parameters, metrics or columns, as `kind` says.
-        color: The metric that colours a plane's points. Default: the objective.
+        color: The metric that colours a plane's points. Default: the objective. A count that has it as its
+            `tie_breaker` gets a plane too.
         source: The key of the winner's `Sample.details` that holds the rows, as a list of mappings.
         unit: The title of the vertical axis.
         log_x: Whether the horizontal axis is logarithmic.

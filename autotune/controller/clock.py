@@ -27,13 +27,13 @@ class Clock:
             return math.inf
         if wanted:
             wanted += self._restart + _LEAST_FINALS_SECONDS
-        return self._end - max(least, min(wanted, share * self._limit))
+        return self.end - max(least, min(wanted, share * self._limit))
 
     def finals_end(self, least: float) -> float:
         """When the finals end. That is past the limit only where the run would otherwise have no winner."""
-        return max(self._end, time.monotonic() + least + _LEAST_FINALS_SECONDS)
+        return max(self.end, time.monotonic() + least + _LEAST_FINALS_SECONDS)
 
     @property
-    def _end(self) -> float:
-        """However long it took to compile and prepare, half of the limit is left for measuring."""
+    def end(self) -> float:
+        """When the minutes are over. However long the workers took to get ready, half are left for measuring."""
         return max(self._began + self._limit, self._ready + self._limit / 2)

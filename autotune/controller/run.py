@@ -11,6 +11,7 @@ from typing import Any
 
 from autotune.controller import siblings
 from autotune.controller.clock import Clock
+from autotune.controller.curve_points import with_curve_points
 from autotune.controller.ending import why_no_winner
 from autotune.controller.estimates import with_estimates
 from autotune.controller.history import SAME_FAILURES, History
@@ -143,6 +144,8 @@ class _Run:
         ]
         benches[0].prepared = store.prepared(record.id)
         winner = self._winner(benches)
+        if self.measured:
+            winner = with_curve_points(winner, record, benches[0], store, self.clock.end)
         estimated = with_estimates(winner, benches[0], store)
         self.measured |= estimated is not winner
         return estimated

@@ -9,6 +9,7 @@ from autotune.measuring.pooling import pool
 from autotune.objectives.finals import Decision, Finals
 from autotune.objectives.guard import QualityGuard
 from autotune.objectives.objective import Objective, TrialResult
+from autotune.objectives.timing.device_share import controls_for
 from autotune.objectives.timing.judging import judge
 from autotune.objectives.timing.rounds import Candidate, hold_rounds
 from autotune.objectives.timing.shortlist import candidates_of, pareto_front, qualified
@@ -77,8 +78,13 @@ class ExactObjective(Objective):
                 candidate.samples = [sample]
             elif candidate.config in tried:
                 candidate.error = "its trial failed"
-        hold_rounds(finals, [each for each in candidates if not each.samples], SEARCH_STREAM, 1)
-        decision = decision_of(finals, judge(self._goal, candidates, self.guard, alpha=None))
+        controls = controls_for(finals.study, candidates)
+        for control in controls:
+            if sample := self._samples.get(config_key(control.config)):
+                control.samples = [sample]
+        hold_rounds(finals, [each for each in (*candidates, *controls) if not each.samples], SEARCH_STREAM, 1)
+        judgement = replace(judge(self._goal, candidates, self.guard, alpha=None), controls=controls)
+        decision = decision_of(finals, judgement)
         definition = finals.study.definition
         if is_pareto or finals.study.evaluates or definition.swept or definition.sweep:  # those show the gain
             return decision

@@ -2,11 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from autotune.records import TrialRecord
 from autotune.report.blocks import Block, CodeBlock, TableBlock
+from autotune.report.failure_rules import failure_rules
 from autotune.report.view import StudyView
-from autotune.wording import counted, finite, settings, shortened, words
+from autotune.wording import counted, settings, shortened, words
+from search_spaces.space import config_key
 
 MESSAGES_PER_CAUSE = 5
 OUTPUT_CHARACTERS = 4000
@@ -18,18 +21,20 @@ def failures(view: StudyView) -> list[Block]:
     causes: dict[str, list[TrialRecord]] = defaultdict(list)
     for trial in view.trials:
         if trial.state == "failed":
-            causes[words(trial.cause or "error")].append(trial)
+            causes[_cause(trial)].append(trial)
     rows, examples = [], []
     for cause, trials in sorted(causes.items(), key=lambda item: -len(item[1])):
         by_message = defaultdict(list)  # messages that differ only in their numbers are shown once
         for trial in trials:
             by_message[re.sub(r"\d+", "0", headline(trial))].append(trial)
         commonest = sorted(by_message.values(), key=len, reverse=True)[:MESSAGES_PER_CAUSE]
-        rows.append([cause, len(trials), _shared(view, trials), headline(commonest[0][0])])
+        rows.append([cause, len(trials), _in_common(view, trials), headline(commonest[0][0])])
         examples += [_example(view, cause, alike[0], len(alike)) for alike in commonest]
     if not rows:
         return []
-    return [TableBlock("Failures by cause", ["cause", "trials", "in common", "commonest message"], rows), *examples]
+    columns = ["cause", "trials", "in common", "commonest message"]
+    note = "No trial worked with the settings under “in common”. A pattern that chance could explain is not shown."
+    return [TableBlock("Failures by cause", columns, rows, note), *examples]
 
 
 def headline(trial: TrialRecord) -> str:
@@ -37,22 +42,22 @@ def headline(trial: TrialRecord) -> str:
     return shortened(" ".join(_TERMINAL_CODES.sub("", (trial.error or "")[:400]).split()), 160)
 
 
-def _shared(view: StudyView, failed: list[TrialRecord]) -> str:
-    """The parameter values that set these trials apart from all that were measured."""
-    found = []
-    for name in view.searched:
-        bad = {trial.parameters.get(name) for trial in failed}
-        good = {trial.parameters[name] for trial in view.measured if name in trial.parameters}
-        if None in bad or not good or bad & good:
-            continue
-        failing, working = ([x for x in map(finite, values) if x is not None] for values in (bad, good))
-        if failing and working and min(failing) > max(working):
-            found.append(f"{name} ≥ {min(failing)}")
-        elif failing and working and max(failing) < min(working):
-            found.append(f"{name} ≤ {max(failing)}")
-        elif len(bad) == 1 and len(failed) > 1:
-            found.append(settings(failed[0].parameters, [name]))
-    return ", ".join(found)
+def _cause(trial: TrialRecord) -> str:
+    return "killed from outside" if trial.killed else words(trial.cause or "error")
+
+
+def _in_common(view: StudyView, failed: Sequence[TrialRecord]) -> str:
+    """The settings with which these trials failed and no trial worked."""
+    if not failed[0].is_own_failure:
+        return "nothing: their settings were not the cause"
+    configs = list({config_key(trial.parameters): trial.parameters for trial in failed}.values())
+    if len(configs) == 1:
+        return "too few to tell"
+    rules = failure_rules(configs, [trial.parameters for trial in view.measured], view.searched)
+    if not rules:
+        return "no pattern beyond chance" if view.measured else "unknown, since no trial worked"
+    text, covered = "; or ".join(rule.text for rule in rules), sum(rule.failures for rule in rules)
+    return text if covered == len(configs) else f"{text} ({covered} of {len(configs)})"
 
 
 def _example(view: StudyView, cause: str, trial: TrialRecord, alike: int) -> CodeBlock:

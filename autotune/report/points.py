@@ -41,7 +41,7 @@ def point_rows(views: Sequence[StudyView]) -> list[dict[str, Any]]:
             if setting == "tuned" and view.gain:
                 metrics |= dict(zip(("gain", "gain_low", "gain_high"), view.gain, strict=True))
             if metrics:
-                head = {"study": view.study.name, "device": view.study.device, "problem": _problem_columns(view)}
+                head = {"study": view.study.name, **_context(view), "problem": _problem_columns(view)}
                 rows.append(head | {"setting": setting, "metrics": metrics, "parameters": parameters})
     return rows
 
@@ -52,7 +52,7 @@ def sinter_rows(view: StudyView, samples: Sequence[SampleRecord]) -> Iterator[di
     count = view.certificate.count
     for setting, parameters in _settings(view):
         if (found := reading(view, count, setting)) and found.units:
-            metadata = {**_problem_columns(view), "setting": setting, "device": view.study.device}
+            metadata = {**_problem_columns(view), "setting": setting, **_context(view)}
             if rounds := view.metric(count).get("rounds"):
                 metadata["rounds"] = rounds
             yield {
@@ -66,6 +66,11 @@ def sinter_rows(view: StudyView, samples: Sequence[SampleRecord]) -> Iterator[di
                 "json_metadata": json.dumps(metadata, sort_keys=True, separators=(",", ":")),
                 "custom_counts": "",
             }
+
+
+def _context(view: StudyView) -> dict[str, Any]:
+    """What tells apart the rows of one name and problem."""
+    return {"device": view.study.device, "device_count": view.study.device_count, "goal": view.goal}
 
 
 def _settings(view: StudyView) -> list[tuple[Setting, Config]]:

@@ -34,16 +34,23 @@ def confirmed_metrics(view: StudyView) -> list[str]:
     return list(dict.fromkeys([*view.objectives, *(attempt.count for attempt in view.attempts)]))
 
 
+def confirmed_figures(view: StudyView, metric: str, setting: Setting) -> Mapping[str, float]:
+    """Returns the figures of the winner or the default from which to read `metric`: a certificate's, or the finals'."""
+    assert view.winner
+    if setting == "tuned":
+        return view.winner.metrics
+    if view.is_count(metric):
+        return _defaults_count(view.winner.metrics, metric, view.metric(metric)["out_of"]) or view.default_metrics
+    return view.default_metrics
+
+
 def reading(view: StudyView, metric: str, setting: Setting) -> Reading | None:
     """Returns the figure from the finals or the certificate of the view's winner, or None where they have none."""
-    assert view.winner
-    metrics = view.winner.metrics if setting == "tuned" else view.default_metrics
+    metrics = confirmed_figures(view, metric, setting)
     if not view.is_count(metric):
         value = finite(metrics.get(metric))
         return None if value is None else Reading(value)
     out_of, rate = view.metric(metric)["out_of"], view.metric(metric).get("rate")
-    if setting == "default":
-        metrics = _defaults_count(view.winner.metrics, metric, out_of) or metrics
     events, units = finite(metrics.get(metric)), finite(metrics.get(out_of))
     if events is None or not units:
         return None

@@ -1,13 +1,14 @@
 """What a reader came for: the winner, its gain, and how to apply it; or why there is none."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from autotune.records import as_raced
+from autotune.records import AMPLIFIED, as_raced
 from autotune.report.snippet import Catalogue, snippet
 from autotune.report.view import StudyView
-from autotune.wording import amount, bound, counted, finite, literal, moment, number, words
+from autotune.wording import amount, bound, counted, finite, literal, moment, number, rate_text, words
+from search_spaces.expression import Expression
 from search_spaces.parameters import Config
 
 
@@ -45,7 +46,9 @@ def summary(view: StudyView, catalogue: Catalogue | None = None) -> Summary:
     return Summary(
         status=status(view),
         confirmed=winner is not None,
-        context=" · ".join([study.workload, view.hardware, counted(len(view.trials), "trial"), moment(view.updated)]),
+        context=" · ".join(
+            [study.workload, view.hardware_used, counted(len(view.trials), "trial"), moment(view.updated)]
+        ),
         goal=f"Goal: {view.goal}.",
         tiles=_tiles(view, best.metrics) if best else [],
         sentences=[*(winner.verdict if winner else _why_no_winner(view)), *_caveats(view)],
@@ -65,7 +68,7 @@ def status(view: StudyView) -> str:
         return "Best so far, not confirmed"
     if view.measured:
         return "Requirements not met" if all(trial.violation > 0 for trial in view.measured) else "Unfinished"
-    if any(trial.state == "failed" for trial in view.trials):
+    if any(trial.state == "failed" and trial.cause != "interrupted" for trial in view.trials):
         return "Every trial failed"
     return "Unfinished" if view.trials else "No trials yet"
 
@@ -77,27 +80,35 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
     metric = view.metric(name)
     if view.is_count(name) and metric["out_of"] in metrics:
         upper, confidence = metrics.get(f"{metric.get('rate')}_upper"), metrics.get("confidence")
-        limit = f"rate below {bound(upper)} at {number(100 * confidence)}%" if upper and confidence else ""
-        return Tile(number(value), f"{words(name)} in {number(metrics[metric['out_of']])} {metric['out_of']}", limit)
-    digits = 7 if metric.get("kind") == "exact" else 4
+        units = metrics[metric["out_of"]]
+        rates = [rate_text(value / units)] if value and units else []
+        if upper and confidence:
+            rates.append(f"below {bound(upper)} at {number(100 * confidence)}%")
+        label = f"{words(name)} in {number(units)} {metric['out_of'].removeprefix(AMPLIFIED)}"
+        return Tile(number(value), label, f"rate {', '.join(rates)}" if rates else "")
+    digits, unit = 7 if metric.get("kind") == "exact" else 4, metric.get("unit", "")
     default = finite(view.default_metrics.get(name))
-    beside = "" if default is None else f"default: {amount(name, default, digits)}"
+    beside = "" if default is None else f"default: {amount(name, default, digits, unit)}"
     label = name.removesuffix("_bytes") if value >= 1e3 else name
-    return Tile(amount(name, value, digits), words(label), beside)
+    return Tile(amount(name, value, digits, unit), words(label), beside)
 
 
 def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     certified = [attempt.count for attempt in view.attempts[-1:] if view.winner]
     names = dict.fromkeys([*view.objectives, *certified])
     tiles = [tile for name in names if (tile := objective_tile(view, metrics, as_raced(name, metrics)))]
+    tiles += _requirement_tiles(view, metrics, names)
     for name in names:
         if (count := finite(metrics.get(f"default_{name}"))) is not None:
             p_value = finite(metrics.get("paired_p_value"))
-            test = "" if p_value is None else f"paired test: p = {number(p_value, 2)}"
             units = view.metric(name).get("out_of") or "inputs"
             own_units = finite(metrics.get(f"default_{units}"))
             where = f"in {number(own_units)}" if own_units else "on the same"
-            tiles.append(Tile(number(count), f"with the default, {where} {units}", test))
+            total = own_units or finite(metrics.get(units))
+            details = [f"rate {rate_text(count / total)}"] if count and total else []
+            if p_value is not None:
+                details.append(f"paired test: p = {number(p_value, 2)}")
+            tiles.append(Tile(number(count), f"with the default, {where} {units}", "; ".join(details)))
     for metric in view.study.metrics.values():
         for prefix, whose in (("", ""), ("default_", " of the default")):
             rate = f"{prefix}{metric.get('rate')}"
@@ -111,10 +122,25 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
         if high < 1:
             label = "against the default: a loss"
         tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}" if low < high else ""))
+        if view.winner and view.winner.finalist and (equal := view.winner.finalist.gain_on_equal_devices):
+            interval = f"95% interval: {equal[1]:.2f} to {equal[2]:.2f}" if equal[1] < equal[2] else ""
+            tiles.append(Tile(f"{equal[0]:.2f}×", "against the default on as many devices", interval))
     if ties := [finalist for finalist in view.finalists if finalist.role == "tie"]:
         label = "other setting ties with it" if len(ties) == 1 else "other settings tie with it"
         detail = "the default among them" if any(tie.is_default for tie in ties) else ""
         tiles.append(Tile(str(len(ties)), label, detail))
+    return tiles
+
+
+def _requirement_tiles(view: StudyView, metrics: Mapping[str, float], shown: Collection[str]) -> list[Tile]:
+    """A tile for each metric that a requirement names, unless it is `shown` already."""
+    expressions = [Expression(text) for text in view.study.require]
+    tiles = []
+    for name in sorted({name for each in expressions for name in each.names}.difference(shown)):
+        is_rate_of_shown = any(name.startswith(view.metric(count).get("rate") or " ") for count in shown)
+        if not is_rate_of_shown and (tile := objective_tile(view, metrics, name)):
+            required = " and ".join(each.text for each in expressions if name in each.names)
+            tiles.append(replace(tile, detail=f"required: {required}"))
     return tiles
 
 
@@ -132,7 +158,7 @@ def _why_no_winner(view: StudyView) -> list[str]:
             f"No trial met {' and '.join(view.study.require)}. Trial {nearest.number} came nearest. "
             "Widen the ranges, run more trials, or relax the requirement."
         ]
-    failed = [trial for trial in view.trials if trial.state == "failed"]
+    failed = [trial for trial in view.trials if trial.state == "failed" and trial.cause != "interrupted"]
     if failed and not view.measured:
         cause, count = Counter(trial.cause for trial in failed).most_common(1)[0]
         error = next(trial.error for trial in failed if trial.cause == cause) or "no message"

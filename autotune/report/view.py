@@ -5,10 +5,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from autotune.records import AMPLIFIED, MULTIPLE, Attempt, Finalist, StudyRecord, StudyResults, TrialRecord, as_raced
+from autotune.records import (
+    AMPLIFIED,
+    MULTIPLE,
+    Attempt,
+    CurvePoint,
+    Finalist,
+    StudyRecord,
+    StudyResults,
+    TrialRecord,
+    as_raced,
+)
 from autotune.winners.question import Asked, asked_by
-from autotune.wording import amount, differing, finite, hardware_text, number, settings, shortened, words
-from search_spaces.parameters import from_table
+from autotune.wording import differing, finite, hardware_text, literal, metric_text, settings, shortened, words
+from search_spaces.parameters import Config, from_table
 
 MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would be a third of its size.
 
@@ -58,6 +68,14 @@ class StudyView:
         return hardware_text(self.study)
 
     @property
+    def hardware_used(self) -> str:
+        """The hardware, with the number of devices that the best settings use where that is not all of them."""
+        used = (self.best_parameters or {}).get("devices")
+        if type(used) is int and used < self.study.device_count:
+            return f"{self.hardware}, {used} used"
+        return self.hardware
+
+    @property
     def goal(self) -> str:
         """Its objectives and requirements, as in "maximize shots per second, subject to failures == 0"."""
         wanted = _objective_text(self.objectives)
@@ -73,6 +91,13 @@ class StudyView:
     def leader(self) -> TrialRecord | None:
         """The trial that the search ranks first."""
         return min((t for t in self.eligible if t.scores), key=lambda trial: tuple(trial.scores), default=None)
+
+    @cached_property
+    def best_parameters(self) -> Config | None:
+        """The winner's settings, or else the leader's, or else those of the trial nearest to the requirements."""
+        nearest = min(self.measured, key=lambda trial: trial.violation, default=None)
+        best = self.winner or self.leader or nearest
+        return best.parameters if best else None
 
     @property
     def finalists(self) -> list[Finalist]:
@@ -147,14 +172,14 @@ class StudyView:
             return name
         return self.metric(name).get("rate") or f"{name} / {self.metric(name)['out_of']}"
 
-    def describe(self, trial: TrialRecord, metrics: Iterable[str]) -> str:
-        """Returns a trial's hover text."""
-        lines = [f"trial {trial.number}, {words(trial.cause or trial.state)}"]
+    def describe(self, trial: TrialRecord | CurvePoint, metrics: Iterable[str]) -> str:
+        """Returns the hover text of a trial, or of a point that was measured for a curve."""
+        lines = ["measured after the search"]
+        if isinstance(trial, TrialRecord):
+            lines = [f"trial {trial.number}, {words(trial.cause or trial.state)}"]
         for name in dict.fromkeys(metrics):
             if name in trial.metrics:
-                out_of = self.metric(name).get("out_of")
-                units = f" in {number(trial.metrics[out_of])} {out_of}" if out_of and out_of in trial.metrics else ""
-                lines.append(f"{name}: {amount(name, trial.metrics[name])}{units}")
+                lines.append(f"{name}: {metric_text(name, trial.metrics, self.metric(name))}")
         return "\n".join(lines if self._crowded else [*lines, settings(trial.parameters, self.searched, "\n")])
 
 
@@ -193,12 +218,12 @@ def _demands(own: Asked, siblings: Collection[Asked]) -> str:
     keys = differing([sibling.question.stated for sibling in siblings])
     remarks = [own.study.workload] if "workload" in keys else []
     pins = {name: value for name, value in own.question.table("parameters").items() if f"parameters.{name}" in keys}
-    remarks.append(settings(pins, pins))
+    remarks += [f"{name} = {literal(value)}" for name, value in pins.items()]
     if "objective" in keys or "objective.direction" in keys:
         remarks.append(_objective_text(own.study.objectives))
     if "require" in keys:
-        remarks.append(" and ".join(own.study.require) or "no requirement")
-    return ", ".join(filter(None, remarks))
+        remarks.append(" and ".join(sorted(own.study.require)) or "no requirement")
+    return ", ".join(remarks)
 
 
 def _objective_text(objectives: Mapping[str, str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
-from autotune.records import Finalist, StudyRecord, TrialRecord
+from autotune.records import CurvePoint, Finalist, StudyRecord, TrialRecord
 from autotune.store.migration import upgraded_study, upgraded_trial
 
 FORMAT = 2  # of the records and their tables; docs/database.md has the rule for raising it
@@ -39,6 +39,8 @@ def column_text(text: str) -> str:
 def _record(kind: type[R], fields: dict[str, Any]) -> R:
     if "finalists" in fields:
         fields["finalists"] = [_record(Finalist, finalist) for finalist in fields["finalists"]]
+    if "curve_points" in fields:
+        fields["curve_points"] = [_record(CurvePoint, point) for point in fields["curve_points"]]
     return kind(**{name: tuple(value) if type(value) is list else value for name, value in fields.items()})
 
 

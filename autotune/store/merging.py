@@ -65,7 +65,10 @@ def _merge_study(source: Reader, study: StudyRecord, target: Connection) -> Coun
         if winner.id not in held_winners:
             rows.add_winner(target, winner)
             added["winners"] += 1
-        elif winner.retired and not held_winners[winner.id].retired:
+            continue
+        if winner.curve_points and not held_winners[winner.id].curve_points:  # it was merged while they were measured
+            rows.add_curve_points(target, winner)
+        if winner.retired and not held_winners[winner.id].retired:
             rows.retire_winner(target, winner.id, winner.retired)
             added["retirements"] += 1
 

@@ -114,8 +114,17 @@ def retire_winner(connection: Connection, winner_id: str, when: str) -> None:
     """Marks a stored winner as retired, unless it is already. Nothing else of it changes."""
     (winner,) = fetch(connection, schema.winners, Winner, id=winner_id).values()
     if not winner.retired:
-        record = encode(replace(winner, retired=when))
-        connection.execute(schema.winners.update().where(schema.winners.c.id == winner_id), {"record": record})
+        _replace_winner(connection, replace(winner, retired=when))
+
+
+def add_curve_points(connection: Connection, measured: Winner) -> None:
+    """Gives the stored winner the curve points of `measured`, which is a copy of it. Nothing else of it changes."""
+    (winner,) = fetch(connection, schema.winners, Winner, id=measured.id).values()
+    _replace_winner(connection, replace(winner, curve_points=measured.curve_points))
+
+
+def _replace_winner(connection: Connection, winner: Winner) -> None:
+    connection.execute(schema.winners.update().where(schema.winners.c.id == winner.id), {"record": encode(winner)})
 
 
 def save_attempt(connection: Connection, attempt: Attempt) -> None:

@@ -62,6 +62,11 @@ class Store(Reader):
         with self._writing() as connection:
             rows.add_winner(connection, winner)
 
+    def add_curve_points(self, winner: Winner) -> None:
+        """Stores the curve points of a winner that was stored without them."""
+        with self._writing() as connection:
+            rows.add_curve_points(connection, winner)
+
     def retire(self, winners: Iterable[Winner]) -> None:
         """Takes winners out of lookups. They stay stored."""
         with claims.unrivalled(self.database) as connection:

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -13,6 +14,7 @@ from autotune.controller.run import run_study
 from autotune.store.writer import Store
 from autotune.study.definition import define
 from autotune.sweep.run import run_sweep
+from runners.hardware import Device
 from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 
@@ -39,6 +41,25 @@ class _NoWorkers(Launcher):
 
 
 NO_WORKERS = _NoWorkers("local", "cpu")
+
+
+def gpus(count, model="NVIDIA H100"):
+    """A launcher like NO_WORKERS that claims to have these GPUs."""
+    launcher = _NoWorkers("local", "cpu")
+    devices = tuple(Device("gpu", model, 80 << 30, index, "node", "550.54") for index in range(count))
+    launcher.hardware = lambda: replace(NO_WORKERS.hardware(), devices=devices)
+    return launcher
+
+
+@contextlib.contextmanager
+def simulated_clock():
+    """Time passes only while something sleeps, and then at once. It is for studies that run in this process."""
+    sleeps = [0.0]
+    with (
+        mock.patch("time.monotonic", lambda: sleeps[-1]),
+        mock.patch("time.sleep", lambda s: sleeps.append(sleeps[-1] + s)),
+    ):
+        yield
 
 
 def run_here(folder, workload, db=None, fresh=False, launcher=NO_WORKERS, **tables):

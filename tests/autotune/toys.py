@@ -10,6 +10,8 @@ from dataclasses import replace
 from autotune import (
     Answer,
     BadInput,
+    Chart,
+    Choice,
     Description,
     Guard,
     Infeasible,
@@ -79,6 +81,38 @@ class Bowl(Workload):
     def _log(self, line):
         with open(self.folder / "calls.log", "a") as log:
             print(line, file=log)
+
+
+def throughput(batch_size, devices, precision="single"):
+    return 1000 * devices**0.8 * batch_size / (batch_size + 64) / (6 if precision == "double" else 1)
+
+
+class Pipeline(Workload):
+    """A noisy `throughput` with a curve and a speed-up. A batch larger than `fits` runs out of memory."""
+
+    example = {}  # noqa: RUF012
+
+    def describe(self, hardware):
+        return Description(
+            knobs={
+                "batch_size": Knob(64, PowerOfTwo(16, 4096), searched=True),
+                "devices": Knob(1, Integer(1, len(hardware.devices)), searched=True),
+                "precision": Knob("single", Choice(["single", "double"])),
+            },
+            metrics={"per_second": Metric("timing", "higher"), "memory": Metric("exact")},
+            objective="per_second",
+            charts=[Chart("curve", "Throughput", "batch_size", ["per_second"], log_x=True)],
+        )
+
+    def load(self, rank, prepared):
+        time.sleep(self.problem.get("sleep", 0))
+
+    def measure(self, rank, config, inputs, effort):
+        time.sleep(self.problem.get("sleep", 0))
+        if config["batch_size"] > self.problem.get("fits", math.inf):
+            raise MemoryError("no room")
+        noise = math.exp(random.Random(f"{sorted(config.items())}{inputs}").gauss(0, 0.003))
+        return Sample({"per_second": throughput(**config) * noise, "memory": config["batch_size"] / config["devices"]})
 
 
 class Coin(Workload):

@@ -21,7 +21,11 @@ _CPU_BATCH = 256
 # that a GPU's host can hand over.
 _ITERATIONS, _RATES, _HOST_SHOTS_PER_SECOND = 60, {"cpu": 3e9, "gpu": 2.5e11}, 2e6
 
-_PUBLISHED = (Mark("gross", -0.24, 0.66), Mark("two-gross", -0.161, 0.815), Mark("surface", -0.254, 0.985))
+_PUBLISHED = (
+    Mark("published: gross", -0.24, 0.66),
+    Mark("published: two-gross", -0.161, 0.815),
+    Mark("published: surface", -0.254, 0.985),
+)
 ITERATION_QUANTILES = {"median_iterations": 0.5, "p99_iterations": 0.99, "p999_iterations": 0.999}
 _QUALITY = (
     *(rate + form for rate in ("failure_rate", "wrong_observable_rate") for form in ("", "_upper", "_per_round")),

@@ -32,6 +32,7 @@ class Judgement:
     over_reigning: Lead | None
     best_estimate: Candidate | None  # of those that could win, the one that measured best, shown or not
     missed: Mapping[Candidate, Sequence[str]]  # the requirements that each one missed
+    controls: Sequence[Candidate] = ()  # measured in the same rounds, to show what more devices alone would give
 
 
 def judge(

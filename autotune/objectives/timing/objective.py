@@ -15,6 +15,7 @@ from autotune.objectives.finals import Decision, Finals, distinct
 from autotune.objectives.guard import QualityGuard
 from autotune.objectives.objective import Objective, TrialResult
 from autotune.objectives.timing import racing
+from autotune.objectives.timing.device_share import controls_for
 from autotune.objectives.timing.judging import Judgement, judge, unmet_within
 from autotune.objectives.timing.rounds import Candidate, hold_rounds, planned_rounds
 from autotune.objectives.timing.shortlist import best_trials, candidates_of, is_no_worse, qualified
@@ -157,12 +158,15 @@ class TimingObjective(Objective):
 
     def _finals(self, finals: Finals, candidates: list[Candidate], stream: str) -> Judgement:
         timed_out = [trial for trial in finals.store.trials(finals.record.id) if trial.cause == "timeout"]
-        for candidate in candidates:  # an incumbent that hung would only hang again
+        controls = controls_for(self._study, candidates)
+        for candidate in (*candidates, *controls):  # an incumbent that hung would only hang again
             for trial in timed_out:
                 if trial.parameters == candidate.config and not self._samples_of(candidate.config):
                     candidate.error = trial.error
         seconds_left = finals.deadline - time.monotonic()
         spare = [each for each in candidates if not each.is_incumbent][1:]
+        if 4 * self._round_seconds([*candidates, *controls]) > seconds_left:  # choosing the winner comes first
+            controls = []
         while spare and 4 * self._round_seconds(candidates) > seconds_left:
             candidates.remove(spare.pop())
 
@@ -171,13 +175,13 @@ class TimingObjective(Objective):
         ]
         spread = max((each for each in spreads if each is not None), default=1.0) if len(candidates) > 1 else 0.0
         search_seconds = sum(sample.wall_seconds for samples in self._samples.values() for sample in samples)
-        rounds = planned_rounds(spread, self._round_seconds(candidates), search_seconds, seconds_left)
+        rounds = planned_rounds(spread, self._round_seconds([*candidates, *controls]), search_seconds, seconds_left)
         log.info(f"Finals: {counted(len(candidates), 'configuration')}, {counted(rounds, 'round')} on new inputs.")
-        hold_rounds(finals, candidates, stream, rounds)
+        hold_rounds(finals, [*candidates, *controls], stream, rounds)
         for each in candidates:
             if each.is_reigning and each.error is None and len(each.samples) < 2:
                 raise OutOfTime  # one round compares nothing, so the reigning winner stays as it is stored
-        return judge(self._goal, candidates, self.guard)
+        return replace(judge(self._goal, candidates, self.guard), controls=controls)
 
     def _certified(self, finals: Finals, timed: Decision, attempt: Attempt | None) -> Decision:
         if self.certifier is None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.failure import OutOfTime
 from autotune.objectives.finals import Decision, Finals
+from autotune.objectives.timing.device_share import with_device_share
 from autotune.objectives.timing.intervals import Lead
 from autotune.objectives.timing.judging import Judgement
 from autotune.objectives.timing.shortlist import ONLY_A_BASELINE
@@ -31,7 +32,8 @@ def decision_of(finals: Finals, judgement: Judgement) -> Decision:
         missed = next(each.error for each in judgement.finalists if each.metrics and each.error)
         raise Unmet(f"measured again on new inputs, every finalist {missed}")
     first, details = judgement.finalists[0], judgement.winner.samples[-1].details
-    return Decision(first.parameters, first.metrics, _verdict(finals, judgement), judgement.finalists, details)
+    decision = Decision(first.parameters, first.metrics, _verdict(finals, judgement), judgement.finalists, details)
+    return with_device_share(finals.study, decision, [*judgement.candidates, *judgement.controls])
 
 
 def _verdict(finals: Finals, judgement: Judgement) -> list[str]:

@@ -1,116 +1,99 @@
-"""Metrics against one parameter, with a curve for each study given: one study, or one per device model."""
+"""Metrics against one parameter, for one study or for one on each hardware. A line joins only like with like."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from autotune.records import TrialRecord
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
+from autotune.report.charts.series import Point, Series, out_of_memory, series_along
 from autotune.report.view import StudyView
-from autotune.wording import finite, literal, number, words
+from autotune.wording import finite, literal, number, settings, shortened, words
+from search_spaces.parameters import Config
 from workloads.contract import Chart
 
 KNEE = 0.95  # of the best value
+LOOSE = "other settings"  # the name of the dots that lie on no line
+MOST_OTHER_LINES = 3  # beside those through the best settings
 
 
 @dataclass(frozen=True)
-class Point:
-    """The best trial at one value of the parameter. `error` is the standard error of `y`."""
+class Line:
+    """A series, with how it is drawn."""
 
-    x: Any
-    y: float
-    error: float | None
-    trial: TrialRecord
-
-    @property
-    def is_hollow(self) -> bool:
-        """Whether its trial was stopped early or misses a requirement."""
-        return self.trial.state == "pruned" or self.trial.violation > 0
-
-
-@dataclass(frozen=True)
-class Curve:
-    """One metric of one study, with how it is drawn."""
-
-    view: StudyView
-    metric: str
-    points: Sequence[Point]
+    series: Series
     name: str
     color: str
     dash: str
 
 
 def curve(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
-    """Returns a figure of the curves, with their knees and the values that ran out of memory."""
-    curves = _curves(chart, views)
-    too_large = [_out_of_memory(view, chart.x) for view in views]
-    xs = [point.x for each in curves for point in each.points] + [x for sizes in too_large for x in sizes]
-    if len(set(xs)) < 2 or not curves:
+    """Returns a figure of the curves, with their winners, their knees and the values that ran out of memory."""
+    lines, loose = _lines(chart, views)
+    too_large = [out_of_memory(view, chart.x) for view in views]
+    points = [point for series in (*(line.series for line in lines), *loose) for point in series.points]
+    xs = [point.x for point in points] + [x for sizes in too_large for x in sizes]
+    if len(set(xs)) < 2 or not lines:
         return []
-    traces = [_line(each, each.points) for each in curves]
-    rows: list[Row] = []
-    knees = [(each, point) for each in curves if each.metric == curves[0].metric and (point := _knee(each))]
-    for each in curves:
-        knee = next((point for owner, point in knees if owner is each), None)
-        device, metric = each.view.study.device, each.view.comparable_name(each.metric)
-        rows += [
-            [device, metric, p.x, p.y, p.error, p.trial.number, "knee" if p is knee else None] for p in each.points
-        ]
+    metric = lines[0].series.metric
+    knees = [(line.series, knee) for line in lines if line.series.metric == metric and (knee := _knee(line.series))]
+    traces = [*_loose_dots(loose), *map(_trace, lines), *_marks(lines)]
     if knees:
-        hover = [f"knee: {chart.x} = {literal(point.x)}" for _, point in knees]
-        at = [point.x for _, point in knees], [point.y for _, point in knees]
-        traces.append(plot.dots("knee", *at, hover, symbol="circle-open", size=17, color="ink", line={"width": 1.5}))
-    for index, (view, sizes) in enumerate(zip(views, too_large, strict=True)):
-        if sizes:
-            name = "out of memory" if len(views) == 1 else f"out of memory on {view.study.device}"
-            hover = [f"{chart.x} = {literal(x)}\n{name}" for x in sizes]
-            heights = [0.04 + 0.05 * index] * len(sizes)
-            crosses = plot.dots(name, sizes, heights, hover, symbol="x", size=10, color=plot.color(index))
-            traces.append({**crosses, "yaxis": "y2"})
-            rows += [[view.study.device, None, x, None, None, None, "out of memory"] for x in sizes]
-    ys = [point.y for each in curves for point in each.points]
-    title = chart.unit or curves[0].view.comparable_name(curves[0].metric)
+        hover = [f"knee: {chart.x} = {literal(knee.x)}" for _, knee in knees]
+        at = [knee.x for _, knee in knees], [knee.y for _, knee in knees]
+        traces.append(plot.dots("knee", *at, hover, symbol="circle-open", size=22, color="ink", line={"width": 1.5}))
+    rows: list[Row] = []
+    for name, series in (*((line.name, line.series) for line in lines), *((LOOSE, series) for series in loose)):
+        head = series.view.hardware, series.view.comparable_name(series.metric), series.changes or None
+        knee = next((point for owner, point in knees if owner is series), None)
+        for p in series.points:
+            cells = [*head, p.x, p.y, p.error, p.trial, _remark(series, p, knee)]
+            rows.append(plot.row(cells, plot.place(name, p.x, p.y)))
+    ys = [point.y for point in points]
+    title = chart.unit or lines[0].series.view.comparable_name(metric)
     layout: plot.Json = {
         "xaxis": plot.axis(chart.x, xs, log=chart.log_x, ticks=True),
         "yaxis": plot.axis(title, ys, rangemode="tozero" if min(ys) >= 0 else "normal"),
-        "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
     }
     layout["annotations"] = [plot.label(mark.label, mark.x, mark.y, layout) for mark in chart.marks]
-    note = _note(chart, curves)
+    if any(too_large):
+        traces += _memory_crosses(views, too_large)
+        layout |= _memory_strip(layout, len(views))
+        for view, sizes in zip(views, too_large, strict=True):
+            for x in sizes:
+                cells = [view.hardware, None, None, x, None, None, None, "out of memory"]
+                rows.append(plot.row(cells, plot.place(_memory_name(view, views), x, None)))
+    note = _note(chart, lines)
+    if loose:
+        note += " Grey dots are trials with other settings."
     if knees:
-        found = [literal(p.x) + (f" on {each.view.study.device}" if len(views) > 1 else "") for each, p in knees]
-        note = f"The knee, the smallest {chart.x} within 5% of the best, is {', '.join(found)}. {note}"
-    columns = ["device", "metric", chart.x, "value", "standard_error", "trial", "remark"]
-    return [Figure(chart.title, traces, layout, columns, rows, note)]
+        found = [literal(knee.x) + (f" on {series.view.hardware}" if len(views) > 1 else "") for series, knee in knees]
+        among = " of those that meet the requirements" if any(p.misses_a_requirement for p in points) else ""
+        note = f"The knee, the smallest {chart.x} within 5% of the best{among}, is {', '.join(found)}. {note}"
+    columns = ["hardware", "metric", "other_settings", chart.x, "value", "standard_error", "trial", "remark"]
+    return [Figure(chart.title, traces, layout, columns, rows, note.strip())]
 
 
 def speedup(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
-    """Returns a figure of speed-up and one of parallel efficiency. Each curve is relative to its smallest `x`."""
-    curves = [
-        each
-        for each in _curves(chart, views)
-        if len(each.points) > 1
-        and not each.view.is_count(each.metric)
-        and all((finite(point.x) or 0) > 0 and point.y > 0 for point in each.points)
-    ]
-    if not curves:
+    """Returns a figure of speed-up and one of parallel efficiency. Each line is relative to its smallest `x`."""
+    lines = [line for line in _lines(chart, views)[0] if _has_ratios(line.series)]
+    if not lines:
         return []
-    gains, efficiencies = [], []
-    rows: list[Row] = []
-    for each in curves:
-        base = each.points[0]
-        relative = [_relative(point, base, each.view.sign(each.metric)) for point in each.points]
-        shares = [_efficiency(point, base) for point in relative]
-        gains.append(_line(each, relative, "speed-up"))
-        efficiencies.append(_line(each, shares, "efficiency"))
-        rows += [
-            [each.view.study.device, each.metric, p.x, p.y, gain.y, gain.error, share.y, p.trial.number]
-            for p, gain, share in zip(each.points, relative, shares, strict=True)
-        ]
-    xs = sorted({point.x for each in curves for point in each.points})
-    bases = sorted({each.points[0].x for each in curves})
+    relative = [replace(line, series=_relative(line.series)) for line in lines]
+    shares = [replace(line, series=_efficiency(line.series)) for line in relative]
+    gain_rows: list[Row] = []
+    share_rows: list[Row] = []
+    for line, gain_line, share_line in zip(lines, relative, shares, strict=True):
+        head = line.series.view.hardware, line.series.metric, line.series.changes or None
+        for p, gain, share in zip(line.series.points, gain_line.series.points, share_line.series.points, strict=True):
+            cells = [*head, p.x, p.y, gain.y, gain.error, share.y, p.trial]
+            gain_rows.append(plot.row(cells, plot.place(line.name, p.x, gain.y)))
+            share_rows.append(plot.row(cells, plot.place(line.name, p.x, share.y)))
+    gains = [*(_trace(line, "speed-up") for line in relative), *_marks(relative)]
+    efficiencies = [*(_trace(line, "efficiency") for line in shares), *_marks(shares)]
+    xs = sorted({point.x for line in lines for point in line.series.points})
+    bases = sorted({line.series.points[0].x for line in lines})
     for base_x in bases:
         name = "ideal" if len(bases) == 1 else f"ideal from {number(base_x)}"
         reach = [x for x in xs if x >= base_x]
@@ -119,98 +102,190 @@ def speedup(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
     across = plot.axis(chart.x, xs, log=chart.log_x, ticks=True)
     gain_axis = plot.axis("speed-up", [y for line in gains for y in line["y"]], log=chart.log_x, rangemode="tozero")
     share_axis = plot.axis("efficiency", rangemode="tozero", tickformat=".0%")
-    columns = ["device", "metric", chart.x, "value", "speedup", "standard_error", "efficiency", "trial"]
-    note = f"Relative to {chart.x} = {' or '.join(map(number, bases))}. {_note(chart, curves)}"
+    columns = ["hardware", "metric", "other_settings", chart.x, "value", "speedup", "standard_error", "efficiency"]
+    columns.append("trial")
+    note = f"Each line is relative to its own point at {chart.x} = {' or '.join(map(number, bases))}. "
+    for view in views:
+        if sizes := out_of_memory(view, chart.x):
+            where = f" on {view.hardware}" if len(views) > 1 else ""
+            note += f"{chart.x} = {', '.join(map(literal, sizes))} ran out of memory{where}. "
+    note += _note(chart, lines)
     share_title = f"Efficiency against {words(chart.x)}"
     share_note = "The speed-up as a share of the ideal."
     return [
-        Figure(chart.title, gains, {"xaxis": across, "yaxis": gain_axis}, columns, rows, note),
-        Figure(share_title, efficiencies, {"xaxis": across, "yaxis": share_axis}, columns, rows, share_note),
+        Figure(chart.title, gains, {"xaxis": across, "yaxis": gain_axis}, columns, gain_rows, note.strip()),
+        Figure(share_title, efficiencies, {"xaxis": across, "yaxis": share_axis}, columns, share_rows, share_note),
     ]
 
 
-def _curves(chart: Chart, views: Sequence[StudyView]) -> list[Curve]:
-    curves = []
+def _lines(chart: Chart, views: Sequence[StudyView]) -> tuple[list[Line], list[Series]]:
+    """Returns the lines to draw, and the series of the first metric that are left as loose dots.
+
+    Each metric has its line through the best settings. Other settings get lines where they are few, or where that line
+    is a single point, as it is in a study that had no time to measure the rest.
+    """
+    lines, loose = [], []
     for index, view in enumerate(views):
-        for position, metric in enumerate(chart.y):
-            if points := _best_at_each(view, chart.x, metric):
-                name = words(view.comparable_name(metric))
-                if len(views) == 1:
-                    curves.append(Curve(view, metric, points, name, plot.color(position), "solid"))
-                else:
-                    name = view.study.device + (f": {name}" if len(chart.y) > 1 else "")
-                    dash = plot.DASHES[position % len(plot.DASHES)]
-                    curves.append(Curve(view, metric, points, name, plot.color(index), dash))
-    return curves
+        first, *further = (series_along(view, chart.x, metric) for metric in chart.y)
+        others = [series for series in first if series.changes and len(series.points) > 1]
+        has_held_line = any(not series.changes and len(series.points) > 1 for series in first)
+        if has_held_line and (len(views) > 1 or further or len(others) > MOST_OTHER_LINES):
+            others = []
+        others = others[: MOST_OTHER_LINES if len(views) == 1 else 1]
+        held = [series for of_metric in (first, *further) for series in of_metric if not series.changes]
+        for place, series in enumerate([*held, *others]):
+            parts = [view.hardware if chart.x == "devices" else view.hardware_used] if len(views) > 1 else []
+            if len(chart.y) > 1 or not (parts or others):
+                parts.append(words(view.comparable_name(series.metric)))
+            if series.changes or not parts:
+                parts.append(series.changes or _held_text(view, chart.x))
+            color, dash = (index, place) if len(views) > 1 else (place, 0)
+            lines.append(Line(series, ": ".join(parts), plot.color(color), plot.DASHES[dash % len(plot.DASHES)]))
+        if len(views) == 1:
+            loose = [series for series in first if series.changes and all(series is not each for each in others)]
+    return lines, loose
 
 
-def _best_at_each(view: StudyView, parameter: str, metric: str) -> list[Point]:
-    """A trial that met the requirements goes before one that did not, and a whole one before a pruned one."""
-    points = []
-    for trial in view.measured:
-        if parameter in trial.parameters and (y := view.comparable(trial.metrics, metric)) is not None:
-            points.append(Point(trial.parameters[parameter], y, finite(trial.standard_errors.get(metric)), trial))
-    sign = view.sign(metric)
-    points.sort(key=lambda p: (p.trial.violation > 0, p.trial.state == "pruned", sign * p.y), reverse=True)
-    return sorted({point.x: point for point in points}.values(), key=lambda point: plot.in_order(point.x))
+def _held_text(view: StudyView, parameter: str) -> str:
+    return shortened(settings(view.best_parameters or {}, [name for name in view.searched if name != parameter]), 200)
 
 
-def _out_of_memory(view: StudyView, parameter: str) -> list[Any]:
-    """The values that ran out of memory, and never fitted with other settings."""
-    too_large = {trial.parameters.get(parameter) for trial in view.trials if trial.cause == "out_of_memory"}
-    return sorted(too_large - {None} - {trial.parameters.get(parameter) for trial in view.measured}, key=plot.in_order)
-
-
-def _knee(each: Curve) -> Point | None:
-    """Returns the point at which a rising rate levels off, or None for any other curve."""
-    points = each.points
-    if len(points) < 3 or each.view.sign(each.metric) > 0 or any(finite(point.x) is None for point in points):
+def _knee(series: Series) -> Point | None:
+    """Returns the point at which a rising rate levels off, among those that meet the requirements, or None."""
+    points = series.points
+    if series.changes or len(points) < 3 or any(finite(point.x) is None for point in points):
         return None
-    best = max(point.y for point in points)
-    return next(point for point in points if point.y >= KNEE * best) if best > 0 else None
+    allowed = [point for point in points if not point.misses_a_requirement]
+    best = max((point.y for point in allowed), default=0)
+    if series.view.sign(series.metric) > 0 or best <= 0:
+        return None
+    return next(point for point in allowed if point.y >= KNEE * best)
 
 
-def _relative(point: Point, base: Point, sign: int) -> Point:
-    ratio = base.y / point.y if sign > 0 else point.y / base.y
-    if point is base or point.error is None or base.error is None:
-        return Point(point.x, ratio, None, point.trial)
-    return Point(point.x, ratio, ratio * math.hypot(point.error / point.y, base.error / base.y), point.trial)
+def _remark(series: Series, point: Point, knee: Point | None) -> str | None:
+    remarks = {
+        _best_name([series.view]): point is series.best,
+        "knee": point is knee,
+        "misses a requirement": point.misses_a_requirement,
+    }
+    return ", ".join(remark for remark, holds in remarks.items() if holds) or None
 
 
-def _efficiency(gain: Point, base: Point) -> Point:
-    error = None if gain.error is None else gain.error * base.x / gain.x
-    return Point(gain.x, gain.y * base.x / gain.x, error, gain.trial)
+def _has_ratios(series: Series) -> bool:
+    is_positive = all((finite(point.x) or 0) > 0 and point.y > 0 for point in series.points)
+    return len(series.points) > 1 and is_positive and not series.view.is_count(series.metric)
 
 
-def _line(each: Curve, points: Sequence[Point], quantity: str = "") -> plot.Json:
-    points = plot.thinned(points)
-    hover = [
-        (f"{quantity}: {number(p.y, 3)}\n" if quantity else "") + each.view.describe(p.trial, [each.metric])
-        for p in points
-    ]
-    symbols = ["circle-open" if p.is_hollow else "circle" for p in points]
+def _relative(series: Series) -> Series:
+    base, points = series.points[0], []
+    for point in series.points:
+        ratio = base.y / point.y if series.view.sign(series.metric) > 0 else point.y / base.y
+        error = None
+        if point is not base and point.error is not None and base.error is not None:
+            error = ratio * math.hypot(point.error / point.y, base.error / base.y)
+        points.append(replace(point, y=ratio, error=error))
+    return replace(series, points=points)
+
+
+def _efficiency(gains: Series) -> Series:
+    base = gains.points[0].x
+    points = [replace(p, y=p.y * base / p.x, error=p.error and p.error * base / p.x) for p in gains.points]
+    return replace(gains, points=points)
+
+
+def _trace(line: Line, quantity: str = "") -> plot.Json:
+    points = plot.thinned(line.series.points)
+    hover = [(f"{quantity}: {number(p.y, 3)}\n" if quantity else "") + _hover(line.series, p) for p in points]
     return plot.trace(
-        each.name,
+        line.name,
         [point.x for point in points],
         [point.y for point in points],
         hover,
         mode="lines+markers",
-        line={"color": each.color, "dash": each.dash, "width": 2},
-        marker={"symbol": symbols, "size": 7, "color": each.color},
-        error_y={**plot.errors([point.error for point in points]), "color": each.color},
+        line={"color": line.color, "dash": line.dash, "width": 1.2 if line.series.changes else 2.2},
+        marker={"symbol": ["circle-open" if p.is_pruned else "circle" for p in points], "size": 7, "color": line.color},
+        error_y={**plot.errors([point.error for point in points]), "color": line.color},
     )
 
 
-def _note(chart: Chart, curves: Sequence[Curve]) -> str:
-    points = [point for each in curves for point in each.points]
+def _hover(series: Series, point: Point) -> str:
+    return series.view.describe(point.source, [series.metric])
+
+
+def _dots(name: str, points: Sequence[tuple[Series, Point]], **marker: Any) -> list[plot.Json]:
+    points = plot.thinned(points)
+    xs, ys = [point.x for _, point in points], [point.y for _, point in points]
+    return [plot.dots(name, xs, ys, [_hover(*pair) for pair in points], **marker)] if points else []
+
+
+def _loose_dots(loose: Sequence[Series]) -> list[plot.Json]:
+    points = [(series, point) for series in loose for point in series.points]
+    return _dots(LOOSE, points, color="muted", size=5, opacity=0.6)
+
+
+def _marks(lines: Sequence[Line]) -> list[plot.Json]:
+    """The marks on the lines' points: those that miss a requirement, and the best settings."""
+    every = [line.series for line in lines]
+    missing = [(series, point) for series in every for point in series.points if point.misses_a_requirement]
+    best = [(series, series.best) for series in every if series.best and series.metric == every[0].metric]
+    return [
+        *_dots("misses a requirement", missing, symbol="square-open", size=13, color=plot.color(4)),
+        *_dots(_best_name([series.view for series, _ in best]), best, **plot.WINNER_MARKER),
+    ]
+
+
+def _best_name(views: Sequence[StudyView]) -> str:
+    return "winner" if all(view.winner for view in views) else "best so far"
+
+
+def _memory_crosses(views: Sequence[StudyView], too_large: Sequence[Mapping[Any, Config]]) -> list[plot.Json]:
+    traces = []
+    for index, (view, sizes) in enumerate(zip(views, too_large, strict=True)):
+        if sizes:
+            name = _memory_name(view, views)
+            hover = [name + "\n" + settings(config, view.searched, "\n") for config in sizes.values()]
+            crosses = plot.dots(name, sizes, [index] * len(sizes), hover, symbol="x", size=9, color=plot.color(index))
+            traces.append({**crosses, "yaxis": "y2", "showlegend": False})
+    return traces
+
+
+def _memory_name(view: StudyView, views: Sequence[StudyView]) -> str:
+    return "out of memory" if len(views) == 1 else f"out of memory on {view.hardware}"
+
+
+def _memory_strip(layout: plot.Json, studies: int) -> plot.Json:
+    """Sets a labelled strip apart above the plot, where a cross cannot be read as a value."""
+    edge = 1 - min(0.05 + 0.04 * studies, 0.25)
+    label = {"tickvals": [(studies - 1) / 2], "ticktext": ["out of<br>memory"], "ticks": "", "tickfont": {"size": 11}}
+    strip = {"domain": [edge, 1], "range": [-0.7, studies - 0.3], "anchor": "x", "fixedrange": True, **label}
+    shade = {"type": "rect", "xref": "paper", "yref": "paper", "x0": 0, "x1": 1, "y0": edge, "y1": 1, "layer": "below"}
+    return {
+        "yaxis": {**layout["yaxis"], "domain": [0, edge - 0.04]},
+        "yaxis2": {**strip, "showgrid": False, "showline": False},
+        "shapes": [{**shade, "fillcolor": "rule", "opacity": 0.6, "line": {"width": 0}}],
+    }
+
+
+def _note(chart: Chart, lines: Sequence[Line]) -> str:
+    every = [line.series for line in lines]
+    points = [point for series in every for point in series.points]
+    views = list({series.view.anchor: series.view for series in every}.values())
     parts = []
-    if any(set(each.view.searched) - {chart.x} for each in curves):
-        parts.append(f"Each point is the best trial at its {chart.x}; the other parameters may differ.")
+    if any(len(series.points) > 1 for series in every) and any(set(view.searched) - {chart.x} for view in views):
+        held = "those of the best trial so far" if _best_name(views) != "winner" else "the winner's"
+        if any(series.changes for series in every):
+            parts.append(
+                f"Along a line only {chart.x} changes. The other settings are {held}, unless the legend differs."
+            )
+        elif len(views) > 1:
+            parts.append(f"On each hardware, the other settings are held at {held}.")
+        else:
+            parts.append(f"The other settings are held at {held}: {_held_text(views[0], chart.x)}.")
     if any(point.error for point in points):
         parts.append("Bars are ± one standard error.")
-    if any(point.is_hollow for point in points):
-        parts.append("Hollow points were stopped early or miss a requirement.")
-    helps = {each.metric: each.view.metric(each.metric).get("help") for each in curves}
+    if any(point.is_pruned for point in points):
+        parts.append("Hollow points were stopped early.")
+    helps = {series.metric: series.view.metric(series.metric).get("help") for series in every}
     if len(helps) > 1:
         parts += [f"{words(name).capitalize()}: {help.rstrip('.')}." for name, help in helps.items() if help]
-    return " ".join(parts) + plot.thinning_note(*(each.points for each in curves))
+    return " ".join(parts) + plot.thinning_note(*(series.points for series in every))

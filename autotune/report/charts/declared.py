@@ -29,7 +29,7 @@ def of_study(view: StudyView) -> list[Block]:
 
 
 def across_devices(views: Sequence[StudyView]) -> list[Figure]:
-    """Returns the curves of one problem's studies together. Each view is of another device model."""
+    """Returns the curves of one problem's studies together. Each view is of another device model or count."""
     charts = {chart.title: chart for view in views for chart in _charts(view) if chart.kind in CURVES}
     return [figure for chart in charts.values() for figure in CURVES[chart.kind](chart, views)]
 
@@ -52,6 +52,10 @@ def _from_details(chart: Chart, source: Any) -> list[Block]:
         return [TableBlock(chart.title, columns, rows, note)]
     xs = [row[0] for row in rows]
     series = {name: [finite(record.get(name)) for record in records] for name in names}
+    if chart.kind == "bars" and not any(y for ys in series.values() for y in ys):
+        return []
+    if chart.kind == "lines" and len(records) < 2:  # one point is no line
+        return [TableBlock(chart.title, columns, rows, note)]
     traces = []
     for index, (name, ys) in enumerate(series.items()):
         hover = [

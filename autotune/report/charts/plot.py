@@ -17,6 +17,7 @@ Json = dict[str, Any]
 # After Okabe and Ito: told apart by colour-blind readers, and visible on white and on black.
 COLORS = ("#1f83c9", "#e07b00", "#009e73", "#cc79a7", "#d1432b", "#56b4e9", "#a89a00", "#8a6fdf")
 DASHES = ("solid", "dash", "dashdot", "dot")
+WINNER_MARKER = {"symbol": "star", "size": 15, "color": COLORS[4], "line": {"width": 1, "color": "card"}}
 MAX_POINTS = 1500  # of one trace; more would make an SVG slow to draw and no easier to read
 
 

@@ -1,14 +1,20 @@
 """How the search went: its progress, what mattered, who proposed, and the trade between objectives."""
 
 from collections import Counter
+from collections.abc import Mapping
 from itertools import combinations
 
 from autotune.records import TrialRecord
 from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.importance import importance
+from autotune.report.readings import SETTINGS, confirmed_figures
 from autotune.report.view import StudyView
 from autotune.wording import counted, settings, words
+
+CONFIRMED = {"tuned": "winner, confirmed", "default": "default, confirmed"}
+ENOUGH_EVENTS = 400  # for a rate with a standard error of 5%, however few its units
+LEAST_SHARE = 0.005  # a bar of less would read 0%
 
 
 def best_so_far(view: StudyView) -> list[Figure]:
@@ -24,7 +30,7 @@ def parameter_importance(view: StudyView) -> list[Figure]:
     if len(view.searched) < 2:
         return []
     found = importance([t.parameters for t in scored], [t.scores[0] for t in scored], view.searched)
-    if found is None:
+    if found is None or max(found.shares.values()) < LEAST_SHARE:
         return []
     ranked = sorted(found.shares, key=found.shares.__getitem__, reverse=True)
     shares = [found.shares[name] for name in ranked]
@@ -83,14 +89,38 @@ def _new_bests(view: StudyView, index: int = 0) -> list[TrialRecord]:
     return bests
 
 
+def _levels(view: StudyView, metric: str) -> dict[str, float]:
+    """The figures to draw as level lines, by name: the confirmed ones, or else the default's trial if it was whole.
+
+    The default is the first trial, which gets the fewest units, so its own rate can be far from the truth.
+    """
+    out_of = view.metric(metric).get("out_of") if view.is_count(metric) else None
+    most_units = max(trial.metrics.get(out_of, 0) for trial in view.measured) if out_of else 0
+
+    def level(figures: Mapping[str, float]) -> float | None:
+        is_small = out_of and figures.get(out_of, 0) < most_units and figures.get(metric, 0) < ENOUGH_EVENTS
+        return None if is_small else view.comparable(figures, metric)
+
+    if view.winner:
+        found = {CONFIRMED[setting]: level(confirmed_figures(view, metric, setting)) for setting in SETTINGS}
+        if view.winner.parameters == view.study.default:
+            found = {CONFIRMED["default"]: found[CONFIRMED["tuned"]]}
+        if found[CONFIRMED["default"]] is not None and (view.finalists or view.attempts):
+            return {name: value for name, value in found.items() if value is not None}
+    whole = [trial for trial in view.measured if trial.parameters == view.study.default and trial.state == "complete"]
+    return {"default": value} if whole and (value := level(whole[-1].metrics)) is not None else {}
+
+
 def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     values = view.comparable_by_trial(metric)
     if len(values) < 2:
         return []
     title = view.comparable_name(metric)
-    up, zero = plot.axis(title, values.values(), log=None), 0.0
+    levels = _levels(view, metric)
+    heights = [*values.values(), *levels.values()]
+    up, zero = plot.axis(title, heights, log=None), 0.0
     if view.is_count(metric):
-        up, zero = plot.rate_axis(title, values.values())
+        up, zero = plot.rate_axis(title, heights)
     groups: dict[str, list[TrialRecord]] = {"complete": [], "pruned": [], "misses a requirement": []}
     rows: list[Row] = []
     steps: list[tuple[int, float]] = []
@@ -114,8 +144,10 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
             hover = [view.describe(trial, [metric]) for trial in shown]
             traces.append(plot.dots(name, x, y, hover, color=color, symbol=symbol, size=6 if len(values) < 500 else 3))
     last = max(values)
-    if default := [t.number for t in view.measured if t.parameters == view.study.default and t.number in values]:
-        traces.append(plot.reference("default", [min(values), last], [values[default[0]]] * 2))
+    for name, height in levels.items():
+        level = plot.reference(name, [min(values), last], [height] * 2)
+        color = plot.WINNER_MARKER["color"] if name == CONFIRMED["tuned"] else "muted"
+        traces.append({**level, "line": {**level["line"], "color": color}})
     if steps:
         line = {"shape": "hv", "color": plot.color(1), "width": 2}
         numbers, bests = zip(*steps, (last, steps[-1][1]), strict=True)  # the last step runs on to the last trial
@@ -123,9 +155,13 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     traces = [{**trace, "y": [y or zero for y in trace["y"]]} for trace in traces]
     layout = {"xaxis": plot.axis("trial", dtick=1 if last < 10 else None), "yaxis": up}
     heading = "Best so far" if len(view.objectives) == 1 else f"Best so far: {words(title)}"
-    note = f"{'Lower' if view.sign(metric) > 0 else 'Higher'} is better. These are the search's own measurements."
+    note = f"{'Lower' if view.sign(metric) > 0 else 'Higher'} is better. The dots are the search's own measurements."
+    if CONFIRMED["tuned"] in levels:
+        note += " The best of them is partly luck, so read the gain from the dotted lines, which are from new inputs."
     if view.is_count(metric):
-        note += f" The line follows the leader, and can rise: later trials get more {view.metric(metric)['out_of']}."
+        note += (
+            f" The solid line follows the leader, and can rise: later trials get more {view.metric(metric)['out_of']}."
+        )
     note += view.amplification_note + plot.thinning_note(*groups.values())
     return [Figure(heading, traces, layout, ["trial", "state", title, "best_so_far"], rows, note)]
 

@@ -32,11 +32,11 @@ def sweeps(views: Sequence[StudyView]) -> list[Figure]:
 
 
 def _series(views: Sequence[StudyView], key: str) -> list[dict[Any, StudyView]]:
-    """Studies alike in device model and all other keys, by their value of `key`. The last given for a value counts."""
+    """Studies alike in hardware, goal and all other keys, by their value of `key`. The last of a value counts."""
     alike: dict[str, list[tuple[Any, StudyView]]] = defaultdict(list)
     for view in views:
         if key in view.problem:
-            rest = json.dumps([view.study.device, {**view.problem, key: None}], sort_keys=True)
+            rest = json.dumps([view.hardware, _goal(view), {**view.problem, key: None}], sort_keys=True)
             value = view.problem[key]
             alike[rest].append((literal(value) if finite(value) is None else value, view))
     series = []
@@ -53,9 +53,8 @@ def _series(views: Sequence[StudyView], key: str) -> list[dict[Any, StudyView]]:
 def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) -> Figure:
     firsts = [next(iter(members.values())) for members in series]
     apart = [name for name in differing([view.problem for view in firsts]) if name != key]
-    names = [{view.approach for view in members.values()} for members in series]
-    several_names = all(len(each) == 1 for each in names) and len(set().union(*names)) > 1
-    several_devices = len({view.study.device for view in firsts}) > 1
+    several_devices = len({view.hardware for view in firsts}) > 1
+    several_goals = len(set(map(_goal, firsts))) > 1
     is_count, name = firsts[0].is_count(metric), firsts[0].comparable_name(metric)
     is_per_round = all(view.metric(metric).get("rounds") for members in series for view in members.values())
     if is_per_round:
@@ -63,8 +62,9 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
     traces = []
     rows: list[Row] = []
     for index, (first, members) in enumerate(zip(firsts, series, strict=True)):
-        labels = [settings(first.problem, apart) or (first.approach if several_names else "")]
-        labels += [first.study.device] if several_devices else []
+        labels = [settings(first.problem, apart), first.approach if _has_rival(first, firsts, apart) else ""]
+        labels += [first.hardware] if several_devices else []
+        labels += [_goal(first)] if several_goals else []
         for setting in SETTINGS:
             color, dashed = plot.color(index if len(series) > 1 else setting == "default"), setting == "default"
             for source, kind in ((reading, setting), (estimate, f"{setting}, estimated")):
@@ -74,10 +74,10 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
                         points[x] = found.per_round(members[x].metric(metric)["rounds"]) if is_per_round else found
                 legend = ", ".join(filter(None, [*labels, kind]))
                 for x, point in points.items():
-                    study, others = members[x].study, [_cell(members[x].problem.get(other)) for other in apart]
+                    view, others = members[x], [_cell(members[x].problem.get(other)) for other in apart]
                     figures = astuple(point) if is_count else [point.value]
                     place = plot.place(legend, x, point.high if point.events == 0 else point.value)
-                    rows.append(plot.row([study.name, study.device, kind, *others, x, *figures], place))
+                    rows.append(plot.row([view.approach, view.hardware, kind, *others, x, *figures], place))
                 traces += _traces(legend, points, color, dashed, is_estimate=source is estimate)
     xs, ys = [x for members in series for x in members], [y for trace in traces for y in trace["y"]]
     layout = {
@@ -85,7 +85,7 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
         "yaxis": plot.axis(name, ys, log=is_count or None),
         "showlegend": True,
     }
-    columns = ["study", "device", "setting", *apart, key, name]
+    columns = ["study", "hardware", "setting", *apart, key, name]
     note = "Each point is one problem's confirmed result."
     if is_count:
         columns += [metric, firsts[0].metric(metric)["out_of"], "low", "high"]
@@ -94,6 +94,17 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
         note += " A diamond is an estimate with its own 95% interval, and is no bound."
     title = f"{words(name).capitalize()} against {words(key)}"
     return Figure(title, traces, layout, columns, rows, note)
+
+
+def _goal(view: StudyView) -> str:
+    """A bound on a count is set anew for each problem, so it does not part the studies of one curve."""
+    return ", ".join(map(words, view.objectives)) if view.attempts else view.goal
+
+
+def _has_rival(first: StudyView, firsts: Sequence[StudyView], apart: Sequence[str]) -> bool:
+    """Whether another curve has the same problems, hardware and goal, so that only its study tells them apart."""
+    places = [(view.hardware, _goal(view), settings(view.problem, apart)) for view in (first, *firsts)]
+    return places.count(places[0]) > 2
 
 
 def _cell(value: Any) -> Any:

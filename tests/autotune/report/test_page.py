@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from autotune.cli.report import report
 from autotune.report import listings
+from autotune.report.failures import failures
 from autotune.report.page import render, write_report
 from autotune.report.summary import summary
 from autotune.report.view import views_of
@@ -93,8 +94,11 @@ def test_a_failed_certificate_is_never_hidden():
 def test_failures_are_grouped_by_cause_with_what_they_share():
     whole = examples.batches(fits=2048)
     crash = examples.failed(12, whole.trials[0].parameters, "crash", "signal 11", "\x1b[31mred\x1b[0m")
-    table, memory, crashed = listings.failures(view(replace(whole, trials=[*whole.trials, crash])))
-    assert [row[:3] for row in table.rows] == [["out of memory", 4, "batch_size ≥ 4096"], ["crash", 1, ""]]
+    table, memory, crashed = failures(view(replace(whole, trials=[*whole.trials, crash])))
+    assert [row[:3] for row in table.rows] == [
+        ["out of memory", 4, "batch_size ≥ 4096"],
+        ["crash", 1, "too few to tell"],
+    ]
     assert memory.title == "Out of memory: trial 8 and 3 others like it"
     assert crashed.text == "signal 11\n\nred"
 

@@ -7,6 +7,7 @@ from autotune.report.charts import declared, search
 from autotune.report.charts.sweep import sweeps
 from autotune.report.overview import overview
 from autotune.report.view import views_of
+from search_spaces.parameters import Integer, to_table
 from tests.autotune.report import examples
 from workloads.contract import Chart
 
@@ -39,18 +40,6 @@ def test_a_curve_marks_its_knee_and_the_sizes_that_did_not_fit():
     assert drawn(figure, "knee") == [(1024, pytest.approx(1000 * 1024 / 1056))]
     assert [x for x, _ in drawn(figure, "out of memory")] == [8192, 16384, 32768]
     assert figure.traces[0]["error_y"]["array"] == pytest.approx([y / 50 for y in figure.traces[0]["y"]])
-
-
-def test_a_curve_takes_the_best_trial_that_met_the_requirements():
-    whole = examples.batches()
-    config = whole.trials[0].parameters
-    more = [
-        examples.trial(20, config, {"shots_per_second": 300}, -300),
-        examples.trial(21, config, {"shots_per_second": 900}, -900, violation=1.0),
-        examples.failed(22, config, "out_of_memory", "with other settings"),
-    ]
-    (figure,) = declared.of_study(view(replace(whole, trials=[*whole.trials, *more])))
-    assert [(row["value"], row["remark"]) for row in records(figure, batch_size=16)] == [(300, None)]
 
 
 def test_each_device_model_has_its_own_curve_and_its_own_winner():
@@ -90,7 +79,7 @@ def test_counts_are_compared_as_rates():
     (plane,), (progress,) = declared.of_study(study), search.best_so_far(study)
     assert column(plane, "failure_rate", state="complete") == column(progress, "best_so_far") == [0.05, 0.002]
     assert records(plane, point="second paper")[0]["gamma_high"] == 0.815
-    assert {label["text"] for label in plane.layout["annotations"]} == {"first paper", "second paper"}
+    assert drawn(plane, "first paper") == [(-0.24, 0.66)]
 
 
 def test_an_early_lucky_zero_does_not_stay_the_best_so_far():
@@ -179,3 +168,65 @@ def test_a_sweep_keeps_codes_device_models_and_rival_studies_apart():
     assert curves(on("a", 0.1, name="low"), on("a", 0.2, name="high")) == [["tuned"]]
     assert curves(on("a", 0.1), on("a", 0.2, device="Model B")) == []
     assert curves(on("a", 0.1), on("b", 0.2)) == []
+
+
+def test_a_sweep_joins_neither_device_counts_nor_goals():
+    def on(size, **fields):
+        return renamed(examples.scaling(), definition={"problem": {"size": size}}, **fields)
+
+    assert len(sweeps(views_of([on(1), on(2)]))) == 1
+    assert sweeps(views_of([on(1), on(2, device_count=8)])) == []
+    assert sweeps(views_of([on(1), on(2, require=["seconds < 3"])])) == []
+
+
+def test_cores_are_not_called_processors():
+    cores = renamed(examples.batches("Xeon"), device_count=2, environment={"host_cpu": "Xeon", "driver": ""})
+    assert view(cores).hardware == "2 cores of Xeon"
+
+
+def raced(prefix=""):
+    """The default is lucky on 256 shots, ten good trials differ by a tenth each, and ten are a hundred times worse."""
+    whole = examples.memory(count=21)
+    counts = [(1, 256), *((100 + 10 * n, 10_000) for n in range(10)), *((200, 256) for _ in range(10))]
+    trials = []
+    for trial, (failures, shots) in zip(whole.trials, counts, strict=True):
+        figures = {f"{prefix}failures": failures, f"{prefix}shots": shots, f"{prefix}effort": 7 + trial.number}
+        figures |= {"amplified_multiple": 4} if prefix else {}
+        trials.append(replace(trial, metrics=figures, state="complete"))
+    metrics = {**whole.study.metrics, "failures": {**whole.study.metrics["failures"], "tie_breaker": "effort"}}
+    return renamed(
+        replace(whole, trials=trials), metrics=metrics, charts=[{**whole.study.charts[0], "color": "effort"}]
+    )
+
+
+def test_a_plane_shows_failures_on_a_scale_that_the_good_trials_fill():
+    failures, effort = declared.of_study(view(raced()))
+    assert (failures.title, effort.title) == ("Memory strengths: failures", "Memory strengths: effort")
+    marker = next(trace["marker"] for trace in failures.traces if trace["name"] == "trials")
+    assert sorted(set(marker["color"])) == pytest.approx([0.01 + 0.001 * n for n in range(10)])
+    labels = marker["colorbar"]["ticktext"]
+    assert (labels[0], labels[-1]) == ("≤ 0.01", "≥ 0.019")
+
+
+def test_amplified_failures_are_called_so_and_get_no_line_from_true_ones():
+    study = view(raced("amplified_"))
+    (failures, _), (progress,) = declared.of_study(study), search.best_so_far(study)
+    assert failures.title == "Memory strengths: amplified failures" and "4 times the noise" in failures.note
+    assert not [trace for trace in progress.traces if "default" in trace["name"]]
+
+
+def test_the_defaults_line_comes_from_the_certificate_and_never_from_a_small_trial():
+    (confirmed,), (unfinished,) = (search.best_so_far(view(each)) for each in (raced(), replace(raced(), winners=[])))
+    assert {y for _, y in drawn(confirmed, "default, confirmed")} == {31 / 100_000}
+    assert not [trace for trace in unfinished.traces if "default" in trace["name"]]
+
+
+def test_bars_that_are_all_zero_are_not_drawn():
+    whole = examples.stages()
+    details = {"plan": [{"part": "compute", "predicted": 0, "measured": 0}]}
+    assert declared.of_study(view(replace(whole, winners=[replace(whole.winners[0], details=details)]))) == []
+    space = {"a": to_table(Integer(0, 3)), "b": to_table(Integer(0, 3))}
+    trials = [
+        examples.trial(4 * a + b, {"a": a, "b": b}, {"seconds": 1}, (a + b) % 4) for a in range(4) for b in range(4)
+    ]
+    assert search.parameter_importance(view(renamed(replace(whole, trials=trials), space=space))) == []

@@ -1,0 +1,122 @@
+"""The points that a run measures for its report's curves, and the share of a gain that more devices give."""
+
+import time
+
+import pytest
+
+from autotune.controller import curve_points
+from autotune.errors import Stopped
+from autotune.store.merging import merge
+from autotune.store.reader import Reader
+from tests.autotune.studying import gpus, run_here, simulated_clock
+from tests.autotune.toys import throughput
+
+SIZES = [16 << power for power in range(9)]
+
+
+@pytest.fixture(autouse=True)
+def _clock():
+    with simulated_clock():
+        yield
+
+
+def run(folder, devices=4, fits=10**6, parameters=None, objective=None, **search):
+    tables = {"problem": {"sleep": 1, "fits": fits}, "search": {"trials": 20, "sampler": "random", **search}}
+    tables |= {"parameters": parameters or {"batch_size": "auto", "devices": "auto"}, "objective": objective or {}}
+    return run_here(folder, "Pipeline", launcher=gpus(devices), **tables)
+
+
+def interrupt_curves(monkeypatch, action):
+    measure = curve_points._measured
+    monkeypatch.setattr(curve_points, "_measured", lambda *arguments: action() or measure(*arguments))
+
+
+def test_the_curves_through_the_winner_are_completed_and_no_trial_is_added(tmp_path):
+    result = run(tmp_path, fits=2048)
+    best, points, trials = result.winner.parameters, result.stored.winners[-1].curve_points, result.stored.trials
+    assert len(trials) == 20 and len(result.stored.winners) == 1
+    wanted = [{**best, "batch_size": size} for size in SIZES] + [{**best, "devices": count} for count in (1, 2, 3, 4)]
+    missing = [config for config in wanted if config not in [trial.parameters for trial in trials]]
+    assert missing and sorted(map(str, missing)) == sorted(str(point.parameters) for point in points)
+    for point in points:
+        if point.parameters["batch_size"] > 2048:
+            assert point.cause == "out_of_memory"
+        else:
+            assert point.metrics["per_second"] == pytest.approx(throughput(**point.parameters), rel=0.01)
+
+
+def test_a_second_run_measures_nothing(tmp_path):
+    first = run(tmp_path)
+    ended = time.monotonic()
+    again = run(tmp_path)
+    assert (again.measured, time.monotonic()) == (False, ended)
+    assert [p.parameters for p in again.winner.curve_points] == [p.parameters for p in first.winner.curve_points]
+
+
+@pytest.mark.parametrize("minutes", [1, 1.5, 2, 2.5])
+def test_the_points_keep_to_the_minutes(tmp_path, minutes):
+    assert run(tmp_path, minutes=minutes).winner
+    assert time.monotonic() <= 60 * minutes
+
+
+def test_the_points_take_about_half_of_the_time_of_a_short_search(tmp_path):
+    result = run(tmp_path, trials=4)
+    with Reader(tmp_path / "autotune.db") as reader:
+        samples = reader.samples(result.winner.study_id, "search")
+    of_trials = sum(sample.trial is not None for sample in samples)
+    assert 0 < len(samples) - of_trials <= of_trials / 2 + 3
+
+
+def test_a_run_that_is_stopped_among_the_points_keeps_its_winner(tmp_path, monkeypatch):
+    def stop():
+        raise Stopped(2)
+
+    interrupt_curves(monkeypatch, stop)
+    stopped = run(tmp_path)
+    assert isinstance(stopped.ending, Stopped) and len(stopped.stored.winners) == 1
+
+
+def test_a_merge_brings_the_points_to_a_winner_that_it_took_without_them(tmp_path, monkeypatch):
+    source, target = tmp_path / "autotune.db", tmp_path / "all.db"
+    interrupt_curves(monkeypatch, lambda: merge([source], target) and None)
+    points = run(tmp_path).winner.curve_points
+    merge([source], target)
+    with Reader(target) as reader:
+        assert len(reader.winners()[0].curve_points) == len(points) > 0
+
+
+def test_the_verdict_splits_the_gain_between_devices_and_settings(tmp_path):
+    winner = run(tmp_path, parameters={"batch_size": [64, 128], "devices": [1, 4]}).winner
+    estimate, low, high = winner.finalist.gain_on_equal_devices
+    assert low < 4 / 3 < high and estimate == pytest.approx(4 / 3, rel=0.01)
+    assert any("4 devices where the default has 1 gives 3.0" in sentence for sentence in winner.verdict)
+
+
+def test_the_control_is_measured_even_outside_the_ranges_and_is_no_finalist(tmp_path):
+    winner = run(tmp_path, parameters={"batch_size": [128, 256], "devices": [1, 4]}).winner
+    assert winner.finalist.gain_on_equal_devices[0] == pytest.approx(1.6, rel=0.01)
+    assert [each.is_default for each in winner.finalists if each.parameters["batch_size"] == 64] == [True]
+
+
+def test_finals_that_are_short_of_time_still_say_that_the_winner_has_more_devices(tmp_path):
+    winner = run(tmp_path, minutes=1).winner
+    assert winner.finalist.gain_on_equal_devices is None
+    assert "The gain includes that of having 4 devices" in " ".join(winner.verdict)
+
+
+def test_the_gain_of_an_exact_figure_is_split_too(tmp_path):
+    parameters = {"batch_size": [16, 32], "devices": [1, 2]}
+    winner = run(tmp_path, parameters=parameters, objective={"minimize": "memory"}).winner
+    assert "Having 2 devices where the default has 1 gives 2.00× of the gain" in " ".join(winner.verdict)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "sentences"),
+    [
+        ({"devices": [1, 2]}, ["All of the gain comes from having 2 devices where the default has 1."]),
+        ({"devices": 4, "batch_size": [64, 128]}, []),
+    ],
+)
+def test_a_gain_of_one_source_is_not_split(tmp_path, parameters, sentences):
+    verdict = run(tmp_path, parameters=parameters).winner.verdict
+    assert [sentence for sentence in verdict if "where the default has" in sentence] == sentences
