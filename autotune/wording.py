@@ -24,13 +24,8 @@ def number(value: float, digits: int = 4) -> str:
         return f"{value:,.0f}"
     if 1e-3 <= abs(value) < 1e9:
         return f"{value:.{digits}g}"
-    mantissa, exponent = f"{value:.2e}".split("e")
+    mantissa, exponent = f"{value:.{2 if digits <= 4 else digits - 1}e}".split("e")
     return f"{mantissa}e{int(exponent)}"
-
-
-def figure(value: float) -> str:
-    """Writes a number for a run's sentences: whole from a thousand up, and otherwise with four digits."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def bound(rate: float) -> str:
@@ -41,7 +36,7 @@ def bound(rate: float) -> str:
 def gain_text(gain: Sequence[float]) -> str:
     """Writes a gain over the default, given as (estimate, low, high), as in "0.80× (0.75 to 0.85), a loss"."""
     estimate, low, high = gain
-    interval = f" ({low:.2f} to {high:.2f})" if low < high else ""
+    interval = f" ({low:.2f} to {high:.2f})" if f"{low:.2f}" != f"{high:.2f}" else ""
     return f"{estimate:.2f}×{interval}{', a loss' if high < 1 else ''}"
 
 
@@ -73,29 +68,36 @@ def amount(name: str, value: float, digits: int = 4, unit: str = "") -> str:
     return f"{number(value, digits)} {unit}".rstrip()
 
 
-def quantity(name: str, value: float, unit: str = "") -> str:
+def quantity(name: str, value: float, unit: str = "", digits: int = 4) -> str:
     """Writes a metric's value with its unit, as in "9.74 µs", "42.6 MB" or "-107.651229 Ha"."""
     if unit or finite(value) is None:
-        return amount(name, value, unit=unit)
+        return amount(name, value, digits, unit)
     if name.rpartition("_")[2] == "seconds":
         symbol, size = next((each for each in (("s", 1), ("ms", 1e-3)) if abs(value) >= each[1]), ("µs", 1e-6))
-        return f"{number(value / size, 3)} {symbol}" if value else "0 s"
+        return f"{number(value / size, digits - 1)} {symbol}" if value else "0 s"
     if name.endswith("_per_second"):
-        return f"{number(value)}/s"
+        return f"{number(value, digits)}/s"
     is_few_bytes = name.endswith("_bytes") and value < 1e3
-    return amount(name, value, unit="B" if is_few_bytes else "J" if name == "joules" else "")
+    return amount(name, value, digits, "B" if is_few_bytes else "J" if name == "joules" else "")
 
 
-def metric_text(name: str, metrics: Mapping[str, float], declared: Mapping[str, Any]) -> str:
+def is_rate(name: str, declared: Mapping[str, Any]) -> bool:
+    """Returns whether `name` is one of the rates that the tuner derives from the count that is `declared`."""
+    return name.removesuffix("_upper").removesuffix("_per_round") == declared.get("rate")
+
+
+def metric_text(name: str, metrics: Mapping[str, float], declared: Mapping[str, Any], digits: int = 4) -> str:
     """Writes the figure `name` of `metrics` with its unit, or a count with its total and rate. It is "" if missing.
 
     `declared` holds the fields of the metric's `Metric`, or none where it was not declared.
     """
     if name not in metrics:
         return ""
+    if is_rate(name, declared):
+        return bound(metrics[name]) if name.endswith("_upper") else rate_text(metrics[name])
     if declared.get("kind") == "count" and declared.get("out_of") in metrics:
         return count_text(metrics[name], metrics[declared["out_of"]], declared["out_of"].removeprefix(AMPLIFIED))
-    return quantity(name, metrics[name], declared.get("unit", ""))
+    return quantity(name, metrics[name], declared.get("unit", ""), digits)
 
 
 def words(name: str) -> str:

@@ -72,6 +72,7 @@ class Metric:
             Where the default has too few events to rank by, the search then races on amplified inputs.
         estimable: For a count with a `rate`, whether `Effort.seconds` can ask for an estimate of that rate.
         unit: What is written after its value, where its name does not say. "Ha" is written to the microhartree.
+        shown: Whether a run prints it for the winner and the default even where the study does not name it.
     """
 
     kind: Literal["timing", "count", "exact"]
@@ -89,6 +90,7 @@ class Metric:
     amplified_by: str | None = None
     estimable: bool = False
     unit: str = ""
+    shown: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from autotune.records import Winner
 from autotune.study.allocation import take
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
-from autotune.wording import figure
+from autotune.wording import number
 from runners.launch.launcher import Launcher
 from search_spaces.parameters import Config
 from workloads.contract import Effort
@@ -37,9 +37,10 @@ class CheckResult:
     """What one winner's check found. It has passed if there is no fault."""
 
     faults: Sequence[str]
-    findings: Sequence[str]  # the figures, in sentences
+    findings: Sequence[str]  # remarks that are no faults
     metrics: Mapping[str, float]
     default_metrics: Mapping[str, float]
+    checked: Sequence[str] = ()  # the names of the metrics that were compared
 
 
 def check_winner(
@@ -77,6 +78,7 @@ class _Check:
         self._winner = Measurement(bench, config)
         self._default = None if default in (None, config) else Measurement(bench, default or {})
         self._stream = f"check-{secrets.token_hex(4)}"  # so that one unlucky draw does not fail every later check
+        self._checked: list[str] = []
         self._faults: list[str] = []
         self._findings: list[str] = []
         self._metrics: dict[str, float] = {}
@@ -94,7 +96,7 @@ class _Check:
         except Failure as failure:
             what = "It answers wrongly" if failure.cause == "wrong_answer" else "It no longer runs"
             self._faults.append(f"{what}: {failure.error}")
-        return CheckResult(self._faults, self._findings, self._metrics, self._default_metrics)
+        return CheckResult(self._faults, self._findings, self._metrics, self._default_metrics, self._checked)
 
     def _check_figures(self) -> None:
         """Checks the timings and exact figures that the study names, and a guard on one."""
@@ -105,24 +107,19 @@ class _Check:
         # An exact figure is compared on the very inputs that gave the stored one.
         stream, looks = (SEARCH_STREAM, [(1, 0.0)]) if goal.is_exact else (self._stream, LOOKS)
         for rounds, alpha in looks:
-            for number in range(len(self._winner.samples), rounds):
-                self._round(stream, number, Effort())
+            for part in range(len(self._winner.samples), rounds):
+                self._round(stream, part, Effort())
             losses = {name: (self._since_stored(name, alpha), self._against_default(name, alpha)) for name in names}
             known = [loss for pair in losses.values() for loss in pair if loss]
             if any(loss.low > self._tolerance for loss in known) or all(loss.high <= self._tolerance for loss in known):
                 break
         self._pool()
+        self._checked += names
         for name, (since_stored, against_default) in losses.items():
             self._judge_figure(name, since_stored, against_default)
         self._faults += self._missed_requirements()
 
     def _judge_figure(self, name: str, since_stored: Loss | None, against_default: Loss | None) -> None:
-        figures = [f"{name} is {figure(self._metrics[name])}"]
-        if since_stored:
-            figures.append(f"it was {figure(self._stored.metrics[name])} when the winner was confirmed")
-        if against_default:
-            figures.append(f"the default has {figure(self._default_metrics[name])}")
-        self._findings.append("; ".join(figures) + ".")
         if since_stored and since_stored.low > self._tolerance:
             self._faults.append(f"Its {name} is {_worse(since_stored)} than when it was confirmed.")
             gain = self._stored.gain
@@ -170,17 +167,14 @@ class _Check:
         stored_units = stored.get(out_of or "", 0) if name in stored else 0
         for measurement in filter(None, (self._winner, self._default)):
             measurement.samples.clear()
-        for number in range(min(MOST_COUNT_PARTS, max(1, math.ceil(stored_units / size)))):
-            self._round(f"{self._stream}-count", number, Effort(units=size))
+        for part in range(min(MOST_COUNT_PARTS, max(1, math.ceil(stored_units / size)))):
+            self._round(f"{self._stream}-count", part, Effort(units=size))
         self._pool()
         count, units = self._metrics[name], total_units(self._winner.samples)
-        figures = [f"{name} is {count:,.0f} in {units:,}"]
-        if stored_units:
-            figures.append(f"it was {stored[name]:,.0f} in {stored_units:,.0f} when the winner was confirmed")
-            if count_has_risen(count, units, stored[name], stored_units, self._tolerance) <= COUNT_ALPHA:
-                self._faults.append(f"It has more {name} than when it was confirmed.")
+        self._checked.append(name)
+        if stored_units and count_has_risen(count, units, stored[name], stored_units, self._tolerance) <= COUNT_ALPHA:
+            self._faults.append(f"It has more {name} than when it was confirmed.")
         if self._default:
-            figures.append(f"the default has {self._default_metrics[name]:,.0f} on the same inputs")
             ours, theirs = (Totals.of(each.samples, name) for each in (self._winner, self._default))
             is_worse = sign_test(*theirs.discordant(ours)) <= COUNT_ALPHA
             must_match = self._goal.count is None or (self._goal.minimizes_count and not self._goal.requirements)
@@ -192,15 +186,14 @@ class _Check:
                 and count > (1 + self._tolerance) * self._default_metrics[name]
             ):
                 self._faults.append(f"It has more {name} than the default.")
-        self._findings.append("; ".join(figures) + ".")
 
-    def _round(self, stream: str, number: int, effort: Effort) -> None:
+    def _round(self, stream: str, part: int, effort: Effort) -> None:
         """Both see the same inputs, and the order turns each round, so that a steady drift favours neither."""
-        for measurement in (self._default, self._winner) if number % 2 == 0 else (self._winner, self._default):
+        for measurement in (self._default, self._winner) if part % 2 == 0 else (self._winner, self._default):
             if measurement is None:
                 continue
             try:
-                measurement.take_with_retry(stream, number, effort)
+                measurement.take_with_retry(stream, part, effort)
             except Failure as failure:
                 if measurement is self._winner:
                     raise
@@ -235,4 +228,4 @@ def _worse(loss: Loss) -> str:
 
 def _share(share: float, loss: Loss) -> str:
     """Writes one of the figures of `loss`: all as percentages, or all as factors where it is large."""
-    return f"{share:.0%}" if loss.estimate < 1 else f"{figure(round(1 + share, 1))} times"
+    return f"{share:.0%}" if loss.estimate < 1 else f"{number(round(1 + share, 1))} times"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from autotune.cli.options import Db, DeviceModel, Json, OptionalStudy, Where, chosen_format
-from autotune.cli.printing import note
+from autotune.cli.printing import note, settings
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autotune.winners.lookup import Candidates
     from autotune.winners.promotion import Entry
 
+_HASH_DIGITS = 8
 _LISTS = ("table", "json", "csv")  # the other formats are settings for a program, and are never empty
 _DIALECTS = ("relay-bp", "pelagos", "cudaq")
 
@@ -39,14 +40,15 @@ def best(
         int | None, typer.Option(metavar="N", min=1, help="Only the winner for a job with so many devices.")
     ] = None,
     problem: Annotated[
-        str, typer.Option(metavar="HASH", help="Only this problem, as the table names it.", show_default=False)
+        str,
+        typer.Option(metavar="HASH", help="Only this content of the problem, as --json names it.", show_default=False),
     ] = "",
     nearest: Annotated[
         bool, typer.Option("--nearest", help="Failing an exact winner, take the nearest problem's or model's.")
     ] = False,
 ) -> None:
-    """Show the reigning winner of each question on each kind of hardware."""
-    from autotune.cli.winner_formats import HASH_DIGITS, print_winners, winner_rows
+    """Show the reigning winner of each question on each kind of hardware; a STUDY's only one, in full."""
+    from autotune.cli.winner_formats import print_winners, winner_rows
     from autotune.store.location import locate
     from autotune.winners import sources
     from autotune.winners.hardware import Target
@@ -62,7 +64,9 @@ def best(
     target = Target.of(device_model or "auto", devices) if device_model or nearest else None
     of_problem = [winner for winner in winners if winner.problem_hash.startswith(problem)]
     if winners and not of_problem:
-        known = ", ".join(sorted({winner.problem_hash[:HASH_DIGITS] for winner in winners}))
+        hashes = {winner.problem_hash for winner in winners}
+        tables = {each.problem_hash: each.definition.get("problem", {}) for each in studies}
+        known = ", ".join(f"{each[:_HASH_DIGITS]} ({settings(tables[each])})" for each in sorted(hashes))
         raise BadInput(f"{what} has no winner for the problem {problem!r}; use one of: {known}")
     candidates = every = Candidates(what, current_entries(studies, of_problem), COMMAND_LINE)
     rows = []
@@ -78,7 +82,25 @@ def best(
         raise BadInput(no_winner(what, winners))
     for caution in dict.fromkeys(caution for row in rows for caution in cautions(row.entry, target, candidates.sizes)):
         note(f"Warning: {caution}")
-    print_winners(rows, chosen, as_json)
+    if chosen == "table" and study is not None and len(rows) == 1 and not nearest:
+        _print_in_full(rows[0].entry, current_entries(studies, winners), db)
+    else:
+        print_winners(rows, chosen, as_json)
+
+
+def _print_in_full(entry: "Entry", reigning: list["Entry"], db: str | None) -> None:
+    from autotune.cli.side_by_side import SideBySide
+    from autotune.cli.winner_summary import print_summary
+    from autotune.report.snippet import Catalogue
+    from autotune.store.location import locate
+
+    location, trials = locate(db), []
+    if not location.is_winners_file and not entry.winner.finalists:
+        from autotune.store.reader import Reader
+
+        with Reader(db) as reader:
+            trials = reader.trials(entry.study.id)
+    print_summary(SideBySide(entry.study, entry.winner, trials), Catalogue(location, reigning))
 
 
 def _chosen(

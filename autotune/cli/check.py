@@ -1,17 +1,20 @@
 """`autotune check`: whether the stored winners still hold on this machine."""
 
 import math
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from autotune.cli.options import Db, Device, Json, Launcher, StoredStudy, Where
-from autotune.cli.printing import note, print_json, working
+from autotune.cli.printing import note, print_json, print_paragraph, print_table, working
 from autotune.errors import Unmet
-from autotune.wording import counted, printable, shortened
+from autotune.wording import counted, shortened
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
+    from autotune.checking.check import CheckResult
+    from autotune.cli.winner_formats import WinnerRow
     from autotune.study.binding import Study
     from autotune.winners.promotion import Entry
 
@@ -59,14 +62,32 @@ def check(
         about = {"study": winner.name, "where": row.where, "device": winner.device, "parameters": winner.parameters}
         results.append(about | {"passed": not result.faults, "stored_metrics": winner.metrics} | vars(result))
         if not as_json:
-            print(printable(f"{row.heading}: {'FAILED' if result.faults else 'passed'}"))
-            print(
-                *(printable(f"  {sentence}") for sentence in [*result.faults, *result.findings]), sep="\n", flush=True
-            )
+            if len(results) > 1:
+                print()
+            _print_check(row, result)
     if as_json:
         print_json(results)
     if failed := sum(not each["passed"] for each in results):
         raise Unmet(f"{failed} of {counted(len(results), 'winner')} failed the check; find the cause, or tune again")
+
+
+def _print_check(row: "WinnerRow", result: "CheckResult") -> None:
+    from autotune.cli.side_by_side import SideBySide
+    from autotune.cli.winner_summary import INDENT
+
+    winner = row.entry.winner
+    sides = SideBySide(row.entry.study, winner)
+    print_paragraph(f"{row.heading}: {'FAILED' if result.faults else 'passed'}")
+    columns = {
+        "now": result.metrics,
+        f"on {winner.created[:10]}": winner.metrics,
+        "default now": result.default_metrics,
+    }
+    names = [name for name in dict.fromkeys([*sides.named, *result.checked]) if name in result.metrics]
+    print_table(sides.rows(names, columns), INDENT)
+    for sentence in [*result.faults, *result.findings]:
+        print_paragraph(sentence, f"{INDENT}- ")
+    sys.stdout.flush()
 
 
 def _share(text: str) -> float:

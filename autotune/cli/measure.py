@@ -1,11 +1,15 @@
 """`autotune measure`: one configuration, once."""
 
 import shlex
+from typing import TYPE_CHECKING
 
 from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile
-from autotune.cli.printing import print_json, print_table, settings, working
-from autotune.wording import literal, printable
+from autotune.cli.printing import full_digits, print_json, print_paragraph, print_table, settings, working
+from autotune.wording import counted, literal
 from workloads.errors import BadInput
+
+if TYPE_CHECKING:
+    from autotune.controller.single import Measured
 
 
 def measure(
@@ -43,7 +47,25 @@ def measure(
     with working():
         result = measure_study(definition, checked_launcher(launcher, device), db)
     if as_json:
-        print_json(result)
+        print_json(result.json())
     else:
-        print(printable(f"On {result['device']}: {settings(result['parameters'])}"))
-        print_table([{"metric": name, "value": value} for name, value in result["metrics"].items()])
+        _print_measured(result)
+
+
+def _print_measured(result: "Measured") -> None:
+    """The metrics that the study names come first. A count's text holds its total and its rate."""
+    from autotune.cli.winner_summary import INDENT, print_labelled
+
+    study, metrics = result.study, result.metrics
+    devices = counted(study.ranks(result.parameters), "device")
+    print_paragraph(f"Measured {study.definition.name} on {study.device_model}, with {devices}")
+    problem, parameters = study.definition.shown_problem, study.effective(result.parameters)
+    print_labelled({"Problem": settings(problem), "Parameters": settings(parameters)})
+    counts = [metric for name, metric in study.goal.metrics.items() if metric.out_of in metrics and name in metrics]
+    implied = {name for metric in counts for name in (metric.out_of, metric.rate)}
+    rows = []
+    for name in dict.fromkeys([*study.goal.named, *metrics]):
+        if name in metrics and name not in implied:
+            rows.append({"metric": name, "value": study.goal.text(name, metrics, full_digits(name))})
+    print()
+    print_table(rows, INDENT)

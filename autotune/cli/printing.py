@@ -1,12 +1,26 @@
-"""Text, tables and JSON on a terminal. Users' text is printed as it is, with no markup and no control characters."""
+"""Text, tables and JSON on a terminal. Users' text is printed as it is, with no markup and no control characters.
+
+Lines are fitted to a terminal's width. A file or a pipe gets one line for each row or sentence, so that grep works.
+"""
 
 import json
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from autotune.wording import literal, printable
+from autotune.wording import literal, printable, shortened
+
+_PROSE_WIDTH = 100  # longer lines are hard to read, however wide the terminal
+_VALUE_WIDTH = 60  # a problem's key may hold a whole geometry or circuit
+_UNBOUNDED = 10**9
+_GAP = "  "
+
+
+class NumberText(str):
+    """A number that is written out already, such as "42.6 MB". It lines up on the right like any other."""
 
 
 @contextmanager
@@ -24,21 +38,62 @@ def note(text: str) -> None:
 
 
 def settings(values: Mapping[str, Any]) -> str:
-    """Returns values as "name=value name=value"."""
-    return " ".join(f"{name}={_cell(value)}" for name, value in values.items())
+    """Returns values as "name=value name=value", with the long ones cut short."""
+    pairs = []
+    for name, value in values.items():
+        text = shortened(cell(value), _VALUE_WIDTH)
+        pairs.append(f'{name}="{text}"' if isinstance(value, str) and " " in text else f"{name}={text}")
+    return " ".join(pairs)
 
 
-def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
-    """Prints one line for each row, however wide, so that grep works. Numbers line up on the right."""
-    columns = []
-    for title in rows[0] if rows else ():
-        values = [row[title] for row in rows]
-        cells = [printable(title), *map(_cell, values)]
-        pad = str.rjust if any(type(value) in (int, float) for value in values) else str.ljust
-        width = max(map(len, cells))
-        columns.append([pad(cell, width) for cell in cells])
-    for line in zip(*columns, strict=True):
-        print("  ".join(line).rstrip())
+def cell(value: Any) -> str:
+    """Returns a value as a table shows it."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.6g}"
+    return "" if value is None else printable(literal(value))
+
+
+def full_digits(metric: str) -> int:
+    """Returns the digits of a metric where it is listed as a result. A time or a speed has no more to give."""
+    return 4 if metric.endswith(("seconds", "_per_second")) else 7
+
+
+def print_paragraph(text: str, first: str = "") -> None:
+    """Prints `text` after `first`, such as a bullet or a label, under which its further lines are indented."""
+    width = min(_width(), _PROSE_WIDTH) if sys.stdout.isatty() else _UNBOUNDED
+    indent = " " * (len(first) if len(first) < width // 3 else len(first) - len(first.lstrip()) + 2)
+    wrapper = textwrap.TextWrapper(width, first, indent, break_long_words=False, break_on_hyphens=False)
+    print(wrapper.fill(printable(text)))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]], indent: str = "") -> None:
+    """Prints rows under their keys, less the columns that are empty. Numbers line up on the right.
+
+    Where a terminal is too narrow, the last columns of text go on lines of their own under each row.
+    """
+    columns, numeric = {}, set()
+    for title in dict.fromkeys(title for row in rows for title in row):
+        values = [row.get(title) for row in rows]
+        cells = [printable(title), *map(cell, values)]
+        if any(type(value) in (int, float, NumberText) for value in values):
+            numeric.add(title)
+        if any(cells[1:]):
+            width = max(map(len, cells))
+            columns[title] = [each.rjust(width) if title in numeric else each.ljust(width) for each in cells]
+
+    def line(number: int) -> str:
+        return (indent + _GAP.join(cells[number] for cells in columns.values())).rstrip()
+
+    below: dict[str, list[str]] = {}
+    for title in reversed(list(columns)[1:]):
+        if title in numeric or max(len(line(number)) for number in range(len(rows) + 1)) <= _width():
+            break
+        below = {title: columns.pop(title), **below}
+    for number in range(len(rows) + 1) if columns else ():
+        print(line(number))
+        for title, cells in below.items():
+            if number and (text := cells[number].strip()):
+                print_paragraph(text, f"{indent}    {printable(title)}: ")
 
 
 def print_json(value: Any) -> None:
@@ -46,7 +101,5 @@ def print_json(value: Any) -> None:
     print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.6g}"
-    return "" if value is None else printable(literal(value))
+def _width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNBOUNDED

@@ -3,20 +3,22 @@
 import itertools
 import os
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile
-from autotune.cli.printing import note, print_json, print_table, settings, working
-from autotune.wording import printable
+from autotune.cli.printing import note, print_json, working
 
 if TYPE_CHECKING:
+    from autotune.cli.side_by_side import SideBySide
     from autotune.controller.run import RunResult
-    from autotune.records import StudyResults
-    from autotune.sweep.run import SweepResult
+    from autotune.records import StudyResults, Winner
+    from autotune.report.snippet import Catalogue
 
 
 def run(
@@ -37,6 +39,8 @@ def run(
 
     definition = read_study(study, parse_changes(changes, trials=trials, minutes=minutes, seed=seed), name)
 
+    from autotune.cli.sweep_summary import print_sweep
+    from autotune.cli.winner_summary import print_summary
     from autotune.errors import Stopped
     from autotune.study.allocation import checked_launcher
     from autotune.sweep.run import SweepResult
@@ -48,48 +52,22 @@ def run(
     with working():
         result = run_definition(definition, db, checked_launcher(launcher, device), fresh)
     stored = result.stored if isinstance(result, SweepResult) else [result.stored]
-    path = None if isinstance(result.ending, Stopped) else _write_report(definition.name, stored, db)
+    catalogue = _catalogue(definition.name, db)
+    path = None if isinstance(result.ending, Stopped) else _write_report(definition.name, stored, db, catalogue)
+    if not as_json and sys.stdout.isatty():
+        print()  # to set the result off from the progress
     if as_json:
         print_json(result.json())
     elif isinstance(result, SweepResult):
-        _print_sweep(result)
-    else:
-        _print_winner(result)
-    if path:
-        say = note if as_json else print  # standard output holds the JSON and nothing else
-        say(f"Report: {path}")
+        print_sweep(result, catalogue)
+    elif result.winner:
+        print_summary(_with_own_study(result, result.winner, catalogue), catalogue)
+    if path and as_json:
+        note(f"Report: {path}")  # standard output holds the JSON and nothing else
+    elif path:
+        print("", f"Report: {path}", sep="\n")
     if result.ending is not None:
         raise result.ending
-
-
-def _print_winner(result: "RunResult") -> None:
-    if (winner := result.winner) is None:
-        return
-    goal, searched = result.study.goal, result.study.searched(winner.parameters)
-    print(printable(f"Best for {winner.name} on {winner.device}: {settings(searched)}"))
-    for sentence in winner.verdict:
-        print(printable(sentence))
-    if len(goal.objectives) > 1:
-        front = [each for each in winner.finalists if each.role in ("winner", "front")]
-        figures = [{name: each.metrics.get(name) for name in goal.objectives} for each in front]
-        shown = [settings(result.study.searched(each.parameters)) for each in front]
-        print_table([row | {"parameters": text} for row, text in zip(figures, shown, strict=True)])
-    if pinned := {name: value for name, value in winner.parameters.items() if name not in searched}:
-        print(f"Pinned: {settings(pinned)}")
-    print(f"Metrics: {settings(winner.metrics)}")
-
-
-def _print_sweep(result: "SweepResult") -> None:
-    from autotune.sweep.summary import problem_rows
-
-    if result.joint and (winner := result.shared_winner):
-        searched = result.joint.study.searched(winner.parameters)
-        print(printable(f"Best for all of {result.definition.name} on {winner.device}: {settings(searched)}"))
-        for sentence in winner.verdict:
-            print(printable(sentence))
-    else:
-        print(printable(f"Best for each problem of {result.definition.name}:"))
-    print_table(problem_rows(result))
 
 
 def _report_path(name: str, db: str | None) -> Path:
@@ -104,22 +82,41 @@ def _report_path(name: str, db: str | None) -> Path:
     return next(path for path in paths if not os.path.lexists(path) or is_report(path))
 
 
-def _write_report(name: str, stored: Sequence["StudyResults"], db: str | None) -> Path | None:
-    """Returns where the report was written. The results are stored by now, so a failure only warns and gives None."""
-    from autotune.report.page import write_report
+def _with_own_study(result: "RunResult", winner: "Winner", catalogue: "Catalogue | None") -> "SideBySide":
+    """Where the time ran out, the winner that stays may be that of an earlier study of the same question."""
+    from autotune.cli.side_by_side import SideBySide
+
+    if catalogue and winner.study_id != result.stored.study.id:
+        for entry in catalogue.entries:
+            if entry.winner.id == winner.id:
+                return SideBySide(entry.study, winner)
+    return SideBySide(result.stored.study, winner, result.stored.trials)
+
+
+def _catalogue(name: str, db: str | None) -> "Catalogue | None":
+    """Without one, the code that applies a winner spells its parameters out."""
     from autotune.report.snippet import Catalogue
     from autotune.store.errors import StoreError
     from autotune.store.location import locate
     from autotune.store.reader import Reader
 
-    catalogue = None
+    if locate(db).is_memory:
+        return None
+    with suppress(OSError, StoreError), Reader(db) as reader:
+        return Catalogue.read(reader, name)
+    return None
+
+
+def _write_report(
+    name: str, stored: Sequence["StudyResults"], db: str | None, catalogue: "Catalogue | None"
+) -> Path | None:
+    """Returns where the report was written. The results are stored by now, so a failure only warns and gives None."""
+    from autotune.report.page import write_report
+
     path = _report_path(name, db)  # again, since a file may have appeared during the run
     try:
-        if not locate(db).is_memory:
-            with Reader(db) as reader:
-                catalogue = Catalogue.read(reader, name)
         write_report(stored, path, catalogue)
-    except (OSError, StoreError) as error:
-        note(f"warning: the report cannot be written to {path}: {getattr(error, 'strerror', error)}")
+    except OSError as error:
+        note(f"warning: the report cannot be written to {path}: {error.strerror}")
         return None
     return path

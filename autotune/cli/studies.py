@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.cli.options import Db, Json, OptionalStudy
 from autotune.cli.printing import note, print_json, print_table, settings
-from autotune.wording import counted, moment
+from autotune.wording import counted, hardware_text, moment
 
 if TYPE_CHECKING:
     from autotune.winners.status import StudyStatus
@@ -20,7 +20,7 @@ def studies(study: OptionalStudy = None, db: Db = None, as_json: Json = False) -
     if as_json:
         print_json([_json(status) for status in found])
     elif found:
-        print_table([_row(_json(status)) for status in found])
+        print_table([_row(status) for status in found])
     else:
         note(f"{reader.shown} has no studies yet")
 
@@ -46,8 +46,10 @@ def _json(status: "StudyStatus") -> dict[str, Any]:
     }
 
 
-def _row(study: dict[str, Any]) -> dict[str, Any]:
-    goal = [f"{direction} {metric}" for metric, direction in study["objective"].items()] + list(study["require"])
+def _row(status: "StudyStatus") -> dict[str, Any]:
+    from autotune.cli.winner_summary import goal_text
+
+    study = _json(status)
     progress = counted(study["trials"], "trial")
     if study["trial_budget"]:
         progress = f"{study['trials']:,} of {counted(study['trial_budget'], 'trial')}"
@@ -56,8 +58,8 @@ def _row(study: dict[str, Any]) -> dict[str, Any]:
         "sibling": study["sibling"],
         "state": study["state"],
         "progress": progress + (", in its certificate" if study["certifying"] else ""),
-        "hardware": f"{study['device_count']} × {study['device']}",
+        "hardware": hardware_text(status.asked.study),
         "updated": moment(study["updated"]),
-        "goal": ", ".join(goal),
+        "goal": goal_text(study["objective"], study["require"]),
         "problem": settings(study["problem"] | study["pinned"]),
     }

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from autotune.cli.options import Db, DeviceModel, Json, StoredStudy, chosen_format
-from autotune.cli.printing import note, print_json, print_table
-from autotune.records import SHARED_SUFFIX, as_raced
-from autotune.wording import moment
+from autotune.cli.printing import NumberText, full_digits, note, print_json, print_paragraph, print_table
+from autotune.records import MULTIPLE, SHARED_SUFFIX, as_raced
+from autotune.wording import metric_text, moment, number, rate_text, shortened
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
-    from autotune.records import StudyRecord
+    from autotune.records import StudyRecord, TrialRecord
     from autotune.store.reader import Reader
 
-_ERROR_WIDTH = 80
+_REMARK_WIDTH = 80
 
 
 def trials(
@@ -42,7 +42,8 @@ def trials(
             _print_sweep(problems, reader, chosen)
             return
         record = _choose(reader.named(study), study, device_model, sibling)
-        rows = [trial_json(trial) for trial in reader.results(record.id).trials]
+        found = reader.results(record.id).trials
+    rows = [trial_json(trial) for trial in found]
     if chosen == "json":
         print_json(rows)
     elif not rows:
@@ -50,7 +51,7 @@ def trials(
     elif chosen == "csv":
         print(csv_text(flat(rows)), end="")
     else:
-        print_table(flat(_abridged(rows, record)))
+        _print_table(found, record, [{}] * len(found))
 
 
 def _swept_problems(siblings: Sequence["StudyRecord"], study: str, device_model: str | None) -> list["StudyRecord"]:
@@ -77,17 +78,14 @@ def _print_sweep(problems: Sequence["StudyRecord"], reader: "Reader", form: str)
     if problems[-1].is_shared:
         note(f"These confirmed the shared setting. Its search is the study {problems[-1].name + SHARED_SUFFIX!r}.")
     keys = next(record.swept for record in reversed(problems) if record.swept)
-    rows = [
-        {"problem": values_at(record.definition["problem"], keys), **trial_json(trial)}
-        for record in problems
-        for trial in reader.results(record.id).trials
-    ]
+    found = [(record, trial) for record in problems for trial in reader.results(record.id).trials]
+    rows = [{"problem": values_at(record.definition["problem"], keys), **trial_json(trial)} for record, trial in found]
     if form == "json":
         print_json(rows)
     elif form == "csv":
         print(csv_text(flat(rows)), end="")
     else:
-        print_table(flat(_abridged(rows, problems[-1])))
+        _print_table([trial for _, trial in found], problems[-1], [row["problem"] for row in rows])
 
 
 def _choose(
@@ -99,7 +97,7 @@ def _choose(
     name, numbered = siblings[0].name, dict(enumerate(siblings, 1))
     if device_model is not None:
         target = Target.of(device_model)
-        numbered = {number: each for number, each in numbered.items() if target.is_model(each.device)}
+        numbered = {place: each for place, each in numbered.items() if target.is_model(each.device)}
         if not numbered:
             raise BadInput(f"{name!r} was not run on {target.model!r}, only on {listed(s.device for s in siblings)}")
     if sibling is not None:
@@ -111,10 +109,10 @@ def _choose(
     if len(numbered) > 1:
         which = "the newest with this file's question" if newest.id in asked else "the newest"
         note(f"Showing {which} of {len(numbered)} studies named {name!r}; choose with --device-model or --sibling:")
-        for number, each in numbered.items():
+        for place, each in numbered.items():
             differing = _differences(each, newest)
             remark = f" (differs in {differing})" if differing else ""
-            note(f"  {number}: {each.device}, started {moment(each.created)}{' (shown)' if each is newest else remark}")
+            note(f"  {place}: {each.device}, started {moment(each.created)}{' (shown)' if each is newest else remark}")
     return newest
 
 
@@ -126,19 +124,44 @@ def _differences(sibling: "StudyRecord", shown: "StudyRecord") -> str:
     return ", ".join([*parts, *(f"{name} {version}" for name, (version, _) in software.items())])
 
 
-def _abridged(rows: Sequence[dict[str, Any]], study: "StudyRecord") -> list[dict[str, Any]]:
-    """The parameters that vary, the objective, and the start of each error."""
-    names = dict.fromkeys(name for row in rows for name in row["parameters"])
-    varied = [name for name in names if len({repr(row["parameters"].get(name)) for row in rows}) > 1] or names
-    measured = {key for row in rows for key in row["metrics"]}
-    sized = (each for name in study.objectives for each in (name, study.metrics.get(name, {}).get("out_of")) if each)
-    objectives = [as_raced(name, measured) for name in sized]  # trials get unequal sizes, so a count comes with its own
-    return [
-        row
-        | {
-            "parameters": {name: row["parameters"].get(name) for name in varied},
-            "metrics": {name: row["metrics"].get(name) for name in objectives},
-            "error": " ".join((row["error"] or "").split())[:_ERROR_WIDTH],
-        }
-        for row in rows
-    ]
+def _print_table(trials: Sequence["TrialRecord"], study: "StudyRecord", problems: Sequence[dict[str, Any]]) -> None:
+    """Prints the parameters that vary, the metrics that the study names, and why a trial cannot win."""
+    from autotune.cli.side_by_side import named_metrics
+    from autotune.exports import flat
+
+    names = dict.fromkeys(name for trial in trials for name in trial.parameters)
+    varied = [name for name in names if len({repr(trial.parameters.get(name)) for trial in trials}) > 1]
+    varied = varied or [name for name in names if len(study.space.get(name, {}).get("values", ())) != 1]
+    named, rows = named_metrics(study, study.objectives), []
+    for trial, problem in zip(trials, problems, strict=True):
+        parameters = {name: trial.parameters.get(name) for name in varied}
+        remark = "misses the requirements" if trial.violation > 0 else ""
+        rows.append(
+            {
+                "problem": problem,
+                "number": trial.number,
+                "state": trial.state,
+                "parameters": {k: NumberText(number(v)) if type(v) is float else v for k, v in parameters.items()},
+                "metrics": {title: text for name in named for title, text in _figures(trial, name, study).items()},
+                "remark": shortened(" ".join((trial.error or remark).split()), _REMARK_WIDTH),
+            }
+        )
+    print_table(flat(rows))
+    if multiples := sorted({trial.metrics[MULTIPLE] for trial in trials if MULTIPLE in trial.metrics}):
+        what = study.metrics[named[0]].get("amplified_by")
+        print_paragraph(f"Amplified figures are from {' or '.join(map(number, multiples))} times the {what}.")
+
+
+def _figures(trial: "TrialRecord", name: str, study: "StudyRecord") -> dict[str, NumberText]:
+    """Trials get unequal sizes, so a count comes with its own total and rate."""
+    declared, metrics = study.metrics.get(name, {}), trial.metrics
+    if declared.get("kind") != "count" or not (out_of := declared.get("out_of")):
+        return {name: NumberText(metric_text(name, metrics, declared, full_digits(name)))}
+    count, units = (metrics.get(as_raced(each, metrics)) for each in (name, out_of))
+    if count is None or not units:
+        return {}
+    titles = (name, out_of, declared.get("rate") or f"{name} / {out_of}")
+    if MULTIPLE in metrics:
+        titles = (as_raced(name, metrics), out_of, "rate")
+    texts = number(count), number(units), rate_text(count / units)
+    return dict(zip(titles, map(NumberText, texts), strict=True))

@@ -8,15 +8,15 @@ from typing import Any
 import tomli_w
 
 from autotune.cli.printing import print_json, print_table, settings
+from autotune.cli.side_by_side import SideBySide
+from autotune.cli.winner_summary import chosen_parameters
 from autotune.exports import csv_text, flat
 from autotune.winners.hardware import Target
 from autotune.winners.promotion import Entry
 from autotune.winners.where import as_options, choices
 from autotune.winners.winners_file import entry_json
-from autotune.wording import printable
+from autotune.wording import hardware_text, metric_text, printable
 from workloads.errors import BadInput
-
-HASH_DIGITS = 8
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,13 @@ class WinnerRow:
     @property
     def heading(self) -> str:
         """The winner's name, question and hardware."""
-        study = self.entry.study
-        question = f"{study.name} {self.options}".strip()
-        return f"{question} on {study.device_count} × {_device(self)}"
+        question = f"{self.entry.study.name} {self.options}".strip()
+        return f"{question} on {self.hardware}"
+
+    @property
+    def hardware(self) -> str:
+        """What the winner was found on, and whether that only stands in for another model."""
+        return hardware_text(self.entry.study) + (f" (nearest to {self.nearest_to})" if self.nearest_to else "")
 
 
 def winner_rows(entries: Sequence[Entry], every: Sequence[Entry], target: Target | None) -> list[WinnerRow]:
@@ -78,26 +82,22 @@ def print_winners(rows: Sequence[WinnerRow], form: str, as_json: bool) -> None:
         print(_comment(rows[0]), *(f"{key}={value!r}," for key, value in keywords.items()), sep="\n")
 
 
-def _device(row: WinnerRow) -> str:
-    return row.entry.winner.device + (f" (nearest to {row.nearest_to})" if row.nearest_to else "")
-
-
 def _table(rows: Sequence[WinnerRow]) -> list[dict[str, Any]]:
     table = []
     for row in rows:
         winner, study = row.entry.winner, row.entry.study
-        searched = {name: value for name, value in winner.parameters.items() if name not in row.entry.fixed}
-        result = {name: winner.metrics[name] for name in study.objectives if name in winner.metrics}
+        sides = SideBySide(study, winner)
+        figures = ((name, metric_text(name, winner.metrics, sides.declared(name))) for name in sides.objectives)
         table.append(
             {
                 "study": winner.name,
-                **({"question": row.options} if any(other.where for other in rows) else {}),
-                "problem": winner.problem_hash[:HASH_DIGITS],
-                "device": _device(row),
-                "devices": study.device_count,
+                "hardware": row.hardware,
                 "confirmed": winner.created[:10],
-                "result": settings(result),
-                "parameters": settings(searched or winner.parameters),
+                "question": row.options,
+                "problem": settings(row.entry.question.table("problem")),
+                "result": "; ".join(f"{name} {text}" for name, text in figures if text),
+                "against the default": sides.outcome,
+                "winner": settings(chosen_parameters(sides)),
             }
         )
     return table
@@ -114,8 +114,10 @@ def _csv(row: WinnerRow) -> dict[str, Any]:
 
 def _comment(row: WinnerRow) -> str:
     winner = row.entry.winner
-    heading = f"{row.heading}, problem {winner.problem_hash[:HASH_DIGITS]}, confirmed {winner.created[:10]}"
-    return "\n".join(f"# {printable(line)}" for line in (heading, *winner.verdict))
+    lines = [f"{row.heading}, confirmed {winner.created[:10]}"]
+    if problem := row.entry.question.table("problem"):
+        lines.append(f"Problem: {settings(problem)}")
+    return "\n".join(f"# {printable(line)}" for line in (*lines, *winner.verdict))
 
 
 def _toml(row: WinnerRow, rows: Sequence[WinnerRow]) -> str:

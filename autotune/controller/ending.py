@@ -25,9 +25,9 @@ def why_no_winner(study: Study, history: History, objective: Objective) -> Study
         wanted.append(f"the guard ({objective.guard.rule.meaning})")
         names.append(objective.guard.rule.metric)
     if certifier := objective.certifier:
-        names += [certifier.plan.count, certifier.plan.noun]
+        names.append(certifier.plan.count)
         floor = certifier.plan.floor_sentences(nearest.metrics)
-    figures = assignments({name: nearest.metrics[name] for name in names if name in nearest.metrics})
+    figures = goal.figures(names, nearest.metrics)
     sentence = (
         f"no configuration met {' and '.join(wanted)}. The nearest was "
         f"{assignments(study.searched(nearest.parameters))}, with {figures}."

@@ -10,7 +10,7 @@ from autotune.measuring.failure import Failure
 from autotune.rates import estimate_names
 from autotune.records import SampleRecord, Winner, now
 from autotune.store.writer import Store
-from autotune.wording import duration, words
+from autotune.wording import duration, rate_text, words
 from search_spaces.parameters import Config
 from workloads.contract import Effort
 
@@ -47,7 +47,7 @@ def with_estimates(winner: Winner, bench: Bench, store: Store) -> Winner:
     if study.default is not None:
         metrics |= {f"default_{name}": samples.get("default", samples["winner"]).metrics[name] for name in names}
     for role, sample in samples.items():
-        value, low, high = (f"{sample.metrics[name]:.1e}" for name in names)
+        value, low, high = (rate_text(sample.metrics[name]) for name in names)
         headline = f"The {role}'s {rate} is estimated at {value} (95% interval: {low} to {high}), which is no bound."
         if sample.details.get("replicates_agree") is False:  # a sweep's table shows no sentences
             log.warning(f"the replicates of the {role}'s estimate disagree; raise estimate_minutes")

@@ -1,5 +1,7 @@
 """Measuring one configuration, with no search and no store."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from autotune.controller.pinning import bind_tuned
@@ -10,14 +12,28 @@ from autotune.measuring.pooling import pool
 from autotune.rates import ALPHA
 from autotune.store.location import Db
 from autotune.study.allocation import take
+from autotune.study.binding import Study
 from autotune.study.definition import StudyDefinition
 from runners.launch.launcher import Launcher
+from search_spaces.parameters import Config
 from workloads.contract import Effort
 from workloads.errors import BadInput
 
 
-def measure_study(definition: StudyDefinition, launcher: Launcher, db: Db = None) -> dict[str, Any]:
-    """The default configuration, on exactly the stated problem, as `measure --json` prints it."""
+@dataclass(frozen=True)
+class Measured:
+    """One configuration of a study, and its figures."""
+
+    study: Study
+    parameters: Config
+    metrics: Mapping[str, float]
+
+    def json(self) -> dict[str, Any]:
+        return {"parameters": dict(self.parameters), "metrics": dict(self.metrics), "device": self.study.device_model}
+
+
+def measure_study(definition: StudyDefinition, launcher: Launcher, db: Db = None) -> Measured:
+    """Measures the default configuration on exactly the stated problem."""
     study = bind_tuned(definition, db, launcher.hardware())
     if (config := study.ranges.default(study.space)) is None:
         lacking = study.ranges.without_default(study.space)
@@ -37,5 +53,4 @@ def measure_study(definition: StudyDefinition, launcher: Launcher, db: Db = None
             sample = bench.sample(config, "measure", 0, Effort(stated=True))
         except Failure as failure:
             raise (Unmet if failure.cause == "infeasible" else StudyFailed)(str(failure)) from None
-    metrics = pool([sample], study.goal, ALPHA)
-    return {"parameters": dict(config), "metrics": metrics, "device": study.device_model}
+    return Measured(study, config, pool([sample], study.goal, ALPHA))

@@ -38,7 +38,7 @@ class Catalogue:
 def snippet(study: StudyRecord, winner: Winner, catalogue: Catalogue | None) -> str:
     """Returns the study's own code around a lookup of `winner`, or around its settings if no lookup gives them."""
     settings, remark = _settings(winner, catalogue)
-    code = study.snippet.replace("{best}", settings)
+    code = (study.snippet or "parameters = {best}").replace("{best}", settings)
     if re.search(r"\bautotune\.", study.snippet + settings) and not re.search(r"(?m)^import autotune$", code):
         code = f"import autotune\n\n{code}"
     return f"{code.rstrip()}\n# {remark}" if remark else code

@@ -112,7 +112,12 @@ class Study:
         chosen = {name: value for name, value in config.items() if name not in fixed or value not in fixed[name]}
         if not chosen and self.evaluates:
             chosen = {name: value for name, value in config.items() if value != self.ranges.baseline.get(name)}
-        return chosen or dict(config)
+        return chosen or self.effective(config)
+
+    def effective(self, config: Config) -> dict[str, Any]:
+        """Returns `config` without the parameters that it holds only for other hardware or problems."""
+        idle = {name for name, knob in self.description.knobs.items() if knob.when == "false"}
+        return {name: value for name, value in config.items() if name not in idle}
 
     def answer_parameters(self, config: Config) -> dict[str, Any]:
         """Returns the part of `config` that may change the answer. A parameter that has no knob may."""

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict
 
 from autotune.rates import ALPHA, estimate_names, rates
 from autotune.records import Direction
 from autotune.study.definition import ObjectiveTable
+from autotune.wording import metric_text
 from search_spaces.expression import Expression
 from search_spaces.parameters import Config
 from workloads.contract import Description, Metric
@@ -62,6 +64,14 @@ class Goal:
     def metric(self, name: str) -> Metric:
         """Returns a metric's declaration. A rate has that of its count, and an undeclared metric is a timing."""
         return self.metrics.get(self._count_behind.get(name, name), _UNDECLARED_METRIC)
+
+    def figures(self, names: Iterable[str], metrics: Mapping[str, float]) -> str:
+        """Writes those of `metrics` that are among `names`, as in "energy=-107.651229 Ha, seconds=2.5 s"."""
+        return ", ".join(f"{name}={self.text(name, metrics)}" for name in dict.fromkeys(names) if name in metrics)
+
+    def text(self, name: str, metrics: Mapping[str, float], digits: int = 4) -> str:
+        """Writes one of `metrics` with its unit, or a count with its total and rate."""
+        return metric_text(name, metrics, asdict(self.metric(name)), digits)
 
     @property
     def estimable(self) -> list[str]:

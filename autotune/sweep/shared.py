@@ -16,7 +16,7 @@ from autotune.study.definition import StudyDefinition
 from autotune.sweep.joint_workload import JointRecipe, JointWorkload, item_name, joint_metrics
 from autotune.sweep.problems import label
 from autotune.winners.question import canonical
-from autotune.wording import counted, words
+from autotune.wording import count_text, counted, words
 from runners.team import Team
 from search_spaces.parameters import Choice, Config
 from search_spaces.space import Space
@@ -94,10 +94,11 @@ def fails_throughout(study: Study, team: Team, tried: Sequence[Config]) -> str |
 def shared_sentences(study: Study, winner: Winner, confirmed: Mapping[str, Winner | None]) -> list[str]:
     """Returns the verdict on the joint `study`'s winner, given each problem's own result by its label."""
     count = study.goal.count
-    sentences = ["Over all the problems, figures are geometric means.", *winner.verdict]
+    meaning = "Over all the problems, figures are geometric means."
+    noun = study.goal.metric(count or "").out_of or "units"
     if count:
-        noun = study.goal.metric(count).out_of
-        sentences[0] += f" {words(count).capitalize()} are those {noun} on which any problem had one."
+        meaning += f" {words(count).capitalize()} are those {noun} on which any problem had one."
+    sentences = [*winner.verdict[:1], meaning, *winner.verdict[1:]]
     winners = {name: each for name, each in confirmed.items() if each}
     gains = {name: each.gain for name, each in winners.items() if each.gain and not study.goal.minimizes_count}
     if gains and winner.parameters != study.default:
@@ -108,7 +109,8 @@ def shared_sentences(study: Study, winner: Winner, confirmed: Mapping[str, Winne
     for name, each in winners.items() if count else ():
         ours, theirs = (each.metrics.get(f"only_{side}_{count}", 0) for side in ("winner", "default"))
         if ours > theirs and each.metrics["paired_p_value"] <= ALPHA:
-            losses.append(f"{name} ({ours:,} {count} that only it had, against {theirs:,})")
+            own = count_text(each.metrics[count], each.metrics.get(noun, 0), noun)
+            losses.append(f"{name} ({words(count)}: {own})")
     if losses:
         rest = f"; and {len(losses) - _LOSSES_NAMED:,} more" if len(losses) > _LOSSES_NAMED else ""
         sentences.append(f"It loses to the default at {'; '.join(losses[:_LOSSES_NAMED])}{rest}.")

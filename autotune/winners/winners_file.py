@@ -51,10 +51,12 @@ def entry_json(entry: Entry, where: Mapping[str, Any]) -> dict[str, Any]:
             "database_format": study.format,
             "shared_setting": study.identity.get("shared setting"),
             "workload": study.workload,
+            "on_cpu": study.device == study.environment.get("host_cpu"),
             "definition": study.definition,
             "objectives": study.objectives,
             "default_objectives": study.default_objectives,
             "require": study.require,
+            "metrics": _declarations(study),
             "searched": [name for name in study.space if name not in fixed],
             "fixed": fixed,
             "default": default,
@@ -63,6 +65,15 @@ def entry_json(entry: Entry, where: Mapping[str, Any]) -> dict[str, Any]:
             "content_hash": study.content_hash,
             **_infinite_problem(study.definition.get("problem", {})),
         },
+    }
+
+
+def _declarations(study: StudyRecord) -> dict[str, dict[str, str]]:
+    """Returns what is needed to write the counts, and the metrics that have a unit."""
+    return {
+        name: {key: declared[key] for key in ("kind", "out_of", "rate", "unit") if declared.get(key)}
+        for name, declared in study.metrics.items()
+        if declared.get("kind") == "count" or declared.get("unit")
     }
 
 
@@ -135,10 +146,10 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
         default=None if source.get("default") is None else fixed | _field(source, "default", dict),
         objectives=_field(source, "objectives", dict),
         require=_texts(source, "require"),
-        metrics={},
+        metrics=_declared(source),
         charts=(),
         snippet="",
-        environment={"driver": evidence.get("driver")},
+        environment={"driver": evidence.get("driver"), "host_cpu": entry["device"] if source.get("on_cpu") else None},
         created=_field(evidence, "confirmed", str),
         effort_keys=_texts(source, "effort_keys"),
         answer_parameters=_texts(source, "answer_parameters"),
@@ -171,6 +182,13 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
         objectives=_optional(evidence, "decided_by", dict),
     )
     return study, winner
+
+
+def _declared(source: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    metrics = _optional(source, "metrics", dict) or {}
+    if not all(type(each) is dict and "kind" in each and _are(each.values(), {str}) for each in metrics.values()):
+        raise BadInput(f'holds something other than the kinds and units of metrics under "metrics"; {_CURE}')
+    return metrics
 
 
 def _field(table: Mapping[str, Any], key: str, kind: type[T]) -> T:

@@ -18,7 +18,8 @@ def every_line(monkeypatch):
     monkeypatch.setattr("autotune.progress.LINE_SECONDS", -1)
 
 
-def test_tune_counts_only_the_trials_that_differ(capsys, monkeypatch):
+def test_tune_counts_only_the_trials_that_differ(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # the toy logs its calls beside the study
     monkeypatch.setattr("autotune.tuning.checked_launcher", lambda *_: NO_WORKERS)
     logger = logging.getLogger("autotune")
     before = logger.level, logger.propagate, list(logger.handlers)

@@ -1,5 +1,6 @@
 """Whole studies on a real PostgreSQL server."""
 
+import re
 from urllib.parse import quote
 
 from tests.autotune.studying import calls, start, write_study
@@ -22,7 +23,7 @@ def test_a_lost_connection_is_a_clear_error_then_a_clean_resume_and_no_password_
         complete = [trial for trial in cli("trials", study, "--db", url, "--json") if trial["state"] == "complete"]
         tables = server.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
         stored = [server.execute(f"SELECT * FROM {name}") for (name,) in tables]
-    assert len(kept) >= 3 and complete[: len(kept)] == kept and "x=6 y=2" in printed.out
+    assert len(kept) >= 3 and complete[: len(kept)] == kept and re.search(r"\n  x +6 +0\n  y +2 +0\n", printed.out)
     assert len({str(trial["parameters"]) for trial in complete}) == len(complete) == 40
     everything = f"{error}{printed}{stored}{(tmp_path / 'toy.report.html').read_text()}"
     assert PASSWORD not in everything and quote(PASSWORD, safe="") not in everything

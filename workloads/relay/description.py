@@ -44,7 +44,8 @@ _SNIPPET = """\
 import autotune
 
 problem = {problem!r}
-with autotune.relay.Decoder(problem, detectors="{detectors}", **{{best}}) as decoder:
+parameters = {{best}}
+with autotune.relay.Decoder(problem, detectors="{detectors}", **parameters) as decoder:
     syndromes = decoder.source.{sample}  # put yours here
     predicted = decoder.decode(syndromes).observables"""
 

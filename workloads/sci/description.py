@@ -122,7 +122,7 @@ def _metrics(table: ProblemTable) -> dict[str, Metric]:
     unextrapolated = None if table.extrapolate else cure.format("extrapolate")
     one_state = None if table.states > 1 else "there is one state; use energy, or add states to [problem]"
     return {
-        "energy": Metric("exact", help="variational, in Hartree, with the core energy", unit="Ha"),
+        "energy": Metric("exact", help="variational, in Hartree, with the core energy", unit="Ha", shown=True),
         "mean_energy": Metric("exact", unusable=one_state, help="of the states, where there are several", unit="Ha"),
         "second_order": Metric(
             "exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for", unit="Ha"

@@ -13,7 +13,7 @@ def common_metrics(seconds_help: str, memory_help: str) -> dict[str, Metric]:
     return {
         "seconds": Metric("timing", help=seconds_help),
         "device_seconds": Metric("timing", help="seconds × devices"),
-        "peak_memory_bytes": Metric("timing", pool="max", help=memory_help),
+        "peak_memory_bytes": Metric("timing", pool="max", help=memory_help, shown=True),
         "joules": Metric("timing", help="where the devices report it"),
     }
 

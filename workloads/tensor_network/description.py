@@ -20,7 +20,7 @@ _METRICS = {
     "value_real": Metric("exact", help="the value; with open indices, the sum of the result's entries"),
     "value_imag": Metric("exact", help="its imaginary part"),
     "log10_magnitude": Metric("exact", help="of the value, or of the result's norm; it never overflows"),
-    "relative_error": Metric("timing", pool="max", help="against double precision on the same slices"),
+    "relative_error": Metric("timing", pool="max", help="against double precision on the same slices", shown=True),
     "flops": Metric("exact", help="real operations over all devices: 2 to a multiply-add, 8 to a complex one"),
     "communicated_bytes": Metric("exact", help="of tensors, from one device to another"),
     "slices": Metric("exact", help="of the plan"),
@@ -70,6 +70,7 @@ def _snippet(problem: Problem) -> str:
     return (
         "import autotune\n\n"
         f"network = autotune.tensor_network.network({source})\n"
-        f"with autotune.tensor_network.compile(network, {options}**{{best}}) as contraction:\n"
+        "parameters = {best}\n"
+        f"with autotune.tensor_network.compile(network, {options}**parameters) as contraction:\n"
         "    value = contraction()"
     )

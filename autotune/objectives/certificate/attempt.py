@@ -21,7 +21,7 @@ from autotune.objectives.finals import Finals
 from autotune.rates import ALPHA, paired_p_value, upper_bound
 from autotune.records import Attempt, SampleRecord, now
 from autotune.study.binding import Study
-from autotune.wording import assignments, bound, duration, words
+from autotune.wording import assignments, bound, count_text, counted, duration, words
 from search_spaces.parameters import Config
 from workloads.contract import Effort
 
@@ -109,16 +109,18 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
             notes.append(f"The default could not be measured: {failure.error}")
     elif finals.study.default:
         theirs = ours
-        notes.append("The winner is the default.")
+        if plan.goal.minimizes_count and finals.study.space.size > 1:  # other objectives have a verdict of their own
+            notes.append(f"Nothing is shown to have fewer {words(plan.count)} than the default, so that is the winner.")
 
     if attempt.default and theirs and default_may_win and not finals.study.evaluates:
         winner, default = _paired(plan.count, ours, theirs)
         p_value, stricter = paired_p_value(*winner.discordant(default)), replace(plan, alpha=alpha / 2)
         is_better = default.count < winner.count and p_value <= ALPHA
         if is_better and not _missed(finals.study, stricter, attempt.default, theirs):
+            challenger = assignments(finals.study.searched(attempt.parameters))
             notes.append(
-                f"The default wins: {assignments(finals.study.searched(attempt.parameters))} had {winner.count:,.0f} "
-                f"on the same {plan.noun} (exact sign test, p = {p_value:.2g})."
+                f"The default wins: {challenger} had more {words(plan.count)}, "
+                f"{count_text(winner.count, winner.units, plan.noun)}; {_sign_test(p_value)}."
             )
             attempt, ours, alpha = replace(attempt, parameters=attempt.default, default=None), theirs, stricter.alpha
 
@@ -126,12 +128,13 @@ def complete_attempt(finals: Finals, attempt: Attempt, *, default_may_win: bool)
     if theirs:
         metrics |= _comparison(plan, ours, theirs)
     if attempt.default and theirs:
-        notes.append(_comparison_sentence(plan, metrics, ours, theirs))
+        notes.append(_comparison_sentence(plan, metrics, theirs))
     units = total_units(ours)
     missed = _missed(finals.study, plan, attempt.parameters, ours)
+    seen, *remarks = _bound_sentences(plan, metrics, units, upper_bound(metrics[plan.count], units, alpha))
+    verdict = [*notes, seen, *remarks]
     if missed:
-        notes.insert(0, f"That misses {' and '.join(missed)}.")
-    verdict = _verdict(plan, metrics, units, upper_bound(metrics[plan.count], units, alpha), notes)
+        verdict = [f"It misses {' and '.join(missed)}.", seen, *notes, *remarks]
     ended = replace(attempt, state="failed" if missed else "passed", metrics=metrics, verdict=verdict)
     finals.store.save_attempt(ended)
     return ended
@@ -187,42 +190,35 @@ def _comparison(
     return metrics
 
 
-def _comparison_sentence(
-    plan: CertificatePlan, metrics: Mapping[str, float], ours: Sequence[SampleRecord], theirs: Sequence[SampleRecord]
-) -> str:
-    count, (winner, _) = plan.count, _paired(plan.count, ours, theirs)
-    sentence, both = f"The default had {metrics[f'default_{count}']:,.0f} on the same {plan.noun}.", "Both"
-    if len(ours) != len(theirs):
-        sentence = f"The default had {metrics[f'default_{count}']:,.0f} in {total_units(theirs):,} {plan.noun}."
-        both = f"On the first {winner.units:,}, which are the same, both"
+def _comparison_sentence(plan: CertificatePlan, metrics: Mapping[str, float], theirs: Sequence[SampleRecord]) -> str:
+    count = words(plan.count)
     if "paired_p_value" not in metrics:
-        return sentence
-    only_winner, only_default = metrics[f"only_winner_{count}"], metrics[f"only_default_{count}"]
-    p_value = metrics["paired_p_value"]
+        return f"The default's {count}: {count_text(metrics[f'default_{plan.count}'], total_units(theirs), plan.noun)}."
+    p_value, outcome = metrics["paired_p_value"], f"The winner has fewer {count} than the default"
     if p_value > ALPHA:
-        outcome = "No difference is shown"
-    else:
-        outcome = "The winner has fewer" if only_winner < only_default else "The default has fewer"
-    return (
-        f"{sentence} {both}: {winner.count - only_winner:,.0f}; only the default: {only_default:,}; "
-        f"only the winner: {only_winner:,}. {outcome} (exact sign test, p = {p_value:.2g})."
-    )
+        outcome = f"No difference in {count} is shown between the winner and the default"
+    elif metrics[f"only_winner_{plan.count}"] > metrics[f"only_default_{plan.count}"]:
+        outcome = f"The default has fewer {count} than this setting"
+    return f"{outcome} ({_sign_test(p_value)})."
 
 
-def _verdict(
-    plan: CertificatePlan, metrics: Mapping[str, float], units: int, upper: float, notes: Sequence[str]
-) -> list[str]:
-    metric = plan.goal.metric(plan.count)
-    seen = f"{metrics[plan.count]:,.0f} in {units:,} {plan.noun}"
-    sentences = [f"{words(plan.count).capitalize()}: {seen}: below {bound(upper)} at {plan.confidence}."]
+def _sign_test(p_value: float) -> str:
+    return "exact sign test, " + (f"p = {p_value:.2g}" if p_value >= 1e-4 else "p < 0.0001")
+
+
+def _bound_sentences(plan: CertificatePlan, metrics: Mapping[str, float], units: int, upper: float) -> list[str]:
+    metric, seen = plan.goal.metric(plan.count), count_text(metrics[plan.count], units, plan.noun)
+    sentence = f"{words(plan.count).capitalize()}: {seen}, so with {plan.confidence} confidence the rate is below"
+    sentence += f" {bound(upper)}"
     if (per_round := metrics.get(f"{metric.rate}_per_round_upper")) is not None:
-        sentences.append(f"Per round, over {metric.rounds}, that is below {bound(per_round)}.")
+        sentence += f", or {bound(per_round)} in each of {counted(metric.rounds or 1, 'round')}"
+    sentences = [f"{sentence}. That holds for exactly these parameters."]
     if units < plan.units:
         sentences.append(f"It stopped at max_failures, short of {plan.units:,} {plan.noun}; the bound allows for that.")
-    sentences += [*notes, *plan.floor_sentences(metrics)]
+    sentences += plan.floor_sentences(metrics)
     if plan.number > 1:
         sentences.append(f"This was attempt {plan.number}, with new {plan.noun} and a smaller share of the 5%.")
-    return [*sentences, "The bound holds for exactly these parameters, and for no others."]
+    return sentences
 
 
 def _power_of_two_below(number: int) -> int:

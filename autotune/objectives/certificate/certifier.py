@@ -14,7 +14,7 @@ from autotune.objectives.finals import Decision, Finals
 from autotune.records import Attempt, SampleRecord
 from autotune.study.binding import Study
 from autotune.study.definition import naming
-from autotune.wording import assignments, duration
+from autotune.wording import assignments, count_text, duration
 from search_spaces.parameters import Config
 
 log = logging.getLogger("autotune")
@@ -120,10 +120,11 @@ class Certifier:
             if by_part:
                 samples = list(by_part.values())
                 metrics = pool(samples, plan.goal)
+                seen = count_text(metrics[plan.count], total_units(samples), f"search {plan.noun}")
                 sentences = [
                     f"no candidate is likely to meet {' and '.join(each.text for each in self._requirements)}, so no "
                     f"certificate was tried. The leader ({assignments(self._study.searched(config))}) had "
-                    f"{metrics[plan.count]:,.0f} {plan.count} in {total_units(samples):,} search {plan.noun}.",
+                    f"these {plan.count}: {seen}.",
                     *plan.floor_sentences(metrics),
                 ]
                 return Unmet(" ".join(sentences))

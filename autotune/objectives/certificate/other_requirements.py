@@ -6,7 +6,6 @@ from autotune.measuring.pooling import pool, total_units
 from autotune.records import SampleRecord
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
-from autotune.wording import assignments
 from search_spaces.parameters import Config
 
 
@@ -27,7 +26,7 @@ def missed_requirements(study: Study, config: Config, samples: Sequence[SampleRe
         if goal.metric(name).kind != "timing"
     }
     return [
-        f"{each.text} ({assignments({name: metrics[name] for name in sorted(each.names & metrics.keys())})})"
+        f"{each.text} ({goal.figures(sorted(each.names), metrics)})"
         for each in goal.other_requirements
         if unmet([each], config, metrics)
     ]

@@ -80,8 +80,8 @@ class CertificatePlan:
         if name is None or not metrics.get(name):
             return []
         meaning = self.goal.metric(name).help.rstrip(".")
-        source = f"{name}: {meaning}" if meaning else name
-        return [f"{metrics[name]:,.0f} of its {self.count} are a floor ({source})."]
+        source = f"{name} ({meaning})" if meaning else name
+        return [f"Of its {self.count}, {source} account for {metrics[name]:,.0f}."]
 
     def unmet(self, config: Config, count: float, units: int) -> dict[str, float]:
         metrics = {self.count: count, **rates(self.goal.metric(self.count), count, units, self.alpha)}

@@ -123,11 +123,10 @@ class CountObjective(Objective):
         (chosen,) = self.certifier.screen(finals, candidates, 1)
         default_may_win = finals.study.default in incumbents and finals.study.default not in disqualified
         decision = self.certifier.certify(finals, chosen, default_may_win=default_may_win)
-        *facts, scope = decision.verdict
-        facts += comparison.verdict(decision.parameters)
+        facts = [*decision.verdict, *comparison.verdict(decision.parameters)]
         if len(ranking) > 1 and decision.parameters == ranking[0]:
             facts += comparison.lack_of_challenger(ranking[0], self._table.widest(ranking[0]).count)
-        return replace(decision, verdict=[*facts, scope], finalists=comparison.finalists(decision.parameters))
+        return replace(decision, verdict=facts, finalists=comparison.finalists(decision.parameters))
 
     def resume(self, finals: Finals, attempt: Attempt) -> Decision:
         may_win = attempt.default is not None and self._meets_other_requirements(finals, attempt.default)

@@ -1,7 +1,7 @@
 """The result of the finals, in sentences."""
 
 import math
-from collections.abc import Mapping
+from functools import partial
 
 from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.failure import OutOfTime
@@ -11,7 +11,7 @@ from autotune.objectives.timing.intervals import Lead
 from autotune.objectives.timing.judging import Judgement
 from autotune.objectives.timing.shortlist import ONLY_A_BASELINE
 from autotune.study.binding import Study
-from autotune.wording import assignments, figure
+from autotune.wording import assignments, quantity, rate_text
 
 _TIES_NAMED = 5
 
@@ -48,7 +48,7 @@ def _verdict(finals: Finals, judgement: Judgement) -> list[str]:
         sentences.append(f"It ties with {listed}.")
     if len(study.goal.objectives) > 1:
         size = sum(each.role in ("winner", "front") for each in finalists)
-        sentences.append(f"Of the {size} on the Pareto front, it is the best at {objective}.")
+        sentences.append(f"Of the {size} on the Pareto front, it is the best in {objective}.")
     for each in finalists:
         if each.role == "failed" and each.error != ONLY_A_BASELINE:
             who = "The reigning winner" if each.parameters == finals.reigning else "The finalist"
@@ -60,36 +60,28 @@ def _verdict(finals: Finals, judgement: Judgement) -> list[str]:
 def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
     winner, lead = judgement.winner, judgement.over_default
     assert winner is not None
-    result = _figure_of(study, judgement.finalists[0].metrics, objective)
+    metrics = judgement.finalists[0].metrics
+    result = f"{objective} = {study.goal.text(objective, metrics)}"
     if study.default is None:
-        return f"The best has {result}; there is no default to compare it with."
+        return f"The winner has {result}; there is no default to compare it with."
     if lead is None:
-        return f"The best has {result}."
+        return f"The winner has {result}."
     if winner.is_default:
         remark = ""
         if not study.goal.is_exact and len(judgement.finalists) == 1:
             remark = "; it was the only finalist"
         elif not study.goal.is_exact and len(winner.samples) == 1:
             remark = "; one round of finals can show no gain, so allow more minutes"
-        return f"Nothing beats the default, which has {result}{remark}."
+        return f"Nothing beats the default{remark}."
     if math.isinf(lead.low):
-        return f"The best has {result}. One round of finals cannot compare it with the default; allow more minutes."
-    size = _size(study, judgement, lead, "the default")
+        return "One round of finals cannot compare the winner with the default; allow more minutes."
+    size = _size(study, lead, "the default")
     if lead.low > 0:
-        return f"The winner has {result}, {size}."
+        return f"The winner is {size}."
     if study.evaluates:
         outcome = "The default is better" if lead.high < 0 else "No difference is shown"
-        return f"The setting has {result}, {size}. {outcome}."
-    return f"Nothing that can be chosen beats the default. The winner has {result}, {size}."
-
-
-def _figure_of(study: Study, metrics: Mapping[str, float], objective: str) -> str:
-    if objective not in metrics:
-        return objective
-    text, metric = f"{objective} = {figure(metrics[objective])}", study.goal.metrics.get(objective)
-    if metric and metric.out_of and metric.out_of in metrics:
-        text += f" in {metrics[metric.out_of]:,.0f} {metric.out_of}"
-    return text
+        return f"{outcome}: the setting is {size}."
+    return f"Nothing that can be chosen beats the default: the winner is {size}."
 
 
 def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
@@ -99,8 +91,8 @@ def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
         return []
     if winner is reigning:
         return ["The reigning winner stays, since nothing is shown to beat it."]
-    whom = f"the reigning winner, {assignments(study.searched(reigning.config))}"
-    return [f"It is {_size(study, judgement, lead, whom)}."]
+    whom = f"the reigning winner ({assignments(study.searched(reigning.config))})"
+    return [f"It is {_size(study, lead, whom)}."]
 
 
 def _unproven_gain(study: Study, judgement: Judgement) -> list[str]:
@@ -113,11 +105,18 @@ def _unproven_gain(study: Study, judgement: Judgement) -> list[str]:
     ]
 
 
-def _size(study: Study, judgement: Judgement, lead: Lead, whom: str) -> str:
+def _size(study: Study, lead: Lead, whom: str) -> str:
+    """Writes a lead, as in "1.87× as fast as the default (95% interval: 1.80× to 1.94×)"."""
+    name = next(iter(study.goal.objectives))
+    metric = study.goal.metric(name)
     if gain := lead.gain:
-        size, interval = f"{gain[0]:.3g}× as good as {whom}", f"{gain[1]:.3g}× to {gain[2]:.3g}×"
+        estimate, low, high = (f"{each:,.2f}×" if each >= 0.1 else f"{each:.2g}×" for each in gain)
+        is_speed = name == "seconds" or name.endswith("_per_second")
+        size = f"{estimate} as fast as {whom}" if is_speed else f"{estimate} as good as {whom} in {name}"
     else:
-        size, interval = f"{figure(lead.estimate)} better than {whom}", f"{figure(lead.low)} to {figure(lead.high)}"
-    if study.goal.metric(next(iter(study.goal.objectives))).kind == "exact" and lead.low == lead.high:
-        return size
-    return f"{size} (95% interval {interval}, corrected for {len(judgement.finalists)} finalists)"
+        written = rate_text if metric.kind == "count" else partial(quantity, name, unit=metric.unit)
+        sign, side = (1, "ahead of") if lead.estimate >= 0 else (-1, "behind")
+        low, high = map(written, sorted([sign * lead.low, sign * lead.high]))
+        size = f"{written(abs(lead.estimate))} {side} {whom}" if lead.estimate else f"level with {whom}"
+        size += f" in the rate of {name}" if metric.kind == "count" else f" in {name}"
+    return size if low == high else f"{size} (95% interval: {low} to {high})"

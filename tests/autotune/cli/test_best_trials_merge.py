@@ -62,7 +62,8 @@ def test_best_lists_the_newest_winner_per_name_problem_and_model(run, several):
     ]
     lines = run("best", "gross.toml").out.splitlines()
     assert len(lines) == 4
-    assert all(part in lines[3] for part in ("--where noise=0.005", "ffee0011", H100, "second=104", "batch_size=1024"))
+    parts = ("--where noise=0.005", "code=gross noise=0.005", H100, "shots_per_second 104/s", "batch_size=1024")
+    assert all(part in lines[3] for part in parts) and "ffee0011" not in lines[3]
 
 
 def test_toml_is_plain_lines_for_one_winner_and_a_table_each_for_several(run, several):
@@ -114,7 +115,7 @@ def test_with_no_winner_a_list_is_empty_and_settings_are_refused(run):
     [
         (["best", "gros"], "did you mean 'gross'"),
         (["best", "--db", "autotune.bd"], r"did you mean 'autotune\.db'"),
-        (["best", "--problem", "77"], "use one of: a1b2c3d4, ffee0011"),
+        (["best", "--problem", "77"], r"use one of: a1b2c3d4 \(code=gross noise=0.003\), ffee0011 \(.*=0.005\)"),
         (["best", "--json", "--format", "csv"], "exclude each other"),
         (["trials", "gross", "--device-model", "NVIDIA L4"], f"only on '{MI300X}', '{H100}'"),
         (["trials", "gross", "--sibling", "5"], "use one of: 1, 2, 3, 4"),
@@ -152,7 +153,7 @@ def test_users_text_stays_text(run):
     }
     assert table(run("trials", name, "--format", "csv").out)[1]["error"] == f"'{error}"
     header, _, failed = run("trials", name).out.splitlines()
-    assert header.split() == ["number", "state", "batch_size", "gamma_low", "shots_per_second", "error"]
+    assert header.split() == ["number", "state", "batch_size", "gamma_low", "shots_per_second", "remark"]
     assert failed.endswith(r'=1+1, "[/red]" \x1b[2J')
     assert r"[bold]=SUM(A1)[/x]\nlegs = 0" in run("best").out
     assert tomllib.loads(run("best", "--format", "toml").out) == parameters(1)

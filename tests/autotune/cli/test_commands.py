@@ -1,5 +1,6 @@
 """The commands, and the JSON keys and exit statuses that programs rely on."""
 
+import re
 import subprocess
 import sys
 
@@ -26,7 +27,7 @@ def test_the_promised_json_keys(cli, tmp_path):
 
 def test_a_run_prints_its_winner_and_its_report(cli, tmp_path):
     printed = cli("run", write_study(tmp_path, "Bowl"), "--name", "bowl/1")
-    assert "x=6 y=2" in printed.out and "41× as good as the default" in printed.out
+    assert re.search(r"\n  x +6 +0\n  y +2 +0\n", printed.out) and "41.00× as good as the default" in printed.out
     assert printed.out.endswith(f"Report: {tmp_path / 'bowl_1.report.html'}\n")
     assert "bowl/1" in (tmp_path / "bowl_1.report.html").read_text()
 

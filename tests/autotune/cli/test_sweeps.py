@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -30,8 +31,9 @@ def study(cli, tmp_path, monkeypatch):
 
 
 def test_the_figure_is_per_round_on_log_axes_and_its_data_leaves_as_csv(cli, study):
-    table = cli("run", study).out.splitlines()
-    assert table[1].split()[:5] == ["distance", "noise", "failures", "shots", "default_failures"] and len(table) == 9
+    header, *table = cli("run", study).out.split("\n\n")[1].splitlines()
+    assert re.split(r"\s{2,}", header.strip())[:4] == ["distance", "noise", "failures in shots (rate)", "default"]
+    assert [len(re.findall(r"\d in \d", row)) for row in table] == [2] * 6
     rows = list(csv.DictReader(io.StringIO(cli("report", study, "--format", "csv").out)))
     assert [(row["distance"], row["noise"], row["setting"], row["k"]) for row in rows] == [
         (distance, str(noise), *side)

@@ -15,7 +15,7 @@ def test_a_pinned_setting_meets_the_default_and_stays(tmp_path, objective, defau
     tables = {"problem": {"size": 8}, "parameters": {"tile": 4}, "objective": {"minimize": objective}}
     winner = run_here(tmp_path, "Tiled", defaults=defaults, **tables).winner
     assert winner.parameters["tile"] == 4 and winner.gain[0] == pytest.approx(gain, rel=0.03)
-    assert ("The default is better." in winner.verdict[0]) == (gain < 1) and len(winner.verdict) == 1
+    assert ("The default is better: " in winner.verdict[0]) == (gain < 1) and len(winner.verdict) == 1
 
 
 def test_a_pinned_setting_is_certified_even_where_the_default_has_fewer_failures(tmp_path):

@@ -32,7 +32,7 @@ def test_zero_reads_with_its_shots_and_bound(tmp_path):
     problem = {"rates": [1e-4, 0.0]}
     winner = run_here(tmp_path, "Coin", problem=problem, search={"confirm_shots": 100_000}).winner
     metrics, upper = winner.metrics, 1 - 0.05 ** (1 / 100_000)
-    assert "0 in 100,000 shots: below 3.0e-5 at 95%" in winner.verdict[0]
+    assert "0 in 100,000 shots, so with 95% confidence the rate is below 3.0e-5" in winner.verdict[1]
     assert metrics["failure_rate_upper"] == pytest.approx(upper)
     assert metrics["failure_rate_per_round_upper"] == pytest.approx(1 - (1 - upper) ** (1 / 4))
     assert metrics["only_default_failures"] == metrics["default_failures"] > 0 == metrics["only_winner_failures"]

@@ -32,7 +32,7 @@ def test_a_certificate_whose_own_shots_miss_it_fails(tmp_path, slow_where, objec
     tables = {"objective": {"minimize": objective, "require": ["effort <= 5", "failures == 0"]}}
     result = run_here(tmp_path, "Coin", problem={"rates": [0.1, 0.0]}, **tables)
     assert result.winner is None and isinstance(result.ending, Unmet)
-    assert "That misses effort <= 5 (effort=9)." in str(result.ending)
+    assert "It misses effort <= 5 (effort=9)." in str(result.ending)
 
 
 def test_a_challenger_that_misses_it_in_the_finals_spends_no_certificate(tmp_path, slow_where):

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from autotune.cli.side_by_side import SideBySide
+from autotune.cli.winner_summary import print_summary
 from autotune.controller.run import run_study
 from autotune.objectives.count.comparison import PairedComparison
 from autotune.store.writer import Store
@@ -80,11 +82,12 @@ def test_a_search_that_the_default_leads_says_what_would_give_evidence(tmp_path,
     assert "than the default" in sentence and cure in sentence
 
 
-def test_a_count_on_a_pareto_front_says_what_it_is_out_of(tmp_path):
+def test_a_count_on_a_pareto_front_says_what_it_is_out_of(tmp_path, capsys):
     objective = {"minimize": ["failures", "seconds"]}
-    winner = run_here(tmp_path, "Coin", problem={"rates": [0.1, 0.01]}, objective=objective).winner
-    figures = winner.finalists[0].metrics
-    assert f"failures = {figures['failures']:,} in {figures['shots']:,} shots" in winner.verdict[0]
+    result = run_here(tmp_path, "Coin", problem={"rates": [0.1, 0.01]}, objective=objective)
+    print_summary(SideBySide(result.stored.study, result.winner), None)
+    figures, front = result.winner.finalists[0].metrics, capsys.readouterr().out.partition("Pareto front")[2]
+    assert f"{figures['failures']:,} in {figures['shots']:,} shots" in front
 
 
 def test_failures_trade_against_a_percentile_of_iterations_on_a_pareto_front(tmp_path):
@@ -110,4 +113,4 @@ def test_a_verdict_writes_a_count_of_several_words_as_words(tmp_path):
         "objective": {"minimize": "wrong_observables"},
     }
     winner = run_study(define(tables, {}, "words", "words.toml", tmp_path), ":memory:", NO_WORKERS, False).winner
-    assert winner.verdict[0].startswith("Wrong observables: ") and "Wrong_" not in " ".join(winner.verdict)
+    assert winner.verdict[1].startswith("Wrong observables: ") and "_observables" not in " ".join(winner.verdict)
