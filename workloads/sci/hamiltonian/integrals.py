@@ -96,6 +96,7 @@ class Hamiltonian:
         rotation: Where a solve has changed the orbitals, the new ones as columns in the given ones.
         leading: Where a first solve has found it, the occupations of the lowest state's heaviest determinant.
         irrep: The label in `irreps` of the states that are solved for, or None for the lowest of any symmetry.
+        warns_of_spin: Whether a solve warns of its ⟨S²⟩. A caller that compares several solves checks the one it keeps.
     """
 
     filling: Filling
@@ -108,6 +109,7 @@ class Hamiltonian:
     rotation: np.ndarray | None = None
     leading: np.ndarray | None = None
     irrep: int | None = None
+    warns_of_spin: bool = True
 
     def with_spin(self, spin: int | None) -> "Hamiltonian":
         """The same integrals, to be solved for total spin `spin` (2S) in its highest projection.

@@ -24,6 +24,8 @@ def filling_of(norb: int, nelec: Any, projection: int | None = None) -> Filling:
     counts = np.atleast_1d(nelec)
     if counts.shape not in ((1,), (2,)) or counts.dtype.kind not in "iu":
         raise BadInput(f"nelec must be a whole number of electrons, or a pair of α and β ones, not {nelec!r}")
+    if not counts.any():
+        raise BadInput("the active space has no electrons; give it at least one")
     if projection is None:
         projection = counts[0] - counts[1] if len(counts) == 2 else counts[0] % 2
     return Filling.of(int(norb), int(counts.sum()), int(projection), "check the active space and fcisolver.spin")

@@ -13,7 +13,13 @@ from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import pack, unpack
 from workloads.sci.interop.sparse_state import SparseState
 
-DENSE_CURE = "where it fits in memory, continue with mc.fcisolver, mc.ci = pyscf.fci.FCI(mol), mc.ci.dense()"
+
+def needs_dense(feature: str) -> BadInput:
+    """The error for a `feature` of PySCF that works only on the coefficients of all determinants."""
+    return BadInput(
+        f"{feature} needs a dense CI vector, and FCISolver's is sparse; where it fits in memory, take its dense(), "
+        "as in mc.fcisolver, mc.ci = pyscf.fci.FCI(mol), mc.ci.dense()"
+    )
 
 
 @dataclass(frozen=True)
@@ -77,8 +83,12 @@ class CIVector(np.ndarray):
 
     __str__ = __repr__
 
+    def reshape(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused. It is the first thing that most of PySCF's functions do to a dense vector."""
+        raise needs_dense("this function")
+
     def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> NoReturn:
-        raise BadInput(f"numpy.{ufunc.__name__} needs a dense CI vector, and this one is sparse; take its dense()")
+        raise needs_dense(f"numpy.{ufunc.__name__}")
 
     def __array_function__(self, function: Any, *_: Any, **__: Any) -> NoReturn:
-        raise BadInput(f"numpy.{function.__name__} needs a dense CI vector, and this one is sparse; take its dense()")
+        raise needs_dense(f"numpy.{function.__name__}")

@@ -17,11 +17,13 @@ from workloads.errors import BadInput
 from workloads.sci import library
 from workloads.sci.hamiltonian.integrals import Filling, pair_index
 from workloads.sci.interop import active_space
-from workloads.sci.interop.ci_vector import DENSE_CURE, CIVector
+from workloads.sci.interop.ci_vector import CIVector, needs_dense
 from workloads.sci.interop.iteration import Iteration
 from workloads.sci.interop.sparse_state import SparseState
+from workloads.sci.problem import MAX_STATES
 from workloads.sci.solver.sectors import has_irrep
-from workloads.sci.solver.solution import Solution
+from workloads.sci.solver.solution import SPIN_TOLERANCE, Solution, misses_spin
+from workloads.support.library_calls import warn_caller
 from workloads.support.user_input import whole
 
 _NOT_OPTIONS = {
@@ -30,10 +32,10 @@ _NOT_OPTIONS = {
 }
 
 
-def _needs_dense(feature: str) -> Callable[..., NoReturn]:
+def _refusal(feature: str) -> Callable[..., NoReturn]:
     def refuse(*_: Any, **__: Any) -> NoReturn:
         """Refused, since it needs a dense CI vector."""
-        raise BadInput(f"{feature} needs a dense CI vector, and FCISolver's is sparse; {DENSE_CURE}")
+        raise needs_dense(feature)
 
     return refuse
 
@@ -45,14 +47,14 @@ class FCISolver(FCIBase):
         mol: PySCF's molecule. It gives the point group in which `wfnsym` is read, and where the log goes.
         max_determinants: The most determinants in the selected space, which all roots share.
         nroots: How many of the lowest states to find.
+        wfnsym: The irrep of the states, by name or number. It applies where there is an `orbsym`.
         **options: Keywords of `solve`, but for `states` and `checkpoint`. `spin` is the total spin as 2S,
             like `fix_spin_`. `orbital_basis` is "natural" unless the whole space fits.
 
     Attributes:
         spin: The excess of α over β electrons, as in PySCF's solvers, or None for that of `nelec`.
         orbsym: PySCF's irrep of each active orbital. A CASCI or CASSCF of a symmetric molecule sets it.
-        wfnsym: The irrep of the states, by name or number. It applies where there is an `orbsym`.
-        solution: The `Solution` behind the last result of `kernel`, with any `second_order`.
+        solution: The `Solution` behind the last result of `kernel`, with any `second_order` and `extrapolation`.
 
     Raises:
         BadInput: An argument is wrong. `options` are checked by the first solve.
@@ -61,13 +63,21 @@ class FCISolver(FCIBase):
     _keys = frozenset({"max_determinants", "options", "solution"})  # PySCF warns of attributes that no class lists
     _solve: Callable[..., Solution] = staticmethod(library.solve)
 
-    def __init__(self, mol: Any = None, max_determinants: int = 4096, *, nroots: int = 1, **options: Any) -> None:
+    def __init__(
+        self,
+        mol: Any = None,
+        max_determinants: int = 4096,
+        *,
+        nroots: int = 1,
+        wfnsym: int | str | None = None,
+        **options: Any,
+    ) -> None:
         if mol is not None and not hasattr(mol, "groupname"):
             raise BadInput(f"FCISolver takes a PySCF molecule or None, and then max_determinants; it got {mol!r} first")
         for name in options.keys() & _NOT_OPTIONS:
             raise BadInput(f"FCISolver takes no {name}; {_NOT_OPTIONS[name]}")
         super().__init__(mol)
-        self.max_determinants, self.nroots, self.options = max_determinants, nroots, options
+        self.max_determinants, self.nroots, self.wfnsym, self.options = max_determinants, nroots, wfnsym, options
         self.solution: Solution | None = None
 
     def copy(self) -> Self:
@@ -101,11 +111,21 @@ class FCISolver(FCIBase):
 
         Raises:
             BadInput: The integrals are unrestricted or complex, or no such states exist. Also whatever `solve` raises.
+
+        Warns:
+            RuntimeWarning: A lone root's ⟨S²⟩ is not that of the spin that was asked for, or else of the projection.
         """
         self.check_sanity()
         self.converged = False
         self.solution, vectors = self._roots(h1e, eri, norb, nelec, ci0, keywords, reselect=True)
         filling = vectors[0].state.filling
+        if misses_spin(asked := filling.with_spin(self._total_spin(filling)), self.solution):
+            # The text holds no ⟨S²⟩, so that Python shows it once and not in every iteration of CASSCF.
+            warn_caller(
+                f"FCISolver found a state whose ⟨S²⟩ is more than {SPIN_TOLERANCE} above {asked.least_spin_squared:g}, "
+                "since the electrons fix only the spin's projection; call mc.fix_spin_(ss=…) for one total spin",
+                RuntimeWarning,
+            )
         self.norb, self.nelec, self.converged = norb, (filling.alpha, filling.beta), True
         self.eci, self.ci = _as_pyscf_returns(self.solution, vectors)
         return self.eci, self.ci
@@ -177,16 +197,16 @@ class FCISolver(FCIBase):
         """The state `fcivec` of `nelec` electrons, exactly, for the `norb` orbitals that are the columns of `u`."""
         state = self._state(fcivec, norb, nelec)
         if np.shape(u) != (norb, norb) or not np.allclose(np.transpose(u) @ u, np.eye(norb), atol=1e-8):
-            raise BadInput(f"FCISolver rotates a vector only by one orthogonal matrix for both spins; {DENSE_CURE}")
+            raise needs_dense("a rotation that is not one orthogonal matrix for both spins")
         rotated, sparse = state.in_new_orbitals(np.asarray(u)), CIVector.all_in(fcivec)
         return CIVector.of(rotated, sparse[0].history) if sparse else rotated.dense()
 
-    absorb_h1e = contract_1e = contract_2e = contract_ss = gen_linkstr = make_hdiag = pspace = _needs_dense(
+    absorb_h1e = contract_1e = contract_2e = contract_ss = gen_linkstr = make_hdiag = pspace = _refusal(
         "newton(), a gradient or coupling within a state average, or another product with the Hamiltonian"
     )
-    make_rdm123 = make_rdm123s = make_rdm1234 = make_rdm1234s = _needs_dense("a three- or four-particle density matrix")
-    trans_rdm12s = _needs_dense("a two-particle transition density matrix by spin")
-    nevpt_intermediate = _make_dm123 = _needs_dense("NEVPT2")
+    make_rdm123 = make_rdm123s = make_rdm1234 = make_rdm1234s = _refusal("a three- or four-particle density matrix")
+    trans_rdm12s = _refusal("a two-particle transition density matrix by spin")
+    nevpt_intermediate = _make_dm123 = _refusal("NEVPT2")
 
     def _roots(
         self, h1e: Any, eri: Any, norb: int, nelec: Any, ci0: Any, keywords: dict[str, Any], *, reselect: bool
@@ -198,14 +218,15 @@ class FCISolver(FCIBase):
         filling, group = active_space.filling_of(norb, nelec, self.spin), getattr(self.mol, "groupname", None)
         orbsym = None if orbsym is None or not len(orbsym) else np.asarray(orbsym)
         hamiltonian = active_space.hamiltonian_of(h1e, eri, filling, keywords.get("ecore", 0.0), orbsym)
-        options = {**self.options, "states": whole(nroots), "spin": self._total_spin(filling)}
+        hamiltonian, nroots = replace(hamiltonian, warns_of_spin=False), whole(nroots)
+        if type(nroots) is not int or not 1 <= nroots <= MAX_STATES:
+            raise BadInput(f"nroots must be a whole number from 1 to {MAX_STATES}, not {nroots!r}")
+        options = {**self.options, "states": nroots, "spin": self._total_spin(filling)}
         if orbsym is not None:
             irrep = self._irrep(filling, ci0, orbsym, wfnsym, group)
             hamiltonian = replace(hamiltonian, irrep=irrep % 10 + 1)
         elif wfnsym is not None:
             raise BadInput(f"wfnsym = {wfnsym!r} needs the orbitals' irreps; build the molecule with symmetry = True")
-        if not reselect:
-            options = {name: value for name, value in options.items() if name not in ("second_order", "extrapolate")}
         iteration = Iteration(self._solve, hamiltonian, whole(self.max_determinants), options)
         solution, vectors = iteration.run(CIVector.all_in(ci0), reselect=reselect)
         if not has_irrep(hamiltonian, solution.occupations[0].ravel()):

@@ -6,7 +6,7 @@ changing, and from then on the energy is a smooth function of the orbitals.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from workloads.sci.interop.ci_vector import CIVector, History
 from workloads.sci.interop.sparse_state import SparseState
 from workloads.sci.solver.solution import Solution
 from workloads.sci.solver.starts import Continuation
+
+_CORRECTIONS = ("second_order", "extrapolate")  # options that cost a pass over all candidates and choose nothing
 
 # All in Hartree.
 _NEW_INTEGRALS = 0.1  # so large a change in their signature outdates the natural orbitals and the choice of sector
@@ -43,6 +45,14 @@ class Iteration:
 
     def run(self, last: Sequence[CIVector], *, reselect: bool) -> tuple[Solution, list[CIVector]]:
         """The roots, from the `last` ones if those answer the same question. Without `reselect`, their space stays."""
+        solution, vectors = self._lowest(last, reselect=reselect)
+        corrections = {name: self.options[name] for name in _CORRECTIONS if self.options.get(name)}
+        if corrections and reselect:
+            corrected = self._continued(self._states(solution), frozen=True, **corrections)
+            solution = replace(corrected, rounds=solution.rounds)
+        return solution, vectors
+
+    def _lowest(self, last: Sequence[CIVector], *, reselect: bool) -> tuple[Solution, list[CIVector]]:
         if len(last) != self.options["states"] or any(each.history.question != self._question for each in last):
             fresh = self._afresh()
             return self._result(fresh, self._signature(fresh))
@@ -72,15 +82,19 @@ class Iteration:
         problem = (hamiltonian.filling, hamiltonian.irreps, hamiltonian.irrep, self.max_determinants, sector, *asked)
         return fingerprint(repr(problem)).encode()
 
+    @property
+    def _search_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name not in _CORRECTIONS}
+
     def _afresh(self) -> Solution:
         basis = "given" if self._full_size <= self.max_determinants else "natural"
-        return self.solve(self.hamiltonian, self.max_determinants, **{"orbital_basis": basis, **self.options})
+        return self.solve(self.hamiltonian, self.max_determinants, **{"orbital_basis": basis, **self._search_options})
 
-    def _continued(self, states: Sequence[SparseState], *, frozen: bool) -> Solution:
+    def _continued(self, states: Sequence[SparseState], *, frozen: bool, **corrections: Any) -> Solution:
         first = states[0]
         coefficients = np.array([state.coefficients for state in states])
         start = Continuation(first.occupations, coefficients)
-        options = {**self.options, "orbital_basis": "given", "start": start}
+        options = {**self._search_options, **corrections, "orbital_basis": "given", "start": start}
         if frozen:
             options["final_rounds"] = 0
         size = len(first.coefficients) if frozen else self.max_determinants

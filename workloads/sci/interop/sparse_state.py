@@ -12,6 +12,7 @@ from workloads.errors import BadInput
 from workloads.sci.density import density_matrix
 from workloads.sci.hamiltonian.determinants import pack, unpack
 from workloads.sci.hamiltonian.integrals import Filling
+from workloads.sci.solver.spin import ladder_terms
 
 _MAX_DENSE = 2**31  # coefficients, which take 16 GiB
 _ALL_STRINGS = 1000  # of one spin: up to so many, a search for large coefficients covers the whole space
@@ -116,11 +117,7 @@ class SparseState:
     def _lowered(self) -> tuple[np.ndarray, np.ndarray]:
         """The occupations and the coefficients of S₋ψ."""
         n = len(self.rotation)
-        flat = self.occupations.reshape(-1, 2 * n)
-        rows, orbitals = np.nonzero(flat[:, :n] > flat[:, n:])
-        parities = np.bitwise_xor.accumulate(flat, axis=1)
-        signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
-        flipped = pack(flat)[rows] ^ pack(np.tile(np.eye(n), 2))[orbitals]
+        rows, flipped, signs = ladder_terms(pack(self.occupations.reshape(-1, 2 * n)), self.filling, raising=False)
         determinants, places = np.unique(flipped, axis=0, return_inverse=True)
         sums = np.bincount(places.ravel(), signs * self.coefficients[rows])
         return unpack(determinants, 2 * n).reshape(-1, 2, n), sums

@@ -6,7 +6,7 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import unpack
-from workloads.sci.hamiltonian.integrals import Hamiltonian
+from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
 from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.extrapolation import SECOND_ORDER_SCREENING, Extrapolation, extrapolations
 from workloads.sci.solver.pipeline import Pipeline
@@ -111,13 +111,18 @@ class Solution:
         )
 
 
-def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
-    """A warning if ⟨S²⟩ is not that of the spin that was asked for or, where none was, of the projection.
+def misses_spin(filling: Filling, solution: Solution) -> bool:
+    """Whether a lone state's ⟨S²⟩ is above the least that these electrons can have.
 
-    Several states need none: each has one total spin, and where none was asked for they are meant to differ in it.
+    Several states never do: each has one total spin, and where none was asked for they are meant to differ in it.
     """
+    return len(solution.energies) == 1 and solution.spin_squared - filling.least_spin_squared > SPIN_TOLERANCE
+
+
+def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
+    """A warning if ⟨S²⟩ is not that of the spin that was asked for or, where none was, of the projection."""
     filling = hamiltonian.filling
-    if len(solution.energies) > 1 or solution.spin_squared - filling.least_spin_squared <= SPIN_TOLERANCE:
+    if not (hamiltonian.warns_of_spin and misses_spin(filling, solution)):
         return []
     spin = abs(filling.alpha - filling.beta)
     cure = "one round does not restore it"

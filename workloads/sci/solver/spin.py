@@ -17,13 +17,8 @@ _ROWS_PER_DETERMINANT = 2
 
 def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -> float:
     """⟨S²⟩, as M(M + 1) + |S₊ψ|²."""
-    n = filling.orbitals
-    occupations = unpack(wavefunction.determinants, filling.qubits)
-    parities = np.bitwise_xor.accumulate(occupations, axis=1)
-    rows, orbitals = np.nonzero(occupations[:, n:] > occupations[:, :n])
-    raised = to_sort_keys(wavefunction.determinants[rows] ^ _spin_flips(filling)[orbitals])
-    signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
-    projection = (filling.alpha - filling.beta) / 2
+    rows, raised, signs = ladder_terms(wavefunction.determinants, filling, raising=True)
+    raised, projection = to_sort_keys(raised), (filling.alpha - filling.beta) / 2
     values, total = signs * wavefunction.coefficients[rows], projection * (projection + 1)
     # Equal keys fall in the same part, and a part fits the room that the selected space had.
     parts = 1 + len(rows) // (_ROWS_PER_DETERMINANT * len(wavefunction))
@@ -33,6 +28,15 @@ def spin_squared(engine: Engine, filling: Filling, wavefunction: Wavefunction) -
         _, sums = engine.sum_duplicates(engine.upload(raised[chosen]), engine.upload(values[chosen]))
         total += float(sums @ sums)
     return total
+
+
+def ladder_terms(determinants: np.ndarray, filling: Filling, *, raising: bool) -> tuple[np.ndarray, ...]:
+    """The terms of S₊ or S₋ on these determinants: each one's row among them, its new determinant and its sign."""
+    n, occupations = filling.orbitals, unpack(determinants, filling.qubits)
+    parities, alpha, beta = np.bitwise_xor.accumulate(occupations, axis=1), occupations[:, :n], occupations[:, n:]
+    rows, orbitals = np.nonzero(beta > alpha if raising else alpha > beta)
+    signs = 1.0 - 2 * (parities[rows, orbitals] ^ parities[rows, orbitals + n - 1])
+    return rows, determinants[rows] ^ _spin_flips(filling)[orbitals], signs
 
 
 class SpinMatrix(SparseMatrix):

@@ -3,6 +3,7 @@
 import functools
 import io
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ def mean_field(atom, basis="sto-3g", **more):
 
 
 def solver(mol=None, size=4096, **options):
-    return autotune.sci.FCISolver(mol, size, **{"device": "cpu", "selector": "perturbative", **options})
+    return autotune.sci.FCISolver(mol, size, **{"device": "cpu", **options})
 
 
 def both(kind, field, orbitals, electrons, size=4096, **options):
@@ -101,7 +102,7 @@ def test_every_answer_about_sparse_roots_in_natural_orbitals_is_that_of_their_de
 
 
 def test_large_coefficients_are_found_where_the_strings_are_too_many_to_try():
-    mc, _ = both(mcscf.CASCI, mean_field(WATER, "6-31g"), 13, 10, size=100)
+    mc, _ = both(mcscf.CASCI, mean_field(WATER, "6-31g"), 13, 10, size=100, spin=0)
     mc.natorb = mc.sorting_mo_energy = True
     mc.kernel()
     expected = fci.addons.large_ci(mc.ci.dense(), 13, (5, 5), 0.03)
@@ -128,13 +129,69 @@ def test_a_last_vector_of_another_spin_size_or_geometry_does_not_spoil_the_next_
     small = mc.kernel()[0]
     mc.fcisolver.max_determinants = 150
     assert mc.kernel()[0] < small - 1e-3
-    stretched = mean_field("N 0 0 0; N 0 0 1.6")
-    fresh, _ = both(mcscf.CASCI, stretched, 8, 10, size=150, spin=0)
-    assert mc.as_scanner()(stretched.mol) < fresh.kernel()[0] + 1e-4
+    scanner = mc.as_scanner()
+    scanned = scanner("N 0 0 0; N 0 0 1.6")
+    fresh, _ = both(mcscf.CASCI, scanner._scf, 8, 10, size=150, spin=0)  # the same choice of degenerate orbitals
+    assert scanned <= fresh.kernel()[0] + 1e-8
     del fresh.fcisolver.options["spin"]
     fci.addons.fix_spin_(fresh.fcisolver, ss=2)
     fresh.kernel()
     assert fresh.fcisolver.spin_square(fresh.ci, 8, 10) == pytest.approx((2, 3), abs=2e-3)
+
+
+def test_casscf_warns_once_of_another_spin_and_names_pyscfs_cure():
+    mc, _ = both(mcscf.CASSCF, mean_field(CH2), 2, 2, start="ab")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        mc.kernel()
+    assert mc.fcisolver.spin_square(mc.ci, 2, 2) == pytest.approx((2, 3))
+    assert [each.category for each in caught] == [RuntimeWarning] and "fix_spin_" in str(caught[0].message)
+
+
+def test_a_correction_is_computed_once_and_for_the_space_that_is_kept(monkeypatch):
+    ours, theirs = both(mcscf.CASCI, mean_field(WATER, "6-31g"), 8, 8, size=30, spin=0)
+    ours.kernel()
+    asked, solve = [], ours.fcisolver._solve
+
+    def spy(*arguments, **options):
+        asked.append(options.get("second_order", False))
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(type(ours.fcisolver), "_solve", staticmethod(spy))
+    ours.fcisolver.set(max_determinants=200).options.update(second_order=True)
+    error, solution = ours.kernel()[0] - theirs.kernel()[0], ours.fcisolver.solution
+    assert asked == [False, True] and dense_energy(ours, ours.ci) == pytest.approx(solution.energy, abs=1e-9)
+    assert error > 1e-6 and solution.second_order == pytest.approx(-error, rel=0.2)
+
+
+@pytest.mark.long
+def test_gradients_along_a_curve_are_the_slopes_of_an_incomplete_spaces_energy():
+    field = mean_field(N2["atom"], "6-31g", symmetry=True, symmetry_subgroup="D2h")
+    mc, _ = both(mcscf.CASSCF, field, 8, 10, size=120)
+    scanner, step = mc.fix_spin_(ss=0).set(conv_tol=1e-9).Gradients().as_scanner(), 1e-4
+    for length in (1.1, 1.6):
+        (first, force), (second, next_force) = (scanner(f"N 0 0 0; N 0 0 {length + more}") for more in (0, step))
+        assert scanner.converged
+        slope = (second - first) / step * lib.param.BOHR
+        assert (force[1, 2] + next_force[1, 2]) / 2 == pytest.approx(slope, abs=1e-4)
+        exact = mcscf.CASCI(scanner.base._scf, 8, 10).fix_spin_(ss=0).kernel(scanner.base.mo_coeff)[0]
+        assert 1e-6 < second - exact < 5e-3
+
+
+@pytest.mark.long
+def test_a_state_average_converges_in_an_incomplete_space_and_resumes_from_its_chkfile(tmp_path):
+    def average():
+        pair = both(mcscf.CASSCF, mean_field(WATER, "6-31g"), 8, 8, size=300)
+        return [mc.fix_spin_(ss=0).state_average_((0.5, 0.5)) for mc in pair]
+
+    (ours, theirs), (resumed, _) = average(), average()
+    ours.run(natorb=True, chkfile=str(tmp_path / "chk"), chk_ci=True)
+    assert ours.converged and [dense_energy(ours, each) for each in ours.ci] == pytest.approx(ours.e_states, abs=1e-9)
+    assert 1e-6 < ours.e_tot - theirs.casci(ours.mo_coeff)[0] < 5e-3
+    resumed.update_from_chk(ours.chkfile)
+    assert resumed.casci(resumed.mo_coeff, resumed.ci)[0] == pytest.approx(ours.e_tot, abs=1e-9)
+    with pytest.raises(BadInput, match="needs a dense"):
+        ours.Gradients().kernel(state=0)
 
 
 @pytest.mark.parametrize("wfnsym", [None, "A2", "B1"])
@@ -209,6 +266,8 @@ def test_what_needs_a_dense_vector_is_refused_by_name_and_works_after_the_cure()
         mrpt.NEVPT(ours).kernel()
     with pytest.raises(BadInput, match="take its dense"):
         np.dot(ours.ci.ravel(), ours.ci.ravel())
+    with pytest.raises(BadInput, match="take its dense"):
+        mcscf.spin_square(ours)
     with pytest.raises(BadInput, match="newton"):
         both(mcscf.CASSCF, ours._scf, 4, 4)[0].newton().kernel()
     ours.fcisolver, ours.ci = fci.FCI(ours.mol), ours.ci.dense()
@@ -226,11 +285,13 @@ def test_what_needs_a_dense_vector_is_refused_by_name_and_works_after_the_cure()
         (lambda mc: mc.fcisolver.set(orbsym=[0, 1, 2, 3]), "do not have the symmetries"),
         (lambda mc: mc.fcisolver.set(orbsym=[0, 0]), "2 irreps for 4 orbitals"),
         (lambda mc: mc.fcisolver.set(nroots=30), "nroots|states"),
+        (lambda mc: mc.fcisolver.set(nroots=0), "nroots must be"),
+        (lambda mc: solver().kernel(np.eye(2), np.zeros(6), 2, 0), "no electrons"),
         (lambda mc: mc.fcisolver.options.update(screning=0), "did you mean 'screening'"),
         (lambda mc: mc.fcisolver.options.update(start="2ab0", spin=0), "wfnsym .* start"),
         (lambda mc: solver(1000), "then max_determinants"),
         (lambda mc: solver(checkpoint="state"), "chk_ci"),
-        (lambda mc: solver().set(wfnsym=0).kernel(np.eye(2), np.zeros(6), 2, 2), "symmetry = True"),
+        (lambda mc: solver(wfnsym=0).kernel(np.eye(2), np.zeros(6), 2, 2), "symmetry = True"),
         (lambda mc: solver().kernel(np.ones((2, 2, 2)), np.zeros((3, 3, 3)), 2, 2), "unrestricted"),
         (lambda mc: solver().kernel(np.eye(2) * 1j, np.zeros(6), 2, 2), "complex"),
         (lambda mc: solver().kernel(np.tri(2), np.zeros(6), 2, 2), "not symmetric"),
