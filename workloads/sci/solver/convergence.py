@@ -8,7 +8,7 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import configuration_sizes
-from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant
+from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant, unpack
 from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.low_states import begin_several
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
@@ -21,6 +21,7 @@ from workloads.sci.solver.state import Checkpoint, SolverState
 
 _SMALLEST = 32  # the least size that a growing space asks for
 _WARM_UP_SCREENING = 1e-3
+_SAMPLED, _TERM_SHARE = 512, 0.1  # see `_growing_screening`
 _GAIN = 3e-5  # a solve ends after a round that neither grows the space nor gains so many Hartree
 _ANOTHER_SPIN = 0.5  # where ⟨S²⟩ exceeds S(S + 1) by more, the solve has found a state of another spin
 # Once the sector is exhausted, whole configurations cost no more determinants, so far less is let pass.
@@ -59,14 +60,31 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0, guess: Gu
         # Only the last rounds' energies need to be exact, and a space that stops growing early may be the last.
         growing = size < limit and (len(state.rounds) < 2 or state.rounds[-1].unique > 2 * size)
         tolerance = LOOSE if growing else TIGHT
+        finest = state.screening
+        if growing and state.rounds:
+            state = replace(state, screening=max(finest, _growing_screening(pipeline, state)))
         if several:
             # Once all the followed states have had their share of the largest space, the wanted ones get all of it.
             decisive = held >= limit if state.rounds else held > limit
             state = several.round(state, size, tolerance, 0.0 if decisive else DOUBT)
         else:
             state, _ = pipeline.round(state, size, tolerance, options.target_energy)
+        state = replace(state, screening=min(finest, state.screening))
         if checkpoint and rank.index == 0:
             checkpoint.write(state)
+
+
+def _growing_screening(pipeline: Pipeline, state: SolverState) -> float:
+    """A screening that leaves out only terms far below the Σ H c which a candidate needs to enter the next space.
+
+    A member of the space has |Σ H c| = |c| (H - E). A small space has large ones, and most of its time would go to
+    couplings that cannot matter yet.
+    """
+    hamiltonian, states = pipeline.hamiltonian, state.current_states
+    rows = slice(None, None, 1 + len(state.current) // _SAMPLED)
+    diagonal = hamiltonian.diagonal(unpack(state.current.determinants[rows], hamiltonian.filling.qubits))
+    sums = np.max([abs(one.coefficients[rows] * (diagonal - one.energy)) for one in states], axis=0)
+    return pipeline.rank.gather(float(f"{np.median(sums) * _TERM_SHARE / pipeline.settings.growth:.2g}"))[0]
 
 
 def _begin(
