@@ -1,7 +1,9 @@
-"""Selected CI against full CI and PySCF, over ranks and under a memory cap. docs/benchmarks/sci.md gives the method."""
+"""Selected CI against full CI, PySCF and PyCI, over ranks and under a cap. docs/benchmarks/sci.md gives the method."""
 
 import functools
 import hashlib
+import importlib.util
+import itertools
 import json
 import time
 from pathlib import Path
@@ -22,14 +24,19 @@ from workloads.sci.description import STAGES
 from workloads.sci.engines.choice import make_engine
 from workloads.sci.engines.couplings import Couplings
 from workloads.sci.hamiltonian.determinants import Wavefunction, pack
+from workloads.sci.hamiltonian.integrals import pair_index
 from workloads.sci.settings import Settings
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.support.device_memory import usable_bytes
 
 ACCURACY = 1.6e-3  # Hartree
 LARGE = ("h2o_631g", "n2_631g_frozen2")
-FIRST_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 1e-3}  # PySCF misses with these
 N2, WATER, CR2 = "n2_16o_sqd", "h2o_ccpvdz_cdfci", "cr2_svp_block2"
+# The peers miss the target with these cutoffs.
+PYSCF_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 7.07e-4}
+PYCI_CUTOFFS = {"h2o_631g": 1e-3, N2: 3.54e-4}
+# The rule for an extrapolation's uncertainty was chosen on the reference molecules, and not on these files.
+HELD_OUT = ("h2o_9o_openmolcas", "n_quartet_neci", "pntgrp_forte", "hubbard_1x10_dice", N2, WATER)
 UNSTREAMED = dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
 _workloads = {}
 
@@ -100,41 +107,122 @@ def wavefunction(path, size, device):
     )
 
 
-def pyscf_runs(hamiltonian, target, cutoff):
-    """The seconds of runs with ever tighter cutoffs, the last of which is the first to reach the target."""
+def accuracy_problem(options, name):
+    """A Hamiltonian and its full-CI energy, from the reference molecules or the public files."""
+    for entry in references(options, "fcidump"):
+        if Path(entry["file"]).stem == name:
+            return sci.read_fcidump(fcidump(options, name)), entry.get("e_fci") or entry["e_published"]
+    return molecule(options, name)
+
+
+def to_target(hamiltonian, target, basis, repeats):
+    """A solve with default settings that stops at `target`, and its median seconds after one that loads its kernels."""
+    solved(hamiltonian, 2048, orbital_basis=basis, final_rounds=0)
+    runs = [solved(hamiltonian, 2**18, target_energy=target, orbital_basis=basis) for _ in range(repeats)]
+    if runs[0][0].energy > target:
+        raise SystemExit(f"a solve in {basis} orbitals ended at {runs[0][0].energy}, above its target of {target}")
+    return runs[0][0], float(np.median([seconds for _, seconds in runs]))
+
+
+def orbitals(options):
+    """Seconds and determinants to 1.6 mHa, in the given orbitals and in natural ones"""
+    for name in (*LARGE, N2, WATER)[: 1 if options.quick else None]:
+        (hamiltonian, exact), row = accuracy_problem(options, name), {"problem": name}
+        for basis in ("given", "natural"):
+            solution, row[f"{basis}, s"] = to_target(hamiltonian, exact + ACCURACY, basis, 3)
+            row[f"{basis}, determinants"] = solution.determinants
+            row[f"{basis}, error in mHa"] = 1e3 * (solution.energy - exact)
+        yield row
+
+
+def pyscf_energy(hamiltonian, cutoff, _target):
     from pyscf.fci import selected_ci
 
-    filling, times = hamiltonian.filling, []
+    filling, solver = hamiltonian.filling, selected_ci.SCI()
+    solver.set(select_cutoff=cutoff, ci_coeff_cutoff=cutoff, conv_tol=1e-6)
+    problem = hamiltonian.one_body, hamiltonian.two_body, filling.orbitals, (filling.alpha, filling.beta)
+    return solver.kernel(*problem, ecore=hamiltonian.core)[0]
+
+
+def pyci_energy(hamiltonian, cutoff, target):
+    """Heat-bath CI from the first orbitals' determinant, until the target or a round that adds less than 1%."""
+    import pyci
+
+    pyci.set_num_threads(1)
+    filling, pair = hamiltonian.filling, pair_index(hamiltonian.filling.orbitals)
+    physicists = np.ascontiguousarray(hamiltonian.two_body[pair][:, :, pair].transpose(0, 2, 1, 3))
+    integrals = pyci.secondquant_op(hamiltonian.core, np.ascontiguousarray(hamiltonian.one_body), physicists)
+    space = pyci.fullci_wfn(filling.orbitals, filling.alpha, filling.beta)
+    space.add_hartreefock_det()
+    matrix, coefficients = pyci.sparse_op(integrals, space), np.ones(1)
     while True:
-        solver = selected_ci.SCI().set(select_cutoff=cutoff, ci_coeff_cutoff=cutoff, conv_tol=1e-6)
-        problem = hamiltonian.one_body, hamiltonian.two_body, filling.orbitals, (filling.alpha, filling.beta)
-        (energy, _), seconds = timed(solver.kernel, *problem, ecore=hamiltonian.core)
+        added = pyci.add_hci(integrals, space, coefficients, eps=cutoff)
+        matrix.update(integrals, space)
+        (energy,), (coefficients,) = matrix.solve(n=1, c0=np.pad(coefficients, (0, added)), tol=1e-6)
+        if energy <= target or added < len(space) / 100:
+            return energy
+
+
+def beside(peer_energy, hamiltonian, target, cutoff):
+    """Our seconds, and a peer's. Its cutoff is tightened until a run reaches the target, and only that run counts."""
+    ours = {basis: to_target(hamiltonian, target, basis, 3)[1] for basis in ("given", "natural")}
+    times = []
+    while True:
+        energy, seconds = timed(peer_energy, hamiltonian, cutoff, target)
         times.append(seconds)
         if energy <= target:
-            return times, cutoff
+            break
         cutoff /= 2**0.5
+    return {
+        "given, s": ours["given"],
+        "natural, s": ours["natural"],
+        "peer, s": times[-1],
+        "its cutoff": cutoff,
+        "over given": times[-1] / ours["given"],
+        "over natural": times[-1] / ours["natural"],
+        "its last miss over natural": times[-2] / ours["natural"] if len(times) > 1 else "",
+    }
 
 
-def peer(options):
+def pyscf(options):
     """Seconds to 1.6 mHa, beside PySCF's selected_ci"""
-    rows = []
     for name in LARGE[: 1 if options.quick else None]:
-        hamiltonian, exact = molecule(options, name)
-        target = exact + ACCURACY
-        ours, seconds = solved(hamiltonian, 2**17, target_energy=target, selector="perturbative")
-        theirs, cutoff = pyscf_runs(hamiltonian, target, FIRST_CUTOFFS[name])
-        rows.append(
-            {
-                "molecule": name,
-                "perturbative": seconds,
-                "error, mHa": 1e3 * (ours.energy - exact),
-                "PySCF": theirs[-1],
-                "its cutoff": cutoff,
-                "ratio": theirs[-1] / seconds,
-                "ratio to its last miss": theirs[-2] / seconds if len(theirs) > 1 else "",
-            }
-        )
-    return rows
+        hamiltonian, exact = accuracy_problem(options, name)
+        yield {"problem": name} | beside(pyscf_energy, hamiltonian, exact + ACCURACY, PYSCF_CUTOFFS[name])
+
+
+def pyci(options):
+    """Seconds to 1.6 mHa, beside PyCI's heat-bath CI"""
+    if importlib.util.find_spec("pyci") is None:
+        yield {"skipped": "PyCI is not installed; run pip install --no-deps qc-pyci"}
+        return
+    for name in ("h2o_631g", N2)[: 1 if options.quick else None]:
+        hamiltonian, exact = accuracy_problem(options, name)
+        yield {"problem": name} | beside(pyci_energy, hamiltonian, exact + ACCURACY, PYCI_CUTOFFS[name])
+
+
+def extrapolation(options):
+    """Errors against full CI in mHa, in natural orbitals; and of all sizes and both bases, those that are covered"""
+    names = [entry["name"] for entry in references(options, "molecules")]
+    for name in [*names, *HELD_OUT][: 1 if options.quick else None]:
+        hamiltonian, exact = accuracy_problem(options, name)
+        largest = 16384 if name in (*LARGE, N2, WATER) else 4096
+        ratios = []
+        for basis, size in itertools.product(("given", "natural"), (16, 64, 256, 1024, 4096, 16384)):
+            if size <= largest:
+                solution, _ = solved(hamiltonian, size, orbital_basis=basis, extrapolate=True)
+                line = solution.extrapolation
+                ratios.append(abs(line.energy - exact) / line.uncertainty)
+        yield {
+            "problem": name,
+            "determinants": solution.determinants,
+            "variational": 1e3 * (solution.energy - exact),
+            "with second order": 1e3 * (solution.energy + solution.second_order - exact),
+            "extrapolated": 1e3 * (line.energy - exact),
+            "uncertainty": 1e3 * line.uncertainty,
+            "covered": f"{sum(ratio <= 1 for ratio in ratios)} of {len(ratios)}",
+            "largest error over uncertainty": max(ratios),
+        }
 
 
 def generation(options):
@@ -249,4 +337,4 @@ def files(options):
 
 if __name__ == "__main__":
     use_local_compile_caches()
-    figures.main("sci", [peer, generation, ranks, memory, files], [generation, overlap, memory])
+    figures.main("sci", [orbitals, pyscf, pyci, extrapolation, generation, ranks, memory, files], [generation, overlap, memory])
