@@ -16,6 +16,7 @@ from workloads.support.settings import devices_knob, idle
 from workloads.support.sizes import power_of_two_within
 
 STAGES = ("generate_seconds", "infer_seconds", "energy_seconds", "train_seconds")
+BATCHES = {"generate_batch": "generate_seconds", "infer_batch": "infer_seconds", "energy_batch": "energy_seconds"}
 _DEFAULTS = Settings()
 _SPAN = 16  # "auto" reaches this factor to either side of a default batch size
 _GUARD_MARGIN = 1e-4  # Hartree
@@ -23,9 +24,10 @@ _GUARD_MARGIN = 1e-4  # Hartree
 _CHARTS = (
     Chart("bars", "Time per stage, by round", "round", STAGES, source="rounds", unit="s"),
     Chart("lines", "Energy by round", "round", ("energy",), source="rounds", unit="Hartree"),
-    Chart("curve", "Stage 1 against its batch size", "generate_batch", ("generate_seconds",), unit="s", log_x=True),
-    Chart("curve", "Stage 2 against its batch size", "infer_batch", ("infer_seconds",), unit="s", log_x=True),
-    Chart("curve", "Stage 3 against its batch size", "energy_batch", ("energy_seconds",), unit="s", log_x=True),
+    *(
+        Chart("curve", f"Stage {number} against its batch size", batch, (stage,), unit="s", log_x=True)
+        for number, (batch, stage) in enumerate(BATCHES.items(), 1)
+    ),
     Chart("speedup", "Speed-up against devices", "devices", ("determinants_per_second",)),
     Chart(
         "table",
@@ -144,7 +146,7 @@ def _metrics(table: ProblemTable) -> dict[str, Metric]:
         "couplings_per_second": Metric("timing", "higher", help="non-zero ones, over the generation kernel's time"),
         "determinants_per_second": Metric("timing", "higher", help="determinants over seconds, for scaling studies"),
         "generate_seconds": Metric("timing", help="stage 1: generation and de-duplication"),
-        "infer_seconds": Metric("timing", help="stage 2: amplitudes and the top K"),
+        "infer_seconds": Metric("timing", help="stage 2: scores and the top K"),
         "energy_seconds": Metric("timing", help="stage 3: the matrix and its lowest eigenpair"),
         "train_seconds": Metric("timing", help="training the network"),
         **common_metrics("the whole solve, or the one round", "per device; on a CPU, without Python and its libraries"),

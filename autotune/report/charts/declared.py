@@ -6,6 +6,7 @@ from typing import Any
 from autotune.report.blocks import Block, Figure, TableBlock
 from autotune.report.charts import plot
 from autotune.report.charts.curves import curve, speedup
+from autotune.report.charts.gains import gains
 from autotune.report.charts.plane import plane
 from autotune.report.view import StudyView
 from autotune.wording import finite, literal, number, words
@@ -16,7 +17,7 @@ CURVES = {"curve": curve, "speedup": speedup}
 
 def of_study(view: StudyView) -> list[Block]:
     """Returns those of the workload's charts for which the study has something to draw."""
-    blocks: list[Block] = []
+    blocks: list[Block] = [*gains(_charts(view), view)]
     for chart in _charts(view):
         if chart.kind in CURVES:
             blocks += CURVES[chart.kind](chart, [view])
