@@ -124,10 +124,15 @@ class NetworkSelector(Selector):
         last, reference = float(scores.min().clip(_TINY, 1)), self._reference(source)
         for rows in self._own_batches(len(scores)):
             determinants, found = shortlist[rows], xp.asarray(scores[rows], dtype=xp.float64)
-            features = self._features(determinants, found, self._gaps(source, determinants), reference, screening)
-            limits = xp.log(found.clip(min=last) / last).clip(max=_LARGEST_CORRECTION)
-            limits[engine.locate(index, determinants)[0]] = 0  # a member of the space has its true coefficient
-            yield determinants, found * xp.exp(network(features).clip(-limits, limits))
+            is_candidate = found > last
+            is_candidate[engine.locate(index, determinants)[0]] = False  # a member has its true coefficient
+            (new,) = xp.where(is_candidate)
+            if len(new):
+                candidates, estimates = engine.take(determinants, new), found[new]
+                features = self._features(candidates, estimates, self._gaps(source, candidates), reference, screening)
+                limits = xp.log(estimates / last).clip(max=_LARGEST_CORRECTION)
+                found[new] = estimates * xp.exp(network(features).clip(-limits, limits))
+            yield determinants, found
 
     def _reference(self, source: Wavefunction) -> Array:
         """The electrons in each orbital of the source's heaviest determinant."""
