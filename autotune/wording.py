@@ -86,6 +86,11 @@ def is_rate(name: str, declared: Mapping[str, Any]) -> bool:
     return name.removesuffix("_upper").removesuffix("_per_round") == declared.get("rate")
 
 
+def plain_name(name: str, metrics: Mapping[str, float]) -> str:
+    """Returns "seconds" for the `value` of a function that returns no number, which is its time, and else `name`."""
+    return "seconds" if name == "value" and "seconds" in metrics and metrics.get(name) == metrics["seconds"] else name
+
+
 def metric_text(name: str, metrics: Mapping[str, float], declared: Mapping[str, Any], digits: int = 4) -> str:
     """Writes the figure `name` of `metrics` with its unit, or a count with its total and rate. It is "" if missing.
 

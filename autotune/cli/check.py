@@ -9,7 +9,7 @@ import typer
 from autotune.cli.options import Db, Device, Json, Launcher, StoredStudy, Where
 from autotune.cli.printing import note, print_json, print_paragraph, print_table, working
 from autotune.errors import Unmet
-from autotune.wording import counted, shortened
+from autotune.wording import counted, plain_name, shortened
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -80,10 +80,11 @@ def _print_check(row: "WinnerRow", result: "CheckResult") -> None:
     print_paragraph(f"{row.heading}: {'FAILED' if result.faults else 'passed'}")
     columns = {
         "now": result.metrics,
-        f"on {winner.created[:10]}": winner.metrics,
+        f"confirmed {winner.created[:10]}": winner.metrics,
         "default now": result.default_metrics,
     }
-    names = [name for name in dict.fromkeys([*sides.named, *result.checked]) if name in result.metrics]
+    checked = (plain_name(name, winner.metrics) for name in result.checked)
+    names = [name for name in dict.fromkeys([*sides.named, *checked]) if name in result.metrics]
     print_table(sides.rows(names, columns), INDENT)
     for sentence in [*result.faults, *result.findings]:
         print_paragraph(sentence, f"{INDENT}- ")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from autotune.cli.options import Changes, Db, Device, Json, Launcher, Seed, StudyFile
 from autotune.cli.printing import full_digits, print_json, print_paragraph, print_table, settings, working
-from autotune.wording import counted, literal
+from autotune.wording import counted, literal, plain_name
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _print_measured(result: "Measured") -> None:
     counts = [metric for name, metric in study.goal.metrics.items() if metric.out_of in metrics and name in metrics]
     implied = {name for metric in counts for name in (metric.out_of, metric.rate)}
     rows = []
-    for name in dict.fromkeys([*study.goal.named, *metrics]):
+    for name in dict.fromkeys(plain_name(each, metrics) for each in [*study.goal.named, *metrics]):
         if name in metrics and name not in implied:
             rows.append({"metric": name, "value": study.goal.text(name, metrics, full_digits(name))})
     print()

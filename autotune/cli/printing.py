@@ -71,15 +71,7 @@ def print_table(rows: Sequence[Mapping[str, Any]], indent: str = "") -> None:
 
     Where a terminal is too narrow, the last columns of text go on lines of their own under each row.
     """
-    columns, numeric = {}, set()
-    for title in dict.fromkeys(title for row in rows for title in row):
-        values = [row.get(title) for row in rows]
-        cells = [printable(title), *map(cell, values)]
-        if any(type(value) in (int, float, NumberText) for value in values):
-            numeric.add(title)
-        if any(cells[1:]):
-            width = max(map(len, cells))
-            columns[title] = [each.rjust(width) if title in numeric else each.ljust(width) for each in cells]
+    columns, numeric = _columns(rows)
 
     def line(number: int) -> str:
         return (indent + _GAP.join(cells[number] for cells in columns.values())).rstrip()
@@ -96,9 +88,29 @@ def print_table(rows: Sequence[Mapping[str, Any]], indent: str = "") -> None:
                 print_paragraph(text, f"{indent}    {printable(title)}: ")
 
 
+def fits(rows: Sequence[Mapping[str, Any]]) -> bool:
+    """Returns whether `print_table` has room for all the columns of `rows` on one line."""
+    columns, _ = _columns(rows)
+    return len(_GAP.join(cells[0] for cells in columns.values())) <= _width()
+
+
 def print_json(value: Any) -> None:
     """Prints strict JSON, in which NaN and infinity become null."""
     print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
+
+
+def _columns(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[str]], set[str]]:
+    """Returns each column's heading and cells, padded alike, and the titles of the columns of numbers."""
+    columns, numeric = {}, set()
+    for title in dict.fromkeys(title for row in rows for title in row):
+        values = [row.get(title) for row in rows]
+        cells = [printable(title), *map(cell, values)]
+        if any(type(value) in (int, float, NumberText) for value in values):
+            numeric.add(title)
+        if any(cells[1:]):
+            width = max(map(len, cells))
+            columns[title] = [each.rjust(width) if title in numeric else each.ljust(width) for each in cells]
+    return columns, numeric
 
 
 def _width() -> int:

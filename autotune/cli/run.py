@@ -54,7 +54,8 @@ def run(
     stored = result.stored if isinstance(result, SweepResult) else [result.stored]
     catalogue = _catalogue(definition.name, db)
     path = None if isinstance(result.ending, Stopped) else _write_report(definition.name, stored, db, catalogue)
-    if not as_json and sys.stdout.isatty():
+    has_summary = isinstance(result, SweepResult) or result.winner is not None
+    if has_summary and not as_json and sys.stdout.isatty():
         print()  # to set the result off from the progress
     if as_json:
         print_json(result.json())
@@ -65,7 +66,7 @@ def run(
     if path and as_json:
         note(f"Report: {path}")  # standard output holds the JSON and nothing else
     elif path:
-        print("", f"Report: {path}", sep="\n")
+        print(f"\nReport: {path}" if has_summary else f"Report: {path}")
     if result.ending is not None:
         raise result.ending
 

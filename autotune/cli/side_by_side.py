@@ -8,7 +8,7 @@ from typing import Any
 
 from autotune.cli.printing import NumberText
 from autotune.records import StudyRecord, TrialRecord, Winner
-from autotune.wording import count_text, gain_text, is_rate, metric_text, rate_text, words
+from autotune.wording import count_text, gain_text, is_rate, metric_text, plain_name, rate_text, words
 
 _ALPHA = 0.05  # as in `autotune.rates`, which would load SciPy
 _DIGITS = (4, 6, 8, 10)  # the first of these that tells two figures apart
@@ -31,7 +31,13 @@ class SideBySide:
     @property
     def objectives(self) -> list[str]:
         """The metrics that decided, with a count in place of its rate."""
-        return _with_counts(self.study, self.winner.objectives or self.study.objectives)
+        return _with_counts(self.study, self.directions)
+
+    @property
+    def directions(self) -> dict[str, str]:
+        """Whether each objective was minimized or maximized."""
+        asked = self.winner.objectives or self.study.objectives
+        return {plain_name(name, self.winner.metrics): direction for name, direction in asked.items()}
 
     @property
     def count(self) -> str | None:

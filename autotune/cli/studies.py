@@ -61,5 +61,6 @@ def _row(status: "StudyStatus") -> dict[str, Any]:
         "hardware": hardware_text(status.asked.study),
         "updated": moment(study["updated"]),
         "goal": goal_text(study["objective"], study["require"]),
-        "problem": settings(study["problem"] | study["pinned"]),
+        "problem": settings(study["problem"]),
+        "pinned": settings(study["pinned"]),
     }

@@ -33,11 +33,12 @@ def print_sweep(result: SweepResult, catalogue: Catalogue | None) -> None:
         print_paragraph(f"Winner for all the problems of {name} on {hardware_text(stored.study)}")
         print_comparison(SideBySide(stored.study, shared, stored.trials), shared.verdict)
     elif won:
-        study = next(iter(won.values())).study
+        first = next(iter(won.values()))
+        study = first.study
         problem = asked_by([study])[study.id].question.table("problem")
         print_paragraph(f"Winners of {name} on {hardware_text(study)}")
         unswept = settings({key: value for key, value in problem.items() if key not in study.swept})
-        print_labelled({"Problem": unswept, "Goal": goal_text(study.objectives, study.require), "Winner": common})
+        print_labelled({"Problem": unswept, "Goal": goal_text(first.directions, study.require), "Winner": common})
     else:
         print_paragraph(f"No problem of {name} has a winner.")
     print()
@@ -72,9 +73,10 @@ def _verdict(won: list[SideBySide], problems: int) -> str:
     if not any(sides.outcome for sides in won):
         return ""
     better, worse = (sum(sides.lead == lead for sides in won) for lead in (1, -1))
-    return (
-        f"Of {counted(problems, 'problem')}, the winner beats the default on {better:,} and loses to it on {worse:,}."
-    )
+    sentence = f"The winner beats the default on {better:,} of {counted(problems, 'problem')}"
+    if not better:
+        sentence = "On no problem is the winner shown to beat the default"
+    return f"{sentence}, and loses to it on {worse:,}." if worse else f"{sentence}."
 
 
 def _why_none(problem: Problem) -> str:

@@ -6,9 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from autotune.cli.options import Db, DeviceModel, Json, StoredStudy, chosen_format
-from autotune.cli.printing import NumberText, full_digits, note, print_json, print_paragraph, print_table
+from autotune.cli.printing import (
+    NumberText,
+    fits,
+    full_digits,
+    note,
+    print_json,
+    print_paragraph,
+    print_table,
+    settings,
+)
 from autotune.records import MULTIPLE, SHARED_SUFFIX, as_raced
-from autotune.wording import metric_text, moment, number, rate_text, shortened
+from autotune.wording import metric_text, moment, number, plain_name, rate_text, shortened
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
@@ -129,13 +138,12 @@ def _print_table(trials: Sequence["TrialRecord"], study: "StudyRecord", problems
     from autotune.cli.side_by_side import named_metrics
     from autotune.exports import flat
 
-    names = dict.fromkeys(name for trial in trials for name in trial.parameters)
-    varied = [name for name in names if len({repr(trial.parameters.get(name)) for trial in trials}) > 1]
-    varied = varied or [name for name in names if len(study.space.get(name, {}).get("values", ())) != 1]
-    named, rows = named_metrics(study, study.objectives), []
+    varied = _varied(trials, study)
+    measured = next((trial.metrics for trial in trials if trial.metrics), {})
+    named = named_metrics(study, (plain_name(name, measured) for name in study.objectives))
+    rows: list[dict[str, Any]] = []
     for trial, problem in zip(trials, problems, strict=True):
         parameters = {name: trial.parameters.get(name) for name in varied}
-        remark = "misses the requirements" if trial.violation > 0 else ""
         rows.append(
             {
                 "problem": problem,
@@ -143,13 +151,31 @@ def _print_table(trials: Sequence["TrialRecord"], study: "StudyRecord", problems
                 "state": trial.state,
                 "parameters": {k: NumberText(number(v)) if type(v) is float else v for k, v in parameters.items()},
                 "metrics": {title: text for name in named for title, text in _figures(trial, name, study).items()},
-                "remark": shortened(" ".join((trial.error or remark).split()), _REMARK_WIDTH),
             }
         )
+    if not fits(flat(rows)):  # as one text at the end, the parameters can go under each row
+        for row in rows:
+            row["settings"] = settings({k: v for k, v in row.pop("parameters").items() if v is not None})
+    for row, trial in zip(rows, trials, strict=True):
+        remark = trial.error or ("misses the requirements" if trial.violation > 0 else "")
+        row["remark"] = shortened(" ".join(remark.split()), _REMARK_WIDTH)
     print_table(flat(rows))
     if multiples := sorted({trial.metrics[MULTIPLE] for trial in trials if MULTIPLE in trial.metrics}):
         what = study.metrics[named[0]].get("amplified_by")
         print_paragraph(f"Amplified figures are from {' or '.join(map(number, multiples))} times the {what}.")
+
+
+def _varied(trials: Sequence["TrialRecord"], study: "StudyRecord") -> list[str]:
+    """A fixed parameter that is merely inactive in some trials does not count. Failing any, the searched ones do."""
+    from autotune.winners.question import fixed_values
+
+    fixed, varied = fixed_values(study), []
+    names = dict.fromkeys(name for trial in trials for name in trial.parameters)
+    for name in names:
+        holders = [trial for trial in trials if name in trial.parameters or name not in fixed]
+        if len({repr(trial.parameters.get(name)) for trial in holders}) > 1:
+            varied.append(name)
+    return varied or [name for name in names if name not in fixed]
 
 
 def _figures(trial: "TrialRecord", name: str, study: "StudyRecord") -> dict[str, NumberText]:

@@ -30,13 +30,13 @@ def print_comparison(sides: SideBySide, verdict: Sequence[str]) -> None:
         {
             "Problem": settings(question.table("problem")),
             "Pinned": settings({name: value for name, value in pinned.items() if name not in chosen}),
-            "Goal": goal_text(sides.winner.objectives or sides.study.objectives, sides.study.require),
+            "Goal": goal_text(sides.directions, sides.study.require),
         }
     )
     print()
     print_table(_rows(sides, chosen), INDENT)
     if len(sides.objectives) > 1:
-        print("\nThe Pareto front:")
+        print("\nThe Pareto front, as the finals measured it:")
         print_table(_front(sides, chosen), INDENT)
     if pairs := sides.pairs:
         units, *events = (NumberText(f"{each:,.0f}") for each in pairs)
@@ -63,8 +63,9 @@ def print_code(sides: SideBySide, catalogue: Catalogue | None, heading: str) -> 
 
 
 def goal_text(objectives: Mapping[str, str], require: Sequence[str]) -> str:
-    """Writes what a study wants, as in "minimize seconds, energy <= -107.6"."""
-    return ", ".join([*(f"{direction} {metric}" for metric, direction in objectives.items()), *require])
+    """Writes what a study wants, as in "minimize seconds; require energy <= -107.6"."""
+    text = ", ".join(f"{direction} {metric}" for metric, direction in objectives.items())
+    return f"{text}; require {', '.join(require)}" if require else text
 
 
 def chosen_parameters(sides: SideBySide) -> dict[str, Any]:

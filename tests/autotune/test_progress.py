@@ -10,6 +10,7 @@ import stim
 import autotune
 from runners.progress import report_progress
 from tests.autotune.studying import NO_WORKERS
+from tests.workloads.sci.cases import random_hamiltonian, solve_here
 from workloads.support.library_calls import Resources
 
 
@@ -59,6 +60,13 @@ def test_the_decoder_reports_its_shots_and_its_estimate_only_when_asked(capsys):
         problem = stim.DetectorErrorModel("error(0.1) D0 L0\nerror(0.1) D0")
         autotune.relay.estimate(problem, seconds=0.05, engine="numpy")
     assert "seconds of estimating" in capsys.readouterr().err
+
+
+def test_a_solve_reports_each_round_with_its_energy(capsys):
+    with autotune.show_progress():
+        solution = solve_here(random_hamiltonian(4, 2, 2), 36)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[-1].endswith(f" of 36 determinants, round {len(solution.rounds)}, {solution.energy:.6f} Ha")
 
 
 def test_a_contraction_reports_its_slices(capsys):

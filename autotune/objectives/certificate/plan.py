@@ -9,6 +9,7 @@ from autotune.rates import ALPHA, lower_bound, rates
 from autotune.records import Attempt
 from autotune.study.binding import Study
 from autotune.study.goal import Goal, unmet
+from autotune.wording import words
 from search_spaces.parameters import Config
 from workloads.errors import BadInput
 
@@ -81,7 +82,7 @@ class CertificatePlan:
             return []
         meaning = self.goal.metric(name).help.rstrip(".")
         source = f"{name} ({meaning})" if meaning else name
-        return [f"Of its {self.count}, {source} account for {metrics[name]:,.0f}."]
+        return [f"Of its {metrics[self.count]:,.0f} {words(self.count)}, {metrics[name]:,.0f} are among the {source}."]
 
     def unmet(self, config: Config, count: float, units: int) -> dict[str, float]:
         metrics = {self.count: count, **rates(self.goal.metric(self.count), count, units, self.alpha)}

@@ -9,6 +9,7 @@ from autotune.measuring.pooling import pool
 from autotune.objectives.certificate.plan import CertificatePlan
 from autotune.records import AMPLIFIED, MULTIPLE, SampleRecord
 from autotune.study.binding import Study
+from autotune.wording import count_text
 
 MULTIPLES = tuple(sorted(step * 2.0**power for step in (1, 1.5) for power in range(10)))  # 1, 1.5, 2, 3, 4, 6, …
 ENOUGH_EVENTS = 32  # in the stated units
@@ -50,9 +51,10 @@ def least_amplified(
                 continue
             if multiple > 1:
                 log.info(
-                    f"{who} has too few {plan.count} to rank by: {true.reach(pilot, true.top).count:,.0f} in "
-                    f"{stated:,} {plan.noun}. Trials race on up to {table.units(table.top):,} at "
-                    f"{times(table, multiple)}, where it has {totals.count:,.0f} in {totals.units:,}, and report "
+                    f"{who} has too few {plan.count} to rank by: "
+                    f"{count_text(true.reach(pilot, true.top).count, stated, plan.noun)}. "
+                    f"Trials race on up to {table.units(table.top):,} at "
+                    f"{times(table, multiple)}, where it has {count_text(totals.count, totals.units)}, and report "
                     f"{AMPLIFIED}{plan.count}."
                 )
             return table

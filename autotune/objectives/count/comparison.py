@@ -18,7 +18,7 @@ from autotune.objectives.count.amplification import MULTIPLES, times
 from autotune.objectives.count.evidence import CLEAR_TREND, LOOK_ALPHA, Evidence
 from autotune.objectives.finals import Finals, successor
 from autotune.records import Finalist, SampleRecord
-from autotune.wording import assignments, words
+from autotune.wording import assignments, count_text, words
 from search_spaces.parameters import Config
 
 FUTILITY_P = 0.25  # beyond its planned size, a comparison stops once its p-value is above this
@@ -142,9 +142,9 @@ class PairedComparison:
         sentences, running = self.failures(), self._running()
         if len(running) < 2 or not self._units:
             return sentences
-        counts = "; ".join(f"{self._name(side)} had {side.totals.count:,.0f}" for side in running)
+        counts = "; ".join(f"{self._name(side)} had {count_text(side.totals.count, self._units)}" for side in running)
         heading = words(self._plan.count).capitalize()
-        sentences.append(f"{heading} in the finals, on {self._units:,} new {self._plan.noun}: {counts}.")
+        sentences.append(f"{heading} in the finals, on new {self._plan.noun}: {counts}.")
         sentences += self._amplified_counts(running)
         chosen = next((side for side in running if side.config == winner), None)
         challenger = next((side for side in self._challengers if side in running), None)
@@ -161,8 +161,8 @@ class PairedComparison:
         rows = []
         for multiple in self._multiples:
             if units := sum(self._parts[multiple]):
-                counts = " and ".join(f"{side.totals_at[multiple].count:,.0f}" for side in running)
-                rows.append(f"{counts} in {units:,} at {times(self._raced, multiple)}")
+                counts = " and ".join(count_text(side.totals_at[multiple].count, units) for side in running)
+                rows.append(f"{counts} at {times(self._raced, multiple)}")
         return [f"On amplified {self._plan.noun} they had {'; '.join(rows)}."] if rows else []
 
     def _extrapolation(self, chosen: _Side, displaced: Sequence[_Side]) -> list[str]:

@@ -11,7 +11,7 @@ from autotune.objectives.timing.intervals import Lead
 from autotune.objectives.timing.judging import Judgement
 from autotune.objectives.timing.shortlist import ONLY_A_BASELINE
 from autotune.study.binding import Study
-from autotune.wording import assignments, quantity, rate_text
+from autotune.wording import assignments, plain_name, quantity, rate_text
 
 _TIES_NAMED = 5
 
@@ -61,7 +61,8 @@ def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
     winner, lead = judgement.winner, judgement.over_default
     assert winner is not None
     metrics = judgement.finalists[0].metrics
-    result = f"{objective} = {study.goal.text(objective, metrics)}"
+    name = plain_name(objective, metrics)
+    result = f"{name} = {study.goal.text(name, metrics)}"
     if study.default is None:
         return f"The winner has {result}; there is no default to compare it with."
     if lead is None:
@@ -75,13 +76,13 @@ def _against_default(study: Study, judgement: Judgement, objective: str) -> str:
         return f"Nothing beats the default{remark}."
     if math.isinf(lead.low):
         return "One round of finals cannot compare the winner with the default; allow more minutes."
-    size = _size(study, lead, "the default")
+    size = _size(study, judgement, lead, "the default")
     if lead.low > 0:
         return f"The winner is {size}."
     if study.evaluates:
         outcome = "The default is better" if lead.high < 0 else "No difference is shown"
         return f"{outcome}: the setting is {size}."
-    return f"Nothing that can be chosen beats the default: the winner is {size}."
+    return f"No setting that the study allows beats the default: the winner is {size}."
 
 
 def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
@@ -92,7 +93,7 @@ def _against_reigning(study: Study, judgement: Judgement) -> list[str]:
     if winner is reigning:
         return ["The reigning winner stays, since nothing is shown to beat it."]
     whom = f"the reigning winner ({assignments(study.searched(reigning.config))})"
-    return [f"It is {_size(study, lead, whom)}."]
+    return [f"It is {_size(study, judgement, lead, whom)}."]
 
 
 def _unproven_gain(study: Study, judgement: Judgement) -> list[str]:
@@ -105,9 +106,9 @@ def _unproven_gain(study: Study, judgement: Judgement) -> list[str]:
     ]
 
 
-def _size(study: Study, lead: Lead, whom: str) -> str:
+def _size(study: Study, judgement: Judgement, lead: Lead, whom: str) -> str:
     """Writes a lead, as in "1.87× as fast as the default (95% interval: 1.80× to 1.94×)"."""
-    name = next(iter(study.goal.objectives))
+    name = plain_name(next(iter(study.goal.objectives)), judgement.finalists[0].metrics)
     metric = study.goal.metric(name)
     if gain := lead.gain:
         estimate, low, high = (f"{each:,.2f}×" if each >= 0.1 else f"{each:.2g}×" for each in gain)

@@ -100,6 +100,23 @@ def test_a_cpu_shows_no_gpu_parameters(cli, tmp_path):
     assert "gpu_tile_m" in cli("measure", "chain.toml", "--json")["parameters"]
 
 
+def test_a_function_that_returns_nothing_is_shown_in_seconds(cli):
+    Path("idle.py").write_text("def idle(n):\n    pass\n")
+    Path("idle.toml").write_text('workload = "idle:idle"\nparameters = { n = [1] }\ndefaults = { n = 1 }')
+    for command in ("run", "measure", "trials"):
+        shown = cli(command, "idle.toml").out
+        assert "seconds" in shown and re.search(r"\d [µm]s", shown) and not re.search(r"(?m)^ *value ", shown)
+
+
+def test_trials_lists_only_what_varies_and_folds_it_on_a_narrow_terminal(cli, tmp_path, monkeypatch):
+    parameters = {"x": [5, 6], "y": {"values": [2], "when": "x == 6"}}
+    cli("run", write_study(tmp_path, "Bowl", parameters=parameters), "--json")
+    assert rows(cli("trials", "toy").out)["number"] == ["state", "x", "cost"]
+    monkeypatch.setattr("autotune.cli.printing._width", lambda: 24)
+    lines = cli("trials", "toy").out.splitlines()
+    assert max(map(len, lines)) <= 24 and sorted(lines[2::2]) == ["    settings: x=5", "    settings: x=6"]
+
+
 def test_an_old_databases_verdicts_are_shown(cli):
     shutil.copy(Path(__file__).parents[1] / "store" / "format-1.db", "autotune.db")
     for entry in cli("best", "--json"):

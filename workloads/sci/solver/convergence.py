@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from runners.progress import report_progress
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import configuration_sizes
 from workloads.sci.hamiltonian.determinants import format_determinant, parse_determinant, unpack
@@ -72,6 +73,9 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0, guess: Gu
         state = replace(state, screening=min(finest, state.screening))
         if checkpoint and rank.index == 0:
             checkpoint.write(state)
+        report_progress(
+            len(state.current), limit, "determinants", f"round {len(state.rounds)}, {state.best.energy:.6f} Ha"
+        )
 
 
 def _growing_screening(pipeline: Pipeline, state: SolverState) -> float:
