@@ -107,7 +107,10 @@ def other_gpu_users(rank: Rank) -> str | None:
 
 
 def _cuda_in_use(rank: Rank) -> ModuleType | None:
-    """`torch.cuda`, if this process has a context. A workload that drives its GPU another way waits for it itself."""
+    """Returns `torch.cuda`, if this process has a context.
+
+    A workload that drives its GPU another way waits for it itself.
+    """
     torch = sys.modules.get("torch") if rank.device.kind == "gpu" else None
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 

@@ -22,13 +22,16 @@ def one_change(coordinates: Coordinates, point: np.ndarray, rng: np.random.Gener
 
 
 def mutate(coordinates: Coordinates, points: np.ndarray, rng: np.random.Generator, changes: float) -> np.ndarray:
-    """Uniform mutation: returns `points` with about `changes` parameters of each drawn afresh."""
+    """Returns `points` after uniform mutation, which draws about `changes` parameters of each afresh."""
     changed = rng.random(points.shape) * len(coordinates.movable) < changes
     return np.where(changed, coordinates.uniform(rng, len(points)), points)
 
 
 def jitter(coordinates: Coordinates, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gaussian mutation: returns `points` with all ordered parameters shifted, each point at its own step size."""
+    """Returns `points` after Gaussian mutation, which shifts all ordered parameters.
+
+    Each point has its own step size.
+    """
     shifts = rng.standard_normal(points.shape) * _strides(rng, len(points))[:, None]
     return np.where(coordinates.ordered, coordinates.at(coordinates.fractions(points) + shifts), points)
 

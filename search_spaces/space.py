@@ -100,7 +100,7 @@ class Space:
         return sum(each.violation(config) for each in self.constraints if each.names <= config.keys())
 
     def __contains__(self, config: Config) -> bool:
-        """Whether `config`, less its inactive parameters, is valid."""
+        """Returns whether `config`, less its inactive parameters, is valid."""
         config = self.active(config)
         return self._allows(config) if self.points is None else config_key(config) in self._valid_points
 

@@ -374,5 +374,5 @@ class Workload(ABC):
 
 
 def fingerprint(*parts: Any) -> str:
-    """A hash of JSON values, bytes, sets and arrays, which is the same in every process."""
+    """Returns a hash of JSON values, bytes, sets and arrays, which is the same in every process."""
     return hashlib.sha256(json.dumps(json_value(parts), sort_keys=True).encode()).hexdigest()

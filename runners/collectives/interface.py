@@ -123,7 +123,7 @@ class Collectives:
         return self._transports[tensor.device.type] if self._transports else SelfTransport(0, 1)
 
     def _sizes(self, tensor: Tensor, counts: Sequence[int]) -> list[int]:
-        """Counts of rows as counts of real numbers."""
+        """Converts counts of rows to counts of real numbers."""
         if len(counts) != self._size or min(counts) < 0:
             raise ValueError(f"{self._size} ranks need one count each, not {list(counts)}")
         return [int(count) * math.prod(tensor.shape[1:]) * (2 if tensor.is_complex() else 1) for count in counts]
@@ -134,7 +134,10 @@ class Collectives:
 
 
 def _is_plain(tensor: Tensor) -> bool:
-    """Whether its memory, as it lies, is its values in order. A conjugate or negative view only carries a flag."""
+    """Returns whether its memory, as it lies, is its values in order.
+
+    A conjugate or negative view only carries a flag.
+    """
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 

@@ -93,7 +93,7 @@ class Nccl(TorchTransport):
 
 
 def _bytes(tensor: Tensor) -> Tensor:
-    """Both libraries move bytes, but not every dtype."""
+    """Returns a view of the tensor as bytes. Both libraries move those, but not every dtype."""
     return tensor.view(torch.uint8)
 
 

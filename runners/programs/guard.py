@@ -42,7 +42,7 @@ def guard(words: list[str], env: dict[str, str], cwd: str | None, cores: list[in
 
 
 def _stop_gracefully(child: "subprocess.Popen[bytes]", grace: float) -> None:
-    """An MPI launcher leaves by itself once its ranks have; failing that, SIGTERM has it cancel them."""
+    """Waits for an MPI launcher to leave by itself once its ranks have. Failing that, SIGTERM has it cancel them."""
     with contextlib.suppress(subprocess.TimeoutExpired):
         child.wait(grace)
     child.terminate()

@@ -75,7 +75,7 @@ def _run_call(call: CallRequest, state: WorkerState) -> Returned | Raised:
 
 
 def _check_device() -> None:
-    """A GPU reports a fault late, and then for ever: this charges it to the call that caused it."""
+    """Raises a GPU's fault in the call that caused it. The GPU would report it late, and then for ever."""
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized():
         torch.cuda.synchronize()

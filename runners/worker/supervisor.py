@@ -110,7 +110,7 @@ def _receive_stop(supervision: Channel, worker_pid: int, output: OutputTail) -> 
 
 
 def _out_of_memory_kills() -> int:
-    """The number of processes that the kernel's out-of-memory killer has ended on this node, or 0 if unknown."""
+    """Counts the processes that the kernel's out-of-memory killer has ended on this node. It is 0 if unknown."""
     with contextlib.suppress(OSError, ValueError):
         words = VMSTAT.read_text().split()
         return int(words[words.index("oom_kill") + 1])

@@ -221,7 +221,7 @@ class CommandWorkload(Workload):
                 yield from (file for file in files if os.path.isfile(file) and not self._is_built(file))
 
     def _is_built(self, file: Path) -> bool:
-        """Whether the build names `file` as its output, or may have made it, as any binary in the study's folders."""
+        """Returns whether the build names `file` as its output, or may have made it, as any local binary."""
         if not self._build:
             return False
         words, path = [template.fill({}) or "" for template in self._build], os.path.normpath(file)
@@ -231,7 +231,7 @@ class CommandWorkload(Workload):
         return is_local and is_binary(file)
 
     def _programs_on_path(self, table: ProblemTable) -> Iterator[Path]:
-        """Any word may be the program that matters, since it may follow `mpirun` or stand in an `sh -c` script."""
+        """Yields the programs on PATH that any word names, since one may follow `mpirun` or stand in a script."""
         path = str(table.env.get("PATH", os.environ.get("PATH", os.defpath)))
         search = os.pathsep.join(str(self._cwd / folder) for folder in path.split(os.pathsep))
         words = [word for text in (*table.command, *(table.build or ())) for word in _SHELL_WORD.findall(str(text))]

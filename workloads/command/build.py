@@ -206,7 +206,7 @@ def _content(path: str) -> tuple[int, str]:
 
 
 def _has_grown(path: str, record: _Record) -> bool:
-    """Whether the file is a log, to which later builds have only added."""
+    """Returns whether the file is a log, to which later builds have only added."""
     size, digest = record.written[path]
     try:
         with open(path, "rb") as stream:

@@ -48,7 +48,7 @@ def scrub(text: str, problem: Mapping[str, Any]) -> str:
 
 
 def _without_cut_secrets(line: str, names: Mapping[str, str]) -> str:
-    """Long output is cut short, so a line may start with the end of a secret, or end with the start of one."""
+    """Hides the end of a secret at the start of a line, and its start at the end, since long output is cut short."""
     for secret, name in names.items():
         for length in range(min(len(secret), len(line)), SHORTEST_PART - 1, -1):
             if line.startswith(secret[-length:]):

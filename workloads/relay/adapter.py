@@ -121,11 +121,11 @@ class RelayWorkload(Workload):
         return Sample(metrics, found.shots, details=details)
 
     def _samples_on_device(self, rank: Rank, choice: EngineChoice) -> bool:
-        """Whether the GPU samples the shots. Only Stim can sample a circuit that has no exact model."""
+        """Returns whether the GPU samples the shots. Only Stim can sample a circuit that has no exact model."""
         return choice.settings.gpu_sampling and _runs_triton(rank, choice) and self._problem.exact
 
     def _engine(self, rank: Rank, choice: EngineChoice, shard_sizes: set[int]) -> Engine:
-        """A checked and warm engine. The last one is kept, since an outside one may be slow to make.
+        """Returns a checked and warm engine. The last one is kept, since an outside one may be slow to make.
 
         An outside engine may compile or tune itself for each size of call, as Pêlagos does, so it is warmed up on each.
         """

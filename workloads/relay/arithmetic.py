@@ -37,18 +37,18 @@ INT8_PRIOR_STEPS = 28
 
 
 def likely(model: Model) -> NDArray[np.bool_]:
-    """Mechanisms more likely than not. The decoder assumes them and looks for their absence, so priors are positive."""
+    """Marks the mechanisms above probability 1/2. The decoder looks for their absence, so priors are positive."""
     return np.asarray(model.priors > 0.5)
 
 
 def log_ratios(model: Model) -> NDArray[np.float64]:
-    """Each mechanism's log-likelihood ratio |log((1 − p) / p)|, which is infinite where p is 0 or 1."""
+    """Returns each mechanism's log-likelihood ratio |log((1 − p) / p)|, which is infinite where p is 0 or 1."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.abs(np.log1p(-model.priors) - np.log(model.priors)))
 
 
 def priors(model: Model, precision: str) -> NDArray[Any]:
-    """The log-likelihood ratios in steps, as float32 or int16.
+    """Returns the log-likelihood ratios in steps, as float32 or int16.
 
     Each is at least one step, since an incoming zero makes all of a check's other messages zero. Each is below the
     largest message, so that a check of degree one can overrule it.
@@ -61,7 +61,7 @@ def priors(model: Model, precision: str) -> NDArray[Any]:
 
 
 def _steps_per_unit(ratios: NDArray[np.float64], precision: str) -> float:
-    """The steps in a log-likelihood ratio of 1, for a model with these finite ratios."""
+    """Returns the steps in a log-likelihood ratio of 1, for a model with these finite ratios."""
     largest = ratios.max(initial=1e-6)
     if precision == "int8":  # a few mechanisms that are far rarer than the rest must not take the others' resolution
         return float(INT8_PRIOR_STEPS / min(largest, max(12, 2 * ratios.min(initial=largest))))
@@ -69,17 +69,17 @@ def _steps_per_unit(ratios: NDArray[np.float64], precision: str) -> float:
 
 
 def weights(model: Model) -> NDArray[np.int64]:
-    """Each mechanism's part in a correction's weight: its log-likelihood ratio, in integers so that sums are exact."""
+    """Returns each mechanism's weight in a correction: its log-likelihood ratio, in integers so that sums are exact."""
     return np.rint(np.minimum(log_ratios(model), 1024) * 2**20).astype(np.int64)
 
 
 def mechanism_keys(count: int) -> NDArray[np.int64]:
-    """A fixed, pseudo-random 16-bit key for each mechanism, from which `memory_strengths` draws."""
+    """Returns a fixed, pseudo-random 16-bit key for each mechanism, from which `memory_strengths` draws."""
     return (_random_bits(np.arange(count, dtype=np.uint64)) >> np.uint64(48)).astype(np.int64)
 
 
 def leg_keys(settings: Settings) -> NDArray[np.int64]:
-    """A row per pass: two 16-bit keys, the lowest strength and the width of the interval. Row 0 is the first pass."""
+    """Returns a row per pass, from the first: two 16-bit keys, the lowest strength and the interval's width."""
     bits = _random_bits(np.arange(settings.legs + 1, dtype=np.uint64) + np.uint64(settings.gamma_seed << 32 | 1 << 31))
     first, low, high = (round(g * 2**GAMMA_BITS) for g in (settings.gamma0, settings.gamma_low, settings.gamma_high))
     keys = np.empty((settings.legs + 1, 4), np.int64)
@@ -90,7 +90,7 @@ def leg_keys(settings: Settings) -> NDArray[np.int64]:
 
 
 def memory_strengths(mechanisms: NDArray[np.int64], leg: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Relay-BP's disordered memory strengths, as γ · 2¹⁴, from the keys of some mechanisms and of one pass.
+    """Returns Relay-BP's disordered memory strengths, as γ · 2¹⁴, from the keys of some mechanisms and of one pass.
 
     A multiplicative hash makes them uniform on the pass's interval. Its four 16-bit operations cost less than a load.
     """
@@ -100,12 +100,12 @@ def memory_strengths(mechanisms: NDArray[np.int64], leg: NDArray[np.int64]) -> N
 
 
 def splitmix64(state: Any) -> Any:
-    """SplitMix64's output function, of one uint64 or an array. The sampler compiles it with Numba."""
+    """Applies SplitMix64's output function to one uint64 or an array. The sampler compiles it with Numba."""
     state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return state ^ state >> np.uint64(31)
 
 
 def _random_bits(positions: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The SplitMix64 generator's outputs at these positions."""
+    """Returns the SplitMix64 generator's outputs at these positions."""
     return np.asarray(splitmix64((positions + np.uint64(1)) * GOLDEN))

@@ -37,7 +37,7 @@ _FAULTS = {
 
 
 def with_extra_errors(model: Model, syndromes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The packed `syndromes`, with three more mechanisms in every other shot.
+    """Returns the packed `syndromes`, with three more mechanisms in every other shot.
 
     At low noise, all the sampled syndromes may be empty, and an engine that decodes nothing gets those right.
     """
@@ -96,7 +96,7 @@ def audit_gpu_sampling(model: Model, settings: Settings, torch_device: str, sour
 
 
 def _tally(engine: Engine, stream: ShotStream) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """The totals, the histogram of iterations, and a row for each listed shot, in the order of their numbers."""
+    """Returns the totals, the histogram of iterations, and a row for each listed shot in the order of the numbers."""
     found = list(tallies(engine, stream, lambda: False))
     parts = [np.column_stack([t.shots, t.truth, t.decoded.observables, t.decoded.iterations]) for t in found]
     rows = np.concatenate(parts) if parts else np.empty((0, 1))
@@ -112,7 +112,7 @@ def _decode(engine: Engine, syndromes: NDArray[np.uint8], corrections: bool) -> 
 
 
 def _compare(found: Decoded, expected: Decoded, authority: str) -> None:
-    """`found` holds the shots of `expected`, once or several times over."""
+    """Raises WrongAnswer unless `found` holds the shots of `expected`, once or several times over."""
     shots = np.arange(len(found.converged)) % len(expected.converged)
     for field, fault in _FAULTS.items():
         rows = getattr(found, field)

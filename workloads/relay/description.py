@@ -51,7 +51,10 @@ with autotune.relay.Decoder(problem, detectors="{detectors}", **parameters) as d
 
 
 def snippet(table: ProblemTable, folder: Path) -> str:
-    """Python that applies a winner to the problem of `table`, whose files are in `folder`. It runs from anywhere."""
+    """Returns Python that applies a winner to the problem of `table`, whose files are in `folder`.
+
+    It runs from anywhere.
+    """
     problem = table.model_dump(exclude={"detectors", "shots"}, exclude_none=True)
     problem |= {key: str(path.resolve()) for key, path in table.paths(folder).items()}
     is_model = "dem" in problem or "checks" in problem
@@ -60,7 +63,7 @@ def snippet(table: ProblemTable, folder: Path) -> str:
 
 
 def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
-    """The parameters, metrics and charts of a study of `problem` with this many stated shots."""
+    """Returns the parameters, metrics and charts of a study of `problem` with this many stated shots."""
 
     def estimate_seconds(config: Config) -> float:
         kind, device_shots = hardware.device.kind, shots / int(config["devices"])
@@ -85,7 +88,7 @@ def describe(problem: Problem, shots: int, hardware: Hardware) -> Description:
 
 
 def _knobs(problem: Problem, shots: int, hardware: Hardware) -> dict[str, Knob]:
-    """The declared parameters, fitted to the model and the hardware, with `devices` and `engine`."""
+    """Returns the declared parameters, fitted to the model and the hardware, with `devices` and `engine`."""
     model, count, on_gpu = problem.model, len(hardware.devices), hardware.device.kind == "gpu"
     knobs = Settings.knobs(hardware)
     if on_gpu:

@@ -41,7 +41,7 @@ def _compare(gpu: Rank, settings: Settings) -> None:
 
 
 def _with_a_wide_mechanism(model: Model) -> Model:
-    """It flips every detector and observable, which is too many for the packed kernels: the plain ones decode it."""
+    """Adds a mechanism that flips everything. That is too wide for the packed kernels, so the plain ones run."""
     checks, observables = (
         hstack([rows, np.ones((rows.shape[0], 1))], "csc", rows.dtype) for rows in (model.checks, model.observables)
     )

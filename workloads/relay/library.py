@@ -307,7 +307,7 @@ def _resources_and_engine(keywords: dict[str, Any]) -> tuple[Resources, EngineCh
 
 
 def content_hash(problem: ProblemLike | tuple[Any, ...], detectors: str | None = None) -> str:
-    """The `Workload.content_hash` of a study of the same decoding problem.
+    """Returns the `Workload.content_hash` of a study of the same decoding problem.
 
     It is a hash of the matrices that are decoded, so a circuit and its error model agree, decomposed or not.
 
@@ -381,7 +381,7 @@ class _DeviceDecoder:
         return self._engine.decode(shards(), corrections=corrections)
 
     def judge(self, rank: Rank) -> Judge:
-        """This device's part in an estimate, with its kernels compiled."""
+        """Returns this device's part in an estimate, with its kernels compiled."""
         on_gpu = rank.device.kind == "gpu"
         check_room(self.choice, self.model, on_gpu, self.choice.settings.batch_size, self._room, corrections=False)
         list(self._engine.decode([Shard(0, flipped(self.model.checks, np.eye(1, self.model.num_mechanisms) > 0))]))

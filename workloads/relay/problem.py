@@ -67,7 +67,7 @@ class ProblemTable(Table):
         return (self.basis or "x").lower()
 
     def paths(self, folder: Path) -> dict[str, Path]:
-        """The files that the table names, by key."""
+        """Returns the files that the table names, by key."""
         given = self.model_dump(exclude_none=True)
         return {key: folder / Path(given[key]).expanduser() for key in _FILE_KEYS if key in given}
 
@@ -154,19 +154,19 @@ def check_detectors(detectors: str) -> None:
 
 
 def read_problem(path: Path, detectors: str = "all") -> Problem:
-    """A file that ends in .dem is an error model, and any other a circuit."""
+    """Reads a problem from a file. One that ends in .dem is an error model, and any other a circuit."""
     return Problem(read_stim(path), detectors, str(path))
 
 
 def matrix_problem(
     model: Model, detectors: str = "all", name: str = "this model", rounds: int | None = None
 ) -> Problem:
-    """The problem of decoding exactly the columns of `model`."""
+    """Returns the problem of decoding exactly the columns of `model`."""
     return Problem(dem_from_model(model), detectors, name, rounds, model)
 
 
 def load_problem(table: ProblemTable, folder: Path) -> Problem:
-    """The problem that `table` names, with files relative to `folder`.
+    """Returns the problem that `table` names, with files relative to `folder`.
 
     Raises:
         BadInput: The keys do not go together, or a file cannot be read.
@@ -186,7 +186,7 @@ def load_problem(table: ProblemTable, folder: Path) -> Problem:
 
 
 def _kind(table: ProblemTable) -> str:
-    """The key that names the problem. Raises BadInput where another key would have no effect beside it."""
+    """Returns the key that names the problem. Raises BadInput where another key would have no effect beside it."""
     given = table.model_dump(exclude_none=True)
     if ("x_checks" in given) != ("z_checks" in given):
         raise BadInput("[problem] a CSS code needs both x_checks and z_checks; give a single matrix as checks")

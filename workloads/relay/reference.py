@@ -69,7 +69,7 @@ class RelayBP:
                 break
 
     def _update_check_nodes(self, incoming: NDArray[Any], syndrome: Bits) -> NDArray[Any]:
-        """Min-sum: each edge gets the smallest magnitude of its check's other edges, and the satisfying sign."""
+        """Gives each edge the smallest magnitude of its check's other edges, and the satisfying sign (min-sum)."""
         check, magnitudes, negative = self._check, np.abs(incoming), incoming < 0
         min1, min2 = np.full((2, len(syndrome)), self._saturation.message, self._type)
         np.minimum.at(min1, check, magnitudes)
@@ -80,7 +80,7 @@ class RelayBP:
         return np.where((syndrome ^ self._parity(negative))[check] ^ negative, -outgoing, outgoing)
 
     def _sums(self, messages: NDArray[Any]) -> NDArray[Any]:
-        """Each mechanism's sum of its edges' messages. In 8 bits, the sum saturates after every term."""
+        """Returns each mechanism's sum of its edges' messages. In 8 bits, the sum saturates after every term."""
         sums = np.zeros_like(self._priors)
         if self.settings.precision != "int8":
             np.add.at(sums, self._mechanism, messages)

@@ -74,7 +74,10 @@ KERNEL_PARAMETERS = (*(name for name in Settings.allowed if name.startswith("gpu
 
 
 def device_bytes(model: "Model", settings: Settings, corrections: bool = False) -> int:
-    """The GPU memory that `settings.batch_size` shots in flight need, at most. It is linear in the batch size."""
+    """Returns the GPU memory that `settings.batch_size` shots in flight need, at most.
+
+    It is linear in the batch size.
+    """
     width = {"int8": 1, "int16": 2, "float32": 4}[settings.precision]
     mechanisms, detectors, observable_words = model.num_mechanisms, model.num_detectors, model.num_observables // 64 + 1
     sign_bytes = model.num_edges // 8 + detectors

@@ -27,13 +27,13 @@ def read_json(text: str, metrics: Sequence[str] | None) -> Recording:
 
 
 def _metadata(document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A T4 file may give its unit of time there, and one from KTT names its device."""
+    """Returns a T4 file's metadata, which may give its unit of time. That of a KTT file names its device."""
     metadata = document.get("metadata")
     return metadata if isinstance(metadata, dict) else {}
 
 
 def _directions(document: Mapping[str, Any]) -> dict[str, Better]:
-    """Kernel Tuner takes one flag for one objective, or a list of flags for a list of objectives."""
+    """Returns the direction of each objective. Kernel Tuner has one flag, or a list of them for a list."""
     flags = document.get("objective_higher_is_better")
     pairs = zip(_objectives(document.get("objective")), flags if isinstance(flags, list) else [flags], strict=False)
     return {name: "higher" if flag else "lower" for name, flag in pairs if isinstance(flag, bool)}
@@ -82,7 +82,7 @@ def _t4_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iter
 
 
 def _row(config: Mapping[str, Value], figures: Mapping[str, tuple[Any, str]], wanted: Sequence[str], place: str) -> Row:
-    """`figures` gives each measurement's value and unit. A recorded time is reported even where it is not wanted."""
+    """Returns the row of `figures`, which each have a value and a unit. A time is reported even if not `wanted`."""
     time = next((name for name in (TIME, *wanted, *figures) if name in figures and time_factor(name)), None)
     if time:  # the file's own name for the time
         wanted = [time if name == TIME else name for name in (*wanted, time)]
@@ -116,5 +116,5 @@ def _field(holder: Any, key: str, kind: type, place: str) -> Any:
 
 
 def _value(value: Any) -> Value:
-    """A list, such as a block's shape, becomes its JSON text."""
+    """Returns a parameter's value. A list, such as a block's shape, becomes its JSON text."""
     return value if isinstance(value, Value) else json.dumps(value)

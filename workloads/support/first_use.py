@@ -59,7 +59,7 @@ def check_at_first_use(rank: Rank, kernel: Mapping[str, Any], compare: Callable[
 
 
 def _record(kernel: Mapping[str, Any], device: Device) -> bytes:
-    """Everything that a pass speaks for."""
+    """Returns a record of everything that a passed check depends on."""
     import torch
     import triton
 

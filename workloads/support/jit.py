@@ -15,7 +15,7 @@ _DAMAGE = (EOFError, pickle.UnpicklingError)  # what reading an empty, cut or ze
 
 
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator to use in place of `numba.njit(cache=True, **options)`.
+    """Returns a decorator to use in place of `numba.njit(cache=True, **options)`.
 
     The cache lies under TMPDIR unless NUMBA_CACHE_DIR places it. The calling program's own Numba functions keep
     their caches where they were.

@@ -80,7 +80,7 @@ class Resources:
 
 
 def as_current_device(rank: Rank) -> AbstractContextManager[Any]:
-    """Triton launches on torch's current GPU, wherever the tensors are, and the caller may have chosen another."""
+    """Makes the rank's GPU torch's current one for a block, since Triton launches there wherever the tensors are."""
     torch = sys.modules.get("torch") if rank.device.kind == "gpu" else None
     return torch.cuda.device(rank.torch_device) if torch and torch.cuda.is_initialized() else nullcontext()
 
@@ -122,7 +122,7 @@ class _OneBlasThread:
             library.set_num_threads(threads)
 
     def reset_after_fork(self) -> None:
-        """The threads that were inside do not exist in a child."""
+        """Restores the thread counts in a child, where the threads that were inside do not exist."""
         self._lock, self._inside = threading.Lock(), 0
         self._restore()
 

@@ -8,7 +8,7 @@ from workloads.errors import BadInput
 def detector_error_model(
     circuit: stim.Circuit, name: str, *, approximate_disjoint_errors: bool = False
 ) -> stim.DetectorErrorModel:
-    """Stim's error analysis. Each gauge degree of freedom becomes a mechanism of probability 1/2, which is exact.
+    """Runs Stim's error analysis. Each gauge becomes a mechanism of probability 1/2, which is exact.
 
     Args:
         circuit: The noisy circuit.
@@ -31,7 +31,7 @@ def detector_error_model(
 
 
 def count_gauges(circuit: stim.Circuit, name: str) -> int:
-    """The independent random bits in the detectors of the noiseless circuit; 0 where all are deterministic.
+    """Counts the independent random bits in the noiseless circuit's detectors. Deterministic ones have none.
 
     It costs a small part of a full error analysis, so it also serves to refuse a faulty circuit early.
 
@@ -48,7 +48,7 @@ def count_gauges(circuit: stim.Circuit, name: str) -> int:
 
 
 def surface_circuit(task: str, distance: int, rounds: int, noise: float) -> stim.Circuit:
-    """Stim's generated circuit for `task`, with all four of its noise parameters at `noise`."""
+    """Returns Stim's generated circuit for `task`, with all four of its noise parameters at `noise`."""
     return stim.Circuit.generated(
         task,
         distance=distance,

@@ -24,7 +24,7 @@ T = TypeVar("T", stim.Circuit, stim.DetectorErrorModel)
 
 
 def read_stim(path: Path) -> stim.Circuit | stim.DetectorErrorModel:
-    """A file that ends in .dem is a detector error model, and any other a circuit.
+    """Reads a detector error model from a file that ends in .dem, and a circuit from any other.
 
     Raises:
         BadInput: The file cannot be read, is empty, has a line that Stim refuses, or passes one of the limits.
@@ -101,7 +101,7 @@ def _read(path: Path, kind: type[T], limit: int) -> T:
 
 
 def _fault(text: str, kind: type, error: Exception) -> str:
-    """Stim's messages name no line, so find the first one that it refuses by itself."""
+    """Describes a parse error. Stim's messages name no line, so it finds the first that Stim refuses by itself."""
     other, noun, key, ending = (
         (stim.DetectorErrorModel, "detector error model", "dem", ".dem")
         if kind is stim.Circuit

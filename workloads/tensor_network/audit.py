@@ -43,7 +43,7 @@ class Audit:
         self._engine_checked = False
 
     def relative_error(self, rank: Rank, plan: Plan, slices: Sequence[int] | None, value: Scaled) -> float:
-        """The relative error of `value`, the sum of `slices` or of all. It is 0 for a zero that should be zero.
+        """Returns the relative error of `value`, the sum of `slices` or of all. It is 0 for a zero that should be zero.
 
         Raises WrongAnswer where the error exceeds the tolerance.
         """
@@ -63,7 +63,7 @@ class Audit:
         )
 
     def answer(self, rank: Rank, plan: Plan, value: Scaled) -> Answer:
-        """The whole `value` as the tuner compares it, with room for the rounding of any path and slicing."""
+        """Returns the whole `value` as the tuner compares it, with room for the rounding of any path and slicing."""
         size = self._reference(rank, plan, None, perturbed=False).log10_magnitude
         noise = self._log10_noise(rank, plan, None) + 1
         precision = plan.settings.precision
@@ -147,7 +147,7 @@ def _perturbed(network: Factored) -> Factored:
 
 
 def _sketch(result: np.ndarray) -> np.ndarray:
-    """A few sums of the entries with fixed random signs (CountSketch), which keep distances between results."""
+    """Returns a few sums of the entries with fixed random signs (CountSketch), which preserve distances."""
     entries = result.reshape(-1)
     if len(entries) <= _ANSWER_ENTRIES:
         return entries

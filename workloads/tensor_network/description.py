@@ -37,7 +37,7 @@ _METRICS = {
 
 
 def describe(hardware: Hardware, problem: Problem) -> Description:
-    """What a study of `problem` can tune on `hardware`."""
+    """Returns what a study of `problem` can tune on `hardware`."""
     count, knobs = len(hardware.devices), Settings.knobs(hardware)
     groups = Choice([0, *(size for size in range(1, count + 1) if count % size == 0)], ordered=True)
     other_kind = "cpu_" if hardware.device.kind == "gpu" else "gpu_"
@@ -55,7 +55,7 @@ def describe(hardware: Hardware, problem: Problem) -> Description:
 
 
 def _equivalents(config: Config) -> list[Config]:
-    """Under "auto", groups of one device are the plan "slice", and one group of all is "distribute"."""
+    """Returns the configurations that are the same run. Groups of one are "slice", and one of all is "distribute"."""
     sizes = {"slice": 1, "distribute": config["devices"]}
     if config.get("plan") in sizes:
         return [{**config, "plan": "auto", "group_size": sizes[str(config["plan"])]}]
@@ -64,7 +64,7 @@ def _equivalents(config: Config) -> list[Config]:
 
 
 def _snippet(problem: Problem) -> str:
-    """Python that builds the study's network and contracts it with the winner."""
+    """Returns Python that builds the study's network and contracts it with the winner."""
     source = ", ".join(f"{key}={value!r}" for key, value in problem.network_keywords.items())
     options = "".join(f"{key}={value!r}, " for key, value in problem.contract_keywords.items())
     return (

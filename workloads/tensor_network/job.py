@@ -36,7 +36,7 @@ class Job:
 
     @classmethod
     def of_factored(cls, factored: Factored, given: GivenTree | None, path_seconds: float, machine: Machine) -> Self:
-        """Does the same for a network that is factored already, and may have no leaves yet."""
+        """Makes the job as `search` does, for a network that is factored already, and may have no leaves yet."""
         trees = [given.over(factored)] if given else find_trees(factored.graph, path_seconds)
         return cls(factored, SlicedTrees(trees, keep_order=given is not None), machine)
 

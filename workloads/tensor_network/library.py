@@ -299,7 +299,7 @@ def bitstrings_hash(source: Any = None, bitstrings: Any = None) -> str:
 
 
 def observable_hash(circuit: Any = None, observable: Any = None) -> str:
-    """Returns the same for a study of this expectation value."""
+    """Returns the hash of a study of this expectation value, or "" where the call names `observable` by keyword."""
     if observable is None:
         return ""
     read = _read_circuit(circuit)

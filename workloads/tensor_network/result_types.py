@@ -30,7 +30,7 @@ def as_floats(value: Scaled | Extended, dtype: np.dtype) -> np.ndarray:
 
 
 def _ordinary_floats(value: Scaled, dtype: np.dtype) -> np.ndarray:
-    """Does the same in fewer calls of NumPy, which are most of the time of a small contraction."""
+    """Does `as_floats` in fewer calls of NumPy, which are most of the time of a small contraction."""
     mantissa, scale, (least, most) = value.mantissa, 2.0**value.exponent, _range_of(dtype)
     largest = float(np.maximum.reduce(abs(mantissa), None)) if mantissa.ndim else abs(mantissa.item())
     if largest and not least <= largest * scale <= most:
@@ -45,7 +45,7 @@ def _range_of(dtype: np.dtype) -> tuple[float, float]:
 
 
 def as_float_tensor(mantissa: Any, exponent: int, dtype: Any) -> Any:
-    """Does the same for a torch tensor of doubles × 2^exponent, which it may change, and a `dtype` of torch."""
+    """Does `as_floats` for a torch tensor of doubles × 2^exponent, which it may change, and a `dtype` of torch."""
     import torch
 
     if largest := float(mantissa.abs().max()):

@@ -54,12 +54,18 @@ class EngineChoice:
         return self.name in ENGINES
 
     def device_for(self, device: str) -> str:
-        """The device to use where a call asks for `device`. Raises BadInput for "gpu" if the engine needs a CPU."""
+        """Returns the device to use where a call asks for `device`.
+
+        Raises BadInput for "gpu" if the engine needs a CPU.
+        """
         check_engine(self.name, on_gpu=device == "gpu")
         return "cpu" if device == "auto" and self.name in _HOST_ONLY else device
 
     def make(self, model: Model, torch_device: str) -> Engine:
-        """The engine for `model`. A factory gets the Relay-BP parameters that its signature takes, and the extras."""
+        """Returns the engine for `model`.
+
+        A factory gets the Relay-BP parameters that its signature takes, and the extras.
+        """
         if self.is_ours:
             return make_engine(self.name, model, self.settings, torch_device)
         factory = relay_bp_factory if self.name == "relay-bp" else load_object(self.name, self.folder)
@@ -72,7 +78,7 @@ class EngineChoice:
 
 
 def make_engine(name: str, model: Model, settings: Settings, torch_device: str = "cpu") -> Engine:
-    """One of `ENGINES`. `auto` is `numba` on a CPU and `triton` on a GPU. `numpy` is the specification, and slow."""
+    """Returns one of `ENGINES`. `auto` is `numba` on a CPU and `triton` on a GPU, and `numpy` is the specification."""
     if name == "numpy":
         return ReferenceEngine(model, settings)
     on_gpu = name == "triton" or (name == "auto" and torch_device != "cpu")
@@ -80,7 +86,7 @@ def make_engine(name: str, model: Model, settings: Settings, torch_device: str =
 
 
 def is_factory(name: Any) -> bool:
-    """Whether an engine's name has the form "module:factory"."""
+    """Returns whether an engine's name has the form "module:factory"."""
     return isinstance(name, str) and ":" in name
 
 

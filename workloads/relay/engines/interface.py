@@ -34,7 +34,7 @@ class Decoded:
 
 
 def check_shard(shard: Shard, model: Model) -> None:
-    """The kernels check no bounds, so nothing reaches them without this."""
+    """Raises BadInput unless the shard's rows are the model's packed syndromes. The kernels check no bounds."""
     rows, width = shard.syndromes, ceil_div(model.num_detectors, 8)
     if rows.dtype != np.uint8 or rows.shape[1:] != (width,):
         raise BadInput(

@@ -46,7 +46,7 @@ class ShotQueue:
         self.exhausted = False
 
     def take(self, most: int) -> NDArray[np.uint8]:
-        """The next syndromes, all from one shard. None at all for an empty shard, and once `exhausted`."""
+        """Returns the next syndromes, all from one shard. There are none for an empty shard, or once `exhausted`."""
         if not len(self._waiting):
             shard = next(self._shards, None)
             if shard is None:

@@ -61,7 +61,7 @@ class Likely:
 
 @per_model
 def graph_of(model: Model, block: int) -> TannerGraph:
-    """The model's graph, which is built once and shared by all its engines that sweep in such blocks."""
+    """Returns the model's graph, which is built once and shared by all its engines that sweep in such blocks."""
     order = _sweep_order(model.checks.sorted_indices(), block)
     flips = model.observables[:, order].tocoo()
     observables = np.zeros((model.num_mechanisms, ceil_div(model.num_observables, 64)), np.int64)
@@ -77,14 +77,14 @@ def graph_of(model: Model, block: int) -> TannerGraph:
 
 @per_model
 def likely_of(model: Model) -> Likely:
-    """What the model's likely mechanisms flip, which is worked out once."""
+    """Returns what the model's likely mechanisms flip, which is worked out once."""
     likely = arithmetic.likely(model).astype(np.int64)
     counts = likely, model.checks @ likely, model.observables @ likely
     return Likely(*(np.packbits(each % 2 == 1, bitorder="little") for each in counts))
 
 
 def _sweep_order(checks: csc_array, block: int) -> NDArray[np.int64]:
-    """The mechanisms by their first check, and then by degree within each block."""
+    """Returns the mechanisms in the order of their first checks, and then of their degrees within each block."""
     degrees = np.diff(checks.indptr)
     first = np.append(checks.indices, 0)[checks.indptr[:-1]]
     nearby = np.argsort(first, kind="stable")
@@ -92,7 +92,7 @@ def _sweep_order(checks: csc_array, block: int) -> NDArray[np.int64]:
 
 
 def initial_minima(checks: csc_array, priors: NDArray[Any], cap: int) -> tuple[NDArray[Any], ...]:
-    """Each check's min1, min2 and argmin when a pass begins, where every variable-to-check message is a prior.
+    """Returns each check's min1, min2 and argmin at a pass's start, when every message to a check is a prior.
 
     A check with fewer than two edges has `cap` for the minima that it lacks.
     """

@@ -107,6 +107,9 @@ def step(chains: Chains, move: Move, level: float, proposal: Proposal, judge: Ju
 
 
 def _pick_faults(chains: Chains, faults: FaultModel, rng: Generator) -> tuple[NDArray[np.int64], ...]:
-    """Each chain's row, its size, and the column of one of its faults. An empty set gives a column of padding."""
+    """Returns each chain's row, its size, and the column of one of its faults.
+
+    An empty set gives a column of padding.
+    """
     sizes = faults.sizes(chains.sets)
     return np.arange(len(sizes)), sizes, rng.integers(np.maximum(sizes, 1))

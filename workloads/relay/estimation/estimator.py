@@ -26,7 +26,7 @@ _BOUND_TAIL = 0.001
 
 
 def estimate_rate(rank: Rank, judge: Judge, problem: Problem, budget: float, seed: int, method: str) -> Estimate:
-    """Every rank calls it, and gets the team's estimate.
+    """Estimates the failure rate. Every rank calls it, and gets the team's estimate.
 
     Args:
         rank: This process's place in the team.
@@ -70,7 +70,7 @@ def _shard_sizes(rank: Rank, judge: Judge, found: Replicates, deadline: float) -
 
 
 def _sample(rank: Rank, judge: Judge, proposal: Proposal, rng: Generator, deadline: float) -> Replicates:
-    """Importance sampling, which under the true noise is counting."""
+    """Runs importance sampling, which under the true noise is counting."""
     found = Replicates()
     for shots, failing in judge.failures(proposal, rng, _shard_sizes(rank, judge, found, deadline)):
         values = np.exp(-proposal.log_ratios(failing)) if len(failing) else np.empty(0)
@@ -94,7 +94,7 @@ def _count_circuit(rank: Rank, judge: Judge, problem: Problem, rng: Generator, d
 
 
 def _pooled(rank: Rank, judge: Judge, found: Replicates, method: str, bound: float) -> Estimate:
-    """The team's result. `bound` is what the pilot's true shots allow, and reins in an interval that has run away."""
+    """Returns the team's result. `bound` is what the pilot's true shots allow, and caps the interval."""
     parts, shots, lightest = zip(*rank.gather((found, judge.shots, judge.lightest)), strict=True)
     whole = Replicates.merged(parts)
     rate = min(whole.mean, 1.0)

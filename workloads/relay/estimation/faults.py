@@ -71,14 +71,14 @@ class FaultModel:
         self._likely_flips = flipped(csc_array(self._flips[:-1].T), likely(model)[None])
 
     def draw(self, rng: Generator, counts: NDArray[np.int64], width: int = 0) -> Sets:
-        """Sets of `counts` independent faults, padded to at least `width`."""
+        """Draws sets of `counts` independent faults, padded to at least `width`."""
         sets = np.full((len(counts), max(counts.max(initial=1), width)), self.none)
         places = rng.random(counts.sum()) * self._cumulative_rates[-1]
         sets[np.arange(sets.shape[1]) < counts[:, None]] = np.searchsorted(self._cumulative_rates, places, "right")
         return sets
 
     def neighbours(self, rng: Generator, faults: NDArray[np.int64]) -> NDArray[np.int64]:
-        """One step of the walk from each of `faults`. Padding stays as it is."""
+        """Takes one step of the walk from each of `faults`. Padding stays as it is."""
         found, is_fault = faults.copy(), faults != self.none
         faults = faults[is_fault]
         detectors = self._detectors.indices[self._detectors.indptr[faults] + rng.integers(self.degrees[faults])]
@@ -89,28 +89,28 @@ class FaultModel:
         return found
 
     def sizes(self, sets: Sets) -> NDArray[np.int64]:
-        """The faults in each set, repeated ones included."""
+        """Counts the faults in each set, repeated ones included."""
         return np.asarray(np.count_nonzero(sets != self.none, axis=1))
 
     def distinct(self, sets: Sets) -> Sets:
-        """The sets with padding in place of each repeated fault."""
+        """Returns the sets with padding in place of each repeated fault."""
         sets = np.sort(sets, axis=1)
         sets[:, 1:][sets[:, 1:] == sets[:, :-1]] = self.none
         return sets
 
     def weights(self, sets: Sets) -> NDArray[np.int64]:
-        """The different faults in each set."""
+        """Counts the different faults in each set."""
         return self.sizes(self.distinct(sets))
 
     def stacked(self, batches: list[Sets]) -> Sets:
-        """Several batches as one."""
+        """Joins several batches into one."""
         width = max(sets.shape[1] for sets in batches)
         return np.concatenate(
             [np.pad(sets, ((0, 0), (0, width - sets.shape[1])), constant_values=self.none) for sets in batches]
         )
 
     def flips(self, sets: Sets) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        """Each set's syndrome and observables, packed."""
+        """Returns each set's syndrome and observables, packed."""
         slots, entries = _entries(self._flips, self.distinct(sets).ravel())
         bits, rows = self._flips.indices[entries], np.tile(self._likely_flips, (len(sets), 1))
         places = slots // sets.shape[1] * rows.shape[1] + (bits >> 3)
@@ -148,7 +148,7 @@ class FaultModel:
         return Links(attraction.astype(np.float64), log_forests)
 
     def _shared_detectors(self, sets: Sets) -> coo_array:
-        """Between any two places of one set: the sum of 1 / rate over the detectors that both faults flip."""
+        """Returns, for any two places of one set, the sum of 1 / rate over the detectors that both faults flip."""
         slots, entries = _entries(self._detectors, sets.ravel())
         keys = slots // sets.shape[1] * self._detectors.shape[1] + self._detectors.indices[entries]
         columns = np.unique(keys, return_inverse=True)[1]
@@ -164,7 +164,7 @@ def _with_empty_row(matrix: csr_array) -> csr_array:
 
 
 def _entries(matrix: csr_array, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For each stored entry of these rows: its row's place in `rows`, and its place in the matrix's data."""
+    """Returns, for each stored entry of these rows, its row's place in `rows` and its place in the matrix's data."""
     starts = matrix.indptr[rows]
     lengths = matrix.indptr[rows + 1] - starts
     places = np.repeat(np.arange(len(rows)), lengths)

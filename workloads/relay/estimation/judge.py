@@ -44,7 +44,7 @@ class Judge:
         return self._began + budget
 
     def now(self) -> float:
-        """The time on its clock."""
+        """Returns the time on its clock."""
         return self.shots + self._iterations if self._counts_iterations else time.monotonic()
 
     def note_work(self, shots: int, iterations: int) -> None:
@@ -72,7 +72,7 @@ class Judge:
             yield len(sets), sets[failed]
 
     def fails(self, sets: Sets) -> NDArray[np.bool_]:
-        """Which of the sets fail. They are decoded as one stream, so the engine's lanes stay full."""
+        """Returns which of the sets fail. They are decoded as one stream, so the engine's lanes stay full."""
         size, failed = self._shard_shots, np.zeros(len(sets), np.bool_)
         for index, _, in_shard in self._decode(sets[start : start + size] for start in range(0, len(sets), size)):
             failed[index * size : (index + 1) * size] = in_shard

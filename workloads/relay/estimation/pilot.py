@@ -74,7 +74,7 @@ class Pilot:
         return Proposal.fitted(self._judge.faults, sets, np.minimum(values / cap, 1))
 
     def replicates(self) -> Replicates:
-        """All its shots as one importance sample."""
+        """Returns all its shots as one importance sample."""
         pooled = Replicates()
         pooled.add(sum(each.shots for each in self.rounds), self._weighted_failures()[1])
         return pooled
@@ -88,7 +88,7 @@ class Pilot:
         return math.fsum(each.cost for each in self.rounds) > share * self._budget * self._rank.size
 
     def _weighted_failures(self) -> tuple[Sets, Floats]:
-        """Every failing set, and its importance weight under the mixture of all rounds (the balance heuristic)."""
+        """Returns every failing set, and its importance weight under all rounds' mixture (the balance heuristic)."""
         faults = self._judge.faults
         sets = faults.stacked([each.failing for each in self.rounds])
         shares = np.average([each.proposal.shares for each in self.rounds], 0, [each.shots for each in self.rounds])

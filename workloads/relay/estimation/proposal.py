@@ -36,7 +36,7 @@ class Proposal:
 
     @classmethod
     def of(cls, faults: FaultModel, planted: Floats) -> Self:
-        """The true noise, mixed with the components that have a root in the proportions `planted`."""
+        """Returns the true noise, mixed with the components that have a root in the proportions `planted`."""
         shares = np.where((planted > _NEGLIGIBLE * planted.sum()) & (COUNTS[:, None] > 0), planted, 0.0)
         if shares.any():
             shares *= (1 - _TRUE_SHARE) / shares.sum()
@@ -51,7 +51,7 @@ class Proposal:
 
     @classmethod
     def fitted(cls, faults: FaultModel, sets: Sets, importance: Floats) -> Self:
-        """A step of the cross-entropy method: each set gives its importance to the components that would draw it."""
+        """Takes a step of the cross-entropy method: each set credits the components that would draw it."""
         size = len(COUNTS)
         rows, columns = np.nonzero((COUNTS[:, None] > 0) & (COUNTS[:, None] + COUNTS <= sets.shape[1]))
         logs = _log_ratios(faults, sets, faults.links(sets), COUNTS[rows], COUNTS[columns])
@@ -65,7 +65,7 @@ class Proposal:
         return cls.of(faults, planted)
 
     def draw(self, rng: Generator, count: int) -> Sets:
-        """`count` independent sets."""
+        """Draws `count` independent sets."""
         rows, columns = np.divmod(rng.choice(self.shares.size, count, p=self.shares.ravel()), len(COUNTS))
         roots, links = rng.poisson(self.faults.mean_faults, count) + COUNTS[rows], COUNTS[columns]
         sets = self.faults.draw(rng, roots, (roots + links).max())
@@ -75,7 +75,7 @@ class Proposal:
         return sets
 
     def log_ratios(self, sets: Sets, links: Links | None = None) -> Floats:
-        """The logarithm of how many times likelier each set is under this proposal than under the true noise."""
+        """Returns the log of how many times likelier each set is under this proposal than under the true noise."""
         rows, columns = np.nonzero(self.shares)
         if not rows.any():
             return np.zeros(len(sets))
@@ -84,7 +84,7 @@ class Proposal:
 
 
 def _log_ratios(faults: FaultModel, sets: Sets, links: Links, a: NDArray[np.int64], k: NDArray[np.int64]) -> Floats:
-    """The formula above, for sets × components."""
+    """Evaluates the logarithm of this module's formula, for sets × components."""
     sizes = faults.sizes(sets)[:, None]
     roots, n = np.maximum(sizes - k, 1), np.maximum(sizes, 1)
     of_roots = gammaln(roots + 1) - gammaln(np.maximum(roots - a, 0) + 1) - a * np.log(faults.mean_faults)
@@ -94,7 +94,7 @@ def _log_ratios(faults: FaultModel, sets: Sets, links: Links, a: NDArray[np.int6
 
 
 def _random_forests(rng: Generator, roots: NDArray[np.int64], links: NDArray[np.int64]) -> NDArray[np.int64]:
-    """For each set, the parent of each linked fault, in breadth-first order after the roots.
+    """Draws, for each set, the parent of each linked fault, in breadth-first order after the roots.
 
     Every link picks any of the faults as its parent, and a set is drawn again unless each parent comes before its
     child. By the ballot theorem, roots / (roots + links) of the draws succeed.

@@ -34,7 +34,7 @@ class Replicates:
 
     @classmethod
     def merged(cls, parts: Iterable[Self]) -> Self:
-        """The replicates of several devices together."""
+        """Returns the replicates of several devices together."""
         whole = cls()
         for part in parts:
             whole.count += part.count
@@ -80,7 +80,7 @@ class Replicates:
         return float(np.mean(top[:-1] - top[-1])) if len(top) > 1 else math.inf
 
     def interval(self) -> tuple[float, float]:
-        """Fay and Feuer's gamma interval for a weighted sum of rare events, widened for a heavy tail.
+        """Returns Fay and Feuer's gamma interval for a weighted sum of rare events, widened for a heavy tail.
 
         Its upper end allows for one more event than was seen. Here that event lies further above the mean than the
         largest, by the factor exp(`tail_index`), which is the typical step from one record to the next. An index above
@@ -99,7 +99,7 @@ class Replicates:
 
 
 def binomial_interval(failures: float, shots: int, tail: float = TAIL) -> tuple[float, float]:
-    """The Clopper-Pearson interval."""
+    """Returns the Clopper-Pearson interval."""
     low = float(betaincinv(failures, shots - failures + 1, tail)) if failures else 0.0
     return low, float(betaincinv(failures + 1, shots - failures, 1 - tail)) if failures < shots else 1.0
 

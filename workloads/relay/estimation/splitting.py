@@ -88,7 +88,7 @@ def _run_together(plan: Plan, count: int, judge: Judge, rng: Generator, deadline
 
 
 def _resample(log_weights: Floats, owners: NDArray[np.int64], rng: Generator) -> NDArray[np.int64]:
-    """Systematic resampling within each replicate. Gives each chain's parent, and evens out `log_weights` in place."""
+    """Resamples each replicate systematically. Returns each chain's parent, and evens out `log_weights` in place."""
     parents = np.arange(len(owners))
     for owner in np.unique(owners):
         rows = np.flatnonzero(owners == owner)

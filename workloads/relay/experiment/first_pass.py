@@ -21,7 +21,7 @@ class FirstPassCache:
         self.bytes = 0
 
     def record(self, key: Hashable, shots: int) -> NDArray[np.int32] | None:
-        """The record of at least `shots` shots, to read and fill in; None if it would not fit."""
+        """Returns the record of at least `shots` shots, to read and fill in, or None if it would not fit."""
         if 4 * shots > self._cap_bytes:
             return None
         record = self._records.pop(key, np.zeros(0, np.int32))

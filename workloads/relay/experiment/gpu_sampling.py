@@ -32,7 +32,7 @@ OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}  # a fused multiply-add wo
 
 @triton.jit
 def splitmix64(state):  # type: ignore[no-untyped-def]
-    """As `arithmetic.splitmix64`, whose NumPy constants Triton cannot compile."""
+    """Computes `arithmetic.splitmix64`, whose NumPy constants Triton cannot compile."""
     state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
     state = (state ^ state >> 27) * 0x94D049BB133111EB
     return state ^ state >> 31
@@ -40,13 +40,13 @@ def splitmix64(state):  # type: ignore[no-untyped-def]
 
 @triton.jit
 def double(value: tl.constexpr):  # type: ignore[no-untyped-def]
-    """Triton would round a plain constant to single precision in a comparison."""
+    """Returns a constant in double precision. Triton would round a plain one to single in a comparison."""
     return tl.full([], value, tl.float64)
 
 
 @triton.jit
 def exponential(bits):  # type: ignore[no-untyped-def]
-    """As `sampling.exponential`."""
+    """Returns the same exponential variate of the random `bits` as `sampling.exponential` does."""
     uniform = (((bits >> 12).to(tl.float64) + 0.5) * 2.0**-52).to(tl.int64, bitcast=True)
     fraction = (uniform & (1 << 52) - 1 | 1022 << 52).to(tl.float64, bitcast=True)
     is_small = 2 * fraction < double(SQRT_2)
@@ -111,7 +111,7 @@ def sample_shots(  # type: ignore[no-untyped-def]
 
 @per_model
 def tables_of(model: Model, amplification: float, device: torch.device) -> dict[str, torch.Tensor]:
-    """The sampler's tables on the device. In a row, the observables start on a word of 64 bits."""
+    """Returns the sampler's tables on the device. In a row, the observables start on a word of 64 bits."""
     source, assumed = sampling.ModelShots(model, amplification), likely_of(model)
     flips = vstack([model.checks, model.observables], format="csc")
     padding = -model.num_detectors % 64
@@ -161,7 +161,7 @@ class SampledFeed:
             self.taken += len(shots)
 
     def arguments(self, batch: Batch, shots: torch.Tensor) -> dict[str, Any]:
-        """Those of the launch of `sample_shots` that queues the shots with these numbers next."""
+        """Returns the arguments of the launch of `sample_shots` that queues the shots with these numbers next."""
         return {
             **self._tables,
             "queue": batch.arguments["queue"],

@@ -71,7 +71,7 @@ def tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Ite
 
 
 def digest(team_counts: list[RankCounts]) -> str:
-    """A hash of each shot's observables and convergence, and of the total work, however the shots were shared out."""
+    """Hashes each shot's observables and convergence, and the total work, however the shots were shared out."""
     return fingerprint(
         sum(counts.failure_hashes for counts in team_counts),
         sum(counts.answered_iterations for counts in team_counts),
@@ -133,7 +133,7 @@ class Experiment:
         self._team_must_stop = False
 
     def run_steadily(self, shards: Iterable[slice], size: int) -> list[RankCounts]:
-        """As `run`, with as many extra shards of `size` shots as it takes to time each rank's `steady` rate."""
+        """Does `run`, with as many extra shards of `size` shots as it takes to time each rank's `steady` rate."""
         self._window = SteadyWindow(self._engine)
         return self.run(self._window.keep_full(shards, self._counted + self._rank.index * _RANK_SHOTS, size))
 
@@ -163,7 +163,7 @@ class Experiment:
         return team_counts
 
     def _parts(self, shards: Iterable[slice]) -> Iterator[NDArray[np.int64]]:
-        """The numbers of each shard's shots that need decoding."""
+        """Yields the numbers of each shard's shots that need decoding."""
         for shard in shards:
             shots = np.arange(shard.start, shard.stop)
             extra = max(0, shard.stop - max(shard.start, self._counted))

@@ -32,11 +32,11 @@ class ShotSource(Protocol):
     """Where a memory experiment's shots come from."""
 
     def sample(self, seed: int, shots: NDArray[np.int64]) -> Shots:
-        """The shots with these increasing numbers, from the stream of a 64-bit `seed`."""
+        """Returns the shots with these increasing numbers, from the stream of a 64-bit `seed`."""
 
 
 def shot_source(problem: Problem, amplification: float = 1.0) -> ShotSource:
-    """The model's own sampler where the model is exact, and Stim's simulation of the circuit elsewhere.
+    """Returns the model's own sampler where the model is exact, and Stim's simulation of the circuit elsewhere.
 
     The shots have `amplification` times the problem's noise.
     """
@@ -107,7 +107,7 @@ _splitmix64 = cached_njit(inline="always")(splitmix64)
 
 @cached_njit(inline="always")
 def exponential(bits: np.uint64) -> float:
-    """−log(u), for the u in (0, 1) that the top 52 of the random `bits` give.
+    """Returns −log(u), for the u in (0, 1) that the top 52 of the random `bits` give.
 
     Libraries' logarithms differ in the last bit, and +, × and ÷ do not, so every CPU and GPU gets this same number.
     With u = m · 2ᵉ and m within √2 of 1, log(m) = 2 artanh(s) for s = (m − 1) / (m + 1), whose series is short.
@@ -134,7 +134,10 @@ def _sample_mechanisms(
     bits: NDArray[np.uint32],
     rows: NDArray[np.uint8],
 ) -> None:
-    """Mechanism `j` owns [ends[j], ends[j + 1]) and flips bits[starts[j] : starts[j + 1]] of a shot's row."""
+    """Samples a row for each shot.
+
+    Mechanism `j` owns [ends[j], ends[j + 1]) and flips bits[starts[j] : starts[j + 1]].
+    """
     for row in range(len(shots)):
         state = _splitmix64(_splitmix64(seed) + np.uint64(shots[row]) * GOLDEN)
         state += GOLDEN

@@ -11,7 +11,7 @@ _GPU_SMALLEST, _GPU_LARGEST = 64, 4096
 
 
 def shard_shots(choice: EngineChoice, on_gpu: bool) -> int:
-    """The shots of a shard: a whole batch, except for our GPU engine.
+    """Returns the shots of a shard: a whole batch, except for our GPU engine.
 
     That fills its batch from several shards, so that sampling one overlaps with decoding the others.
     """
@@ -22,7 +22,7 @@ def shard_shots(choice: EngineChoice, on_gpu: bool) -> int:
 
 
 def claim_shards(rank: Rank, shots: int, size: int, shrink: bool = True) -> Iterator[slice]:
-    """This rank's part of `shots`, in shards of `size` and what is left over.
+    """Yields this rank's part of `shots`, in shards of `size` and what is left over.
 
     With `shrink`, a team's last shards get smaller (guided self-scheduling), so that its ranks finish together. An
     outside engine goes without, since it may tune itself anew for each size.

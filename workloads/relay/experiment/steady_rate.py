@@ -28,7 +28,7 @@ class SteadyRate:
     overhead_seconds: float  # that the whole run took beyond its iterations at the steady rate: filling and draining
 
     def saturating_iterations(self) -> float:
-        """The least work in a call for which the overhead leaves SATURATION of the steady rate."""
+        """Returns the least work in a call for which the overhead leaves SATURATION of the steady rate."""
         return self.overhead_seconds * self.iterations_per_second * SATURATION / (1 - SATURATION)
 
 
@@ -50,7 +50,7 @@ class SteadyWindow:
         self._has_all_shards = False
 
     def keep_full(self, shards: Iterable[slice], first_extra: int, size: int) -> Iterator[slice]:
-        """The `shards`, and then more of `size` shots, numbered from `first_extra`, until the window has ended."""
+        """Yields the `shards`, and then more of `size` shots, numbered from `first_extra`, until the window ends."""
         for shard in shards:
             self._taken += shard.stop - shard.start
             yield shard
@@ -75,7 +75,7 @@ class SteadyWindow:
             self._end = now
 
     def rate(self) -> SteadyRate | None:
-        """Once the engine has finished. None if it was stopped before the window ended."""
+        """Returns the rate once the engine has finished, or None if it was stopped before the window ended."""
         if self._start is None or self._end is None:
             return None
         start, end, now = self._start, self._end, self._read()

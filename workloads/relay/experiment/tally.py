@@ -45,7 +45,7 @@ class Tally:
 
 
 def host_tallies(engine: Engine, stream: ShotStream, stop: Callable[[], bool]) -> Iterator[Tally]:
-    """A tally for each part of the stream, which lists every counted shot."""
+    """Yields a tally for each part of the stream, which lists every counted shot."""
     waiting: dict[object, tuple[NDArray[np.int64], NDArray[np.uint8]]] = {}
 
     def shards() -> Iterator[Shard]:

@@ -11,7 +11,7 @@ _CORE_SHOTS = 1024  # are enough for each core of a team
 
 
 def timing_shots(stated: int, choice: EngineChoice, devices: int) -> int:
-    """The shots of a timing, except on our GPU engine, whose rate steady_rate.py measures.
+    """Returns the shots of a timing, except on our GPU engine, whose rate steady_rate.py measures.
 
     Our CPU engine waits for its slowest shots once in a run, so every batch size gets the same shots. An outside engine
     waits in every call, so it gets whole batches.
@@ -23,7 +23,9 @@ def timing_shots(stated: int, choice: EngineChoice, devices: int) -> int:
 
 
 def speed_metrics(team: list[RankCounts], timings: Mapping[str, float], edges: int | None) -> dict[str, float]:
-    """The metrics of speed. Seconds and joules are the counted shots' share, so that they compare among timings.
+    """Returns the metrics of speed.
+
+    Seconds and joules are the counted shots' share, so that they compare among timings.
 
     Args:
         team: Every rank's counts of a whole run.

@@ -20,7 +20,7 @@ _HERALD = re.compile(r"^error\[herald\].*", re.MULTILINE)
 
 
 def model_from_circuit(circuit: stim.Circuit, name: str = "the circuit") -> tuple[Model, bool]:
-    """The circuit's model, and whether it is exact.
+    """Returns the circuit's model, and whether it is exact.
 
     Belief propagation takes every mechanism as independent. So each outcome of a channel with disjoint errors, such
     as heralded erasure, becomes a mechanism with the outcome's probability. Such a model is good for decoding, where
@@ -37,7 +37,7 @@ def model_from_circuit(circuit: stim.Circuit, name: str = "the circuit") -> tupl
 
 
 def basis_detectors(circuit: stim.Circuit, name: str = "the circuit") -> tuple[NDArray[np.intp], bool]:
-    """The detectors of the memory basis, heralds included, and whether errors flip any other detector.
+    """Returns the detectors of the memory basis, heralds included, and whether errors flip any other detector.
 
     They are those that X errors or Z errors on single qubits link to an observable. In a CSS circuit each such error
     flips detectors of one basis only, whichever gates measure the checks, so the two bases fall apart. They do not
@@ -59,7 +59,10 @@ def basis_detectors(circuit: stim.Circuit, name: str = "the circuit") -> tuple[N
 
 
 def _separate_x_and_z(channel: re.Match[str]) -> str:
-    """Independent X and Z errors on the channel's qubits. Its heralds keep their places in the measurement record."""
+    """Returns independent X and Z errors on the channel's qubits.
+
+    Its heralds keep their places in the measurement record.
+    """
     qubits = re.findall(r"\d+", channel[2])
     lines = [f"{gate}(0.001) {' '.join(qubits)}" for gate in ("X_ERROR", "Z_ERROR")]
     if channel[1].startswith("HERALDED"):

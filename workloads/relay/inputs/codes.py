@@ -34,7 +34,7 @@ SURFACES = {"surface": "surface_code:rotated_memory_x"} | {
 
 
 def bicycle_circuit(code: Bicycle, rounds: int, noise: float, basis: str = "x") -> stim.Circuit:
-    """A memory in `basis` in which every reset, CNOT, check measurement and idle step fails with probability `noise`.
+    """Returns a memory in `basis` whose resets, CNOTs, check measurements and idle steps each fail at rate `noise`.
 
     The last readout of the data is perfect. Qubits are the left data, the right data, the X checks and the Z checks.
 
@@ -81,7 +81,7 @@ def bicycle_circuit(code: Bicycle, rounds: int, noise: float, basis: str = "x") 
 
 
 def _cnot_order(a_terms: int, b_terms: int) -> tuple[list[int | None], list[int | None]]:
-    """Which neighbour an X check and a Z check meet in each layer. For 3 + 3 terms, it is Bravyi et al.'s depth 7.
+    """Returns the neighbour that an X check and a Z check meet in each layer: for 3 + 3 terms, Bravyi et al.'s.
 
     An X check's neighbours are the terms of A and then of B, and a Z check's are those of B and then of A. X checks
     take A's odd terms before B and its even terms after, and Z checks do the reverse. So on the two qubits that a pair
@@ -95,6 +95,6 @@ def _cnot_order(a_terms: int, b_terms: int) -> tuple[list[int | None], list[int 
 
 
 def _shifts(code: Bicycle, terms: Iterable[Monomial], sign: int) -> NDArray[np.int64]:
-    """For each term, where it moves each site of the torus."""
+    """Returns, for each term, where it moves each site of the torus."""
     sites = np.arange(code.torus[0] * code.torus[1]).reshape(code.torus)
     return np.array([np.roll(sites, (-sign * x, -sign * y), axis=(0, 1)).ravel() for x, y in terms])

@@ -16,7 +16,7 @@ Supports = Sequence[Sequence[int]]  # the qubits of each operator
 def code_capacity_circuit(
     x_checks: csc_array, z_checks: csc_array, basis: str, noise: float, names: Sequence[str]
 ) -> stim.Circuit:
-    """A memory in `basis` whose qubits are each depolarized once with probability `noise`, between perfect checks.
+    """Returns a memory in `basis` whose qubits are each depolarized once at rate `noise`, between perfect checks.
 
     Its detectors are the rows of `x_checks` and then those of `z_checks`.
 
@@ -45,7 +45,7 @@ def code_capacity_circuit(
 
 
 def logical_supports(stabilizers: Supports, opposite_checks: Supports, qubits: int) -> list[list[int]]:
-    """Operators of the `stabilizers`' kind that are independent of them, and commute with the `opposite_checks`.
+    """Returns operators of the `stabilizers`' kind, independent of them, that commute with the `opposite_checks`.
 
     It is Gaussian elimination over GF(2), with Python's integers as vectors.
     """

@@ -16,7 +16,7 @@ _END, _OBSERVABLE = -1, -2  # marks in the stream of targets
 
 
 def model_from_dem(dem: stim.DetectorErrorModel, name: str = "the detector error model") -> Model:
-    """One column per mechanism, in the order of their first mention.
+    """Returns the model with one column per mechanism, in the order of their first mention.
 
     A target named twice in an error cancels, across `^` too. Errors with the same detectors and observables merge.
     Those that flip nothing, or never happen, are left out.
@@ -50,12 +50,15 @@ def model_from_dem(dem: stim.DetectorErrorModel, name: str = "the detector error
 
 
 def keep_detectors(model: Model, kept: NDArray[np.intp]) -> Model:
-    """The model as seen by the detectors `kept` alone. Mechanisms that then look alike merge, in Stim's order."""
+    """Returns the model as seen by the detectors `kept` alone.
+
+    Mechanisms that then look alike merge, in Stim's order.
+    """
     return _merged(vstack([model.checks[kept], model.observables], format="csc"), model.priors, len(kept), sort=True)
 
 
 def _merged(flips: csc_array, priors: NDArray[np.float64], detectors: int, sort: bool) -> Model:
-    """`flips` has the detectors' rows, then the observables'."""
+    """Returns the model in which equal columns are merged. `flips` has the detectors' rows, then the observables'."""
     flips.sort_indices()
     symptoms = flips.indices.astype(">u4").tobytes()  # big-endian, so that bytes sort as the rows do
     bounds = (4 * flips.indptr.astype(np.int64)).tolist()

@@ -17,7 +17,10 @@ MAX_ONES = 2**23  # so that two matrices, written as an error model, keep within
 
 
 def binary_matrix(given: Any, name: str) -> csc_array:
-    """A copy of a dense or sparse matrix of 0 and 1, which messages call `name`. Raises BadInput for any other."""
+    """Returns a copy of a dense or sparse matrix of 0 and 1, which messages call `name`.
+
+    Raises BadInput for any other.
+    """
     matrix: Any = given if issparse(given) else _numbers(given, name)
     if matrix.ndim != 2:
         raise BadInput(f"{name} has the shape {matrix.shape}; give a matrix, with a column for each error")
@@ -46,7 +49,7 @@ def binary_matrix(given: Any, name: str) -> csc_array:
 def model_from_matrices(
     checks: Any, priors: Any, observables: Any = None, names: Sequence[str] = ("checks", "priors", "observables")
 ) -> Model:
-    """The model with exactly these columns, none merged or left out. One prior stands for every column.
+    """Returns the model with exactly these columns, none merged or left out. One prior stands for every column.
 
     Raises:
         BadInput: An argument, which messages call by its entry in `names`, is faulty, or their shapes disagree.
@@ -77,7 +80,7 @@ def model_from_matrices(
 
 
 def dem_from_model(model: Model) -> stim.DetectorErrorModel:
-    """The model in Stim's form, with an error for each column."""
+    """Returns the model in Stim's form, with an error for each column."""
     targets = [f"D{row}" for row in range(model.num_detectors)] + [f"L{row}" for row in range(model.num_observables)]
     flips = vstack([model.checks, model.observables], format="csc")
     words, starts = [targets[row] for row in flips.indices.tolist()], flips.indptr.tolist()

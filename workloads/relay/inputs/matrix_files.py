@@ -18,7 +18,7 @@ _REMARK = re.compile(r"#.*|^\s*%.*")
 
 
 def read_matrix(path: Path, alist_order: str | None = None) -> csc_array:
-    """The matrix in an .npz or .npy file, in the array `name` of `file.npz:name`, or else in an alist file.
+    """Returns the matrix in an .npz or .npy file, in the array `name` of `file.npz:name`, or else in an alist file.
 
     Raises:
         BadInput: The file cannot be read, or holds no matrix of zeros and ones within the limits.
@@ -28,7 +28,10 @@ def read_matrix(path: Path, alist_order: str | None = None) -> csc_array:
 
 
 def read_priors(path: Path) -> Any:
-    """The array in a file that is named as for `read_matrix`, or else the numbers of a text file. Raises BadInput."""
+    """Returns the array in a file that is named as for `read_matrix`, or else the numbers of a text file.
+
+    Raises BadInput.
+    """
     if _ARRAY_FILE.fullmatch(path.name):
         return _read_array(path)
     return _read_numbers(path, "priors are in .npy or .npz, or are plain numbers such as 0.01")
@@ -73,7 +76,7 @@ def _from_archive(archive: Any, path: Path, key: str | None) -> Any:
 
 
 def _read_alist(path: Path, order: str | None) -> coo_array:
-    """The two sizes, their largest weights, every weight, and then each column's and each row's places, from 1.
+    """Reads an alist: two sizes, their largest weights, all weights, then each column's and row's places from 1.
 
     MacKay gives the columns first, and many programs give the rows first. Zeros only pad the lists.
     """

@@ -38,7 +38,7 @@ class Model:
         return int(self.checks.nnz)
 
     def content_hash(self) -> str:
-        """A hash that ignores the order of the mechanisms, and the rounding with which their priors were merged."""
+        """Returns a hash that ignores the mechanisms' order, and the rounding with which their priors were merged."""
         flips = vstack([self.checks, self.observables], format="csc", dtype=np.uint64)
         row_keys = np.frombuffer(hashlib.shake_128().digest(8 * flips.shape[0]), "<u8")
         column_keys, priors = flips.T @ row_keys, self.priors.astype("<f4")

@@ -16,7 +16,7 @@ _TERM = re.compile(rf"1|i|{_FACTOR.pattern}(?:\s*(?:\*\s*)?{_FACTOR.pattern})*")
 
 
 def parse_polynomial(text: str, torus: tuple[int, int], name: str) -> tuple[Monomial, ...]:
-    """The terms of a polynomial such as "x^3 + y + y^2", in their order, with powers reduced to the torus.
+    """Returns the terms of a polynomial such as "x^3 + y + y^2", in their order, with powers reduced to the torus.
 
     Raises:
         BadInput: The polynomial, which messages call `name`, cannot be read, or two of its terms cancel.

@@ -16,7 +16,7 @@ T = TypeVar("T", stim.Circuit, stim.DetectorErrorModel)
 
 
 def scaled(source: T, scale: float, name: str = "the problem") -> T:
-    """`source` with the probabilities of each channel, noisy measurement or mechanism multiplied by `scale`.
+    """Returns `source` with the probabilities of each channel, noisy measurement or mechanism multiplied by `scale`.
 
     A model's mechanism of probability 1/2 stays as it is, since that is how Stim writes a gauge, which is no noise.
 
@@ -28,14 +28,14 @@ def scaled(source: T, scale: float, name: str = "the problem") -> T:
 
 
 def scaled_priors(priors: NDArray[np.float64], scale: float, name: str) -> NDArray[np.float64]:
-    """As `scaled`, for the priors of a model's mechanisms."""
+    """Scales the priors of a model's mechanisms, as `scaled` does those of a detector error model."""
     is_noise = priors != 0.5
     _scaled_outcomes([float(priors[is_noise].max(initial=0))], scale, f"a column of {name}")
     return np.where(is_noise, np.minimum(1.0, priors * scale), priors)
 
 
 def amplified(probabilities: ArrayLike, multiple: float) -> NDArray[np.float64]:
-    """The chance of an odd number of flips in `multiple` tries: about `multiple` × p, and never across 1/2.
+    """Returns the chance of an odd number of flips in `multiple` tries: about `multiple` × p, and never across 1/2.
 
     A flip that is more likely than not is taken to be certain, and the chance that it is missed is amplified.
     """
@@ -59,7 +59,10 @@ def amplified_circuit(circuit: stim.Circuit, multiple: float) -> stim.Circuit:
 
 
 def _scaled_outcomes(probabilities: list[float], scale: float, what: str) -> list[float]:
-    """The probabilities of outcomes that exclude each other, times `scale`. Raises BadInput if they pass 1 together."""
+    """Returns the probabilities of outcomes that exclude each other, times `scale`.
+
+    Raises BadInput if they pass 1 together.
+    """
     total = math.fsum(probabilities)
     if total * scale > 1 + 1e-12:
         raise BadInput(
@@ -70,7 +73,7 @@ def _scaled_outcomes(probabilities: list[float], scale: float, what: str) -> lis
 
 
 def _lines(block: T, changed: Callable[[list[float], str], list[float]]) -> Iterator[str]:
-    """Stim prints a circuit's numbers to six digits, so each line gets its own from the instruction."""
+    """Yields the text with `changed` probabilities. They come from the instructions, since Stim prints six digits."""
     is_circuit = isinstance(block, stim.Circuit)
     for item in block:
         if isinstance(item, stim.CircuitRepeatBlock | stim.DemRepeatBlock):

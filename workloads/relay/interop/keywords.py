@@ -14,12 +14,15 @@ from workloads.support.settings import refuse_unknown
 
 
 def _pelagos(settings: Settings) -> dict[str, Any]:
-    """The keywords of `pelagos.RelayBPDecoder(H_csr, error_priors, …)`, which has no default for `algo`."""
+    """Returns the keywords of `pelagos.RelayBPDecoder(H_csr, error_priors, …)`, which has no default for `algo`."""
     return relay_bp_keywords(settings) | {"algo": "relay"}
 
 
 def _cudaq(settings: Settings) -> dict[str, Any]:
-    """The keywords of `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, …)`. H may be sparse."""
+    """Returns the keywords of `cudaq_qec.get_decoder("nv-qldpc-decoder", H, error_rate_vec=priors, …)`.
+
+    H may be sparse.
+    """
     return {
         "use_sparsity": True,
         "bp_method": 3,  # min-sum with disordered memory

@@ -129,7 +129,7 @@ class _CompiledSampler(sinter.CompiledSampler):
         return sinter.AnonTaskStats(shots=len(failed), errors=int(failed.sum()), seconds=seconds, custom_counts=counts)
 
     def _outcomes(self, engine: Engine, source: ShotSource) -> Iterator[NDArray[np.bool_]]:
-        """Shard by shard: which shots failed, and which did not converge."""
+        """Yields, for each shard, which shots failed and which did not converge."""
         truths, finished, due = {}, {}, 0
 
         def shards() -> Iterator[Shard]:
@@ -160,7 +160,7 @@ def _take_one_gpu() -> None:
 
 
 def _read(settings: SettingsSource) -> tuple[dict[str, Any], EngineChoice]:
-    """Checked here, before sinter starts its workers."""
+    """Reads and checks the settings, before sinter starts its workers."""
     if settings is None or isinstance(settings, Mapping):
         return dict(settings or {}), EngineChoice.of(settings or {}, Path.cwd())
     text = read_text(Path(settings), _MAX_SETTINGS_BYTES)

@@ -77,7 +77,7 @@ def read_network(source: Any, output: Sequence[Hashable] | None = None) -> Netwo
 
 
 def _typed(operands: Operands, exponent: int, is_network: bool) -> Operands:
-    """A `Network` of NumPy arrays gives doubles, and so do integers that come with an exponent."""
+    """Sets the result's type. A `Network` of NumPy arrays gives doubles, and so do integers with an exponent."""
     is_inexact = exponent and operands.dtype.kind in "biu"
     if operands.torch_device is None and (is_network or is_inexact):
         return Operands(operands.arrays, np.dtype(complex if operands.dtype.kind == "c" else float))

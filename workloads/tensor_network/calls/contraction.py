@@ -97,7 +97,7 @@ class Contraction:
         raise TypeError("a compiled contraction cannot be pickled; send its plan, and compile with plan= there")
 
     def reset_after_fork(self) -> None:
-        """Is called in a forked child, where no thread of the parent holds the lock any more."""
+        """Replaces the lock in a forked child, where a thread of the parent may have held it."""
         self._lock = threading.Lock()
 
     def _of_network(self, network: Any) -> Call:

@@ -78,7 +78,7 @@ def _expand(term: Term, broadcast_axes: int) -> Term:
 
 
 def _detach_stretched_axes(inputs: list[Term], shapes: Sequence[Shape]) -> list[Term]:
-    """An axis of length 1 stretches to match its index in other arrays, so it gets an index of its own."""
+    """Gives an index of its own to each axis of length 1 that is broadcast against a longer one."""
     stretched: list[set[Hashable]] = []
     longer: set[Hashable] = set()
     for term, shape in zip(inputs, shapes, strict=True):

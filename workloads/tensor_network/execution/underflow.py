@@ -56,7 +56,7 @@ def _propagate(
     normal_exponent: int,
     digits: int,
 ) -> float:
-    """All quantities are logarithms to base 2, so a sum stands for a product, and `logaddexp2` for a sum."""
+    """Returns the root's error. All quantities are log₂, so + stands for a product, and `logaddexp2` for a sum."""
     errors, lows, exponents = np.empty(len(bounds)), np.empty(len(bounds)), np.zeros(len(bounds))
     for leaf, low in enumerate(leaf_lows):
         lows[leaf] = low

@@ -91,7 +91,7 @@ def _read_header(line: str, where: str) -> re.Match[str]:
 
 
 def _check_projection(lines: list[tuple[str, list[str]]], variables: int) -> None:
-    """A projection onto all the variables changes nothing. Any other is no sum of products of the clauses."""
+    """Refuses a projection unless it is onto all the variables. Any other is no sum of products of the clauses."""
     shown = {int(word) for _, words in lines for word in words if _LITERAL.fullmatch(word)}
     count = sum(1 <= variable <= variables for variable in shown)
     if count < variables:

@@ -35,7 +35,7 @@ class Outcome:
 
 
 def split_disjoint_errors(circuit: stim.Circuit, name: str) -> tuple[stim.Circuit, list[list[Outcome]]]:
-    """A circuit with independent errors alone, in which only the probes have tags, and each channel's outcomes.
+    """Returns a circuit of independent errors, in which only the probes have tags, and each channel's outcomes.
 
     With the probability that its outcomes leave over, a channel does nothing.
 

@@ -49,17 +49,20 @@ class ErrorModel:
 
 
 def read_error_model(path: Path) -> ErrorModel:
-    """The exact model of a .stim or .dem file. Raises BadInput if it cannot be read, or has no model."""
+    """Returns the exact model of a .stim or .dem file. Raises BadInput if it cannot be read, or has no model."""
     return from_stim(read_stim(path), str(path))
 
 
 def surface_code(distance: int, rounds: int, noise: float) -> ErrorModel:
-    """The model of Stim's rotated Z memory, with all four noise parameters at `noise`."""
+    """Returns the model of Stim's rotated Z memory, with all four noise parameters at `noise`."""
     return from_stim(surface_circuit("surface_code:rotated_memory_z", distance, rounds, noise), "the surface code")
 
 
 def from_stim(source: stim.Circuit | stim.DetectorErrorModel, name: str = "the source") -> ErrorModel:
-    """The exact model of `source`, which messages call `name`. Raises BadInput if it has none, or is too large."""
+    """Returns the exact model of `source`, which messages call `name`.
+
+    Raises BadInput if it has none, or is too large.
+    """
     detectors, observables = source.num_detectors, source.num_observables
     if not 0 < detectors + observables <= _MAX_CHECKS:
         raise BadInput(f"{name} has {detectors + observables:,} detectors and observables; give 1 to {_MAX_CHECKS:,}")
@@ -105,7 +108,7 @@ def from_stim(source: stim.Circuit | stim.DetectorErrorModel, name: str = "the s
 
 
 def probability_network(model: ErrorModel, bitstring: str | None = None, parities: str = "auto") -> Network:
-    """The network whose value is the probability that the checks read `bitstring`.
+    """Returns the network whose value is the probability that the checks read `bitstring`.
 
     Args:
         model: The errors.
@@ -141,7 +144,7 @@ def has_fourier_form(model: ErrorModel) -> bool:
 
 
 def fourier_magnitudes(model: ErrorModel) -> Network:
-    """The network of the sum of the Fourier terms' magnitudes, to which any syndrome's rounding error is in ratio."""
+    """Returns the network of the sum of the Fourier terms' magnitudes, which scales any syndrome's rounding error."""
     return from_tensors([(term, abs(array)) for term, array in _fourier(model, [0] * model.checks)], -model.checks)
 
 
@@ -154,7 +157,7 @@ def _open_index(check: int) -> Hashable:
 
 
 def _odd(checks: Iterable[int]) -> Symptom:
-    """The checks that occur an odd number of times."""
+    """Returns the checks that occur an odd number of times."""
     flipped: set[int] = set()
     for check in checks:
         flipped ^= {check}
@@ -170,7 +173,7 @@ def _as_channels(mechanisms: dict[Symptom, float]) -> list[Channel]:
 
 
 def _given_heralds(model: ErrorModel, bits: Sequence[int]) -> tuple[ErrorModel, list[int]]:
-    """The same probability, with each check that only one channel flips, such as a herald, settled beforehand.
+    """Conditions the model on each check that only one channel flips, such as a herald. The probability stays.
 
     The channel keeps the outcomes that agree with that check's bit, and the check becomes a zero that nothing flips.
     However rare the heralds are, they then cause no cancellation in the Fourier sum.
@@ -193,12 +196,15 @@ def _given_heralds(model: ErrorModel, bits: Sequence[int]) -> tuple[ErrorModel, 
 
 
 def _reading(check: int, bit: int, index: int, rows: np.ndarray) -> tuple[Sequence[Hashable], np.ndarray]:
-    """The tensor that gives `index` the row for a check's bit, or both rows if that is open."""
+    """Returns the tensor that gives `index` the row for a check's bit, or both rows if that is open."""
     return ((_open_index(check), index), rows) if bit == OPEN else ((index,), rows[bit])
 
 
 def _fourier(model: ErrorModel, bits: Sequence[int]) -> Tensors:
-    """2ⁿ P(s) = Σₓ (−1)^(x·s) Πₑ (1 − pₑ + pₑ (−1)^(x·e)): one index per check, which makes the network narrow."""
+    """Returns the tensors of 2ⁿ P(s) = Σₓ (−1)^(x·s) Πₑ (1 − pₑ + pₑ (−1)^(x·e)).
+
+    An index per check makes it narrow.
+    """
     signs = np.array([[1.0, 1.0], [1.0, -1.0]])
     tensors: Tensors = [_reading(check, bit, check, signs) for check, bit in enumerate(bits)]
     for checks, probability in model.mechanisms.items():
@@ -215,7 +221,7 @@ def _fourier(model: ErrorModel, bits: Sequence[int]) -> Tensors:
 
 
 def _direct(model: ErrorModel, bits: Sequence[int]) -> Tensors:
-    """One index per mechanism or channel, and a chain of running parities per check: no term is negative."""
+    """Returns tensors with no negative entry: an index per mechanism or channel, and running parities per check."""
     basis = np.eye(2)
     parity = np.array([basis, basis[::-1]])
     left = Counter(itertools.chain(*model.mechanisms, *map(_support, model.channels)))
@@ -253,7 +259,7 @@ def _direct(model: ErrorModel, bits: Sequence[int]) -> Tensors:
 
 
 def _explanation_odds(model: ErrorModel, bits: Sequence[int]) -> float | None:
-    """The probability of one set of errors that gives `bits`, over that of the likeliest set of errors.
+    """Returns the probability of one set of errors that gives `bits`, over that of the likeliest set of errors.
 
     It is None where no errors can give these bits, and 0 where the set that is found is not a possible one.
     """

@@ -27,7 +27,7 @@ _SUBTREE_TEMPERATURE = 0.3
 
 
 def is_large(graph: Graph) -> bool:
-    """Whether a graph is too large to be searched and annealed as a whole."""
+    """Returns whether a graph is too large to be searched and annealed as a whole."""
     return len(graph.inputs) * len(graph.sizes) > _MOST_BITS
 
 

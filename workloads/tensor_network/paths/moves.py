@@ -94,7 +94,7 @@ def anneal(
     temperatures: Any,
     seed: int,
 ) -> None:
-    """Simulated annealing by tree rotations, as in Kalachev, Panteleev and Yung's multi-tensor contraction.
+    """Anneals the tree by rotations, as in Kalachev, Panteleev and Yung's multi-tensor contraction.
 
     Each temperature is one sweep, which tries ((a b) c) → ((a c) b) under every step. The Metropolis rule judges a
     rotation by the logarithm of the cost of the two steps that it changes.
@@ -140,7 +140,7 @@ def anneal(
 def reconfigure(
     children: Any, legs: Any, kept: Any, log2_sizes: Any, work: Any, results: Any, width: float, tops: Any
 ) -> None:
-    """Subtree reconfiguration, as in cotengra, under each of `tops`.
+    """Reconfigures the subtree under each of `tops`, as cotengra does.
 
     It opens the costliest steps below a top until they have _SUBTREE_OPERANDS operands, and finds the best order of
     those by dynamic programming over their subsets. A subset is a bit mask over `operands`.

@@ -86,7 +86,7 @@ class CpuEngine(Engine):
 
 
 def _aligned(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Returns zeros that start on a cache line, so that no vector straddles two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -36,7 +36,7 @@ class FirstIteration(NamedTuple):
 
 @per_model
 def first_iteration_of(model: Model, precision: str) -> FirstIteration:
-    """The tables, which are built once for each model and precision."""
+    """Returns the tables, which are built once for each model and precision."""
     graph, saturation = graph_of(model, CPU_BLOCK), arithmetic.SATURATION[precision]
     by_node, by_check = graph.checks, graph.checks.tocsr()
     priors = arithmetic.priors(model, precision)[graph.mechanisms].astype(np.int64)

@@ -86,7 +86,7 @@ class _Iteration(ABC):
 
     @abstractmethod
     def check_to_variable(self, edge: Any, check: Any) -> Any:
-        """The check's message along the edge. The edge's own last message has no part in it."""
+        """Returns the check's message along the edge. The edge's own last message has no part in it."""
 
     @abstractmethod
     def keep_message(self, edge: Any, check: Any, message: Any, min1: Any) -> None:
@@ -94,11 +94,11 @@ class _Iteration(ABC):
 
     @abstractmethod
     def outgoing(self, min1: Any, min2: Any, argmin: Any, negative: Any) -> tuple[Any, Any, Any]:
-        """A check's OUTGOING triple, from its INCOMING one and the lanes in which its sign is negative."""
+        """Returns a check's OUTGOING triple, from its INCOMING one and the lanes in which its sign is negative."""
 
     @abstractmethod
     def next_evidence(self, message_sum: Any, before: Any, gamma: Any, may_overflow: bool) -> Any:
-        """The sum of the messages plus γ times the evidence `before`, clipped."""
+        """Returns the sum of the messages plus γ times the evidence `before`, clipped."""
 
     def sweep(self, restarted: Any, backwards: Any) -> None:
         """Loops over the runs of variable nodes of equal degree, and picks the code for each run's degree."""
@@ -126,7 +126,7 @@ class _Iteration(ABC):
             b.position_at_end(done)
 
     def unrolled_node(self, node: Any, first: Any, degree: int) -> None:
-        """One variable node of a degree known at compile time, whose messages stay in registers."""
+        """Updates one variable node of a degree known at compile time, whose messages stay in registers."""
         b, v = self.b, self.v
         self.load_node(node)
         edges = [b.add(first, I64(k)) for k in range(degree)]
@@ -137,7 +137,10 @@ class _Iteration(ABC):
             self.update_check(edge, check, v.subtract(posterior, message), decided)
 
     def looped_node(self, node: Any, first: Any, degree: Any) -> None:
-        """One variable node of any degree. It rebuilds each message a second time, and sums int16 in 32 bits."""
+        """Updates one variable node of any degree.
+
+        It rebuilds each message a second time, and sums int16 in 32 bits.
+        """
         b, v = self.b, self.v
         self.load_node(node)
         widens = v.number == I16
@@ -159,22 +162,22 @@ class _Iteration(ABC):
         self.node = [v.broadcast(row, field, element) for field, element in enumerate((v.number, I16, v.integer))]
 
     def check_at(self, index: Any) -> Any:
-        """The address of a check's vectors."""
+        """Returns the address of a check's vectors."""
         return self.v.at(self.data["checks"], ir.ArrayType(self.v.numbers, CHECK_VECTORS), index)
 
     def check_of(self, edge: Any) -> Any:
-        """The address of the vectors of an edge's check."""
+        """Returns the address of the vectors of an edge's check."""
         return self.v.at(self.data["checks"], I64, self.b.zext(self.v.load(self.data["edges"], I32, edge), I64))
 
     def parities_of(self, check: Any) -> Any:
         return self.v.at(check, self.v.numbers, PARITIES)
 
     def as_decisions(self, mask: Any) -> Any:
-        """A mask, shifted to the hard decisions' half of the PARITIES."""
+        """Returns a mask, shifted to the hard decisions' half of the PARITIES."""
         return self.b.shl(self.b.zext(mask, self.parities), self.parities(self.v.mask.width))
 
     def update_variable(self, node: Any, message_sum: Any, may_overflow: bool) -> tuple[Any, Any]:
-        """The variable-node update: evidence ← Σ messages + γ · evidence, with γ as in `arithmetic.memory_strengths`.
+        """Updates a variable node: evidence ← Σ messages + γ · evidence, with γ from `arithmetic.memory_strengths`.
 
         Gives the posterior, which is prior + evidence, and its hard decisions, in their half of the PARITIES.
         """
@@ -209,7 +212,7 @@ class _Iteration(ABC):
         v.store(v.minimum(v.maximum(magnitude, min1), min2), check, INCOMING + MIN2)
 
     def finish_checks(self, restarted: Any) -> None:
-        """The second half of the check-node updates."""
+        """Makes the second half of the check-node updates."""
         b, v = self.b, self.v
         restarted = b.trunc(restarted, v.mask)
         is_restarted = v.unpack(restarted)
@@ -228,7 +231,7 @@ class _Iteration(ABC):
                 v.store(v.constant(self.saturation.message), check, INCOMING + field)
 
     def unsatisfied(self) -> Any:
-        """The mask of the lanes in which the parity of some check's hard decisions is not its syndrome bit."""
+        """Returns the mask of the lanes in which the parity of some check's hard decisions is not its syndrome bit."""
         b, v = self.b, self.v
         lanes = cgutils.alloca_once_value(b, v.mask(0))
         with cgutils.for_range(b, self.rows["checks"]) as checks:
@@ -299,7 +302,7 @@ class _KeptMessages(_Iteration):
 
 
 def _iteration(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> _Iteration:
-    """The emitter for an intrinsic whose first arguments are the tables and the state."""
+    """Returns the emitter for an intrinsic whose first arguments are the tables and the state."""
     precision = str(signature.args[1][State._fields.index("evidence")].dtype)
     kind = _KeptMessages if precision == "int8" else _KeptSigns
     return kind(context, builder, signature, arguments, Layout.of(precision))
@@ -323,7 +326,7 @@ def iterate(_: Any, tables: Any, state: Any, restarted: Any, backwards: Any) -> 
 
 @intrinsic
 def decided_nodes(_: Any, tables: Any, state: Any, first: Any, lane_mask: Any) -> Any:
-    """A bit for each of the SCAN nodes from `first`: is it in this lane's correction?"""
+    """Returns a bit for each of the SCAN nodes from `first`, which is set if the node is in this lane's correction."""
 
     def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         iteration = _iteration(context, b, signature, arguments)

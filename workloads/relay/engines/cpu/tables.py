@@ -18,7 +18,7 @@ TAGS = 2**16
 
 @per_model
 def tables_of(model: Model, precision: str) -> Tables:
-    """The kernel's tables, which are built once for each model and precision."""
+    """Returns the kernel's tables, which are built once for each model and precision."""
     graph = graph_of(model, CPU_BLOCK)
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
     saturation = arithmetic.SATURATION[precision]
@@ -44,12 +44,15 @@ def tables_of(model: Model, precision: str) -> Tables:
 
 
 def _for_broadcast(*columns: NDArray[Any]) -> NDArray[np.uint32]:
-    """The columns side by side, as the 32-bit entries that `Vectors.broadcast` reads."""
+    """Returns the columns side by side, as the 32-bit entries that `Vectors.broadcast` reads."""
     return np.column_stack([column.repeat(4 // column.itemsize).view(np.uint32) for column in columns])
 
 
 def _tags(checks: csc_array) -> NDArray[np.int64]:
-    """A 16-bit name for each node, shared with no other node of its checks. Clashes are rare, and are drawn again."""
+    """Returns a 16-bit name for each node, shared with no other node of its checks.
+
+    Clashes are rare, and are drawn again.
+    """
     edges = checks.tocoo()
     tags = np.arange(checks.shape[1]) % TAGS
     random = np.random.default_rng(0)

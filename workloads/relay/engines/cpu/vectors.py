@@ -65,7 +65,7 @@ class Vectors:
         self._has_byte_masks = layout.lane_bits.step == 2
 
     def of(self, element: ir.Type) -> ir.VectorType:
-        """The type with one `element` in each lane."""
+        """Returns the type with one `element` in each lane."""
         return ir.VectorType(element, self.lanes)
 
     def constant(self, value: float, element: ir.Type | None = None) -> ir.Constant:
@@ -73,7 +73,7 @@ class Vectors:
         return ir.Constant(self.of(element), [element(value)] * self.lanes)
 
     def at(self, pointer: Any, kind: ir.Type, index: Any = 0) -> Any:
-        """The address of element `index`, taking `pointer` as an array of `kind`."""
+        """Returns the address of element `index`, taking `pointer` as an array of `kind`."""
         index = I64(index) if isinstance(index, int) else index
         return self.builder.gep(self.builder.bitcast(pointer, kind.as_pointer()), [index], source_etype=kind)
 
@@ -92,25 +92,28 @@ class Vectors:
             self.store(self.builder.select(where, value, before), pointer, index)
 
     def splat(self, scalar: Any, count: int | None = None) -> Any:
-        """A vector of `count` copies of `scalar`; by default, one for each lane."""
+        """Returns a vector of `count` copies of `scalar`; by default, one for each lane."""
         count = count or self.lanes
         one = self.builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, I32(0))
         return self.builder.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
 
     def broadcast(self, pointer: Any, index: int, element: ir.Type) -> Any:
-        """A 32-bit table entry in every lane. A narrow number is repeated in its entry, which spares x86 a shuffle."""
+        """Returns a 32-bit table entry in every lane.
+
+        A narrow number is repeated in its entry, which spares x86 a shuffle.
+        """
         count = self.lanes if element == FLOAT else self.lanes * element.width // 32
         return self.builder.bitcast(self.splat(self.load(pointer, I32, index), count), self.of(element))
 
     def signs(self, x: Any) -> Any:
-        """The mask of the lanes whose sign bit is set. No posterior or variable-to-check message is ever −0."""
+        """Returns the mask of the lanes whose sign bit is set. No posterior or variable-to-check message is ever −0."""
         b = self.builder
         kind = ir.VectorType(I8, 32) if self._has_byte_masks else self.integers
         negative = b.icmp_signed("<", b.bitcast(x, kind), kind(None))
         return b.zext(b.bitcast(negative, ir.IntType(kind.count)), self.mask)
 
     def unpack(self, mask: Any, among: Any = None) -> Any:
-        """The lanes set in `mask`, and in `among` if it is given, as a vector of booleans."""
+        """Returns the lanes set in `mask`, and in `among` if it is given, as a vector of booleans."""
         b = self.builder
         if self.layout.instructions == "avx512":
             where = b.bitcast(b.trunc(mask, ir.IntType(self.lanes)), self.of(I1))
@@ -118,7 +121,7 @@ class Vectors:
         return b.icmp_unsigned("==", self._own_bits(mask, among), self._own_bits(self.mask(-1)))
 
     def _own_bits(self, mask: Any, among: Any = None) -> Any:
-        """In each lane, a power of two if the lane is set in `mask` and in `among`, and otherwise 0."""
+        """Returns in each lane, a power of two if the lane is set in `mask` and in `among`, and otherwise 0."""
         b, places = self.builder, self.layout.lane_bits
         if places[-1] >= self.integer.width:  # a lane is too narrow for the mask, and takes the byte with its own bit
             copies = b.bitcast(self.splat(mask, 8), ir.VectorType(I8, 32))
@@ -131,7 +134,7 @@ class Vectors:
         return b.and_(spread, bits if among is None else self._own_bits(among))
 
     def add(self, x: Any, y: Any) -> Any:
-        """The sum, which saturates in 8 bits."""
+        """Returns the sum, which saturates in 8 bits."""
         if x.type.element == I8:
             return self.elementwise("sadd.sat", x, y)
         return self.builder.fadd(x, y) if self.floating else self.builder.add(x, y)
@@ -159,26 +162,29 @@ class Vectors:
         return self.builder.select(where, self.builder.fneg(x) if self.floating else self.builder.neg(x), x)
 
     def negate_masked(self, mask: Any, among: Any, x: Any) -> Any:
-        """`x`, negated in the lanes that are set in both masks."""
+        """Returns `x`, negated in the lanes that are set in both masks."""
         if self._has_byte_masks:  # a lane's own bit is worth at least 2
             return self.negate_like(self.builder.sub(self.constant(1), self._own_bits(mask, among)), x)
         return self.negate_where(self.unpack(mask, among), x)
 
     def negate_like(self, nonzero: Any, x: Any) -> Any:
-        """The integers `x`, negated in the lanes where `nonzero` is negative."""
+        """Returns the integers `x`, negated in the lanes where `nonzero` is negative."""
         if self.layout.instructions == "avx2":  # it has one instruction for this, which LLVM does not find
             return self.call(f"llvm.x86.avx2.psign.{'b' if self.integer == I8 else 'w'}", self.numbers, x, nonzero)
         return self.negate_where(self.less(nonzero, self.constant(0)), x)
 
     def high_product(self, x: Any, y: Any, signed: bool) -> Any:
-        """The upper halves of 16-bit products: one instruction on x86."""
+        """Returns the upper halves of 16-bit products: one instruction on x86."""
         b = self.builder
         widen = b.sext if signed else b.zext
         product = b.mul(widen(x, self.of(I32)), widen(y, self.of(I32)))
         return b.trunc(b.lshr(product, self.constant(16, I32)), self.of(I16))
 
     def rounded_product(self, x: Any, y: Any) -> Any:
-        """x · y / 2¹⁵, rounded to the nearest, for 16-bit numbers that fill two vectors. `x` has at most 14 bits."""
+        """Returns x · y / 2¹⁵, rounded to the nearest, for 16-bit numbers that fill two vectors.
+
+        `x` has at most 14 bits.
+        """
         b, one = self.builder, self.constant(1, I16)
         if self.layout.instructions == "portable":
             return b.ashr(b.add(self.high_product(b.shl(x, self.constant(2, I16)), y, signed=True), one), one)
@@ -191,7 +197,7 @@ class Vectors:
         return self._shuffle(halves[0], halves[1], lanes)
 
     def _shuffle(self, x: Any, y: Any, order: Sequence[int]) -> Any:
-        """These elements of `x` followed by `y`."""
+        """Returns these elements of `x` followed by `y`."""
         return self.builder.shuffle_vector(x, y, ir.VectorType(I32, len(order))([I32(index) for index in order]))
 
     def prefetch(self, pointer: Any, bytes_ahead: int) -> None:

@@ -41,7 +41,7 @@ class Counting:
 
 
 def tiling(settings: Settings, packed: bool, warp_threads: int) -> tuple[int, int]:
-    """A tile's rows and warps: the nearest to those of `settings` that give each thread 1 to THREAD_WORDS words.
+    """Returns the rows and warps of a tile, nearest to `settings`, that give each thread 1 to THREAD_WORDS words.
 
     A warp with no words of its own would copy another's work, and read the state that the other rewrites.
     """
@@ -53,7 +53,7 @@ def tiling(settings: Settings, packed: bool, warp_threads: int) -> tuple[int, in
 
 @per_model
 def is_packed(model: Model, precision: str) -> bool:
-    """Whether the kernels of packed_min_sum.py can decode the model."""
+    """Returns whether the kernels of packed_min_sum.py can decode the model."""
     return bool(
         precision == "int16"
         and np.diff(model.checks.indptr).max(initial=0) <= packed_min_sum.MAX_NODE_DEGREE
@@ -63,7 +63,7 @@ def is_packed(model: Model, precision: str) -> bool:
 
 @per_model
 def tables_of(model: Model, precision: str, device: torch.device) -> dict[str, torch.Tensor]:
-    """The graph on the device, with its edges both node by node and, at their places, check by check."""
+    """Returns the graph on the device, with its edges both node by node and, at their places, check by check."""
     graph, saturation = graph_of(model, GPU_BLOCK), arithmetic.SATURATION[precision]
     checks = graph.checks
     priors = arithmetic.priors(model, precision)[graph.mechanisms]
@@ -175,7 +175,7 @@ class Batch:
             self.arguments["counters"][LOG_ALL.value].fill_(int(counting.log_all))
 
     def launches(self) -> list[Launch]:
-        """The three launches of an iteration. A fused multiply-add would round differently."""
+        """Returns the three launches of an iteration. A fused multiply-add would round differently."""
         sizes, kernels = self.arguments, packed_min_sum if self.packed else min_sum
         tiles = ceil_div(self.width, self._settings.gpu_block_shots)
         options = {"num_warps": self._warps, "enable_fp_fusion": False}

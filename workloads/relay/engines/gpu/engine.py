@@ -41,7 +41,7 @@ class GpuEngine(Engine):
         return self.run(HostFeed(self.model, shards, corrections), stop)
 
     def run(self, shots: Feed[T], stop: Callable[[], bool] | None = None) -> Generator[T, None, None]:
-        """As `decode`, for any feed of shots."""
+        """Decodes any feed of shots, as `decode` does its shards."""
         streams, tile = self._streams, self.settings.gpu_block_shots
         with streams.launching():
             start = streams.mark()
@@ -91,7 +91,7 @@ class GpuEngine(Engine):
                 end_round()
 
     def _round(self, batch: Batch) -> Callable[[], None]:
-        """What enqueues a round, for as long as the batch keeps its width, which fixes the kernels' grids."""
+        """Returns what enqueues a round, for as long as the batch keeps its width, which fixes the kernels' grids."""
         work = batch.width * (self.model.num_edges + 1)
         launch = partial(batch.iterate, min(ROUND_ITERATIONS, 1 + ROUND_EDGES // work))
         return Replayed(launch, self.device) if self.settings.gpu_graphs else launch

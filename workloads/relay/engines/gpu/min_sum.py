@@ -25,7 +25,7 @@ FREE, WAITING, LIVE = map(tl.constexpr, range(3))
 
 @triton.jit
 def widen(x):  # type: ignore[no-untyped-def]
-    """Integer state is worked on as int32."""
+    """Returns integer state as int32, in which it is worked on, and floats as they are."""
     return x if x.dtype == tl.float32 else x.to(tl.int32)
 
 
@@ -37,14 +37,17 @@ def saturate(x):  # type: ignore[no-untyped-def]
 
 @triton.jit
 def check_to_variable(min1, min2, argmin, signs, place):  # type: ignore[no-untyped-def]
-    """A check's message along the edge at `place`. Its sign leaves out that edge's own, a bit of the byte `signs`."""
+    """Returns a check's message along the edge at `place`.
+
+    Its sign leaves out that edge's own, a bit of the byte `signs`.
+    """
     message = tl.where(argmin == place.to(tl.int16), min2, min1)
     return tl.where(signs & (1 << (place & 7)) != 0, -message, message)
 
 
 @triton.jit
 def next_evidence(message_sum, before, key, mask, odd, low, width, CAP, INT8: tl.constexpr):  # type: ignore[no-untyped-def]
-    """Σ messages + γ · evidence, with γ drawn from a node's key and a leg's as in `arithmetic.memory_strengths`."""
+    """Returns Σ messages + γ · evidence, with γ from a node's key and a leg's as in `arithmetic.memory_strengths`."""
     uniform = (key ^ mask) * odd & 0xFFFF
     gamma = low + (uniform * (width & 0xFFFF) >> 16 & 0xFFFF)
     if INT8:
@@ -75,7 +78,7 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
     NODES: tl.constexpr,
     MAX_EVIDENCE: tl.constexpr,
 ):
-    """The variable-node update: evidence ← Σ check-to-variable messages + γ · evidence.
+    """Updates the variable nodes: evidence ← Σ check-to-variable messages + γ · evidence.
 
     The evidence is the posterior less the prior.
     """
@@ -132,7 +135,7 @@ def update_check_nodes(  # type: ignore[no-untyped-def]
     MAX_MESSAGE: tl.constexpr,
     IMPOSSIBLE: tl.constexpr,
 ):
-    """The check-node update: new minima and signs from the variable-to-check messages.
+    """Updates the check nodes, which get new minima and signs from the variable-to-check messages.
 
     Each of those is the node's posterior less this check's last message to it. The kernel also marks as UNSOLVED the
     shots whose hard decisions do not satisfy a check. Padding has the prior of an impossible mechanism, which changes

@@ -20,14 +20,14 @@ MESSAGE_BIAS = tl.constexpr(2**11)
 
 @triton.jit
 def pairs_of(state, tile, rows, PAIRS: tl.constexpr):  # type: ignore[no-untyped-def]
-    """Pointers to the first row of a tile's state, a pair of shots at a time."""
+    """Returns pointers to the first row of a tile's state, a pair of shots at a time."""
     kind: tl.constexpr = tl.uint16 if state.dtype.element_ty == tl.uint8 else tl.uint32
     return state.to(tl.pointer_type(kind)) + tile * rows * PAIRS + tl.arange(0, PAIRS)[None, :]
 
 
 @triton.jit
 def half_of(pair, HALF: tl.constexpr):  # type: ignore[no-untyped-def]
-    """The signed number in the low half (0) or the high half (1)."""
+    """Returns the signed number in the low half (0) or the high half (1)."""
     return (pair << 16 * (1 - HALF)).to(tl.int32, bitcast=True) >> 16
 
 
@@ -38,20 +38,23 @@ def pair_of(low, high):  # type: ignore[no-untyped-def]
 
 @triton.jit
 def spread(byte_pair):  # type: ignore[no-untyped-def]
-    """Two bytes, each as the low byte of a half. The high bytes of the halves are left for the caller to mask."""
+    """Returns two bytes, each as the low byte of a half.
+
+    The high bytes of the halves are left for the caller to mask.
+    """
     word = byte_pair.to(tl.uint32)
     return word | word << 8
 
 
 @triton.jit
 def is_zero(pair):  # type: ignore[no-untyped-def]
-    """1 in each half that is 0, for halves below 2¹⁵."""
+    """Returns 1 in each half that is 0, for halves below 2¹⁵."""
     return (0x8000 * BOTH - pair) >> 15 & BOTH
 
 
 @triton.jit
 def biased_check_to_variable(min1, min2, is_argmin, negated):  # type: ignore[no-untyped-def]
-    """A check's message plus MESSAGE_BIAS. The last two arguments hold 0 or 1 in each half.
+    """Returns a check's message plus MESSAGE_BIAS. The last two arguments hold 0 or 1 in each half.
 
     In 12 bits, x XOR 2048 is 2048 + x, and x XOR 2047 is 2047 − x.
     """
@@ -93,7 +96,7 @@ def update_variable_nodes(  # type: ignore[no-untyped-def]
     NODES: tl.constexpr,
     MAX_EVIDENCE: tl.constexpr,
 ):
-    """As `min_sum.update_variable_nodes`."""
+    """Updates the variable nodes as `min_sum.update_variable_nodes` does, for two shots in each word."""
     PAIRS: tl.constexpr = SHOTS // 2
     tile = tl.program_id(1).to(tl.int64)
     slots = pairs_of(slots, tile, SLOT_ROWS, PAIRS)
@@ -131,7 +134,7 @@ def keep_two_least(least, second, ranked):  # type: ignore[no-untyped-def]
 
 @triton.jit
 def signed_minima(low, high, parity):  # type: ignore[no-untyped-def]
-    """The pair of magnitudes in two ranked messages, each negated where its half of `parity` is odd."""
+    """Returns the pair of magnitudes in two ranked messages, each negated where its half of `parity` is odd."""
     low, high = low + 0x8000 >> 16, high + 0x8000 >> 16
     return pair_of(tl.where(parity & 1 != 0, -low, low), tl.where(parity & 0x1_0000 != 0, -high, high))
 
@@ -155,7 +158,7 @@ def update_check_nodes(  # type: ignore[no-untyped-def]
     NODES: tl.constexpr,
     MAX_MESSAGE: tl.constexpr,
 ):
-    """As `min_sum.update_check_nodes`.
+    """Updates the check nodes as `min_sum.update_check_nodes` does, for two shots in each word.
 
     The minima are found for each shot apart, among ranked messages: message · 2¹⁶ + place. The absolute value of one is
     magnitude · 2¹⁶ ± place, so the least holds both min1 and argmin. Which edge wins a tie changes no message.

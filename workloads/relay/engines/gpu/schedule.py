@@ -38,7 +38,7 @@ SPAN = tl.constexpr(64 * 32)  # nodes or checks looked at a time
 
 @triton.jit
 def hard_decision(column, priors, node, present, SHOTS: tl.constexpr):  # type: ignore[no-untyped-def]
-    """Whether each node's posterior is negative, in the shot whose evidence starts at `column`."""
+    """Returns whether each node's posterior is negative, in the shot whose evidence starts at `column`."""
     evidence = widen(tl.load(column + node.to(tl.int64) * SHOTS, mask=present, other=0))
     return widen(tl.load(priors + node, mask=present, other=0)) + evidence < 0
 
@@ -99,7 +99,7 @@ def advance(  # type: ignore[no-untyped-def]
     SHOTS: tl.constexpr,
     SAMPLED: tl.constexpr,
 ):
-    """The relay for one slot: ends its pass if due, keeps its lightest solution, and starts the next leg or shot."""
+    """Advances one slot: ends its pass if due, keeps its lightest solution, and starts the next leg or shot."""
     slot = tl.program_id(0).to(tl.int64)
     tile, shot = slot // SHOTS, slot % SHOTS
     slots += tile * SLOT_ROWS * SHOTS + shot

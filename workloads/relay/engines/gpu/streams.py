@@ -22,19 +22,19 @@ class Streams:
         self._beside = torch.cuda.Stream(device, priority=-1) if self._gpu else None
 
     def launching(self) -> AbstractContextManager[Any]:
-        """The context in which to launch kernels."""
+        """Returns the context in which to launch kernels."""
         return torch.cuda.stream(self._kernels) if self._gpu else nullcontext()
 
     @contextmanager
     def beside(self) -> Iterator[None]:
-        """The context of work that overlaps the decoder's kernels. Leaving it waits for that work alone."""
+        """Runs a block's work beside the decoder's kernels. Leaving the block waits for that work alone."""
         with torch.cuda.stream(self._beside) if self._gpu else nullcontext():
             yield
         if self._beside is not None:
             self._beside.synchronize()
 
     def mark(self) -> Any:
-        """The moment at which the kernels launched so far will have ended."""
+        """Returns the moment at which the kernels launched so far will have ended."""
         if self._kernels is None:
             return time.perf_counter()
         return self._kernels.record_event(torch.cuda.Event(enable_timing=True))
@@ -47,7 +47,7 @@ class Streams:
         return float(start.elapsed_time(end)) / 1000
 
     def snapshot(self, tensor: torch.Tensor) -> torch.Tensor:
-        """A host copy, which holds the values once a later mark has passed."""
+        """Returns a host copy, which holds the values once a later mark has passed."""
         return self._pinned(tensor.shape, tensor.dtype).copy_(tensor, non_blocking=True)
 
     def push(self, ring: torch.Tensor, position: int, rows: NDArray[Any]) -> None:
@@ -75,5 +75,5 @@ class Streams:
             done += len(part)
 
     def _pinned(self, shape: torch.Size, dtype: torch.dtype) -> torch.Tensor:
-        """torch keeps freed pinned blocks for reuse. The caller may have made a GPU its default device."""
+        """Returns pinned host memory, which torch reuses. The caller may have made a GPU its default device."""
         return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=self._gpu)

@@ -23,6 +23,6 @@ def offsets(table, inner, index, SIDE: tl.constexpr):
 
 @triton.jit
 def binary_offsets(table, shift, index, SIDE: tl.constexpr):
-    """Returns the same where `inner` is 2^shift, without dividing."""
+    """Returns what `offsets` does where `inner` is 2^shift, without dividing."""
     inner = 1 << shift
     return tl.load(table + 2 * (index & (inner - 1)) + SIDE) + tl.load(table + 2 * (inner + (index >> shift)) + SIDE)
