@@ -19,10 +19,11 @@ from runners.meters import synchronize
 from runners.rank import single_rank
 from runners.worker.caches import use_local_compile_caches
 from workloads.errors import BadInput
+from workloads.support.first_rank import on_first_rank
 from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import Axis, Call, Product
 from workloads.tensor_network.execution.executor import Executor
-from workloads.tensor_network.job import Job, on_first_rank
+from workloads.tensor_network.job import Job
 from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.planning.calibration import calibrate
 from workloads.tensor_network.settings import Settings

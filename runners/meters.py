@@ -78,7 +78,7 @@ def added_memory_bytes(rank: Rank, meter: Meter) -> int:
 
 def synchronize(rank: Rank) -> None:
     """Waits for the work queued on the rank's device, and raises its faults."""
-    if cuda := _cuda_in_use(rank):
+    if cuda := cuda_in_use(rank):
         cuda.synchronize(rank.torch_device)
 
 
@@ -100,13 +100,13 @@ def other_gpu_users(rank: Rank) -> str | None:
         return None
     listed = set(gpu_of(rank.device).processes())
     # In a container the driver lists this process under an id that it cannot know.
-    own = 1 if os.getpid() in listed or _cuda_in_use(rank) else 0
+    own = 1 if os.getpid() in listed or cuda_in_use(rank) else 0
     if len(listed) <= own:
         return None
     return f"another process is using GPU {rank.device.index} of {rank.device.host}, so its timings may be too slow"
 
 
-def _cuda_in_use(rank: Rank) -> ModuleType | None:
+def cuda_in_use(rank: Rank) -> ModuleType | None:
     """Returns `torch.cuda`, if this process has a context.
 
     A workload that drives its GPU another way waits for it itself.
@@ -117,7 +117,7 @@ def _cuda_in_use(rank: Rank) -> ModuleType | None:
 
 def _reset_peak(rank: Rank) -> int:
     """Forgets earlier peaks, gives back what earlier work left in the allocator, and returns what is in use."""
-    if cuda := _cuda_in_use(rank):
+    if cuda := cuda_in_use(rank):
         cuda.empty_cache()
         cuda.reset_peak_memory_stats(rank.torch_device)
     elif rank.device.kind == "cpu":
@@ -130,7 +130,7 @@ def _reset_peak(rank: Rank) -> int:
 
 def _peak(rank: Rank) -> int:
     if rank.device.kind == "gpu":
-        cuda = _cuda_in_use(rank)
+        cuda = cuda_in_use(rank)
         return cuda.max_memory_reserved(rank.torch_device) if cuda else 0
     lines = Path("/proc/self/status").read_text().splitlines()
     return max(int(line.split()[1]) * 1024 for line in lines if line.startswith(("VmHWM:", "VmRSS:")))

@@ -73,6 +73,11 @@ class Team:
         workers = self._workers
         return bool(workers) and not any(worker.done.is_set() for worker in workers)
 
+    @property
+    def is_on_this_host(self) -> bool:
+        """Whether all its ranks are on the caller's host, as a shared array needs."""
+        return all(device.host == socket.gethostname() for device in self.devices)
+
     def start(self) -> None:
         """Starts the workers unless they run, as `run` does when needed. Raises LaunchError if they cannot start."""
         with self._operation():
@@ -125,7 +130,7 @@ class Team:
             LaunchError: Some rank is on another host.
             MemoryError: The memory cannot be mapped.
         """
-        if any(device.host != socket.gethostname() for device in self.devices):
+        if not self.is_on_this_host:
             raise LaunchError("a shared array needs all ranks on the controller's host")
         return shared_memory.shared_array(shape, dtype)
 

@@ -8,13 +8,13 @@ import subprocess
 import tempfile
 import threading
 import time
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from runners.control import channel
 from runners.control.channel import Channel
 from runners.control.messages import Hello, Stop, WorkerExit
+from runners.forks import reset_in_children
 from runners.programs.run import start_guarded
 
 STOP_SECONDS = 3
@@ -94,7 +94,7 @@ class WorkerProcesses:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._server, self._ticket = channel.listen(plan.addresses)
         self._plan = plan
-        _ALL.add(self)
+        reset_in_children(self)
 
     def start(self) -> None:
         """Runs the plan's commands, and accepts the connections of the ranks that they start."""
@@ -147,7 +147,7 @@ class WorkerProcesses:
             launcher_output = self._log.read().decode(errors="replace").strip()
         return {link.hello.supervisor_id: link.worker_exit for link in supervisors if link.worker_exit}, launcher_output
 
-    def disown(self) -> None:
+    def reset_after_fork(self) -> None:
         """Closes a forked child's copies of the connections, which would keep the workers alive beyond their owner."""
         for connection in (self._server, *(link.channel.socket for link in self._links)):
             connection.close()
@@ -186,17 +186,6 @@ class WorkerProcesses:
                 self._links.append(link)
             self.events.put((link, hello))
             link.read_into(self.events)
-
-
-_ALL: "weakref.WeakSet[WorkerProcesses]" = weakref.WeakSet()
-
-
-def _disown_all() -> None:
-    for processes in _ALL:
-        processes.disown()
-
-
-os.register_at_fork(after_in_child=_disown_all)
 
 
 def _start_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -7,11 +7,11 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -27,10 +27,9 @@ from workloads.command.build import SharedOutput, build_privately, is_binary
 from workloads.command.template import Template
 from workloads.contract import Description, Effort, Inputs, Metric, Sample, Workload, fingerprint
 from workloads.errors import BadInput, ProgramFailed
+from workloads.support.first_rank import on_first_rank
 from workloads.support.imports import imported_modules
 from workloads.support.user_input import Table, file_digest, parse_table
-
-T = TypeVar("T")
 
 BUILD_DIR = "build_dir"
 _SHOWN_CHARACTERS = 2000
@@ -129,11 +128,11 @@ class CommandWorkload(Workload):
                     self._run("command", words, env, affinity)  # it fills the program's caches, and the system's
                     self._warmed_up.add(fingerprint(config))
 
-            _on_first_rank(rank, get_ready)
+            on_first_rank(rank, get_ready)
             with Meter(rank) as meter:
-                finished = _on_first_rank(rank, lambda: self._run("command", words, env, affinity))
+                finished = on_first_rank(rank, lambda: self._run("command", words, env, affinity))
             energy = {name: value for name, value in team_metrics(rank, meter).items() if name == "joules"}
-        if finished is None:
+        if rank.index:
             return Sample({})
         measured = {"seconds": finished.seconds, "peak_memory_bytes": finished.peak_memory_bytes} | energy
         printed = _printed_metrics(finished.stdout, _end_of_output(finished))
@@ -276,19 +275,6 @@ def _outputs(words: Sequence[str]) -> set[str]:
 def _always_make(flags: str) -> str:
     """Adds -B to a value of MAKEFLAGS, whose first word may be letters with no dash."""
     return f"B{flags}" if re.match(r"[A-Za-z]+(\s|$)", flags) else f"B {flags}".strip()
-
-
-def _on_first_rank(rank: Rank, work: Callable[[], T]) -> T | None:
-    """Rank 0 does `work` while the others sleep. Its failure is raised on all of them, so that they live on."""
-    result, failure = None, None
-    if rank.index == 0:
-        try:
-            result = work()
-        except ProgramFailed as error:
-            failure = error
-    if failure := rank.gather(failure)[0]:
-        raise failure
-    return result
 
 
 def _check_env(env: Any) -> None:

@@ -16,9 +16,8 @@ from search_spaces.parameters import Config
 from workloads.contract import Answer, Description, Effort, Inputs, Sample, Workload, fingerprint
 from workloads.relay import EFFORT_KEYS, KERNEL_VERSION
 from workloads.relay.audit import AUDIT_SHOTS, audit_cpu, audit_gpu, audit_gpu_sampling, with_extra_errors
-from workloads.relay.bits import ceil_div
 from workloads.relay.description import ITERATION_QUANTILES, describe, snippet
-from workloads.relay.engines.choice import EngineChoice
+from workloads.relay.engines.choice import EngineChoice, runs_triton
 from workloads.relay.engines.interface import Engine, Shard
 from workloads.relay.engines.outside import OutsideEngine
 from workloads.relay.experiment.batch_memory import check_room
@@ -29,10 +28,11 @@ from workloads.relay.experiment.timing import FILLS, speed_metrics, timing_shots
 from workloads.relay.problem import ProblemTable, load_problem
 from workloads.support.device_memory import nominal_bytes
 from workloads.support.metrics import quantile
+from workloads.support.sizes import ceil_div
 from workloads.support.user_input import parse_table
 
-_WATCHED_SHARD = 64  # failures are seen a shard at a time, so shards are small on a CPU that may give up
-_LOOKS = 64  # at its failures are enough for a larger measurement
+# Failures are seen a shard at a time, so a measurement on a CPU that may give up is cut into small shards.
+_SMALL_SHARD_SHOTS, _MOST_SMALL_SHARDS = 64, 64
 
 
 class RelayWorkload(Workload):
@@ -73,7 +73,7 @@ class RelayWorkload(Workload):
             return self._estimate(rank, choice, inputs, effort.seconds)
         shots, size = effort.units or self._shots, shard_shots(choice, on_gpu)
         if effort.give_up and not on_gpu:
-            size = min(size, max(_WATCHED_SHARD, shots // _LOOKS))
+            size = min(size, max(_SMALL_SHARD_SHOTS, shots // _MOST_SMALL_SHARDS))
         # An effort that names no shots asks for a timing, which may decode extra shots. Those are never counted.
         is_timing = effort.units is None and not effort.stated
         is_steady = is_timing and on_gpu and choice.is_ours
@@ -100,7 +100,8 @@ class RelayWorkload(Workload):
         sample = self._sample(team, shots, engine, timings)
         if choice.is_ours and not sample.cut_short:  # other decoders draw γ from a running generator
             sample = replace(sample, answer=Answer(digest(team)))
-        if effort.stated and shots < (filling := FILLS * rank.size * settings.batch_size):
+        filling = FILLS * rank.size * settings.batch_size
+        if effort.stated and shots < filling:
             warning = (
                 f"{shots:,} shots do not fill {rank.size} × {settings.batch_size:,} (devices × batch_size) {FILLS} "
                 f"times, so the throughput is too low; use shots = {filling} or more, or a smaller batch_size"
@@ -122,7 +123,9 @@ class RelayWorkload(Workload):
 
     def _samples_on_device(self, rank: Rank, choice: EngineChoice) -> bool:
         """Returns whether the GPU samples the shots. Only Stim can sample a circuit that has no exact model."""
-        return choice.settings.gpu_sampling and _runs_triton(rank, choice) and self._problem.exact
+        return (
+            choice.settings.gpu_sampling and runs_triton(choice.name, rank.device.kind == "gpu") and self._problem.exact
+        )
 
     def _engine(self, rank: Rank, choice: EngineChoice, shard_sizes: set[int]) -> Engine:
         """Returns a checked and warm engine. The last one is kept, since an outside one may be slow to make.
@@ -150,7 +153,7 @@ class RelayWorkload(Workload):
         if settings.precision not in self._audited_precisions:
             audit_cpu(model, settings.precision, syndromes)
             self._audited_precisions.add(settings.precision)
-        if _runs_triton(rank, choice):
+        if runs_triton(choice.name, rank.device.kind == "gpu"):
             audit_gpu(model, settings, rank.torch_device, syndromes)
         if self._samples_on_device(rank, choice):
             audit_gpu_sampling(model, settings, rank.torch_device, self._source)
@@ -182,7 +185,3 @@ class RelayWorkload(Workload):
         return Sample(
             metrics, shots, events, warnings=self._problem.warnings, cut_short=cut_short, histograms=histograms
         )
-
-
-def _runs_triton(rank: Rank, choice: EngineChoice) -> bool:
-    return choice.name == "triton" or (choice.name == "auto" and rank.device.kind == "gpu")

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.errors import WrongAnswer
-from workloads.relay.bits import ceil_div, flipped
+from workloads.relay.bits import flipped
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.experiment.memory_experiment import tallies
 from workloads.relay.experiment.tally import ShotStream
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
+from workloads.support.sizes import ceil_div
 
 if TYPE_CHECKING:
     from workloads.relay.experiment.sampling import ShotSource

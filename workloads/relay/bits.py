@@ -7,11 +7,6 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 
-def ceil_div(count: int, per_group: int) -> int:
-    """How many groups hold `count` things: bytes or words for bits, and tiles for shots."""
-    return -(-count // per_group)
-
-
 def pack(bits: NDArray[Any]) -> NDArray[np.uint8]:
     """Packs rows of bits, so that bit `i` of a row becomes bit `i % 8` of its byte `i // 8`."""
     return np.packbits(bits, axis=1, bitorder="little")

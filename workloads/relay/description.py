@@ -7,11 +7,11 @@ from pathlib import Path
 from runners.hardware import Hardware
 from search_spaces.parameters import Choice, Config, PowerOfTwo
 from workloads.contract import Chart, Description, Guard, Knob, Mark, Metric
-from workloads.relay.engines.choice import check_engine, is_factory
+from workloads.relay.engines.choice import check_engine
 from workloads.relay.experiment.steady_rate import SATURATION, TURNOVER_ITERATIONS, WINDOW_END
 from workloads.relay.experiment.timing import FILLS
 from workloads.relay.problem import Problem, ProblemTable
-from workloads.relay.settings import ENGINES, Settings, device_bytes
+from workloads.relay.settings import ENGINES, Settings, device_bytes, is_factory
 from workloads.support.device_memory import nominal_bytes
 from workloads.support.metrics import common_metrics
 from workloads.support.settings import devices_knob, idle

@@ -2,7 +2,6 @@
 
 import math
 import os
-import socket
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from runners.shared_memory import unshared
 from runners.team import Team
 from search_spaces.parameters import Choice, Integer, Real
 from workloads.errors import BadInput
-from workloads.relay.bits import ceil_div, flipped, pack, unpack
+from workloads.relay.bits import flipped, pack, unpack
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.engines.interface import Decoded, Shard
 from workloads.relay.estimation.estimator import estimate_rate
@@ -36,6 +35,7 @@ from workloads.relay.settings import Settings
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import EXPECTED_ERRORS, Resources, warn_caller, with_keywords_help
 from workloads.support.settings import checked_value
+from workloads.support.sizes import ceil_div
 from workloads.support.user_input import parse_table
 
 ProblemLike: TypeAlias = Source | Model | str | os.PathLike[str] | Mapping[str, Any]
@@ -161,7 +161,7 @@ class Decoder:
         """
         rows = self._packed(syndromes, bit_packed)
         team = self._team
-        is_shared = team is not None and _is_on_this_host(team)
+        is_shared = team is not None and team.is_on_this_host
         empty: Callable[..., NDArray[Any]] = team.shared_array if team and is_shared else np.empty
 
         def bits(count: int) -> NDArray[Any]:
@@ -399,10 +399,6 @@ def _store(shards: Iterable[Decoded], result: Result) -> None:
                 rows = getattr(decoded, name)
                 rows = rows if rows.dtype == out.dtype else unpack(rows, out.shape[1])
                 out[decoded.tag : decoded.tag + len(rows)] = rows
-
-
-def _is_on_this_host(team: Team) -> bool:
-    return all(device.host == socket.gethostname() for device in team.devices)
 
 
 _worker_decoder: _DeviceDecoder | None = None  # a worker serves one Decoder

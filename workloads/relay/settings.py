@@ -73,6 +73,11 @@ class Settings(CheckedSettings):
 KERNEL_PARAMETERS = (*(name for name in Settings.allowed if name.startswith("gpu_")), "precision")
 
 
+def is_factory(name: object) -> bool:
+    """Returns whether an engine's name has the form "module:factory"."""
+    return isinstance(name, str) and ":" in name
+
+
 def device_bytes(model: "Model", settings: Settings, corrections: bool = False) -> int:
     """Returns the GPU memory that `settings.batch_size` shots in flight need, at most.
 

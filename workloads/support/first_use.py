@@ -13,7 +13,7 @@ from typing import Any
 
 from runners.hardware import Device
 from runners.rank import Rank, SingleRank
-from runners.worker.caches import cache_folder
+from runners.worker.caches import cache_folder, write_cache_file
 from workloads.errors import WrongAnswer, require_gpu_libraries
 
 WORKLOADS = Path(__file__).parents[1]
@@ -51,8 +51,7 @@ def check_at_first_use(rank: Rank, kernel: Mapping[str, Any], compare: Callable[
                 f"{mismatch}. Its answers cannot be trusted there; pass device='cpu', or try another driver or torch"
             )
         else:
-            with contextlib.suppress(OSError):
-                file.write_bytes(record)  # ranks that write at once write the same bytes
+            write_cache_file(file, record)
     for fault_of_a_rank in rank.gather(fault):
         if fault_of_a_rank is not None:
             raise WrongAnswer(fault_of_a_rank)

@@ -1,19 +1,14 @@
 """What the three libraries' calls share: the devices that they run on, their keywords' help, and their warnings."""
 
-import functools
 import inspect
-import os
-import sys
-import threading
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from runners.launch.launcher import Launcher
+from runners.meters import cuda_in_use
 from runners.rank import Rank, single_rank
 from runners.team import Team
 from workloads.errors import BadInput, Infeasible, WrongAnswer
@@ -73,7 +68,8 @@ class Resources:
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls `function(rank, *arguments)` on every device, and returns the result of the first."""
         if self.is_alone:
-            with as_current_device(rank := self.rank()):
+            rank = self.rank()
+            with as_current_device(rank):
                 return function(rank, *arguments)
         with self.team() as team:
             return team.run(function, *arguments, expected=EXPECTED_ERRORS)[0]
@@ -81,54 +77,8 @@ class Resources:
 
 def as_current_device(rank: Rank) -> AbstractContextManager[Any]:
     """Makes the rank's GPU torch's current one for a block, since Triton launches there wherever the tensors are."""
-    torch = sys.modules.get("torch") if rank.device.kind == "gpu" else None
-    return torch.cuda.device(rank.torch_device) if torch and torch.cuda.is_initialized() else nullcontext()
-
-
-class _OneBlasThread:
-    """A `with` block in which BLAS keeps to one thread, since a device is one core.
-
-    The setting is the whole process's, so the first thread to enter makes it and the last to leave takes it back.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
-        self._earlier: list[tuple[Any, int]] = []
-
-    @functools.cached_property
-    def _libraries(self) -> list[Any]:
-        """Finding them takes milliseconds. SciPy has a BLAS of its own, which the kernels call."""
-        import scipy.linalg.cython_blas  # noqa: F401
-
-        return ThreadpoolController().select(user_api="blas").lib_controllers
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._earlier = [(each, threads) for each in self._libraries if (threads := each.num_threads) != 1]
-                for library, _ in self._earlier:
-                    library.set_num_threads(1)
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._restore()
-
-    def _restore(self) -> None:
-        while self._earlier:
-            library, threads = self._earlier.pop()
-            library.set_num_threads(threads)
-
-    def reset_after_fork(self) -> None:
-        """Restores the thread counts in a child, where the threads that were inside do not exist."""
-        self._lock, self._inside = threading.Lock(), 0
-        self._restore()
-
-
-one_blas_thread = _OneBlasThread()
-os.register_at_fork(after_in_child=one_blas_thread.reset_after_fork)
+    cuda = cuda_in_use(rank)
+    return cuda.device(rank.torch_device) if cuda else nullcontext()
 
 
 def with_keywords_help(settings: type[CheckedSettings]) -> Callable[[T], T]:

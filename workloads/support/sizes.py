@@ -1,4 +1,4 @@
-"""Amounts of memory, as people write them, and sizes rounded to powers of two."""
+"""Amounts of memory, as people write them, and the rounding of sizes."""
 
 import re
 
@@ -18,6 +18,11 @@ def parse_bytes(size: int | float | str, key: str = "device_memory") -> int:
         if count := int(float(number) * unit):
             return count
     raise BadInput(f'{key} = {size!r} is not an amount of memory; write bytes, or a text such as "40GB"')
+
+
+def ceil_div(count: int, per_group: int) -> int:
+    """Returns how many groups of `per_group` it takes to hold `count` things."""
+    return -(-count // per_group)
 
 
 def power_of_two_within(limit: int) -> int:

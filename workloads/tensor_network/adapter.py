@@ -18,6 +18,7 @@ from workloads.support.device_memory import usable_bytes
 from workloads.tensor_network import KERNEL_VERSION
 from workloads.tensor_network.description import describe
 from workloads.tensor_network.network import Network
+from workloads.tensor_network.planning.machine import flops_of
 from workloads.tensor_network.problem import read_problem
 from workloads.tensor_network.scaling import Scaled
 from workloads.tensor_network.settings import SMALLEST_TILE_BYTES, Settings
@@ -68,10 +69,11 @@ class TensorNetworkWorkload(Workload):
 
     def load(self, rank: Rank, prepared: bytes) -> None:
         """Restores the job and warms up the engine. Raises BadInput if no configuration fits in memory."""
+        from workloads.support.first_rank import on_first_rank
         from workloads.tensor_network.audit import Audit
         from workloads.tensor_network.execution.new_arrays import warm_up_loading
         from workloads.tensor_network.execution.underflow import load_compiled_bound
-        from workloads.tensor_network.job import Job, on_first_rank
+        from workloads.tensor_network.job import Job
         from workloads.tensor_network.planning.calibration import warm_up
 
         problem = self._problem
@@ -97,9 +99,9 @@ class TensorNetworkWorkload(Workload):
 
     def measure(self, rank: Rank, config: Config, inputs: Inputs, effort: Effort) -> Sample:
         """Plans, times and audits one contraction. Raises Infeasible, WrongAnswer or MemoryError."""
+        from workloads.support.first_rank import on_first_rank
         from workloads.tensor_network.execution.fallback import trusted_value
         from workloads.tensor_network.execution.timing import sample_slices, time_plan
-        from workloads.tensor_network.job import on_first_rank
 
         settings = Settings.of({**config, "devices": rank.size})
         plan = on_first_rank(rank, lambda: self._plan(settings, effort))
@@ -117,7 +119,7 @@ class TensorNetworkWorkload(Workload):
         seconds = timed["seconds"]
         counts = {"flops": plan.flops, "communicated_bytes": plan.communicated_bytes}
         if slices is None:
-            flops = contracted.multiply_adds * (8 if plan.is_complex else 2)
+            flops = flops_of(contracted.multiply_adds, plan.is_complex)
             counts = {"flops": flops, "communicated_bytes": contracted.communicated_bytes}
             values, warnings = _value_metrics(value)
         else:

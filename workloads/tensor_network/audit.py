@@ -10,9 +10,10 @@ import numpy as np
 from runners.rank import Rank
 from workloads.contract import Answer
 from workloads.errors import WrongAnswer
+from workloads.support.first_rank import on_first_rank
 from workloads.tensor_network.execution.executor import cpu_engine, device_engine, execute
 from workloads.tensor_network.execution.fallback import trusted_value
-from workloads.tensor_network.job import Job, on_first_rank
+from workloads.tensor_network.job import Job
 from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.plan import Plan

@@ -1,11 +1,9 @@
 """A network with its path and its machine's rates: all that plans are made from, the same on every rank."""
 
 import json
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
-from runners.rank import Rank
 from workloads.errors import BadInput, Infeasible
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths.cache import as_json, from_json
@@ -17,8 +15,6 @@ from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.planning.planner import make_plan
 from workloads.tensor_network.settings import Settings
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +65,3 @@ class Job:
             return job.plan(settings, min(2 * inputs_bytes + slice_bytes, memory_bytes))
         except Infeasible:
             return job.plan(settings, memory_bytes)
-
-
-def on_first_rank(rank: Rank, function: Callable[[], T]) -> T:
-    """Calls `function` on rank 0 alone. Every rank gets its result, or its refusal."""
-    result: T | Exception | None = None
-    if rank.index == 0:
-        try:
-            result = function()
-        except (BadInput, Infeasible) as refusal:
-            result = refusal
-    result = rank.gather(result)[0]
-    if isinstance(result, Exception):
-        raise result
-    return result  # type: ignore[return-value]

@@ -93,7 +93,7 @@ def test_a_gpus_default_batch_is_the_largest_half_that_fits():
 
 
 def test_a_team_on_other_hosts_decodes_the_same_without_shared_memory(monkeypatch):
-    monkeypatch.setattr("workloads.relay.library._is_on_this_host", lambda team: False)
+    monkeypatch.setattr("runners.team.Team.is_on_this_host", False)
     monkeypatch.delattr("runners.team.Team.shared_array")
     assert np.array_equal(decode(device="cpu", devices=2, batch_size=32), decode(device="cpu"))
 

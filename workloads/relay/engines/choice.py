@@ -13,7 +13,7 @@ from workloads.relay.engines.interface import Engine
 from workloads.relay.engines.outside import OutsideEngine
 from workloads.relay.engines.reference_engine import ReferenceEngine
 from workloads.relay.inputs.model import Model
-from workloads.relay.settings import ENGINES, KERNEL_PARAMETERS, Settings
+from workloads.relay.settings import ENGINES, KERNEL_PARAMETERS, Settings, is_factory
 from workloads.support.engines import load_engine
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
@@ -81,13 +81,13 @@ def make_engine(name: str, model: Model, settings: Settings, torch_device: str =
     """Returns one of `ENGINES`. `auto` is `numba` on a CPU and `triton` on a GPU, and `numpy` is the specification."""
     if name == "numpy":
         return ReferenceEngine(model, settings)
-    on_gpu = name == "triton" or (name == "auto" and torch_device != "cpu")
-    return load_engine("workloads.relay.engines", "gpu" if on_gpu else "cpu", torch_device, model, settings)
+    kind = "gpu" if runs_triton(name, on_gpu=torch_device != "cpu") else "cpu"
+    return load_engine("workloads.relay.engines", kind, torch_device, model, settings)
 
 
-def is_factory(name: Any) -> bool:
-    """Returns whether an engine's name has the form "module:factory"."""
-    return isinstance(name, str) and ":" in name
+def runs_triton(name: str, on_gpu: bool) -> bool:
+    """Returns whether an engine's name stands for our Triton kernels on this kind of device."""
+    return name == "triton" or (name == "auto" and on_gpu)
 
 
 def check_engine(name: Any, on_gpu: bool = False) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.errors import BadInput
-from workloads.relay.bits import ceil_div
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
+from workloads.support.sizes import ceil_div
 
 
 @dataclass(frozen=True)

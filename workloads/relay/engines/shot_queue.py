@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.relay.bits import ceil_div
 from workloads.relay.engines.interface import Decoded, Shard, check_shard
 from workloads.relay.engines.tanner_graph import likely_of
 from workloads.relay.inputs.model import Model
+from workloads.support.sizes import ceil_div
 
 TICKET, SOLUTIONS, ITERATIONS, LEGS, BITS = range(5)
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from workloads.relay import arithmetic
-from workloads.relay.bits import ceil_div
 from workloads.relay.inputs.model import Model
+from workloads.support.sizes import ceil_div
 
 # Mechanisms are sorted by degree within blocks: long runs of one degree, and few checks in play at once.
 # A GPU needs a run to fill a tile. A CPU mispredicts a branch and loses its prefetched streams at the end of each.

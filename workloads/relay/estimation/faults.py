@@ -15,8 +15,9 @@ from scipy.sparse import coo_array, csc_array, csr_array, diags_array, hstack
 from scipy.sparse.csgraph import connected_components
 
 from workloads.relay.arithmetic import likely
-from workloads.relay.bits import ceil_div, flipped
+from workloads.relay.bits import flipped
 from workloads.relay.inputs.model import Model
+from workloads.support.sizes import ceil_div
 
 Sets: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]

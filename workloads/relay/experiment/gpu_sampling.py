@@ -11,7 +11,6 @@ import triton.language as tl
 from scipy.sparse import vstack
 
 from workloads.relay import arithmetic
-from workloads.relay.bits import ceil_div
 from workloads.relay.engines.gpu import schedule
 from workloads.relay.engines.gpu.batch import Batch, Counting
 from workloads.relay.engines.gpu.engine import GpuEngine
@@ -23,6 +22,7 @@ from workloads.relay.experiment import sampling
 from workloads.relay.experiment.tally import ShotStream, Tally
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import ITERATION_BINS
+from workloads.support.sizes import ceil_div
 
 GOLDEN, LOG_TERMS = tl.constexpr(int(arithmetic.GOLDEN)), tl.constexpr(sampling.LOG_TERMS)
 LOG_2, SQRT_2 = tl.constexpr(sampling.LOG_2), tl.constexpr(sampling.SQRT_2)

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from scipy.sparse import vstack
 
 from workloads.relay.arithmetic import GOLDEN, splitmix64
-from workloads.relay.bits import ceil_div, pack, unpack
+from workloads.relay.bits import pack, unpack
 from workloads.relay.inputs.model import Model
 from workloads.relay.inputs.scaling import amplified, amplified_circuit
 from workloads.relay.problem import Problem
 from workloads.support.jit import cached_njit
+from workloads.support.sizes import ceil_div
 
 CHUNK_SHOTS = 256  # Stim's shots depend on how many are asked for, so it is always asked for this many
 LOG_TERMS = 11  # of the series in `exponential`; the next is below 2⁻⁶⁰ of the sum

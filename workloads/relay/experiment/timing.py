@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from workloads.relay.bits import ceil_div
 from workloads.relay.engines.choice import EngineChoice
 from workloads.relay.experiment.memory_experiment import RankCounts
+from workloads.support.sizes import ceil_div
 
 FILLS = 4  # fewer batches than this on a device give too low a throughput
 _CORE_SHOTS = 1024  # are enough for each core of a team

@@ -9,7 +9,7 @@ from typing import Any
 
 from workloads.errors import BadInput, suggest
 from workloads.relay.engines.ibm import relay_bp_keywords
-from workloads.relay.settings import Settings
+from workloads.relay.settings import Settings, is_factory
 from workloads.support.settings import refuse_unknown
 
 
@@ -58,6 +58,6 @@ def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """
     if decoder not in DIALECTS:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
-    if ":" not in str(parameters.get("engine")):  # a factory's winner has parameters of its own
+    if not is_factory(parameters.get("engine")):  # a factory's winner has parameters of its own
         refuse_unknown(map(str, parameters), (*Settings.allowed, "engine", "devices"))
     return DIALECTS[decoder](Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters}))

@@ -14,7 +14,7 @@ import numpy as np
 import stim
 from numpy.typing import NDArray
 
-from runners.hardware.devices import visible_gpus
+from runners.hardware.gpu_discovery import visible_gpus
 from runners.rank import single_rank
 from workloads.errors import BadInput, require_extra
 from workloads.relay.engines.choice import EngineChoice

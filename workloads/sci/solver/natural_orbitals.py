@@ -23,8 +23,8 @@ from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.sectors import symmetries
 from workloads.sci.solver.state import saved_rotation
+from workloads.support.blas_threads import one_blas_thread
 from workloads.support.device_memory import usable_bytes
-from workloads.support.library_calls import one_blas_thread
 
 _FIRST_SOLVE = Settings(selector="perturbative", screening=1e-4, growth=16, final_rounds=0)
 _FIRST_SIZE = 1024  # determinants at least, which is also what the race of sectors may need

@@ -13,6 +13,7 @@ import numpy as np
 
 from runners.progress import report_progress
 from workloads.errors import BadInput
+from workloads.support.sizes import ceil_div
 from workloads.tensor_network.calls.request import Options
 from workloads.tensor_network.calls.single_use import estimate, value_of
 from workloads.tensor_network.inputs import error_model
@@ -161,7 +162,7 @@ def _even_size(rows: int, most: int) -> int:
     """Returns the size of equal pieces of about `most` rows. It has small prime factors, to be sliced and tiled."""
     size = math.ceil(rows / math.ceil(rows / most))
     step = 2 ** max(size.bit_length() - 3, 0)
-    return -(-size // step) * step
+    return ceil_div(size, step) * step
 
 
 def _tied_columns(bits: np.ndarray, is_varying: np.ndarray) -> np.ndarray:

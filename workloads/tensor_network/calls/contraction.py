@@ -4,10 +4,10 @@ import threading
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
+from runners.forks import reset_in_children
 from workloads.errors import BadInput
 from workloads.tensor_network.calls.arguments import Call, read_call, read_network
 from workloads.tensor_network.calls.evaluation import evaluate, request_of
-from workloads.tensor_network.calls.forks import reset_in_children
 from workloads.tensor_network.calls.request import Options, Request
 from workloads.tensor_network.calls.runner import Runner, new_runner
 from workloads.tensor_network.calls.workers import Workers

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from runners.forks import reset_in_children
 from workloads.support.library_calls import Resources
-from workloads.tensor_network.calls.forks import reset_in_children
 from workloads.tensor_network.calls.request import Planned, Request
 from workloads.tensor_network.calls.runner import Runner, TeamRunner, new_runner
 from workloads.tensor_network.calls.workers import Workers

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from runners.rank import Rank, SingleRank
 from workloads.errors import BadInput, Infeasible
 from workloads.support.device_memory import usable_bytes
+from workloads.support.first_rank import on_first_rank
 from workloads.support.library_calls import Resources, as_current_device
 from workloads.support.user_input import read_text
-from workloads.tensor_network.job import Job, on_first_rank
+from workloads.tensor_network.job import Job
 from workloads.tensor_network.paths.slicing import SlicedTrees
 from workloads.tensor_network.paths.tree_file import GivenTree
 from workloads.tensor_network.planning.calibration import calibrate

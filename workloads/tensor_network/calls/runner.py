@@ -13,7 +13,8 @@ from runners.errors import WorkerFailure
 from runners.hardware import Device
 from runners.rank import SingleRank
 from workloads.errors import require_gpu_libraries
-from workloads.support.library_calls import as_current_device, one_blas_thread
+from workloads.support.blas_threads import one_blas_thread
+from workloads.support.library_calls import as_current_device
 from workloads.tensor_network.calls import workers as remote
 from workloads.tensor_network.calls.request import Planned, Request
 from workloads.tensor_network.calls.resident import Resident

@@ -1,6 +1,5 @@
 """Worker processes that stay between calls, and what they do with the plans that they hold."""
 
-import socket
 import threading
 import weakref
 from collections.abc import Callable
@@ -8,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from runners.forks import reset_in_children
 from runners.rank import Rank
 from runners.team import Team
 from workloads.support.library_calls import EXPECTED_ERRORS, Resources
-from workloads.tensor_network.calls.forks import reset_in_children
 from workloads.tensor_network.calls.request import Planned, Request
 from workloads.tensor_network.calls.resident import Resident
 from workloads.tensor_network.execution.packing import travels_by_value, unpack
@@ -47,8 +46,7 @@ class Workers:
     def packing_buffer(self, elements: int, dtype: np.dtype) -> np.ndarray:
         """Returns an array that reaches the workers in the cheapest way for its size."""
         team = self._own_team()
-        is_local = all(device.host == socket.gethostname() for device in team.devices)
-        if travels_by_value(elements * dtype.itemsize, is_local):
+        if travels_by_value(elements * dtype.itemsize, team.is_on_this_host):
             return np.empty(elements, dtype)
         return team.shared_array(elements, dtype)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from runners.rank import Rank
 from workloads.errors import BadInput, Infeasible
+from workloads.support.first_rank import on_first_rank
 from workloads.tensor_network import reference
 from workloads.tensor_network.execution.executor import Contracted, execute
-from workloads.tensor_network.job import Job, on_first_rank
+from workloads.tensor_network.job import Job
 from workloads.tensor_network.paths.tree import Tree
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.scaling import Extended, Scaled

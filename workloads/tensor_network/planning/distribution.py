@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workloads.tensor_network.paths.tree import Modes, Tree
-from workloads.tensor_network.planning.machine import Machine
+from workloads.tensor_network.planning.machine import Machine, flops_of
 from workloads.tensor_network.planning.shards import choose_split, most_rows
 from workloads.tensor_network.settings import Settings
 
@@ -115,7 +115,7 @@ class StepModel:
             blocking += tree.elements[result] * others * (1 if choice.result else 2)
             held += tree.elements[result] * self._share(choice.result) if choice.result else 0
             held += self.staging_elements(result, choice)
-        flops = (8 if self.is_complex else 2) * size(tree.legs[operands[0]] | tree.legs[operands[1]]) * share
+        flops = flops_of(size(tree.legs[operands[0]] | tree.legs[operands[1]]), self.is_complex) * share
         precision, pieces = self.settings.precision, rows * chunks
         compute = machine.compute_seconds(precision, flops, touched * self.element_bytes, pieces)
         if choice == SplitChoice():

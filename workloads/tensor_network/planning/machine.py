@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 
 
+def flops_of(multiply_adds: int, is_complex: bool) -> int:
+    """Returns the real operations in so many multiply-adds: 2 in a real one, and 8 in a complex one."""
+    return multiply_adds * (8 if is_complex else 2)
+
+
 @dataclass(frozen=True)
 class Machine:
     """The rates of the cost model. They are per device, and those of links are in one direction.

@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from workloads.support.sizes import ceil_div
 from workloads.tensor_network.engines.interface import Product
 from workloads.tensor_network.paths.tree import Modes, Tree
 from workloads.tensor_network.planning.distribution import SplitChoice
-from workloads.tensor_network.planning.machine import Machine
+from workloads.tensor_network.planning.machine import Machine, flops_of
 from workloads.tensor_network.settings import Settings
 
 ONE = 0  # where the arena holds the number 1
@@ -72,7 +73,7 @@ class Plan:
     @property
     def rounds(self) -> int:
         """The number of slices that the busiest group takes."""
-        return -(-self.tree.slices // self.groups)
+        return ceil_div(self.tree.slices, self.groups)
 
     def _total(self, name: str, steps: Sequence[Step]) -> Any:
         """Sums a field of `steps` over the job: times for the busiest group, and counts for all groups."""
@@ -81,7 +82,7 @@ class Plan:
 
     def _costs(self, steps: Sequence[Step]) -> dict[str, Any]:
         return {
-            "flops": self._total("multiply_adds", steps) * (8 if self.is_complex else 2),
+            "flops": flops_of(self._total("multiply_adds", steps), self.is_complex),
             "communicated_bytes": self._total("moved_elements", steps) * self.settings.element_bytes(self.is_complex),
             "compute_seconds": self._total("compute_seconds", steps),
             "communication_seconds": self._total("communication_seconds", steps),

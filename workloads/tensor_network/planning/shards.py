@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from workloads.support.sizes import ceil_div
 from workloads.tensor_network.paths.tree import Graph, Modes
 
 _MOST_IMBALANCE = 1.13  # the fullest device's share, over the mean
@@ -33,7 +34,7 @@ def choose_split(graph: Graph, preferred: Iterable[int], group_size: int) -> Mod
 
 def most_rows(rows: int, group_size: int) -> int:
     """Returns how many of `rows` the fullest device of a group holds."""
-    return -(-rows // group_size)
+    return ceil_div(rows, group_size)
 
 
 def row_bounds(rows: int, group_size: int) -> np.ndarray:

@@ -20,10 +20,11 @@ from tests.workloads.tensor_network.cases import (
     reference_values,
     state_vector,
 )
+from workloads.support.first_rank import on_first_rank
 from workloads.tensor_network import reference
 from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.inputs.qsim import sycamore_like
-from workloads.tensor_network.job import Job, on_first_rank
+from workloads.tensor_network.job import Job
 from workloads.tensor_network.library import network as read_network
 from workloads.tensor_network.network import checked
 from workloads.tensor_network.paths.search import find_trees

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.relay import arithmetic
-from workloads.relay.bits import ceil_div
 from workloads.relay.engines.cpu.first_iteration import first_iteration_of
 from workloads.relay.engines.cpu.min_sum import CHECK_VECTORS, SCAN, State
 from workloads.relay.engines.cpu.schedule import FREE, Shots, run
@@ -18,6 +17,7 @@ from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.engines.shot_queue import TICKET, ShotQueue
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
+from workloads.support.sizes import ceil_div
 
 SHOTS_PER_CALL = 1024  # shots handed to the kernel at a time
 EDGES_PER_CALL = 4_000_000  # edges swept between two looks at `stop`: some 20 ms

@@ -10,13 +10,13 @@ from scipy.sparse import csc_array
 
 from workloads.errors import BadInput, Infeasible
 from workloads.relay import arithmetic
-from workloads.relay.bits import ceil_div
 from workloads.relay.engines.gpu import min_sum, packed_min_sum
 from workloads.relay.engines.gpu.min_sum import LIVE, SLOT_ROWS, STATUS
 from workloads.relay.engines.gpu.schedule import AVAILABLE, COUNT_BELOW, COUNTERS, LOG_ALL, advance
 from workloads.relay.engines.tanner_graph import GPU_BLOCK, graph_of, initial_minima, per_model
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import ITERATION_BINS, MOVE_SHARE, RING_BATCHES, Settings
+from workloads.support.sizes import ceil_div
 
 MAX_CHECK_DEGREE = 2**16  # 16 bits of a place tell a check's edges apart
 MAX_TILES = 2**16 - 1  # the second axis of a CUDA grid

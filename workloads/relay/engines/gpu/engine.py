@@ -9,7 +9,6 @@ import torch
 import triton
 
 from workloads.errors import BadInput
-from workloads.relay.bits import ceil_div
 from workloads.relay.engines.gpu.batch import Batch
 from workloads.relay.engines.gpu.feeds import Feed, HostFeed
 from workloads.relay.engines.gpu.schedule import SPENT, advance
@@ -18,6 +17,7 @@ from workloads.relay.engines.interface import Decoded, Engine, Shard
 from workloads.relay.inputs.model import Model
 from workloads.relay.settings import Settings
 from workloads.support.gpu_graphs import Replayed
+from workloads.support.sizes import ceil_div
 
 ROUND_EDGES = 3_000_000_000  # edge updates in a round, which is meant to take about 10 ms
 ROUND_ITERATIONS = 8  # at most: the rings hold what two rounds finish

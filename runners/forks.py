@@ -1,4 +1,4 @@
-"""Gives a forked child its own locks and workers. It has none of its parent's threads, and must not use its sockets."""
+"""Resetting objects in a forked child, which has none of its parent's threads and must not use its sockets."""
 
 import os
 import weakref
@@ -6,7 +6,10 @@ from typing import Protocol
 
 
 class Resettable(Protocol):
-    def reset_after_fork(self) -> None: ...
+    """An object that holds locks, threads or connections."""
+
+    def reset_after_fork(self) -> None:
+        """Gives up, in a forked child, what belongs to the parent."""
 
 
 _LIVING: "weakref.WeakSet[Resettable]" = weakref.WeakSet()
