@@ -14,7 +14,7 @@ from machine_code import TARGETS, MachineCode, compile_launch
 
 from workloads.tensor_network.engines.gpu.engine import GpuEngine
 from workloads.tensor_network.engines.gpu.launches import Launch
-from workloads.tensor_network.engines.interface import Call, Product, extent
+from workloads.tensor_network.engines.interface import Product, ProductCall, extent
 from workloads.tensor_network.paths.tree import Graph
 from workloads.tensor_network.planning.layout import arrange
 from workloads.tensor_network.planning.plan import Plan
@@ -126,7 +126,7 @@ def _issue_seconds(launch: Launch, target: str) -> float:
     return launch.programs * code.threads / TARGETS[target].ceiling(thread_cycles)
 
 
-def step_bound(engine: GpuEngine, call: Call, element_bytes: int, target: str) -> StepBound:
+def step_bound(engine: GpuEngine, call: ProductCall, element_bytes: int, target: str) -> StepBound:
     launches, product = list(engine.launches.of(call)), call.product
     axes = product.batch + product.m + product.n + product.k
     a, b, c = (extent(axis for axis in axes if axis[tensor]) for tensor in (1, 2, 3))
@@ -140,7 +140,7 @@ def plan_bounds(plan: Plan, target: str) -> list[StepBound]:
     element_bytes = plan.settings.element_bytes(plan.is_complex)
     engine = engine_for(np.dtype(f"{'c' if plan.is_complex else 'f'}{element_bytes}").name)
     rows = ([*(plan.offsets[tensor, ""] for tensor in (*each.operands, each.result)), 0] for each in plan.steps)
-    calls = (Call(each.product, (0, 1, 2), np.array([row])) for each, row in zip(plan.steps, rows, strict=True))
+    calls = (ProductCall(each.product, (0, 1, 2), np.array([row])) for each, row in zip(plan.steps, rows, strict=True))
     return [step_bound(engine, call, element_bytes, target) for call in calls]
 
 
@@ -157,4 +157,4 @@ def searched_launches(dtype: str, awkward: bool) -> Iterator[Launch]:
     for values in itertools.product(*(Settings.declared[name].suggested.values for name in names)):
         engine = engine_for(dtype, **dict(zip(names, values, strict=True)))
         for product in steps:
-            yield from engine.launches.of(Call(product, (0, 1, 2), rows))
+            yield from engine.launches.of(ProductCall(product, (0, 1, 2), rows))

@@ -17,7 +17,7 @@ from machine_code import TARGETS, MachineCode, compile_launch
 
 from autotune import tensor_network as tn
 from workloads.sci.settings import TILES
-from workloads.tensor_network.engines.interface import Call
+from workloads.tensor_network.engines.interface import ProductCall
 
 SHOWN_TARGETS = ("sm_90", "gfx942")
 DTYPES = ("complex64", "complex128", "float32", "float64")
@@ -85,7 +85,7 @@ def tensor_network(options: Options) -> Rows:
     for name, dtype in itertools.product(SHOWN_TARGETS, DTYPES[: 1 if options.quick else 2]):
         engine = contraction.engine_for(dtype)
         for label, product in list(steps.items())[: 1 if options.quick else None]:
-            call = Call(product, (0, 1, 2), np.zeros((1, 4), np.int64))
+            call = ProductCall(product, (0, 1, 2), np.zeros((1, 4), np.int64))
             (launch,), bound = (
                 engine.launches.of(call),
                 contraction.step_bound(engine, call, np.dtype(dtype).itemsize, name),

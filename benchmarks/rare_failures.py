@@ -12,7 +12,7 @@ import autotune
 from runners.rank import single_rank
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.estimation.estimator import estimate_rate
-from workloads.relay.estimation.judge import Judge
+from workloads.relay.estimation.fault_decoder import FaultDecoder
 from workloads.relay.estimation.replicates import binomial_interval
 from workloads.relay.inputs.matrices import model_from_matrices
 from workloads.relay.library import Decoder
@@ -58,8 +58,13 @@ def estimate_coverage(options):
     for name, problem in small_problems():
         truth, engine = exact_rate(problem.model), make_engine("numba", problem.model, Settings(**SMALL_DECODER))
         for method, runs in zip(METHODS, (80, 30), strict=True):
-            judges = (Judge(engine, 1024, counts_iterations=True) for _ in range(2 if options.quick else runs))
-            found = [estimate_rate(rank, judge, problem, 25_000, seed, method) for seed, judge in enumerate(judges)]
+            fault_decoders = (
+                FaultDecoder(engine, 1024, counts_iterations=True) for _ in range(2 if options.quick else runs)
+            )
+            found = [
+                estimate_rate(rank, fault_decoder, problem, 25_000, seed, method)
+                for seed, fault_decoder in enumerate(fault_decoders)
+            ]
             ratios = [each.rate / truth for each in found]
             yield {
                 "problem": name,

@@ -21,10 +21,10 @@ from runners.worker.caches import use_local_compile_caches
 from workloads.errors import BadInput
 from workloads.support.first_rank import on_first_rank
 from workloads.tensor_network.engines.choice import make_engine
-from workloads.tensor_network.engines.interface import Axis, Call, Product
+from workloads.tensor_network.engines.interface import Axis, Product, ProductCall
 from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.job import Job
-from workloads.tensor_network.paths.tree import factor
+from workloads.tensor_network.paths.factored import factor
 from workloads.tensor_network.planning.calibration import calibrate
 from workloads.tensor_network.settings import Settings
 
@@ -224,7 +224,7 @@ def product_rates(rank, side, settings):
     for operand in a, b:
         torch.view_as_real(operand).uniform_(-0.5, 0.5)  # within a new engine's bounds, so that nothing is rescaled
     product = Product((), (Axis(side, side, 0, side),), (Axis(side, 0, 1, 1),), (Axis(side, 1, side, 0),))
-    ours = engine.compile([Call(product, (0, 1, 2), np.array([[0, size, 2 * size, 0]]))])
+    ours = engine.compile([ProductCall(product, (0, 1, 2), np.array([[0, size, 2 * size, 0]]))])
     theirs = torch.empty_like(c)
 
     def clock():

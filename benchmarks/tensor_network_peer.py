@@ -11,9 +11,10 @@ import cotengra
 import numpy as np
 
 from workloads.tensor_network.network import Network
+from workloads.tensor_network.paths.factored import factor
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import SlicedTrees
-from workloads.tensor_network.paths.tree import WRITE_COST, Tree, factor
+from workloads.tensor_network.paths.tree import WRITE_COST, Tree
 from workloads.tensor_network.problem import PATH_SECONDS
 
 OUR_OBJECTIVE = f"combo-{WRITE_COST:g}"  # multiply-adds, and so many more for each element written

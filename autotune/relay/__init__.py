@@ -6,9 +6,9 @@ from autotune.relay.tuned import decoder_keywords
 from autotune.store.location import Db
 from autotune.winners.tuned import Studies, Tuned, documented, refuse_idle_db, signature_with_tuned
 from workloads.relay import library
+from workloads.relay.device_decoder import Result
 from workloads.relay.estimation.result import Estimate
 from workloads.relay.interop.keywords import keywords_for
-from workloads.relay.library import Result
 
 if TYPE_CHECKING:
     from autotune.relay.sinter_plugins import SinterDecoder, SinterSampler

@@ -7,9 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from autotune import tensor_network as tn
 from benchmarks.tensor_network_peer import TorchSteps, contraction, cotengra_slicing, searched_tree
+from workloads.tensor_network.paths.factored import factor
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import SlicedTrees
-from workloads.tensor_network.paths.tree import factor
 
 COPIES_AND_ELEMENTWISE = {torch.ops.aten.clone, torch.ops.aten.copy_, torch.ops.aten.mul}
 

@@ -193,7 +193,8 @@ def _signatures(paths: Iterable[str]) -> Signatures:
     found = {}
     for path in paths:
         with suppress(OSError):
-            if stat.S_ISREG((status := os.stat(path)).st_mode):
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
                 found[path] = status.st_ino, status.st_size, status.st_ctime_ns
     return found
 

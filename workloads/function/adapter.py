@@ -36,7 +36,8 @@ class FunctionWorkload(Workload):
             role: _function(role, named, folder) for role in HELPERS if (named := getattr(given, role)) is not None
         }
         self._function, self._table = function, given.model_copy(update=helpers)
-        if "reference" not in helpers and (stray := given.model_fields_set - set(HELPERS)):
+        stray = given.model_fields_set - set(HELPERS)
+        if stray and "reference" not in helpers:
             raise BadInput(
                 f"{min(stray)} says how close a result must be to the reference's; add reference, or remove it"
             )

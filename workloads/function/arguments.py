@@ -16,7 +16,7 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     """A callable, with the names of the inputs that it gets by position and by keyword."""
 
     function: Callable[..., Any]
@@ -39,7 +39,7 @@ class Arguments:
         warnings: Sentences about inputs that cannot be put back as they were.
     """
 
-    def __init__(self, call: Call, values: Mapping[str, Any]) -> None:
+    def __init__(self, call: FunctionCall, values: Mapping[str, Any]) -> None:
         self.call = call
         self.warnings: list[str] = []
         self._values = values
@@ -49,7 +49,7 @@ class Arguments:
     def of(cls, function: Callable[..., Any], setup: Callable[..., Any] | None, problem: Mapping[str, Any]) -> Self:
         """Calls `setup`. A mapping that it returns gives keywords, and a tuple or one value the first arguments."""
         if setup is None:
-            return cls(Call(function, [], list(problem)), problem)
+            return cls(FunctionCall(function, [], list(problem)), problem)
         made = setup(**{key: value for key, value in problem.items() if takes(setup, key)})
         if made is None or isinstance(made, Mapping):
             positional, inputs = [], dict(made or {})
@@ -60,14 +60,14 @@ class Arguments:
             inputs = dict(zip(positional, values, strict=True))
         named = [key for key in problem if key in _named(function)]
         keywords = [name for name in dict.fromkeys([*inputs, *named]) if name not in positional]
-        return cls(Call(function, positional, keywords), {**problem, **inputs})
+        return cls(FunctionCall(function, positional, keywords), {**problem, **inputs})
 
     def fresh(self) -> dict[str, Any]:
         """Returns the inputs as they were made, whatever an earlier call has done to them."""
         memo = {key: restored() for key, restored in self._restorers.items()}  # deepcopy takes these as they are
         return {name: self._copy(name, value, memo) for name, value in self._values.items()}
 
-    def call_of_reference(self, reference: Callable[..., Any]) -> Call:
+    def call_of_reference(self, reference: Callable[..., Any]) -> FunctionCall:
         """Matches the reference's arguments to the inputs by name, or else by place. Raises BadInput."""
         given, parameters = self.call, _parameters(reference)
         if parameters is None:
@@ -89,7 +89,7 @@ class Arguments:
                         f"and no parameter; {suggest(each.name, self._values)}"
                     )
                 positional.append(given.positional[place])
-        return Call(reference, positional, keywords)
+        return FunctionCall(reference, positional, keywords)
 
     def _copy(self, name: str, value: Any, memo: dict[int, Any]) -> Any:
         if id(value) in memo:

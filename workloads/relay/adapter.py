@@ -113,10 +113,10 @@ class RelayWorkload(Workload):
 
     def _estimate(self, rank: Rank, choice: EngineChoice, inputs: Inputs, seconds: float) -> Sample:
         from workloads.relay.estimation.estimator import estimate_rate  # which the controller never needs
-        from workloads.relay.estimation.judge import Judge
+        from workloads.relay.estimation.fault_decoder import FaultDecoder
 
-        judge = Judge(self._engine(rank, choice, set()), shard_shots(choice, rank.device.kind == "gpu"))
-        found = estimate_rate(rank, judge, self._problem, seconds, inputs.entropy, "auto")
+        fault_decoder = FaultDecoder(self._engine(rank, choice, set()), shard_shots(choice, rank.device.kind == "gpu"))
+        found = estimate_rate(rank, fault_decoder, self._problem, seconds, inputs.entropy, "auto")
         metrics = {"failure_rate_estimate": found.rate, "failure_rate_low": found.low, "failure_rate_high": found.high}
         details = asdict(found) | {"replicates_agree": found.replicates_agree, "sentences": found.evidence}
         return Sample(metrics, found.shots, details=details)

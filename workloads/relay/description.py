@@ -113,16 +113,16 @@ def _knobs(problem: Problem, shots: int, hardware: Hardware) -> dict[str, Knob]:
 
 
 def _metrics(problem: Problem) -> dict[str, Metric]:
-    silent = None
+    no_noise = None
     if not problem.model.num_mechanisms:
-        silent = f"{problem.name} has no noise, so no shot can fail; add noise to it"
-    blind = silent
+        no_noise = f"{problem.name} has no noise, so no shot can fail; add noise to it"
+    no_failures = no_noise
     if not problem.model.num_observables:
         cure = "give observables, or x_checks and z_checks" if problem.matrices else "add them (OBSERVABLE_INCLUDE)"
-        blind = f"{problem.name} has no observables, so no logical failure can be seen; {cure}"
+        no_failures = f"{problem.name} has no observables, so no logical failure can be seen; {cure}"
     failures = Metric(
         "count",
-        unusable=blind,
+        unusable=no_failures,
         help="shots with wrong observables, or a correction that does not explain the syndrome",
         out_of="shots",
         tie_breaker="mean_iterations",
@@ -139,11 +139,11 @@ def _metrics(problem: Problem) -> dict[str, Metric]:
             failures, help="shots with wrong observables, converged or not", rate="wrong_observable_rate"
         ),
         "first_pass_failures": Metric(
-            "count", unusable=blind, out_of="shots", help="failures of the first pass, which no interval removes"
+            "count", unusable=no_failures, out_of="shots", help="failures of the first pass, which no interval removes"
         ),
         "unconverged": Metric(
             "count",
-            unusable=silent,
+            unusable=no_noise,
             help="shots whose correction does not explain the syndrome",
             out_of="shots",
             tie_breaker="mean_iterations",

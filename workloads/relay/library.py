@@ -1,10 +1,9 @@
 """The decoder as a library."""
 
-import math
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -13,51 +12,26 @@ import stim
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csc_array, issparse
 
-from runners.progress import report_progress
 from runners.rank import Rank, single_rank
 from runners.shared_memory import unshared
 from runners.team import Team
 from search_spaces.parameters import Choice, Integer, Real
 from workloads.errors import BadInput
-from workloads.relay.bits import flipped, pack, unpack
+from workloads.relay.bits import pack
+from workloads.relay.device_decoder import DeviceDecoder, Result, decode_in_worker, load_in_worker, store_answers
 from workloads.relay.engines.choice import EngineChoice
-from workloads.relay.engines.interface import Decoded, Shard
 from workloads.relay.estimation.estimator import estimate_rate
-from workloads.relay.estimation.judge import Judge
 from workloads.relay.estimation.result import METHODS, Estimate
-from workloads.relay.experiment.batch_memory import check_room, with_fitting_batch
-from workloads.relay.experiment.shards import claim_shards, shard_shots
-from workloads.relay.first_use import check_gpu
 from workloads.relay.inputs.matrices import model_from_matrices
 from workloads.relay.inputs.model import Model
 from workloads.relay.problem import Problem, ProblemTable, Source, load_problem, matrix_problem, read_problem
 from workloads.relay.settings import Settings
-from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import EXPECTED_ERRORS, Resources, warn_caller, with_keywords_help
 from workloads.support.settings import checked_value
 from workloads.support.sizes import ceil_div
 from workloads.support.user_input import parse_table
 
 ProblemLike: TypeAlias = Source | Model | str | os.PathLike[str] | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Result:
-    """What `Decoder.decode` found, with a row per shot. A shot that did not converge has the decoder's last guess.
-
-    Attributes:
-        observables: The predicted flips, shots × observables.
-        corrections: Shots × mechanisms, in the order of the columns of `Decoder.checks`. None unless asked for.
-        converged: Whether the correction explains the syndrome.
-        iterations: The iterations of all passes together.
-        legs: The legs begun after the first pass.
-    """
-
-    observables: NDArray[Any]
-    corrections: NDArray[Any] | None
-    converged: NDArray[np.bool_]
-    iterations: NDArray[np.int32]
-    legs: NDArray[np.int32]
 
 
 @with_keywords_help(Settings)
@@ -107,7 +81,7 @@ class Decoder:
         self.observables: csc_array = read.model.observables
         self.priors: NDArray[np.float64] = read.model.priors.view()
         self.priors.flags.writeable = False  # the engine would not notice a change
-        self._decoder = _DeviceDecoder(
+        self._decoder = DeviceDecoder(
             choice, read.model, read.kept, self.num_detectors, resources.device_memory, "batch_size" in keywords
         )
         self._team: Team | None = None
@@ -174,21 +148,21 @@ class Decoder:
             *(empty(len(rows), kind) for kind in (np.bool_, np.int32, np.int32)),
         )
         if team is None:
-            _store(self._decoder.decode(self._rank, rows, corrections), result)
+            store_answers(self._decoder.decode(self._rank, rows, corrections), result)
             return result
         if not team.running:
             try:
-                team.run(_load, self._decoder, expected=EXPECTED_ERRORS)
+                team.run(load_in_worker, self._decoder, expected=EXPECTED_ERRORS)
             except BaseException:
                 team.close()  # or the next call would take them for loaded
                 raise
         if not is_shared:
-            for decoded in team.run(_decode, rows, corrections, None, expected=EXPECTED_ERRORS):
-                _store(decoded, result)
+            for decoded in team.run(decode_in_worker, rows, corrections, None, expected=EXPECTED_ERRORS):
+                store_answers(decoded, result)
             return result
         shared = empty(rows.shape, np.uint8)
         shared[:] = rows
-        team.run(_decode, shared, corrections, result, expected=EXPECTED_ERRORS)
+        team.run(decode_in_worker, shared, corrections, result, expected=EXPECTED_ERRORS)
         return replace(result, **{name: unshared(out) for name, out in vars(result).items() if out is not None})
 
     def close(self) -> None:
@@ -289,7 +263,7 @@ def estimate(
         raise BadInput(f'{read.name} has disjoint errors, which {method} cannot draw; use method="counting"')
     for warning in read.warnings:
         warn_caller(warning)
-    decoder = _DeviceDecoder(
+    decoder = DeviceDecoder(
         choice, read.model, None, read.model.num_detectors, resources.device_memory, "batch_size" in keywords
     )
     found = resources.run(_estimate, decoder, read, seconds, seed, method)
@@ -347,81 +321,6 @@ def _problem(given: object, detectors: str | None) -> Problem:
     )
 
 
-@dataclass
-class _DeviceDecoder:
-    """One device's part in a call. All that can be done per shard is done here, and not by the caller alone."""
-
-    choice: EngineChoice
-    model: Model
-    kept: NDArray[np.intp] | None
-    num_detectors: int
-    cap_bytes: int | None
-    is_batch_stated: bool  # otherwise it shrinks to fit
-
-    def load(self, rank: Rank) -> None:
-        check_gpu(rank, self.choice)
-        on_gpu = rank.device.kind == "gpu"
-        is_ours_on_gpu = on_gpu and self.choice.is_ours
-        self._room = usable_bytes(rank, self.cap_bytes) if is_ours_on_gpu else self.cap_bytes or math.inf
-        if not self.is_batch_stated:
-            self.choice = with_fitting_batch(self.choice, self.model, on_gpu, self._room)
-        self._engine = self.choice.make(self.model, rank.torch_device)
-
-    def decode(self, rank: Rank, syndromes: NDArray[np.uint8], corrections: bool) -> Iterator[Decoded]:
-        """Yields the shards that this rank claims, each tagged with its first row."""
-        on_gpu = rank.device.kind == "gpu"
-        check_room(self.choice, self.model, on_gpu, len(syndromes), self._room, corrections)
-        parts = claim_shards(rank, len(syndromes), shard_shots(self.choice, on_gpu), shrink=self.choice.is_ours)
-
-        def shards() -> Iterator[Shard]:
-            for part in parts:
-                report_progress(part.start, len(syndromes), "shots")
-                yield Shard(part.start, self._kept_detectors(syndromes[part]))
-
-        return self._engine.decode(shards(), corrections=corrections)
-
-    def judge(self, rank: Rank) -> Judge:
-        """Returns this device's part in an estimate, with its kernels compiled."""
-        on_gpu = rank.device.kind == "gpu"
-        check_room(self.choice, self.model, on_gpu, self.choice.settings.batch_size, self._room, corrections=False)
-        list(self._engine.decode([Shard(0, flipped(self.model.checks, np.eye(1, self.model.num_mechanisms) > 0))]))
-        return Judge(self._engine, shard_shots(self.choice, on_gpu))
-
-    def _kept_detectors(self, rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        return rows if self.kept is None else pack(unpack(rows, self.num_detectors).take(self.kept, axis=1))
-
-
-def _store(shards: Iterable[Decoded], result: Result) -> None:
-    for decoded in shards:
-        assert isinstance(decoded.tag, int)
-        for name, out in vars(result).items():
-            if out is not None:
-                rows = getattr(decoded, name)
-                rows = rows if rows.dtype == out.dtype else unpack(rows, out.shape[1])
-                out[decoded.tag : decoded.tag + len(rows)] = rows
-
-
-_worker_decoder: _DeviceDecoder | None = None  # a worker serves one Decoder
-
-
-def _load(rank: Rank, decoder: _DeviceDecoder) -> None:
-    global _worker_decoder
+def _estimate(rank: Rank, decoder: DeviceDecoder, problem: Problem, seconds: float, seed: int, method: str) -> Estimate:
     decoder.load(rank)
-    _worker_decoder = decoder
-
-
-def _decode(rank: Rank, syndromes: NDArray[np.uint8], corrections: bool, shared: Result | None) -> list[Decoded]:
-    """Writes this worker's answers into the `shared` result, or returns them where there is none."""
-    assert _worker_decoder is not None
-    decoded = _worker_decoder.decode(rank, syndromes, corrections)
-    if shared is None:
-        return list(decoded)
-    _store(decoded, shared)
-    return []
-
-
-def _estimate(
-    rank: Rank, decoder: _DeviceDecoder, problem: Problem, seconds: float, seed: int, method: str
-) -> Estimate:
-    decoder.load(rank)
-    return estimate_rate(rank, decoder.judge(rank), problem, seconds, seed, method)
+    return estimate_rate(rank, decoder.fault_decoder(rank), problem, seconds, seed, method)

@@ -231,7 +231,8 @@ def _read_css_code(table: ProblemTable, paths: Mapping[str, Path]) -> Problem:
 
 
 def _generate(table: ProblemTable, code: str) -> Problem:
-    if code not in (known := [*BICYCLES, "bicycle", *SURFACES]):
+    known = [*BICYCLES, "bicycle", *SURFACES]
+    if code not in known:
         raise BadInput(f"[problem] code = {code!r} is not known; {suggest(code, known)}")
     for key in _POLYNOMIAL_KEYS:
         if code != "bicycle" and getattr(table, key) is not None:

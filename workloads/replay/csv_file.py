@@ -62,7 +62,8 @@ def _lines(text: str, separator: str) -> Iterator[Line]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            stripped = [cell.strip() for cell in cells]
+            if any(stripped):
                 yield reader.line_num, stripped
     except csv.Error as error:
         raise BadInput(f"line {reader.line_num} cannot be read ({error}); look for an unclosed quote") from None

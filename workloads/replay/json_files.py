@@ -76,7 +76,8 @@ def _t4_rows(document: Mapping[str, Any], metrics: Sequence[str] | None) -> Iter
             _field(each, "name", str, place): (each.get("value"), str(each.get("unit") or usual_unit))
             for each in _field({"measurements": []} | result, "measurements", list, place)
         }
-        if not figures and isinstance(times := result.get("times"), dict) and "runtimes" in times:
+        times = result.get("times")
+        if not figures and isinstance(times, dict) and "runtimes" in times:
             figures["time"] = times["runtimes"], usual_unit
         yield _row(config, figures, metrics or _objectives(result.get("objectives")), place)
 
@@ -98,10 +99,11 @@ def _row(config: Mapping[str, Value], figures: Mapping[str, tuple[Any, str]], wa
             raise BadInput(f"{place} has {name} = {str(value)[:50]!r}, which is not a number; correct it")
         if name != time:
             metrics[name] = statistics.fmean(values)
-        elif factor := milliseconds_per(unit) if unit and name != TIME else time_factor(name):
-            metrics[TIME] = statistics.fmean(values) * factor
-        else:
+            continue
+        factor = milliseconds_per(unit) if unit and name != TIME else time_factor(name)
+        if not factor:
             raise BadInput(f"{place} gives its time in {unit!r}; use s, ms, us or ns")
+        metrics[TIME] = statistics.fmean(values) * factor
     return measured(config, metrics, place)
 
 

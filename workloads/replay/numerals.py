@@ -37,6 +37,7 @@ def is_number(text: str) -> bool:
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """Returns the mark of the first number that only one mark can read, or None if there is no such number."""
     for text in texts:
-        if len(marks := [mark for mark, numeral in _NUMERALS.items() if numeral.fullmatch(text)]) == 1:
+        marks = [mark for mark, numeral in _NUMERALS.items() if numeral.fullmatch(text)]
+        if len(marks) == 1:
             return marks[0]
     return None

@@ -60,7 +60,8 @@ class CheckedSettings:
 
     def __post_init__(self) -> None:
         for name, allowed in self.allowed.items():
-            if (value := getattr(self, name)) is not None or self.declared[name].default is not None:
+            value = getattr(self, name)
+            if value is not None or self.declared[name].default is not None:
                 object.__setattr__(self, name, checked_value(name, value, allowed))
 
     @classmethod

@@ -14,8 +14,8 @@ from workloads.support.first_rank import on_first_rank
 from workloads.tensor_network.execution.executor import cpu_engine, device_engine, execute
 from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.job import Job
+from workloads.tensor_network.paths.factored import Factored
 from workloads.tensor_network.paths.slicing import SlicedTrees
-from workloads.tensor_network.paths.tree import Factored
 from workloads.tensor_network.planning.plan import Plan
 from workloads.tensor_network.scaling import Scaled, times_power_of_two
 from workloads.tensor_network.settings import Settings

@@ -7,9 +7,10 @@ from typing import Self
 from workloads.errors import BadInput, Infeasible
 from workloads.tensor_network.network import Network
 from workloads.tensor_network.paths.cache import as_json, from_json
+from workloads.tensor_network.paths.factored import Factored, factor
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import SlicedTrees
-from workloads.tensor_network.paths.tree import Factored, Tree, factor
+from workloads.tensor_network.paths.tree import Tree
 from workloads.tensor_network.paths.tree_file import GivenTree
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.plan import Plan

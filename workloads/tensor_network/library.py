@@ -18,7 +18,7 @@ from workloads.tensor_network.calls.contraction import Contraction
 from workloads.tensor_network.calls.evaluation import evaluate, request_of, simplified
 from workloads.tensor_network.calls.kept import KEPT
 from workloads.tensor_network.calls.request import Options, Request, read_options, saved_plan
-from workloads.tensor_network.calls.single_use import forget_estimates, value_of
+from workloads.tensor_network.calls.single_use import forget_rough_costs, value_of
 from workloads.tensor_network.inputs import error_model
 from workloads.tensor_network.inputs.bitstrings import read_many
 from workloads.tensor_network.inputs.circuit import BITS_MEANING, Circuit, amplitude_network
@@ -118,12 +118,12 @@ def _contract_with_kept(request: Request, arrays: Sequence[Any], exponent: int) 
 
 
 def clear_cache() -> None:
-    """Frees the plans and the memory that `contract` and its kin have kept, and ends their workers.
+    """Frees the plans and the memory that `contract` and the other functions have kept, and ends their workers.
 
     Raises nothing where nothing is kept. A contraction from `compile` keeps its own until it is closed.
     """
     KEPT.clear()
-    forget_estimates()
+    forget_rough_costs()
     saved_plan.cache_clear()
 
 
@@ -319,7 +319,8 @@ def _read_source(source: Any) -> Source:
 
 
 def _read_circuit(circuit: Any) -> Circuit:
-    if not isinstance(read := _read_source(circuit), Circuit):
+    read = _read_source(circuit)
+    if not isinstance(read, Circuit):
         raise BadInput("an error model has no expectation values; use probabilities")
     return read
 

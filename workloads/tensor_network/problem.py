@@ -11,7 +11,7 @@ from workloads.contract import fingerprint
 from workloads.errors import BadInput
 from workloads.support.sizes import parse_bytes
 from workloads.support.user_input import Table, parse_table
-from workloads.tensor_network.inputs import cnf, dynamics, error_model, network_file, qsim
+from workloads.tensor_network.inputs import cnf, dynamics, error_model, network_file, qsim, syndrome_network
 from workloads.tensor_network.inputs.circuit import Circuit, amplitude_network
 from workloads.tensor_network.inputs.light_cone import LightCones
 from workloads.tensor_network.inputs.observable import read_observable
@@ -167,7 +167,7 @@ def as_stated(written: Network) -> Network:
 
 def _network_of_source(source: Source, table: ProblemTable) -> Network:
     if isinstance(source, error_model.ErrorModel):
-        return error_model.probability_network(source, table.bitstring, table.parities)
+        return syndrome_network.probability_network(source, table.bitstring, table.parities)
     if table.observable is None:
         return amplitude_network(source, table.bitstring)
     return LightCones(source).network(read_observable(table.observable, source.qubits))

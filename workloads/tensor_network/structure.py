@@ -6,7 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from workloads.tensor_network.network import Network, Shape, Term, check_shapes
-from workloads.tensor_network.paths.tree import Factored, Graph, Tree, factor_shape, sweep_pairs
+from workloads.tensor_network.paths.factored import Factored, factor_shape
+from workloads.tensor_network.paths.tree import Graph, Tree, sweep_pairs
 
 
 @dataclass(frozen=True, eq=False)

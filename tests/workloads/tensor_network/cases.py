@@ -7,11 +7,12 @@ import random
 import numpy as np
 
 from runners.rank import single_rank
-from workloads.tensor_network.engines.interface import LARGEST, UNBOUNDED, Call
+from workloads.tensor_network.engines.interface import LARGEST, UNBOUNDED, ProductCall
 from workloads.tensor_network.execution.executor import Executor, device_engine
 from workloads.tensor_network.network import checked
-from workloads.tensor_network.paths.tree import Graph, Tree, factor
-from workloads.tensor_network.planning.distribution import Estimate, StepModel
+from workloads.tensor_network.paths.factored import factor
+from workloads.tensor_network.paths.tree import Graph, Tree
+from workloads.tensor_network.planning.distribution import StepCost, StepModel
 from workloads.tensor_network.planning.layout import arrange
 from workloads.tensor_network.planning.machine import Machine
 from workloads.tensor_network.planning.planner import plan_tree
@@ -65,7 +66,7 @@ def assert_product_as_specified(new_engine, shape, dtype, seed=0):
     engine.view_bounds()[3 + LARGEST] = -7
     engine.reset_bounds([2])()
     rows = np.array([[a_at, b_at, c_at, 0], [a_at + a_size, b_at, c_at + c_size, adding]])
-    engine.compile([Call(product, (0, 1, 2), rows)])()
+    engine.compile([ProductCall(product, (0, 1, 2), rows)])()
     after, exponent = engine.read(0, len(before), 2)
     exact = before.astype(complex)
     wanted = np.concatenate([multiply(product, exact[a_size + at :], exact[b_at:]) for at in rows[:, 0]]) * 2**7
@@ -130,7 +131,7 @@ class WhimsicalModel(StepModel):
     """Makes every way to share a step as likely to be chosen."""
 
     def estimate(self, result, choice):
-        return Estimate(random.Random(f"{result} {choice} {self.tree.pairs}").random(), 0.0, 0.0)
+        return StepCost(random.Random(f"{result} {choice} {self.tree.pairs}").random(), 0.0, 0.0)
 
 
 def random_plan(network, seed, settings, group_size=1):

@@ -35,7 +35,7 @@ def relay_bp_factory(checks: Any, priors: Any, **parameters: Any) -> Callable[[A
         return {
             "corrections": [result.decoding for result in results],
             "converged": [result.success for result in results],
-            "iterations": [result.iterations + uncounted * result.success for result in results],
+            "iterations": [result.iterations + (uncounted if result.success else 0) for result in results],
         }
 
     return decode

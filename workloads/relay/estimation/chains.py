@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from workloads.relay.estimation.fault_decoder import FaultDecoder
 from workloads.relay.estimation.faults import FaultModel, Floats, Sets
-from workloads.relay.estimation.judge import Judge
 from workloads.relay.estimation.proposal import Proposal
 
 _LINKED_THINNING = 0.15  # a failure seldom survives the loss of a linked fault, so `refill` mostly spares those
@@ -88,7 +88,7 @@ def shift(chains: Chains, faults: FaultModel, rng: Generator) -> Proposed:
 MOVES: tuple[Move, ...] = (refill, add_or_remove, shift)
 
 
-def step(chains: Chains, move: Move, level: float, proposal: Proposal, judge: Judge, rng: Generator) -> Chains:
+def step(chains: Chains, move: Move, level: float, proposal: Proposal, decoder: FaultDecoder, rng: Generator) -> Chains:
     """Tries `move` once on every chain."""
     faults = proposal.faults
     sets, log_ratio = move(chains, faults, rng)
@@ -97,7 +97,7 @@ def step(chains: Chains, move: Move, level: float, proposal: Proposal, judge: Ju
     old_sets, old_attraction = np.pad(chains.sets, extra, constant_values=faults.none), np.pad(chains.attraction, extra)
     log_odds = log_ratio(new.attraction) + level * (new.log_ratios - chains.log_ratios)
     accepted = (-rng.standard_exponential(len(sets)) < log_odds) & (sets != old_sets).any(axis=1)
-    accepted[accepted] = judge.fails(sets[accepted])
+    accepted[accepted] = decoder.fails(sets[accepted])
 
     sets = np.where(accepted[:, None], sets, old_sets)
     attraction = np.where(accepted[:, None], new.attraction, old_attraction)

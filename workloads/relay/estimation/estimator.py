@@ -7,17 +7,17 @@ import numpy as np
 from numpy.random import Generator
 
 from runners.rank import Rank
-from workloads.relay.estimation.judge import Judge
+from workloads.relay.estimation.fault_decoder import FaultDecoder
 from workloads.relay.estimation.pilot import Pilot
 from workloads.relay.estimation.proposal import Proposal
 from workloads.relay.estimation.replicates import Replicates, binomial_interval
 from workloads.relay.estimation.result import Estimate
-from workloads.relay.estimation.splitting import Plan, split
+from workloads.relay.estimation.splitting import ReplicateDesign, split
 from workloads.relay.experiment.tally import ShotStream, host_tallies
 from workloads.relay.problem import Problem
 
 ENOUGH = 10_000  # effective failures, which fix a rate to 2%; more time is then not used
-_TRUE_SHOTS_SHARE, _PLAN_SHARE, _PRUNING_SHARE = 0.025, 0.03, 0.02  # of the whole time
+_TRUE_SHOTS_SHARE, _DESIGN_SHARE, _PRUNING_SHARE = 0.025, 0.03, 0.02  # of the whole time
 _COUNTABLE = 8  # failures in the first true shots, which promise some 300 in the whole time
 # Splitting takes over where the pilot's weights have a heavier tail than this, and failures come cheaply enough.
 _HEAVY_TAIL, _FAILURES_TO_SPLIT = 3.0, 300
@@ -25,23 +25,25 @@ _SPLITTING_LEADERS = 32  # which give a heavier proposal, and so more chains
 _BOUND_TAIL = 0.001
 
 
-def estimate_rate(rank: Rank, judge: Judge, problem: Problem, budget: float, seed: int, method: str) -> Estimate:
+def estimate_rate(
+    rank: Rank, decoder: FaultDecoder, problem: Problem, budget: float, seed: int, method: str
+) -> Estimate:
     """Estimates the failure rate. Every rank calls it, and gets the team's estimate.
 
     Args:
         rank: This process's place in the team.
-        judge: This rank's decoder of `problem`, warmed up.
+        decoder: This rank's decoder of `problem`, warmed up.
         problem: Unless its model is exact and has noise, Stim's or the model's own shots are counted.
-        budget: How long to take, on the judge's clock.
+        budget: How long to take, on the decoder's clock.
         seed: Picks the random numbers.
         method: "auto", or one of `METHODS`. Where not even planted faults fail, true shots are counted.
     """
     rank.gather(None)  # so that no clock runs while another rank still compiles
-    rng, end = np.random.default_rng([seed, rank.index]), judge.begin(budget)
+    rng, end = np.random.default_rng([seed, rank.index]), decoder.begin(budget)
     deadline, bound = end - _PRUNING_SHARE * budget, 1.0
-    proposal, pilot = Proposal.planting(judge.faults, 0, 0), Pilot(rank, judge, rng, budget)
-    if not problem.exact or not judge.faults.mean_faults:
-        return _pooled(rank, judge, _count_circuit(rank, judge, problem, rng, end), "counting", bound)
+    proposal, pilot = Proposal.planting(decoder.faults, 0, 0), Pilot(rank, decoder, rng, budget)
+    if not problem.exact or not decoder.faults.mean_faults:
+        return _pooled(rank, decoder, _count_circuit(rank, decoder, problem, rng, end), "counting", bound)
 
     if method != "counting":
         true = pilot.run(proposal, _TRUE_SHOTS_SHARE, _COUNTABLE)
@@ -56,46 +58,46 @@ def estimate_rate(rank: Rank, judge: Judge, problem: Problem, budget: float, see
         proposal = pilot.proposal()
 
     if method == "splitting":
-        pilot.run(pilot.proposal(_SPLITTING_LEADERS), _PLAN_SHARE)
-        trial = max(reversed(pilot.rounds), key=lambda each: min(len(each.failing), _COUNTABLE))
-        found = split(Plan.of(trial, rank, judge, rng, deadline), judge, rng, deadline)
+        pilot.run(pilot.proposal(_SPLITTING_LEADERS), _DESIGN_SHARE)
+        pilot_round = max(reversed(pilot.rounds), key=lambda each: min(len(each.failing), _COUNTABLE))
+        found = split(ReplicateDesign.of(pilot_round, rank, decoder, rng, deadline), decoder, rng, deadline)
     else:
-        found = _sample(rank, judge, proposal, rng, deadline)
-    judge.prune_lightest(end)
-    return _pooled(rank, judge, found, method, bound)
+        found = _sample(rank, decoder, proposal, rng, deadline)
+    decoder.prune_lightest(end)
+    return _pooled(rank, decoder, found, method, bound)
 
 
-def _shard_sizes(rank: Rank, judge: Judge, found: Replicates, deadline: float) -> Iterator[int]:
-    return itertools.takewhile(lambda _: found.effective * rank.size < ENOUGH, judge.shard_sizes(deadline))
+def _shard_sizes(rank: Rank, decoder: FaultDecoder, found: Replicates, deadline: float) -> Iterator[int]:
+    return itertools.takewhile(lambda _: found.effective * rank.size < ENOUGH, decoder.shard_sizes(deadline))
 
 
-def _sample(rank: Rank, judge: Judge, proposal: Proposal, rng: Generator, deadline: float) -> Replicates:
+def _sample(rank: Rank, decoder: FaultDecoder, proposal: Proposal, rng: Generator, deadline: float) -> Replicates:
     """Runs importance sampling, which under the true noise is counting."""
     found = Replicates()
-    for shots, failing in judge.failures(proposal, rng, _shard_sizes(rank, judge, found, deadline)):
+    for shots, failing in decoder.failures(proposal, rng, _shard_sizes(rank, decoder, found, deadline)):
         values = np.exp(-proposal.log_ratios(failing)) if len(failing) else np.empty(0)
         found.add(shots, values)
-        found.attribute(judge.faults.weights(failing), values)
+        found.attribute(decoder.faults.weights(failing), values)
     return found
 
 
-def _count_circuit(rank: Rank, judge: Judge, problem: Problem, rng: Generator, deadline: float) -> Replicates:
+def _count_circuit(rank: Rank, decoder: FaultDecoder, problem: Problem, rng: Generator, deadline: float) -> Replicates:
     """Counts on the problem's own shots, whose faults are not known."""
     from workloads.relay.experiment.sampling import shot_source  # which loads Numba
 
     found = Replicates()
-    bounds = itertools.accumulate(_shard_sizes(rank, judge, found, deadline), initial=0)
+    bounds = itertools.accumulate(_shard_sizes(rank, decoder, found, deadline), initial=0)
     parts = itertools.starmap(np.arange, itertools.pairwise(bounds))
     stream = ShotStream(shot_source(problem), int(rng.integers(2**63)), parts, 2**62, True, False)
-    for tally in host_tallies(judge.engine, stream, lambda: False):
-        judge.note_work(tally.answered, tally.iterations)
+    for tally in host_tallies(decoder.engine, stream, lambda: False):
+        decoder.note_work(tally.answered, tally.iterations)
         found.add(tally.answered, np.ones(np.count_nonzero(tally.wrong | ~tally.decoded.converged)))
     return found
 
 
-def _pooled(rank: Rank, judge: Judge, found: Replicates, method: str, bound: float) -> Estimate:
+def _pooled(rank: Rank, decoder: FaultDecoder, found: Replicates, method: str, bound: float) -> Estimate:
     """Returns the team's result. `bound` is what the pilot's true shots allow, and caps the interval."""
-    parts, shots, lightest = zip(*rank.gather((found, judge.shots, judge.lightest)), strict=True)
+    parts, shots, lightest = zip(*rank.gather((found, decoder.shots, decoder.lightest)), strict=True)
     whole = Replicates.merged(parts)
     rate = min(whole.mean, 1.0)
     if method == "counting":

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from runners.rank import Rank
+from workloads.relay.estimation.fault_decoder import FaultDecoder
 from workloads.relay.estimation.faults import Floats, Sets
-from workloads.relay.estimation.judge import Judge
 from workloads.relay.estimation.proposal import COUNTS, Proposal
 from workloads.relay.estimation.replicates import Replicates
 
@@ -21,8 +21,8 @@ _FAILURES_TO_START, _FAILURES_IN_A_ROUND = 12, 200
 
 
 @dataclass(frozen=True)
-class Round:
-    """What the team found under one proposal. `cost` is the time on the judges' clocks, summed over the devices."""
+class PilotRound:
+    """What the team found under one proposal. `cost` is the time on the decoders' clocks, summed over the devices."""
 
     proposal: Proposal
     shots: int
@@ -36,21 +36,23 @@ class Pilot:
     All ranks call the same methods, and pool what they find, so they come to the same decisions.
     """
 
-    def __init__(self, rank: Rank, judge: Judge, rng: Generator, budget: float) -> None:
-        self._rank, self._judge, self._rng, self._budget = rank, judge, rng, budget
-        self.rounds: list[Round] = []
+    def __init__(self, rank: Rank, decoder: FaultDecoder, rng: Generator, budget: float) -> None:
+        self._rank, self._decoder, self._rng, self._budget = rank, decoder, rng, budget
+        self.rounds: list[PilotRound] = []
 
-    def run(self, proposal: Proposal, share: float, failures: int = _FAILURES_IN_A_ROUND) -> Round:
+    def run(self, proposal: Proposal, share: float, failures: int = _FAILURES_IN_A_ROUND) -> PilotRound:
         """Draws for this share of the whole time, or until the team has about so many failures."""
-        judge, began = self._judge, self._judge.now()
+        decoder, began = self._decoder, self._decoder.now()
         shots, found, wanted = 0, [np.empty((0, 1), np.int64)], failures / self._rank.size
-        sizes = itertools.takewhile(lambda _: wanted > 0, judge.shard_sizes(began + share * self._budget))
-        for size, failing in judge.failures(proposal, self._rng, sizes):
+        sizes = itertools.takewhile(lambda _: wanted > 0, decoder.shard_sizes(began + share * self._budget))
+        for size, failing in decoder.failures(proposal, self._rng, sizes):
             shots, wanted = shots + size, wanted - len(failing)
             if len(failing):
                 found.append(failing)
-        counts, sets, costs = zip(*self._rank.gather((shots, found, judge.now() - began)), strict=True)
-        self.rounds.append(Round(proposal, sum(counts), judge.faults.stacked([*itertools.chain(*sets)]), sum(costs)))
+        counts, sets, costs = zip(*self._rank.gather((shots, found, decoder.now() - began)), strict=True)
+        self.rounds.append(
+            PilotRound(proposal, sum(counts), decoder.faults.stacked([*itertools.chain(*sets)]), sum(costs))
+        )
         return self.rounds[-1]
 
     def find_failures(self) -> bool:
@@ -58,7 +60,7 @@ class Pilot:
         for fewer, most in itertools.pairwise(_RUNGS):
             if self.failures >= _FAILURES_TO_START or self._is_late(_PILOT_SHARE):
                 break
-            self.run(Proposal.planting(self._judge.faults, fewer + 1, most), _RUNG_SHARE, _FAILURES_TO_START)
+            self.run(Proposal.planting(self._decoder.faults, fewer + 1, most), _RUNG_SHARE, _FAILURES_TO_START)
         return self.failures > 0
 
     def refine(self) -> None:
@@ -71,7 +73,7 @@ class Pilot:
         """Fits a proposal to all failures so far. The likeliest `leaders` count alike, so that none decides alone."""
         sets, values = self._weighted_failures()
         cap = np.sort(values)[-leaders:][0]
-        return Proposal.fitted(self._judge.faults, sets, np.minimum(values / cap, 1))
+        return Proposal.fitted(self._decoder.faults, sets, np.minimum(values / cap, 1))
 
     def replicates(self) -> Replicates:
         """Returns all its shots as one importance sample."""
@@ -89,7 +91,7 @@ class Pilot:
 
     def _weighted_failures(self) -> tuple[Sets, Floats]:
         """Returns every failing set, and its importance weight under all rounds' mixture (the balance heuristic)."""
-        faults = self._judge.faults
+        faults = self._decoder.faults
         sets = faults.stacked([each.failing for each in self.rounds])
         shares = np.average([each.proposal.shares for each in self.rounds], 0, [each.shots for each in self.rounds])
         return sets, np.exp(-np.minimum(Proposal(faults, shares).log_ratios(sets), 700))

@@ -17,9 +17,9 @@ from scipy.special import logsumexp, softmax
 
 from runners.rank import Rank
 from workloads.relay.estimation.chains import MOVES, Chains, step
+from workloads.relay.estimation.fault_decoder import FaultDecoder
 from workloads.relay.estimation.faults import Floats
-from workloads.relay.estimation.judge import Judge
-from workloads.relay.estimation.pilot import Round
+from workloads.relay.estimation.pilot import PilotRound
 from workloads.relay.estimation.proposal import Proposal
 from workloads.relay.estimation.replicates import Replicates
 
@@ -30,7 +30,7 @@ _TIMED_CHAINS = 48
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReplicateDesign:
     """The design of a replicate, which is fixed before the first one starts."""
 
     proposal: Proposal
@@ -39,52 +39,54 @@ class Plan:
     together: int  # the replicates whose chains a device decodes as one batch
 
     @classmethod
-    def of(cls, trial: Round, rank: Rank, judge: Judge, rng: Generator, deadline: float) -> Self:
+    def of(cls, pilot_round: PilotRound, rank: Rank, decoder: FaultDecoder, rng: Generator, deadline: float) -> Self:
         """Sizes the replicates from a round of the pilot that had failures, and from the time that moves take."""
-        chains = Chains.at(trial.failing, trial.proposal)
+        chains = Chains.at(pilot_round.failing, pilot_round.proposal)
         levels = max(2, math.ceil(2 * chains.log_ratios.std()))  # the weights then spread by about e^½ at a level
-        chains, began = chains.take(np.arange(min(len(chains.sets), _TIMED_CHAINS))), judge.now()
+        chains, began = chains.take(np.arange(min(len(chains.sets), _TIMED_CHAINS))), decoder.now()
         for move in MOVES:
-            chains = step(chains, move, 0.5, trial.proposal, judge, rng)
-        chain_cost = (judge.now() - began) / len(chains.sets) * _SWEEPS * (levels - 1)
-        failing_share = len(trial.failing) / trial.shots
-        shot_cost = trial.cost / trial.shots + failing_share * chain_cost
+            chains = step(chains, move, 0.5, pilot_round.proposal, decoder, rng)
+        chain_cost = (decoder.now() - began) / len(chains.sets) * _SWEEPS * (levels - 1)
+        failing_share = len(pilot_round.failing) / pilot_round.shots
+        shot_cost = pilot_round.cost / pilot_round.shots + failing_share * chain_cost
         replicates = math.ceil(_REPLICATES / rank.size)
-        shots = min(0.8 * (deadline - judge.now()) / replicates / shot_cost, _MOST_CHAINS / failing_share)
-        return cls(trial.proposal, max(1, int(min(rank.gather(shots)))), levels, math.ceil(replicates / 2))
+        shots = min(0.8 * (deadline - decoder.now()) / replicates / shot_cost, _MOST_CHAINS / failing_share)
+        return cls(pilot_round.proposal, max(1, int(min(rank.gather(shots)))), levels, math.ceil(replicates / 2))
 
 
-def split(plan: Plan, judge: Judge, rng: Generator, deadline: float) -> Replicates:
+def split(design: ReplicateDesign, decoder: FaultDecoder, rng: Generator, deadline: float) -> Replicates:
     """Runs as many replicates as fit before `deadline`, and at least one batch of them."""
-    found, began, count = Replicates(), judge.now(), plan.together
+    found, began, count = Replicates(), decoder.now(), design.together
     while count > 0:
-        _run_together(plan, count, judge, rng, deadline, found)
-        count = min(plan.together, int(found.count * (deadline - judge.now()) / (judge.now() - began)))
+        _run_together(design, count, decoder, rng, deadline, found)
+        count = min(design.together, int(found.count * (deadline - decoder.now()) / (decoder.now() - began)))
     return found
 
 
-def _run_together(plan: Plan, count: int, judge: Judge, rng: Generator, deadline: float, found: Replicates) -> None:
+def _run_together(
+    design: ReplicateDesign, count: int, decoder: FaultDecoder, rng: Generator, deadline: float, found: Replicates
+) -> None:
     """Adds `count` replicates to `found`. They share the decoder's batches, and nothing else."""
     starts = []
     for _ in range(count):
-        shards = judge.failures(plan.proposal, rng, judge.shard_sizes(math.inf, plan.shots))
-        starts.append(judge.faults.stacked([np.empty((0, 1), np.int64), *(sets for _, sets in shards if len(sets))]))
+        shards = decoder.failures(design.proposal, rng, decoder.shard_sizes(math.inf, design.shots))
+        starts.append(decoder.faults.stacked([np.empty((0, 1), np.int64), *(sets for _, sets in shards if len(sets))]))
     owners = np.repeat(np.arange(count), [len(sets) for sets in starts])
     if not len(owners):
         found.add(count, np.empty(0))
         return
-    chains = Chains.at(judge.faults.stacked(starts), plan.proposal)
-    log_weights = -math.log(plan.shots) - chains.log_ratios / plan.levels
-    for level in np.arange(plan.levels - 1, 0, -1) / plan.levels:
-        if judge.now() < deadline:  # past it, the chains stay where they are, and are only reweighted
+    chains = Chains.at(decoder.faults.stacked(starts), design.proposal)
+    log_weights = -math.log(design.shots) - chains.log_ratios / design.levels
+    for level in np.arange(design.levels - 1, 0, -1) / design.levels:
+        if decoder.now() < deadline:  # past it, the chains stay where they are, and are only reweighted
             chains = chains.take(_resample(log_weights, owners, rng))
         for move in MOVES * _SWEEPS:
-            if judge.now() < deadline:
-                chains = step(chains, move, level, plan.proposal, judge, rng)
-        log_weights -= chains.log_ratios / plan.levels
+            if decoder.now() < deadline:
+                chains = step(chains, move, level, design.proposal, decoder, rng)
+        log_weights -= chains.log_ratios / design.levels
     values = np.exp(log_weights)
     found.add(count, np.bincount(owners, values).astype(np.float64))
-    found.attribute(judge.faults.weights(chains.sets), values)
+    found.attribute(decoder.faults.weights(chains.sets), values)
 
 
 def _resample(log_weights: Floats, owners: NDArray[np.int64], rng: Generator) -> NDArray[np.int64]:

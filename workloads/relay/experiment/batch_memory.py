@@ -18,8 +18,10 @@ def check_room(choice: EngineChoice, model: Model, on_gpu: bool, shots: int, roo
 
 def with_fitting_batch(choice: EngineChoice, model: Model, on_gpu: bool, room: float) -> EngineChoice:
     """Returns `choice` with its batch halved until it fits in `room` bytes with corrections, or has one shot."""
-    while (size := choice.settings.batch_size) > 1 and _needed_bytes(choice, model, on_gpu, size, True) > room:
-        choice = replace(choice, settings=replace(choice.settings, batch_size=size // 2))
+    size = choice.settings.batch_size
+    while size > 1 and _needed_bytes(choice, model, on_gpu, size, corrections=True) > room:
+        size //= 2
+        choice = replace(choice, settings=replace(choice.settings, batch_size=size))
     return choice
 
 

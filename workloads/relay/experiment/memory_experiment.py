@@ -88,7 +88,7 @@ def _sum_of_hashes(shots: NDArray[np.int64], converged: NDArray[np.bool_], obser
 
 
 @dataclass(frozen=True)
-class _Progress:
+class _RankTotals:
     """What a rank tells the others when they synchronise."""
 
     failures: int
@@ -129,7 +129,7 @@ class Experiment:
         self._window: SteadyWindow | None = None
         self._iterations_before, self._seconds_before = engine.iterations, engine.seconds
         self._next_sync = math.inf if limits == NO_LIMITS else time.monotonic() + SYNC_SECONDS
-        self._team: list[_Progress] = []
+        self._team: list[_RankTotals] = []
         self._team_must_stop = False
 
     def run_steadily(self, shards: Iterable[slice], size: int) -> list[RankCounts]:
@@ -149,11 +149,11 @@ class Experiment:
         except EXPECTED_ERRORS as caught:
             error = caught
         self._synchronise(done=True, error=error)
-        while not all(progress.done for progress in self._team):
+        while not all(totals.done for totals in self._team):
             self._synchronise(done=True, error=error)
-        for progress in self._team:
-            if progress.error is not None:
-                raise progress.error
+        for totals in self._team:
+            if totals.error is not None:
+                raise totals.error
         self._counts.iterations = self._engine.iterations - self._iterations_before
         self._counts.decode_seconds = self._engine.seconds - self._seconds_before
         team_counts = self._rank.gather(self._counts)
@@ -173,7 +173,7 @@ class Experiment:
                 shots = self._skip_cached(shots, self._first_pass[shard])
             if len(shots):
                 yield shots
-            if self._team_must_stop or self._over_limits([self._progress()]):
+            if self._team_must_stop or self._over_limits([self._totals()]):
                 return
 
     def _skip_cached(self, shots: NDArray[np.int64], entries: NDArray[np.int32]) -> NDArray[np.int64]:
@@ -200,30 +200,32 @@ class Experiment:
             counts.failure_hashes += _sum_of_hashes(
                 shots[failed], decoded.converged[failed], decoded.observables[failed]
             )
-        if self._first_pass is not None and (right := settled & ~wrong).any():
-            counts.settled.append((shots[right], decoded.iterations[right]))
+        if self._first_pass is not None:
+            right = settled & ~wrong
+            if right.any():
+                counts.settled.append((shots[right], decoded.iterations[right]))
 
     def _should_stop(self) -> bool:
         if self._window is not None:
-            self._window.look()
+            self._window.poll()
         if not self._team_must_stop and self._rank.size > 1 and time.monotonic() >= self._next_sync:
             self._synchronise()
-        return self._team_must_stop or self._over_limits([self._progress()])
+        return self._team_must_stop or self._over_limits([self._totals()])
 
     def _synchronise(self, done: bool = False, error: Exception | None = None) -> None:
         """Adds up the team's totals. It is a collective, so a rank that is done keeps calling it until all are."""
-        self._team = self._rank.gather(self._progress(done, error))
-        has_error = any(progress.error is not None for progress in self._team)
+        self._team = self._rank.gather(self._totals(done, error))
+        has_error = any(totals.error is not None for totals in self._team)
         self._team_must_stop = has_error or self._over_limits(self._team)
         self._next_sync = time.monotonic() + SYNC_SECONDS
 
-    def _progress(self, done: bool = False, error: Exception | None = None) -> _Progress:
+    def _totals(self, done: bool = False, error: Exception | None = None) -> _RankTotals:
         iterations = self._engine.iterations - self._iterations_before + self._counts.cached_iterations
-        return _Progress(len(self._counts.failed), len(self._counts.wrong_observables), iterations, done, error)
+        return _RankTotals(len(self._counts.failed), len(self._counts.wrong_observables), iterations, done, error)
 
-    def _over_limits(self, team: list[_Progress]) -> bool:
+    def _over_limits(self, team: list[_RankTotals]) -> bool:
         return (
-            sum(progress.failures for progress in team) > self._limits.failures
-            or sum(progress.wrong_observables for progress in team) > self._limits.wrong_observables
-            or sum(progress.iterations for progress in team) > self._limits.iterations
+            sum(totals.failures for totals in team) > self._limits.failures
+            or sum(totals.wrong_observables for totals in team) > self._limits.wrong_observables
+            or sum(totals.iterations for totals in team) > self._limits.iterations
         )

@@ -40,7 +40,7 @@ class _Reading:
 
 
 class SteadyWindow:
-    """Times one run of `engine`. `look` must be called whenever the engine asks whether to stop."""
+    """Times one run of `engine`. `poll` must be called whenever the engine asks whether to stop."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._taken = engine, 0
@@ -60,7 +60,7 @@ class SteadyWindow:
             yield slice(first_extra, first_extra + size)
             first_extra += size
 
-    def look(self) -> None:
+    def poll(self) -> None:
         if self._end is not None:
             return
         now = self._read()

@@ -89,7 +89,8 @@ def _check_css(x_checks: csc_array, z_checks: csc_array, names: Sequence[str]) -
             f"derived for at most {MAX_QUBITS:,} qubits or checks of a kind; give checks and observables instead"
         )
     overlaps = (x_checks @ z_checks.T).tocoo()  # bytes that overflow keep their parity
-    if len(odd := np.flatnonzero(overlaps.data & 1)):
+    odd = np.flatnonzero(overlaps.data & 1)
+    if len(odd):
         raise BadInput(
             f"the checks do not commute: row {overlaps.row[odd[0]]} of {x_name} and row {overlaps.col[odd[0]]} of "
             f"{z_name}, counted from 0, share an odd number of qubits (such pairs: {len(odd):,}); "

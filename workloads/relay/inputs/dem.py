@@ -65,7 +65,10 @@ def _merged(flips: csc_array, priors: NDArray[np.float64], detectors: int, sort:
     chances = priors.tolist()
     first: dict[bytes, int] = {}
     for column, (start, stop) in enumerate(itertools.pairwise(bounds)):
-        if start < stop and (earlier := first.setdefault(symptoms[start:stop], column)) != column:
+        if start == stop:
+            continue
+        earlier = first.setdefault(symptoms[start:stop], column)
+        if earlier != column:
             p, q = chances[earlier], chances[column]
             chances[earlier] = p * (1 - q) + q * (1 - p)
     ordered = [first[key] for key in sorted(first)] if sort else first.values()

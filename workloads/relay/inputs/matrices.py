@@ -36,7 +36,8 @@ def binary_matrix(given: Any, name: str) -> csc_array:
     else:
         rows, columns = np.nonzero(matrix)
         values = matrix[rows, columns]
-    if len(wrong := np.flatnonzero(values != 1)):
+    wrong = np.flatnonzero(values != 1)
+    if len(wrong):
         at = wrong[0]
         raise BadInput(
             f"{name} holds {values[at]} in row {rows[at]}, column {columns[at]}; "
@@ -71,7 +72,8 @@ def model_from_matrices(
         cure = f"transpose {checks_name}" if priors.size == checks.shape[0] else "give a probability for each column"
         raise BadInput(f"{priors_name} has the shape {priors.shape}, and {checks_name} has {columns:,} columns; {cure}")
     priors = priors.astype(np.float64).ravel()
-    if len(wrong := np.flatnonzero(~((priors >= 0) & (priors <= 1)))):
+    wrong = np.flatnonzero(~((priors >= 0) & (priors <= 1)))
+    if len(wrong):
         raise BadInput(
             f"{priors_name} holds {priors[wrong[0]]:g} for column {wrong[0]}; "
             "give probabilities from 0 to 1, and not log-likelihood ratios or percentages"

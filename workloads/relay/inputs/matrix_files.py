@@ -85,7 +85,8 @@ def _read_alist(path: Path, order: str | None) -> coo_array:
     def fault(reason: str) -> BadInput:
         return BadInput(f"{path} is not a whole alist file: {reason}")
 
-    if len(wrong := numbers[(numbers < 0) | (numbers > MAX_SIDE) | (numbers != np.rint(numbers))]):
+    wrong = numbers[(numbers < 0) | (numbers > MAX_SIDE) | (numbers != np.rint(numbers))]
+    if len(wrong):
         raise fault(f"it holds {wrong[0]:g}; its numbers must be whole, and from 0 to {MAX_SIDE:,}")
     whole = numbers.astype(np.int64)
     if len(whole) < 4 or not whole[:2].all() or len(whole) < 4 + whole[:2].sum():

@@ -15,8 +15,8 @@ from runners.progress import report_progress
 from workloads.errors import BadInput
 from workloads.support.sizes import ceil_div
 from workloads.tensor_network.calls.request import Options
-from workloads.tensor_network.calls.single_use import estimate, value_of
-from workloads.tensor_network.inputs import error_model
+from workloads.tensor_network.calls.single_use import rough_cost, value_of
+from workloads.tensor_network.inputs import error_model, syndrome_network
 from workloads.tensor_network.inputs.bitstrings import OPEN, as_bitstring
 from workloads.tensor_network.network import MAX_ELEMENTS, Network
 from workloads.tensor_network.simplify import simplify
@@ -59,16 +59,16 @@ def syndrome_probabilities(
     """Returns the probability of each row of `bits`. Under "auto", those that cancellation spoils are made again."""
 
     def probabilities(rows: np.ndarray, parities: str) -> np.ndarray:
-        return values(lambda bitstring: error_model.probability_network(model, bitstring, parities), rows, options)
+        return values(lambda bitstring: syndrome_network.probability_network(model, bitstring, parities), rows, options)
 
-    if parities != "auto" or not error_model.has_fourier_form(model):
+    if parities != "auto" or not syndrome_network.has_fourier_form(model):
         return probabilities(bits, parities)
     found = probabilities(bits, "fourier")
     least = found.reshape(len(bits), -1).min(axis=1)
     is_single = options.settings.precision == "single"
-    safe_odds = _SINGLE_SAFE_ODDS if is_single else error_model.FOURIER_SAFE_ODDS
+    safe_odds = _SINGLE_SAFE_ODDS if is_single else syndrome_network.FOURIER_SAFE_ODDS
     if least.min() <= safe_odds:  # the terms' magnitudes add up to at most 1
-        magnitudes = value_of(simplify(error_model.fourier_magnitudes(model)), options)
+        magnitudes = value_of(simplify(syndrome_network.fourier_magnitudes(model)), options)
         is_rare = least <= safe_odds * magnitudes
         if is_rare.any() and is_single:
             found[is_rare] = syndrome_probabilities(model, bits[is_rare], "auto", options.in_double_precision)
@@ -95,7 +95,7 @@ class _Batch:
         if cap_bytes := options.resources.device_memory:  # the tensors that tie the columns may take an eighth
             most = min(most, max(cap_bytes // (8 * 32 * max(int(is_tied.sum()), 1)), 1))
         batch = cls(shared, bits, is_tied, rows, places, _even_size(len(rows), most))
-        fewer = max(batch.size * _ROOMY_ELEMENTS // estimate(batch.network(0)).largest, _FEWEST_ROWS)
+        fewer = max(batch.size * _ROOMY_ELEMENTS // rough_cost(batch.network(0)).largest, _FEWEST_ROWS)
         if 2 * fewer > batch.size:
             return batch
         cut = replace(batch, size=_even_size(len(rows), fewer))
@@ -107,7 +107,7 @@ class _Batch:
 
     @property
     def seconds(self) -> float:
-        return len(self.starts) * estimate(self.network(0)).seconds
+        return len(self.starts) * rough_cost(self.network(0)).seconds
 
     def network(self, start: int) -> Network:
         """Returns the network of the rows from `start` on. The last is filled up with the first rows again."""
@@ -154,7 +154,7 @@ def _best_batch(network_of: NetworkOf, distinct: np.ndarray, options: Options) -
     building_seconds = _SECONDS_PER_BUILT_TENSOR * len(written.inputs)
     if best.seconds <= max(len(distinct) * building_seconds, _NEGLIGIBLE_SECONDS):
         return best
-    alone_seconds = building_seconds + estimate(simplify(network_of(as_bitstring(distinct[0])))).seconds
+    alone_seconds = building_seconds + rough_cost(simplify(network_of(as_bitstring(distinct[0])))).seconds
     return best if best.seconds <= len(distinct) * alone_seconds else None
 
 

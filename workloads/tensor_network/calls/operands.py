@@ -40,8 +40,10 @@ class Operands(NamedTuple):
 
 def read_operands(operands: Sequence[Any]) -> Operands:
     """Checks the types of a user's operands. If any is a torch tensor, so is the result. Raises BadInput."""
-    if {*map(type, operands)} == {np.ndarray} and (dtype := _result_type(frozenset([a.dtype for a in operands]))):
-        return Operands(operands, dtype)
+    if {*map(type, operands)} == {np.ndarray}:
+        dtype = _result_type(frozenset([array.dtype for array in operands]))
+        if dtype is not None:
+            return Operands(operands, dtype)
     if any(map(is_tensor, operands)):
         return _read_tensors(operands)
     arrays = [as_array(operand, position) for position, operand in enumerate(operands)]
@@ -65,7 +67,8 @@ def _read_tensors(operands: Sequence[Any]) -> Operands:
 
     tensors = [_as_tensor(operand, position) for position, operand in enumerate(operands)]
     devices = {tensor.device for tensor in tensors}
-    if len(others := sorted(str(device) for device in devices if device.type != "cpu")) > 1:
+    others = sorted(str(device) for device in devices if device.type != "cpu")
+    if len(others) > 1:
         raise BadInput(f"the tensors are on {' and '.join(others)}; move them to one device")
     device = torch.device(others[0] if others else "cpu")
     types = sorted({tensor.dtype for tensor in tensors}, key=str)

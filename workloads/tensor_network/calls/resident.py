@@ -9,11 +9,11 @@ from workloads.tensor_network.calls.request import Planned
 from workloads.tensor_network.execution.executor import Executor
 from workloads.tensor_network.execution.fallback import trusted_value
 from workloads.tensor_network.network import as_doubles
-from workloads.tensor_network.paths.tree import Factored
+from workloads.tensor_network.paths.factored import Factored
 from workloads.tensor_network.scaling import Extended, Scaled
 
 
-class Resident:
+class ResidentPlan:
     """A plan with its arena and compiled steps. All ranks make one and call it together."""
 
     def __init__(self, rank: Rank, planned: Planned) -> None:

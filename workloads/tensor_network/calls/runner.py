@@ -17,7 +17,7 @@ from workloads.support.blas_threads import one_blas_thread
 from workloads.support.library_calls import as_current_device
 from workloads.tensor_network.calls import workers as remote
 from workloads.tensor_network.calls.request import Planned, Request
-from workloads.tensor_network.calls.resident import Resident
+from workloads.tensor_network.calls.resident import ResidentPlan
 from workloads.tensor_network.calls.workers import Workers
 from workloads.tensor_network.execution.packing import pack
 from workloads.tensor_network.first_use import check_gpu
@@ -81,7 +81,7 @@ class LocalRunner(Runner):
         self._is_gpu = self._rank.device.kind == "gpu"
         if self._is_gpu and request.gpu:
             self._rank = _RankBeside(self._rank.device, request.gpu)
-        self._resident: Resident | None = None
+        self._resident: ResidentPlan | None = None
 
     @property
     def is_allocated(self) -> bool:
@@ -97,7 +97,7 @@ class LocalRunner(Runner):
             with as_current_device(self._first_rank):
                 check_gpu(self._first_rank, planned.plan.is_complex, planned.plan.settings.precision)
             self._is_tiny = not self._is_gpu and planned.plan.flops < _UNTHREADED_FLOPS
-            self._resident = Resident(self._rank, planned)
+            self._resident = ResidentPlan(self._rank, planned)
 
     def __call__(self, arrays: Sequence[Any], exponent: int) -> Scaled | Extended:
         assert self._resident is not None

@@ -23,7 +23,7 @@ _HOPELESS_LOG2_COST = 1000  # keeps a cost within a float's range
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RoughCost:
     """What a first tree says of a contraction. It serves to compare networks."""
 
     seconds: float  # roughly, on a core
@@ -31,34 +31,34 @@ class Estimate:
     tree: GivenTree | None  # the tree itself, where no search would repay its time
 
 
-def estimate(network: Network) -> Estimate:
-    """Returns the estimate for a network as it is."""
-    return _estimate(structure_of(network))
+def rough_cost(network: Network) -> RoughCost:
+    """Returns what a first tree says of contracting a network as it is."""
+    return _rough_cost(structure_of(network))
 
 
 def value_of(network: Network, options: Options, repeats: int = 1) -> np.ndarray:
     """Returns the value of `network` as it is, on a tree that is to serve for `repeats` such contractions."""
     structure = structure_of(network)
-    tree = _estimate(structure).tree
+    tree = _rough_cost(structure).tree
     seconds = 0.0 if tree else _search_seconds(structure, repeats, options.path_seconds)
     request = Request(structure, network.is_complex, tree, replace(options, path_seconds=seconds))
     value = KEPT.contract(request, network.arrays, network.exponent)
     return as_floats(value, np.dtype(complex if network.is_complex else float))
 
 
-def forget_estimates() -> None:
-    """Frees the structures and trees of the networks that have been estimated."""
-    _estimate.cache_clear()
+def forget_rough_costs() -> None:
+    """Frees the structures and trees that `rough_cost` and `value_of` have kept."""
+    _rough_cost.cache_clear()
     _search_seconds.cache_clear()
 
 
 @functools.lru_cache(maxsize=256)
-def _estimate(structure: Structure) -> Estimate:
+def _rough_cost(structure: Structure) -> RoughCost:
     greedy = greedy_tree(structure.graph)
     if _seconds(greedy) <= _SECONDS_PER_ANNEALED_TENSOR * len(structure.inputs):
-        return Estimate(_seconds(greedy), greedy.largest, GivenTree(greedy.pairs, ()))
+        return RoughCost(_seconds(greedy), greedy.largest, GivenTree(greedy.pairs, ()))
     annealed = find_trees(structure.graph, 0.0)[0]
-    return Estimate(_seconds(annealed), annealed.largest, None)
+    return RoughCost(_seconds(annealed), annealed.largest, None)
 
 
 @functools.lru_cache(maxsize=256)
@@ -67,7 +67,7 @@ def _search_seconds(structure: Structure, repeats: int, most_seconds: float) -> 
 
     The path cache holds the trees, so the plan's own search of that length finds them there.
     """
-    searched, contraction_seconds = 0.0, _estimate(structure).seconds
+    searched, contraction_seconds = 0.0, _rough_cost(structure).seconds
     while True:
         longer = min(max(2 * searched, _FIRST_SEARCH_SECONDS), most_seconds)
         if longer == searched or longer > _SEARCH_SHARE * repeats * contraction_seconds:

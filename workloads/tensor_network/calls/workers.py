@@ -12,7 +12,7 @@ from runners.rank import Rank
 from runners.team import Team
 from workloads.support.library_calls import EXPECTED_ERRORS, Resources
 from workloads.tensor_network.calls.request import Planned, Request
-from workloads.tensor_network.calls.resident import Resident
+from workloads.tensor_network.calls.resident import ResidentPlan
 from workloads.tensor_network.execution.packing import travels_by_value, unpack
 from workloads.tensor_network.first_use import check_gpu
 from workloads.tensor_network.network import Shape
@@ -70,7 +70,7 @@ class Workers:
 
 
 # The rest runs in a worker.
-_RESIDENTS: dict[int, tuple[Resident, tuple[Shape, ...]]] = {}
+_RESIDENTS: dict[int, tuple[ResidentPlan, tuple[Shape, ...]]] = {}
 
 
 def plan_on(rank: Rank, request: Request, earlier: Planned | None) -> Planned | None:
@@ -82,7 +82,7 @@ def plan_on(rank: Rank, request: Request, earlier: Planned | None) -> Planned | 
 def allocate_on(rank: Rank, number: int, planned: Planned, shapes: tuple[Shape, ...]) -> None:
     """Makes a plan resident under its `number`."""
     check_gpu(rank, planned.plan.is_complex, planned.plan.settings.precision)
-    _RESIDENTS[number] = Resident(rank, planned), shapes
+    _RESIDENTS[number] = ResidentPlan(rank, planned), shapes
 
 
 def contract_on(rank: Rank, number: int, packed: np.ndarray, exponent: int) -> Scaled | Extended | None:

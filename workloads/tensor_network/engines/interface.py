@@ -66,7 +66,7 @@ class Product:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class ProductCall:
     """One product, made at several places in the arena."""
 
     product: Product
@@ -107,7 +107,7 @@ class Engine(Protocol):
     def reset_bounds(self, tensors: Sequence[int]) -> Callable[[], None]:
         """Returns a function that makes these tensors ready to be written anew."""
 
-    def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
+    def compile(self, calls: Sequence[ProductCall]) -> Callable[[], None]:
         """Returns a function that makes these `calls` in order."""
 
     def now(self) -> Any:

@@ -12,11 +12,11 @@ import numpy as np
 from runners.progress import report_progress
 from runners.rank import Rank, single_rank
 from workloads.tensor_network.engines.choice import make_engine
-from workloads.tensor_network.engines.interface import SMALLEST_NONZERO, Call, Engine
+from workloads.tensor_network.engines.interface import SMALLEST_NONZERO, Engine, ProductCall
 from workloads.tensor_network.execution.new_arrays import ArrayLoader
 from workloads.tensor_network.execution.shared_step import SharedStep, WorkDone
 from workloads.tensor_network.execution.underflow import UnderflowBound
-from workloads.tensor_network.paths.tree import Factored
+from workloads.tensor_network.paths.factored import Factored
 from workloads.tensor_network.planning.distribution import SplitChoice
 from workloads.tensor_network.planning.plan import ONE, Plan, Step
 from workloads.tensor_network.planning.shards import row_bounds, strides_of
@@ -150,7 +150,9 @@ class Executor:
         calls = []
         for step in steps:
             tensors = (*step.operands, step.result)
-            calls.append(Call(step.product, tensors, np.array([[*(self.plan.offsets[t, ""] for t in tensors), 0]])))
+            calls.append(
+                ProductCall(step.product, tensors, np.array([[*(self.plan.offsets[t, ""] for t in tensors), 0]]))
+            )
         program, multiply_adds = self._engine.compile(calls), sum(call.product.multiply_adds for call in calls)
 
         def run(work: WorkDone) -> None:
@@ -229,7 +231,8 @@ class Executor:
         """Says whether the bound on underflow exceeds the rounding of the smallest entry of the `total` of `whole`."""
         log2_error = whole.log2_error
         # Slices are added under one exponent, so the smallest entries can be lost there too.
-        if whole.lowest_exponent < (lost_below := whole.exponent - SAFE_SPREAD_BITS):
+        lost_below = whole.exponent - SAFE_SPREAD_BITS
+        if whole.lowest_exponent < lost_below:
             log2_error = float(np.logaddexp2(log2_error, lost_below + math.log2(self.plan.tree.slices)))
         if log2_error == -math.inf:
             return False

@@ -10,7 +10,7 @@ from workloads.support.jit import cached_njit
 from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.interface import FIELD_OF_HALF, INFINITE_FIELD, Engine
 from workloads.tensor_network.network import Term, einsum
-from workloads.tensor_network.paths.tree import Factored
+from workloads.tensor_network.paths.factored import Factored
 from workloads.tensor_network.scaling import SAFE_SPREAD_BITS
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.torch_tensors import widened_copy

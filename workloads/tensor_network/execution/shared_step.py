@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from runners.rank import Rank
-from workloads.tensor_network.engines.interface import Call, Engine
+from workloads.tensor_network.engines.interface import Engine, ProductCall
 from workloads.tensor_network.paths.tree import Modes
 from workloads.tensor_network.planning.layout import copying
 from workloads.tensor_network.planning.plan import ONE, Plan, Step
@@ -168,7 +168,7 @@ class SharedStep:
                 table[:, column] = start + by_row[row] + by_chunk[chunk] + by_scatter
             table[:, 3] = table[0, 2] in written
             written.add(table[0, 2])
-            multiply = self._engine.compile([Call(step.product, tensors, table)])
+            multiply = self._engine.compile([ProductCall(step.product, tensors, table)])
             yield _Piece(transfers, multiply, step.product.multiply_adds * len(table))
 
     def _transfer(self, tensor: int, exchange: Exchange, round_: int, chunk: int, turn: int) -> _Transfer:
@@ -187,7 +187,7 @@ class SharedStep:
         table[:, 0] += row_offsets(graph, exchange.target, unsplit)[targets]
         table[:, 1], table[:, 2] = ONE, send + block * np.arange(len(sources))
         unscaled = len(plan.tree.legs)
-        call = Call(copying(graph, strides, modes), (unscaled, unscaled, unscaled + 1), table)
+        call = ProductCall(copying(graph, strides, modes), (unscaled, unscaled, unscaled + 1), table)
         return _Transfer(
             engine.compile([call]) if len(table) else None,
             engine.view(send, block * len(sources)),

@@ -10,7 +10,7 @@ from runners.rank import Rank
 from workloads.tensor_network.execution.executor import Contracted, Executor
 from workloads.tensor_network.execution.packing import pack, travels_by_value
 from workloads.tensor_network.network import Network
-from workloads.tensor_network.paths.tree import Factored
+from workloads.tensor_network.paths.factored import Factored
 from workloads.tensor_network.planning.plan import Plan
 
 _SAMPLE_SECONDS = 2.0
@@ -54,8 +54,7 @@ def time_plan(
     with Meter(rank) as setup:
         executor = Executor(rank, plan, factored)
         load()
-        # On a GPU, a step's first launch compiles its kernel, and the second captures its graph.
-        for _ in range(1 + plan.settings.gpu_graphs if rank.device.kind == "gpu" else repeats > 1):
+        for _ in range(_warm_up_runs(rank, plan, repeats)):
             executor.run(range(min(plan.groups, plan.tree.slices)))
     waited = 0.0
     with Meter(rank) as meter:
@@ -70,3 +69,10 @@ def time_plan(
     totals = team_metrics(rank, meter) | {"communication_seconds": sum(rank.gather(waited)) / rank.size}
     metrics = {name: total / repeats / fraction_run for name, total in totals.items()}
     return contracted, metrics | {"peak_memory_bytes": peak_bytes}
+
+
+def _warm_up_runs(rank: Rank, plan: Plan, repeats: int) -> int:
+    """Returns how many runs go untimed. On a GPU, the first compiles the kernels and the second captures the graphs."""
+    if rank.device.kind == "gpu":
+        return 2 if plan.settings.gpu_graphs else 1
+    return 1 if repeats > 1 else 0

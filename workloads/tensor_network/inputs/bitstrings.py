@@ -47,7 +47,8 @@ def read_many(bitstrings: Any, length: int, meaning: str) -> np.ndarray:
         bits = np.array(rows, np.uint8).reshape(len(rows), length)
     else:
         bits = _read_rows(given, length, meaning)
-    if len(others := np.flatnonzero(((bits == OPEN) != (bits[:1] == OPEN)).any(axis=1))):
+    others = np.flatnonzero(((bits == OPEN) != (bits[:1] == OPEN)).any(axis=1))
+    if len(others):
         raise BadInput(f"bitstring {others[0]} has * in other places than bitstring 0; pass them in separate calls")
     return bits
 
@@ -62,7 +63,8 @@ def _read_rows(given: Any, length: int, meaning: str) -> np.ndarray:
         raise BadInput(f"the bitstrings make an array of {rows.dtype} with shape {rows.shape}; {cure}")
     if rows.shape[1] != length:
         raise BadInput(f"each bitstring has {rows.shape[1]} bits, and needs {length}: {meaning}")
-    if len(strays := np.argwhere((rows != 0) & (rows != 1))):
+    strays = np.argwhere((rows != 0) & (rows != 1))
+    if len(strays):
         raise BadInput(f"bitstring {strays[0, 0]} holds {rows[tuple(strays[0])]}; {cure}")
     return rows.astype(np.uint8)
 

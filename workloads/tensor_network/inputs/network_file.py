@@ -56,7 +56,8 @@ def read_network(path: Path, arrays: Path | None, seed: int) -> Network:
             raise BadInput(f"{path}: size_dict gives {size!r} for index {index!r}; give 1 to {MAX_ELEMENTS:,}")
         sizes[index] = int(size)  # type: ignore[arg-type]
     shapes = [tuple(sizes[index] for index in term) for term in inputs]
-    if (elements := sum(map(math.prod, shapes))) > MAX_ELEMENTS or max(map(len, shapes)) > 52:
+    elements = sum(map(math.prod, shapes))
+    if elements > MAX_ELEMENTS or max(map(len, shapes)) > 52:
         raise BadInput(
             f"{path}: the tensors need {8 * elements:,} bytes of memory and up to {max(map(len, shapes))} indices "
             f"each, and the limits are {8 * MAX_ELEMENTS:,} and 52"

@@ -12,7 +12,8 @@ from workloads.errors import BadInput
 from workloads.tensor_network.inputs.network_file import read_json, read_terms
 from workloads.tensor_network.inputs.other_networks import is_cotengra_tree
 from workloads.tensor_network.network import Term
-from workloads.tensor_network.paths.tree import Factored, Pairs, Tree, checked_pairs
+from workloads.tensor_network.paths.factored import Factored
+from workloads.tensor_network.paths.tree import Pairs, Tree, checked_pairs
 
 
 class Terms(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 from runners.meters import synchronize
 from runners.rank import Rank
 from workloads.tensor_network.engines.choice import make_engine
-from workloads.tensor_network.engines.interface import Call
+from workloads.tensor_network.engines.interface import ProductCall
 from workloads.tensor_network.paths.tree import Graph
 from workloads.tensor_network.planning.layout import arrange
 from workloads.tensor_network.planning.machine import Machine
@@ -72,7 +72,7 @@ def _product_seconds(rank: Rank, precision: str, shape: tuple[int, int, int], re
     engine = make_engine(rank, c_at + 2 ** (m + n), 3, True, settings)
     engine.write(0, np.broadcast_to(np.complex64(0.5 + 0.25j), c_at))  # a real array would leave huge pages behind
     return (
-        _best_seconds(rank, engine.compile([Call(product, (0, 1, 2), np.array([[0, b_at, c_at, 0]]))] * repeats))
+        _best_seconds(rank, engine.compile([ProductCall(product, (0, 1, 2), np.array([[0, b_at, c_at, 0]]))] * repeats))
         / repeats
     )
 

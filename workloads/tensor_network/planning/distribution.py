@@ -31,7 +31,7 @@ class SplitChoice:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class StepCost:
     """The predicted cost of one step."""
 
     compute_seconds: float
@@ -89,7 +89,7 @@ class StepModel:
             return 0
         return elements // rows * self.rows(choice.result) * (self.group_size - 2) if choice.result else elements
 
-    def estimate(self, result: int, choice: SplitChoice) -> Estimate:
+    def estimate(self, result: int, choice: SplitChoice) -> StepCost:
         """Predicts the time and memory of making `result` by `choice`."""
         tree, size, machine, devices = self.tree, self.graph.size, self.machine, self.group_size
         operands, split, others = self.operands(result), choice.split, (self.group_size - 1) / self.group_size
@@ -119,14 +119,14 @@ class StepModel:
         precision, pieces = self.settings.precision, rows * chunks
         compute = machine.compute_seconds(precision, flops, touched * self.element_bytes, pieces)
         if choice == SplitChoice():
-            return Estimate(compute, 0.0, held)
+            return StepCost(compute, 0.0, held)
         collectives = 1 + choice.fetches.count("all-gather") + bool(choice.finish)  # the first agrees on exponents
         moving = machine.transfer_seconds(devices, blocking * self.element_bytes, collectives)
         if exchanges := choice.fetches.count("exchange") * pieces:
             transfer = machine.transfer_seconds(devices, streamed * self.element_bytes, exchanges)
             moving += transfer - machine.hidden_seconds(compute, transfer, pieces)
             moving += machine.compute_seconds(precision, 0, packed * self.element_bytes, exchanges)
-        return Estimate(compute, moving, held)
+        return StepCost(compute, moving, held)
 
 
 def distribute(model: StepModel) -> dict[int, SplitChoice]:

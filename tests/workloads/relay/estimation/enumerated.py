@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 from runners.rank import single_rank
 from workloads.relay.engines.choice import make_engine
 from workloads.relay.estimation.estimator import estimate_rate
-from workloads.relay.estimation.judge import Judge
+from workloads.relay.estimation.fault_decoder import FaultDecoder
 from workloads.relay.inputs.model import Model
 from workloads.relay.library import Decoder
 from workloads.relay.problem import matrix_problem
@@ -50,10 +50,10 @@ def bits_of(sets, model):
     return np.bitwise_or.reduce(1 << sets, axis=1) & (2**model.num_mechanisms - 1)
 
 
-def judge_of(model):
+def fault_decoder_of(model):
     """Its clock counts iterations, so that no test depends on time."""
-    return Judge(make_engine("numba", model, Settings(**KEYWORDS)), 1024, counts_iterations=True)
+    return FaultDecoder(make_engine("numba", model, Settings(**KEYWORDS)), 1024, counts_iterations=True)
 
 
 def estimated(model, iterations, seed=0, method="auto"):
-    return estimate_rate(single_rank("cpu"), judge_of(model), matrix_problem(model), iterations, seed, method)
+    return estimate_rate(single_rank("cpu"), fault_decoder_of(model), matrix_problem(model), iterations, seed, method)

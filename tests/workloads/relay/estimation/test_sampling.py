@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from tests.workloads.relay.estimation.enumerated import bits_of, failing_sets, judge_of, ladder
+from tests.workloads.relay.estimation.enumerated import bits_of, failing_sets, fault_decoder_of, ladder
 from workloads.relay.estimation import faults as faults_module
 from workloads.relay.estimation.chains import MOVES, Chains, step
 from workloads.relay.estimation.faults import FaultModel
 from workloads.relay.estimation.proposal import Proposal
-from workloads.relay.estimation.splitting import Plan, split
+from workloads.relay.estimation.splitting import ReplicateDesign, split
 
 
 def p_value(counts, probabilities):
@@ -52,21 +52,21 @@ def test_forests_are_counted_alike_in_one_piece_and_in_many(monkeypatch):
 @pytest.mark.parametrize("level", [0, 1])
 def test_a_move_keeps_the_distribution_of_the_failing_sets(move, level):
     model, rng = ladder(0.1), np.random.default_rng(1)
-    judge = judge_of(model)
-    proposal = Proposal.planting(judge.faults, 1, 3)
+    fault_decoder = fault_decoder_of(model)
+    proposal = Proposal.planting(fault_decoder.faults, 1, 3)
 
     def failures(source, shots):
         sets = source.draw(rng, shots)
-        return sets[judge.fails(sets)]
+        return sets[fault_decoder.fails(sets)]
 
     if level:
         start = failures(proposal, 12_000)
         expected = np.bincount(bits_of(failures(proposal, 150_000), model), minlength=2**12)
     else:
-        start, expected = failures(Proposal.planting(judge.faults, 0, 0), 60_000), failing_sets(model)
+        start, expected = failures(Proposal.planting(fault_decoder.faults, 0, 0), 60_000), failing_sets(model)
     chains = Chains.at(np.sort(start, axis=1), proposal)
     for _ in range(6):
-        chains = step(chains, move, level, proposal, judge, rng)
+        chains = step(chains, move, level, proposal, fault_decoder, rng)
     ends = bits_of(chains.sets, model)
     assert (ends != bits_of(start, model)).mean() > 0.2 and failing_sets(model)[ends].all()
     assert p_value(np.bincount(ends, minlength=2**12), expected) > 0.0001
@@ -77,8 +77,8 @@ def test_a_move_keeps_the_distribution_of_the_failing_sets(move, level):
 @pytest.mark.long
 def test_splitting_is_unbiased_even_with_two_or_three_chains():
     model = ladder(0.01, odd=True)
-    judge = judge_of(model)
-    plan = Plan(Proposal.planting(judge.faults, 2, 4), shots=16, levels=3, together=1500)
-    found = split(plan, judge, np.random.default_rng(0), deadline=700_000)
+    fault_decoder = fault_decoder_of(model)
+    design = ReplicateDesign(Proposal.planting(fault_decoder.faults, 2, 4), shots=16, levels=3, together=1500)
+    found = split(design, fault_decoder, np.random.default_rng(0), deadline=700_000)
     error = found.mean * math.sqrt(1 / found.effective - 1 / found.count)
     assert abs(found.mean - failing_sets(model).sum()) < 3 * error < 0.2 * found.mean

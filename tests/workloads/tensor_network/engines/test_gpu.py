@@ -25,9 +25,10 @@ from tests.workloads.tensor_network.execution.test_underflow import check_uneven
 from workloads.errors import BadInput, Infeasible
 from workloads.tensor_network.engines.choice import make_engine
 from workloads.tensor_network.engines.gpu.tiling import gpu_workspace_bytes, tile_shape
-from workloads.tensor_network.engines.interface import Call
+from workloads.tensor_network.engines.interface import ProductCall
 from workloads.tensor_network.network import checked
-from workloads.tensor_network.paths.tree import Tree, factor
+from workloads.tensor_network.paths.factored import factor
+from workloads.tensor_network.paths.tree import Tree
 from workloads.tensor_network.planning.distribution import StepModel
 from workloads.tensor_network.planning.machine import H100
 from workloads.tensor_network.planning.planner import plan_tree
@@ -195,7 +196,7 @@ def compile_for(targets, cases):
     for shape, dtype, parameters in cases:
         product = scrambled_product(shape, np.random.default_rng(0))[0]
         launches = engine_for("cpu", **parameters)(2**24, 3, np.dtype(dtype)).launches
-        made = launches.of(Call(product, (0, 1, 2), np.zeros((1, 4), np.int64)))
+        made = launches.of(ProductCall(product, (0, 1, 2), np.zeros((1, 4), np.int64)))
         kinds = {(each.kernel, each.arguments.get("SIDE")): each for each in made if isinstance(each, Launch)}
         for target, launch in itertools.product(targets, kinds.values()):
             code = machine_code.compile_launch(
@@ -256,7 +257,7 @@ def test_the_machine_code_allows_the_rates_that_are_assumed_for_an_h100(dtype, p
     import contraction_ceiling as ceiling
 
     def bound(product):
-        call = Call(product, (0, 1, 2), np.zeros((1, 4), np.int64))
+        call = ProductCall(product, (0, 1, 2), np.zeros((1, 4), np.int64))
         return ceiling.step_bound(ceiling.engine_for(dtype), call, np.dtype(dtype).itemsize, "sm_90")
 
     large, thin = ceiling.step((2,) * 13, (2,) * 11, (2,) * 11), bound(ceiling.step((2,) * 22, (2,) * 3, (2,) * 3))
@@ -291,7 +292,9 @@ def test_the_vendors_gemm_is_never_used_in_tf32(monkeypatch):
     def vendor_calls(dtype):
         launches = engine_for("cpu", gpu_blas_from=8)(64, 3, np.dtype(dtype)).launches
         return [
-            each for each in launches.of(Call(product, (0, 1, 2), np.zeros((1, 4), int))) if hasattr(each, "adding")
+            each
+            for each in launches.of(ProductCall(product, (0, 1, 2), np.zeros((1, 4), int)))
+            if hasattr(each, "adding")
         ]
 
     (planned_before,) = vendor_calls("complex64")
@@ -342,5 +345,5 @@ def test_offsets_pass_31_bits():
     a.uniform_()
     m = (Axis(2**15, 2**16, 0, 2**16), Axis(2**14, 4, 0, 4))
     product = Product((), m, (Axis(4, 0, 1, 1),), (Axis(4, 1, 4, 0),))
-    engine.compile([Call(product, (0, 1, 2), np.array([[start, 0, start + 4 * rows, 0]]))])()
+    engine.compile([ProductCall(product, (0, 1, 2), np.array([[start, 0, start + 4 * rows, 0]]))])()
     assert all(bool((c[:, column] == a[:, 3 - column]).all()) for column in range(4))

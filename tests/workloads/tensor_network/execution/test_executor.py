@@ -27,9 +27,9 @@ from workloads.tensor_network.inputs.qsim import sycamore_like
 from workloads.tensor_network.job import Job
 from workloads.tensor_network.library import network as read_network
 from workloads.tensor_network.network import checked
+from workloads.tensor_network.paths.factored import factor
 from workloads.tensor_network.paths.search import find_trees
 from workloads.tensor_network.paths.slicing import SlicedTrees
-from workloads.tensor_network.paths.tree import factor
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.simplify import simplify
 

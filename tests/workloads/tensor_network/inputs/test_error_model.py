@@ -9,7 +9,8 @@ import pytest
 import stim
 
 from workloads.errors import BadInput
-from workloads.tensor_network.inputs.error_model import from_stim, probability_network
+from workloads.tensor_network.inputs.error_model import from_stim
+from workloads.tensor_network.inputs.syndrome_network import probability_network
 from workloads.tensor_network.library import contract, network
 
 

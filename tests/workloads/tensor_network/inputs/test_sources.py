@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.workloads.tensor_network.cases import numpy_value, reference_values, state_vector
 from workloads.errors import BadInput
-from workloads.tensor_network.inputs import cnf, error_model, qsim
+from workloads.tensor_network.inputs import cnf, error_model, qsim, syndrome_network
 from workloads.tensor_network.library import contract, network
 
 PAULIS = {"X": np.array([[0, 1], [1, 0]]), "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
@@ -90,7 +90,9 @@ def test_a_syndrome_has_the_probability_of_its_errors(written, parities):
 
 def test_a_tiny_probability_keeps_its_digits():
     model = error_model.ErrorModel(40, 0, {(check,): 1e-10 for check in range(40)})
-    mantissa, exponent = contract(error_model.probability_network(model, "1" * 40), with_exponent=True, device="cpu")
+    mantissa, exponent = contract(
+        syndrome_network.probability_network(model, "1" * 40), with_exponent=True, device="cpu"
+    )
     assert math.log10(mantissa) + exponent * math.log10(2) == pytest.approx(-400)
 
 

@@ -5,7 +5,8 @@ import random
 import cotengra
 
 from workloads.tensor_network.library import network
-from workloads.tensor_network.paths.tree import Graph, factor
+from workloads.tensor_network.paths.factored import factor
+from workloads.tensor_network.paths.tree import Graph
 
 
 def circuit_graph(**keys):

@@ -9,8 +9,9 @@ from tests.workloads.tensor_network.cases import random_network
 from workloads.errors import BadInput
 from workloads.tensor_network.library import contract, plan
 from workloads.tensor_network.paths.bitset_tree import BitsetTree
+from workloads.tensor_network.paths.factored import factor
 from workloads.tensor_network.paths.large_graphs import banded_sweep, greedy_tree
-from workloads.tensor_network.paths.tree import Tree, factor
+from workloads.tensor_network.paths.tree import Tree
 
 # As version 0.1.0 saved it.
 SAVED = (

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from workloads.relay import arithmetic
 from workloads.relay.engines.cpu.first_iteration import first_iteration_of
 from workloads.relay.engines.cpu.min_sum import CHECK_VECTORS, SCAN, State
-from workloads.relay.engines.cpu.schedule import FREE, Shots, run
+from workloads.relay.engines.cpu.schedule import FREE, LaneShots, run
 from workloads.relay.engines.cpu.tables import tables_of
 from workloads.relay.engines.cpu.vectors import Layout
 from workloads.relay.engines.interface import Decoded, Engine, Shard
@@ -72,10 +72,10 @@ class CpuEngine(Engine):
             lane_masks=1 << np.array(self._layout.lane_bits, np.int64),
         )
 
-    def _free_lanes(self, record_words: int) -> Shots:
+    def _free_lanes(self, record_words: int) -> LaneShots:
         records = np.zeros((self.lanes, record_words), np.int64)
         records[:, TICKET] = FREE
-        return Shots(
+        return LaneShots(
             records,
             progress=np.zeros((self.lanes, 2), np.int64),
             fired=np.zeros(self.model.num_detectors, np.uint32),

@@ -24,7 +24,7 @@ FREE = -1  # the ticket of a lane without a shot
 Array = NDArray[Any]
 
 
-class Shots(NamedTuple):
+class LaneShots(NamedTuple):
     """Where the shots in the lanes have got to, and room for work on one shot."""
 
     records: Array  # int64 (lanes, words)
@@ -87,7 +87,7 @@ def _compile() -> Any:
         tables: Tables,
         first: FirstIteration,
         state: State,
-        shots: Shots,
+        shots: LaneShots,
         leg_keys: Array,
         limits: tuple[int, int, int],
         queue: Array,

@@ -13,7 +13,7 @@ from numba.extending import get_cython_function_address
 from workloads.tensor_network.engines.cpu.gemm import run_steps
 from workloads.tensor_network.engines.cpu.loading import Loader
 from workloads.tensor_network.engines.cpu.tiling import tile
-from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, Call
+from workloads.tensor_network.engines.interface import LOWEST_SHIFT, UNBOUNDED, ProductCall
 from workloads.tensor_network.settings import Settings
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class CpuEngine:
     def reset_bounds(self, tensors: Sequence[int]) -> Callable[[], None]:
         return functools.partial(self._bounds.__setitem__, np.array(tensors, np.int64), -UNBOUNDED)
 
-    def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
+    def compile(self, calls: Sequence[ProductCall]) -> Callable[[], None]:
         width, real = self._width, self._reals.dtype
         steps: list[list[int]] = []
         axes: list[np.ndarray] = []

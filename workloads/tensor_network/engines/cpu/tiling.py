@@ -84,7 +84,8 @@ def _blocks(axes: list[tuple[int, int]], width: int) -> tuple[Axes, Axes, Axis]:
         packed.insert(0, Axis(size, source, stride, 0))
         stride *= size
     run = _NO_RUN
-    if packed and (last := fuse(packed)[-1]).a == 1 and last.extent * width >= _RUN:
+    last = fuse(packed)[-1] if packed else _NO_RUN
+    if last.a == 1 and last.extent * width >= _RUN:
         run, packed = last, [axis for axis in packed if axis.b >= last.extent]
     by_source = tuple(sorted(packed, key=lambda axis: -axis.a))
     near = {*split_off(by_source, _BLOCK_SIDE)[1], *split_off(tuple(packed), _BLOCK_SIDE)[1]}

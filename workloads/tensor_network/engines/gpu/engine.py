@@ -13,7 +13,7 @@ from workloads.errors import Infeasible
 from workloads.support.gpu_graphs import Replayed
 from workloads.tensor_network.engines.gpu.launches import Launch, Launches
 from workloads.tensor_network.engines.gpu.loading import Loader
-from workloads.tensor_network.engines.interface import UNBOUNDED, Call
+from workloads.tensor_network.engines.interface import UNBOUNDED, ProductCall
 from workloads.tensor_network.settings import Settings
 
 SHORTEST_GRAPH = 4  # launches
@@ -59,12 +59,13 @@ class GpuEngine:
         places = torch.tensor(tensors, dtype=torch.int64, device=self._device)
         return lambda: self._bounds.index_fill_(0, places, -UNBOUNDED)
 
-    def compile(self, calls: Sequence[Call]) -> Callable[[], None]:
+    def compile(self, calls: Sequence[ProductCall]) -> Callable[[], None]:
         launches = (launch for call in calls for launch in self.launches.of(call))
         works: list[Callable[[], None]] = []
         # The vendor's GEMMs stay between the graphs, which may not hold them.
         for is_ours, group in itertools.groupby(launches, lambda launch: isinstance(launch, Launch)):
-            work = partial(_call_all, neighbours := list(group))
+            neighbours = list(group)
+            work = partial(_call_all, neighbours)
             is_graph = self._graphs and is_ours and len(neighbours) >= SHORTEST_GRAPH
             works.append(Replayed(work, self._device) if is_graph else work)
 
@@ -79,7 +80,8 @@ class GpuEngine:
     def now(self) -> Any:
         if self._device.type == "cpu":
             return time.perf_counter()
-        (event := torch.cuda.Event(enable_timing=True)).record()
+        event = torch.cuda.Event(enable_timing=True)
+        event.record()
         return event
 
     def seconds(self, start: Any, end: Any) -> float:

@@ -19,7 +19,7 @@ from workloads.tensor_network.engines.gpu.bounds import bound_result
 from workloads.tensor_network.engines.gpu.gemm import clear_result, gemm
 from workloads.tensor_network.engines.gpu.loop import loop
 from workloads.tensor_network.engines.gpu.vendor_gemm import PanelProduct, is_exact, pack
-from workloads.tensor_network.engines.interface import Axes, Call, Product, extent, fuse, offsets
+from workloads.tensor_network.engines.interface import Axes, Product, ProductCall, extent, fuse, offsets
 from workloads.tensor_network.settings import Settings
 from workloads.tensor_network.torch_tensors import as_reals
 
@@ -86,7 +86,7 @@ class Launches:
         }
         self._common |= {"WIDTH": self._width, "DOT": settings.gpu_dot if settings.precision == "single" else "ieee"}
 
-    def of(self, call: Call) -> Iterator[Launch | PanelProduct]:
+    def of(self, call: ProductCall) -> Iterator[Launch | PanelProduct]:
         """Yields the launches that make one call, in order."""
         product, groups = call.product, tiling.axis_groups(call.product)
         known = self._common | dict(zip(("a_tensor", "b_tensor", "c_tensor"), call.tensors, strict=True))
@@ -100,19 +100,21 @@ class Launches:
         blocks, whole_result = len(call.rows) * cdiv(reals, BLOCK), known | {"count": reals, "BLOCK": BLOCK}
         if "m" not in groups:
             yield _launch(loop, blocks, known | {"BLOCK": BLOCK // self._width, "BINARY": reals.bit_count() == 1})
-        elif (panel := tiling.panel_shape(product, self._settings)) and is_exact(self._arena.dtype):
+            return
+        panel = tiling.panel_shape(product, self._settings)
+        if panel and is_exact(self._arena.dtype):
             yield from self._vendor_gemm(call, known, panel)
             yield _launch(bound_result, blocks, whole_result)
-        elif (launch := self._gemm(call, known)).arguments["SPLIT_K"]:
-            yield from (
-                _launch(clear_result, blocks, whole_result),
-                launch,
-                _launch(bound_result, blocks, whole_result),
-            )
+            return
+        launch = self._gemm(call, known)
+        if launch.arguments["SPLIT_K"]:
+            yield _launch(clear_result, blocks, whole_result)
+            yield launch
+            yield _launch(bound_result, blocks, whole_result)
         else:
             yield launch
 
-    def _gemm(self, call: Call, known: dict[str, Any]) -> Launch:
+    def _gemm(self, call: ProductCall, known: dict[str, Any]) -> Launch:
         product, width, warps = call.product, self._width, self._settings.gpu_warps
         m, n, k = (extent(axes) for axes in (product.m, product.n, product.k))
         tile = tiling.tile_shape(product, width, self._settings)
@@ -134,7 +136,7 @@ class Launches:
         stages = 2 if shallow or self._settings.precision == "double" else 1
         return _launch(binary_gemm, tiles // program_tiles * parts, known, warps, stages)
 
-    def _runs(self, call: Call) -> dict[str, Any]:
+    def _runs(self, call: ProductCall) -> dict[str, Any]:
         """Returns the widest loads of A and stores of C for which their runs are contiguous and aligned."""
         product, most = call.product, VECTOR_BYTES // self._arena.itemsize
         along_m = bool(product.m) and product.m[-1].a == 1
@@ -146,7 +148,9 @@ class Launches:
         c_run = int(np.gcd.reduce([most, extent(product.n), *call.rows[:, 2]]))
         return {"ALONG_M": along_m, "A_RUN": a_run * self._width, "C_RUN": c_run * self._width}
 
-    def _vendor_gemm(self, call: Call, known: dict[str, Any], panel: tiling.Shape) -> Iterator[Launch | PanelProduct]:
+    def _vendor_gemm(
+        self, call: ProductCall, known: dict[str, Any], panel: tiling.Shape
+    ) -> Iterator[Launch | PanelProduct]:
         """Yields the products of all panels, each after the packing of those that are not in place already."""
         product = call.product
         sizes = {name: extent(getattr(product, name)) for name in "mnk"}

@@ -16,7 +16,7 @@ from workloads.relay.estimation.proposal import Proposal
 _FIRST_SHARD = 16
 
 
-class Judge:
+class FaultDecoder:
     """One device's decoder, with the clock by which its work is shared out.
 
     Args:
