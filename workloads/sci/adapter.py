@@ -27,7 +27,7 @@ from workloads.sci.solver.natural_orbitals import Orbitals, choose_orbitals, res
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
-from workloads.sci.solver.solution import Solution, conclude, spin_warnings
+from workloads.sci.solver.solution import Solution, conclude, state_warnings
 from workloads.support.device_memory import usable_bytes
 from workloads.support.user_input import parse_table
 
@@ -182,7 +182,7 @@ class SciWorkload(Workload):
             metrics["mean_energy"] = float(solution.energies.mean())
         if solution.second_order is not None:
             metrics["second_order"] = solution.second_order
-        warnings = spin_warnings(self._hamiltonian, solution)
+        warnings = state_warnings(self._hamiltonian, solution)
         if target is not None and solution.energy > target:
             warnings.append(f"a solve ended above target_energy = {target}; raise max_determinants to reach it")
         states = zip(solution.sectors, solution.energies.tolist(), solution.spins_squared.tolist(), strict=True)

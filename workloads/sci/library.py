@@ -15,7 +15,7 @@ from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.natural_orbitals import choose_orbitals, resumed_orbitals
 from workloads.sci.solver.pipeline import Pipeline
-from workloads.sci.solver.solution import Solution, conclude, spin_warnings
+from workloads.sci.solver.solution import Solution, conclude, state_warnings
 from workloads.sci.solver.starts import Guess, read_guess, split_start
 from workloads.support.device_memory import usable_bytes
 from workloads.support.library_calls import Resources, warn_caller, with_keywords_help
@@ -50,8 +50,8 @@ def solve(
         spin: The total spin, as 2S. By default a molecule has its own, and an FCIDUMP that of its lowest state.
         states: How many of the lowest states to find, over all symmetries unless `start` is a determinant.
         start: A determinant, such as "22ab00", which fixes the symmetry sector. Or determinants to begin with, which
-            do not: an earlier `Solution`, or samples as a matrix of bools, a dict of counts, Qiskit's `BitArray` or a
-            tuple of α and β CI strings. Or both, as in ("22ab00", earlier).
+            do not: an earlier `Solution`, or samples in one of qiskit-addon-sqd's forms, such as a dict of counts, a
+            matrix of bools or a tuple of α and β CI strings. Or both, as in ("22ab00", earlier).
         orbital_basis: With "natural", the solve works in the natural orbitals of a first small solve, and needs fewer
             determinants. `Solution.occupations` are then in those orbitals, and `Solution.rotation` gives them.
         checkpoint: A file that is replaced after each round, and resumed from if it exists.
@@ -68,7 +68,8 @@ def solve(
         WrongAnswer: The GPU engine differs from the CPU engine in its first check on this kind of GPU.
 
     Warns:
-        RuntimeWarning: No spin was asked for, and ⟨S²⟩ is not that of the FCIDUMP's MS2.
+        RuntimeWarning: No spin was asked for, and ⟨S²⟩ is not that of the FCIDUMP's MS2. Or a further state was too
+            close to the last of `states` to be ruled out.
     """
     _check_hamiltonian(hamiltonian)
     resources, seed = Resources.taken_from(keywords), whole(seed)
@@ -96,7 +97,7 @@ def solve(
     if resources.devices > 1:
         require_extra("sci", "torch")
     solution = resources.run(_solve, hamiltonian, settings, options, seed, guess)
-    for message in spin_warnings(hamiltonian, solution):
+    for message in state_warnings(hamiltonian, solution):
         warn_caller(message, RuntimeWarning)
     return solution
 

@@ -4,7 +4,7 @@ A bitstring is written as Qiskit writes it, with qubit 0 on the right. Qubit p i
 p + orbitals the β one. A CI string is a whole number whose bit p is orbital p of one spin.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from workloads.sci.hamiltonian.determinants import pack, unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 
 _FORMS = (
-    'give a determinant such as "22ab00", an earlier Solution, or samples: a matrix of bools with a row for each, '
-    "a dict of counts, a BitArray, or a tuple of α and β CI strings"
+    'give a determinant such as "22ab00", an earlier Solution, or samples: a dict of counts, a BitArray, a matrix of '
+    "bools with a row for each (alone, or in a tuple with their probabilities), a tuple of α and β CI strings, or an "
+    "SCIState"
 )
 _PAIRS_PER_PLACE = 16  # of α and β strings that are looked at, for each determinant that the space can hold
 _CHUNK = 2**14
@@ -29,10 +30,18 @@ def read_samples(samples: Any, hamiltonian: Hamiltonian, limit: int) -> tuple[np
     """
     counts = None
     if isinstance(samples, Mapping):
-        occupations, counts = _from_matrix(list(samples), hamiltonian), _counts(samples)
+        occupations, counts = _from_matrix(list(samples), hamiltonian), _counts(samples.values())
     elif hasattr(samples, "num_bits") and hasattr(samples, "array"):  # Qiskit's BitArray, of big-endian bytes
         bits = np.unpackbits(samples.array, axis=-1)[..., -samples.num_bits :]
         occupations = _from_matrix(bits.reshape(-1, samples.num_bits), hamiltonian)
+    elif hasattr(samples, "ci_strs_a") and hasattr(samples, "amplitudes"):  # qiskit-addon-sqd's SCIState
+        occupations, counts = _from_amplitudes(samples, hamiltonian, _PAIRS_PER_PLACE * limit)
+    elif isinstance(samples, tuple) and len(samples) == 2 and getattr(samples[0], "ndim", 0) == 2:
+        occupations, counts = _from_matrix(samples[0], hamiltonian), _counts(np.ravel(samples[1]))
+        if len(counts) != len(occupations):
+            raise BadInput(
+                f"start has {len(occupations):,} bitstrings and {len(counts):,} probabilities; give one each"
+            )
     elif isinstance(samples, tuple) and len(samples) == 2 and all(map(_is_ci_strings, samples)):
         occupations = _from_ci_strings(samples, hamiltonian, _PAIRS_PER_PLACE * limit)
     else:
@@ -45,9 +54,9 @@ def read_samples(samples: Any, hamiltonian: Hamiltonian, limit: int) -> tuple[np
     return determinants[order], weights[order] / weights.sum()
 
 
-def _counts(samples: Mapping[Any, Any]) -> np.ndarray:
-    counts = np.array([value if isinstance(value, int | float | np.number) else np.nan for value in samples.values()])
-    if not (np.isfinite(counts).all() and counts.min() >= 0 and counts.max() > 0):
+def _counts(values: Iterable[Any]) -> np.ndarray:
+    counts = np.array([value if isinstance(value, int | float | np.number) else np.nan for value in values])
+    if not (np.isfinite(counts).all() and (counts >= 0).all() and counts.any()):
         raise BadInput("the values of start must be counts or probabilities: numbers from 0, and not all 0")
     return counts.astype(float)
 
@@ -93,6 +102,15 @@ def _from_matrix(rows: Any, hamiltonian: Hamiltonian) -> np.ndarray:
     return occupations
 
 
+def _from_amplitudes(state: Any, hamiltonian: Hamiltonian, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The occupations and weights of the `most` heaviest pairs of an `SCIState`'s α and β strings."""
+    filling, weights = hamiltonian.filling, np.square(abs(np.asarray(state.amplitudes)))
+    alphas = _strings(state.ci_strs_a, "α", filling.alpha, filling.orbitals)
+    betas = _strings(state.ci_strs_b, "β", filling.beta, filling.orbitals)
+    rows, columns = np.unravel_index(np.argsort(-weights, axis=None, kind="stable")[:most], weights.shape)
+    return np.hstack([alphas[rows], betas[columns]]), _counts(weights[rows, columns])
+
+
 def _is_ci_strings(strings: Any) -> bool:
     if not isinstance(strings, Sequence | np.ndarray) or getattr(strings, "ndim", 1) != 1:
         return False
@@ -102,8 +120,8 @@ def _is_ci_strings(strings: Any) -> bool:
 def _from_ci_strings(pair: tuple[Any, Any], hamiltonian: Hamiltonian, most: int) -> np.ndarray:
     """Occupations of at most `most` pairs: those where the product of the strings' ranks in energy is least."""
     filling = hamiltonian.filling
-    alphas = _strings(pair[0], "α", filling.alpha, filling.orbitals)
-    betas = _strings(pair[1], "β", filling.beta, filling.orbitals)
+    alphas = _strings(sorted(set(pair[0])), "α", filling.alpha, filling.orbitals)
+    betas = _strings(sorted(set(pair[1])), "β", filling.beta, filling.orbitals)
     for _ in range(2):  # each spin's strings are ranked beside the other's best
         energies = hamiltonian.diagonal(np.hstack([alphas, np.broadcast_to(betas[0], alphas.shape)]))
         alphas = alphas[energies.round(9).argsort(kind="stable")]
@@ -117,8 +135,8 @@ def _from_ci_strings(pair: tuple[Any, Any], hamiltonian: Hamiltonian, most: int)
 
 
 def _strings(strings: Any, spin: str, electrons: int, orbitals: int) -> np.ndarray:
-    """The occupations of one spin's distinct CI strings."""
-    numbers = sorted(set(map(int, strings)))
+    """The occupations of one spin's CI strings."""
+    numbers = list(map(int, strings))
     if not numbers:
         raise BadInput(f"start has no {spin} strings; give at least one")
     for number in numbers:

@@ -48,12 +48,20 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0, guess: Gu
         )
     if state and state.spin_adapted and pipeline.hamiltonian.spin is None:
         raise BadInput(f"the checkpoint {options.checkpoint} was written for one total spin; give spin or another file")
+    guess = guess.in_orbitals_of(pipeline) if guess else None
+    # The rounds of several states do not show whether a smaller space was exhausted or was all that was allowed.
+    may_grow = state is not None and options.states > 1 and state.rounds[-1].capacity < limit
+    if state and may_grow and state.rival_gap is not None and len(state.current_states) == options.states:
+        # A state that was still in doubt has been dropped, so the search begins again, from the saved determinants.
+        coefficients = np.array([one.coefficients for one in state.best_states])
+        state, guess = None, Guess.of(state.best.determinants, coefficients, pipeline.hamiltonian.filling)
     several = SeveralStates(pipeline, Sectors(pipeline.hamiltonian), options.states) if options.states > 1 else None
     state = state or _begin(pipeline, options, limit, seed, guess, spin_adapted=False)
     while True:
         state = _held_to_spin(pipeline, options, state, limit, seed, guess)
-        if _finished(pipeline, options, state, limit):
+        if _finished(pipeline, options, state, limit, guess) and not may_grow:
             return state
+        may_grow = False
         held = state.rounds[-1].capacity if state.rounds else len(state.current)
         size = min(limit, max(_SMALLEST, math.ceil(settings.growth * held)))
         if not state.rounds and not several:
@@ -138,7 +146,7 @@ def _held_to_spin(
     filling, best = pipeline.hamiltonian.filling, state.best
     if pipeline.hamiltonian.spin is None or state.spin_adapted:
         return state
-    finished = _finished(pipeline, options, state, limit)
+    finished = _finished(pipeline, options, state, limit, guess)
     if len(state.rounds) < _SETTLING_ROUNDS and not finished:
         return state
     # The first rank's figure decides, since the hosts of a team may round differently.
@@ -161,13 +169,15 @@ def warm_up(pipeline: Pipeline) -> None:
     brief.round(brief.begin(aufbau(pipeline.hamiltonian)), 2 * pipeline.rank.size, LOOSE)
 
 
-def _finished(pipeline: Pipeline, options: SolveOptions, state: SolverState, limit: int) -> bool:
+def _finished(pipeline: Pipeline, options: SolveOptions, state: SolverState, limit: int, guess: Guess | None) -> bool:
     """Whether the target is reached, the sector is exhausted, or the energy has stalled at `limit` determinants."""
     rounds, settings = [one for one in state.rounds if one.spin_adapted == state.spin_adapted], pipeline.settings
     if not rounds:
         return False
     if options.target_energy is not None and state.best.energy <= options.target_energy:
         return True
+    if guess and guess.coefficients is None and len(state.rounds) == 1:
+        return False  # the space is still the guess's, which may be a poor one
     size = rounds[-1].capacity
     energies = [one.energy for one in rounds if one.capacity == size]
     if size < limit and options.states > 1:

@@ -22,6 +22,7 @@ from workloads.sci.solver.state import SolverState
 
 # A state is followed while it trails the last wanted one by less than this share of a correction, and these Hartree.
 DOUBT, _LEAST_MARGIN = 0.5, 1e-3
+_DEGENERATE = 0.05  # states whose estimates differ by less than this share of a correction count as degenerate
 _HELD = 1e3  # the score that keeps a wanted state's heaviest determinant in the space
 
 
@@ -35,6 +36,10 @@ class _Proposal:
     correction: float  # of second order; 0 where no state is to be dropped
     generated: int
     unique: np.ndarray  # on each rank
+
+    @property
+    def estimate(self) -> float:
+        return self.source.energy + self.correction
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class SeveralStates:
         while True:  # until the screening leaves enough
             proposals = [self._propose(selector, source, size, screening, judged, budget, log) for source in sources]
             if judged:
+                state = replace(state, rival_gap=self._rival_gap(proposals))
                 proposals = self._contenders(proposals, doubt)
             unique = _distinct_candidates(proposals)
             finer = finer_screening(screening, int(unique.sum()), size)
@@ -73,6 +79,8 @@ class SeveralStates:
         log.generated, log.unique = sum(one.generated for one in proposals), unique.tolist()
         if selection.capacity < size:  # the sectors are exhausted, so this round may be the last
             tolerance = TIGHT
+        if len(selection.determinants) == pipeline.hamiltonian.filling.determinants and doubt:
+            state = replace(state, rival_gap=None)  # the states that were in doubt become exact
         with log.stage("train"):
             state = replace(state, screening=screening, network=selector.learn())
         return self.solved(state, [one.source for one in proposals], selection, tolerance, log)
@@ -146,7 +154,7 @@ class SeveralStates:
     def _contenders(self, proposals: list[_Proposal], doubt: float) -> list[_Proposal]:
         """Those whose state may be among the wanted ones, by rising estimate. `proposals` rise in energy."""
         corrections = np.array([one.correction for one in proposals])
-        estimates = (corrections + [one.source.energy for one in proposals]).round(7)
+        estimates = np.round([one.estimate for one in proposals], 7)
         order = estimates.argsort(kind="stable")
         last = order[self.wanted - 1]
         kept = np.isin(np.arange(len(order)), order[: self.wanted])
@@ -156,6 +164,21 @@ class SeveralStates:
         sectors = np.array([one.sector for one in proposals])
         chosen = [k for k in order.tolist() if kept[k:][sectors[k:] == sectors[k]].any()]
         return [proposals[k] for k in self.pipeline.rank.gather(chosen)[0]]
+
+    def _rival_gap(self, proposals: list[_Proposal]) -> float | None:
+        """How far above the last wanted state the first other one is estimated that may truly be over 1 mHa lower.
+
+        A degenerate partner does not count, since either of the two is a right answer.
+        """
+        ranked = sorted(proposals, key=lambda one: one.estimate)
+        last, gaps = ranked[self.wanted - 1], []
+        for one in ranked[self.wanted :]:
+            unknown = -min(one.correction, last.correction)
+            gap, unlike = one.estimate - last.estimate, abs(one.correction - last.correction)
+            partner = gap < _DEGENERATE * unknown and unlike < 2 * _DEGENERATE * unknown
+            if not partner and gap < DOUBT * unknown - _LEAST_MARGIN:
+                gaps.append(gap)
+        return self.pipeline.rank.gather(min(gaps, default=None))[0]
 
     def _too_few_determinants(self, size: int) -> BadInput:
         return BadInput(

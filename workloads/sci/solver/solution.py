@@ -7,6 +7,7 @@ import numpy as np
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import unpack
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
+from workloads.sci.hamiltonian.orbital_matching import orbital_signature
 from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.extrapolation import SECOND_ORDER_SCREENING, Extrapolation, extrapolations
 from workloads.sci.solver.pipeline import Pipeline
@@ -33,6 +34,9 @@ class Solution:
         rounds: What each round did.
         rotation: Column k is orbital k of `occupations`, in the given orbitals. It is the identity unless
             orbital_basis = "natural" was asked for.
+        orbital_signature: Integrals by which a solve that starts from this one recognises those orbitals.
+        rival_gap: Where a further state was too close to be ruled out as one of the lowest, how far above the last
+            state it was estimated. Otherwise None.
         extrapolations: Each state's estimate of full CI with its uncertainty, or None unless they were asked for.
     """
 
@@ -44,6 +48,8 @@ class Solution:
     state_coefficients: np.ndarray
     rounds: tuple[Round, ...]
     rotation: np.ndarray
+    orbital_signature: np.ndarray | None = None
+    rival_gap: float | None = None
     extrapolations: tuple[Extrapolation, ...] | None = None
 
     @property
@@ -119,8 +125,14 @@ def misses_spin(filling: Filling, solution: Solution) -> bool:
     return len(solution.energies) == 1 and solution.spin_squared - filling.least_spin_squared > SPIN_TOLERANCE
 
 
-def spin_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
-    """A warning if ⟨S²⟩ is not that of the spin that was asked for or, where none was, of the projection."""
+def state_warnings(hamiltonian: Hamiltonian, solution: Solution) -> list[str]:
+    """A warning if a lower state may be missing, or if ⟨S²⟩ is not that of the spin asked for or of the projection."""
+    if solution.rival_gap is not None:
+        return [
+            f"these may not be the {len(solution.energies)} lowest states: another was estimated "
+            f"{1e3 * solution.rival_gap:.1f} mHa above the last, which is too close to tell in "
+            f"{solution.determinants:,} determinants; raise max_determinants, or raise states to include it"
+        ]
     filling = hamiltonian.filling
     if not (hamiltonian.warns_of_spin and misses_spin(filling, solution)):
         return []
@@ -156,5 +168,7 @@ def conclude(pipeline: Pipeline, options: SolveOptions, state: SolverState) -> S
         state_coefficients=coefficients[:, order],
         rounds=state.rounds,
         rotation=np.eye(filling.orbitals) if rotation is None else rotation,
+        orbital_signature=orbital_signature(hamiltonian),
+        rival_gap=state.rival_gap,
         extrapolations=extrapolated,
     )

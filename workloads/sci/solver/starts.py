@@ -11,8 +11,9 @@ from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import is_spin_complete
 from workloads.sci.hamiltonian.determinants import Wavefunction, pack, unpack
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
+from workloads.sci.hamiltonian.orbital_matching import counterparts, orbital_signature
 from workloads.sci.inputs.bitstrings import read_samples
-from workloads.sci.solver.pipeline import LOOSE, TIGHT, RoundLog
+from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline, RoundLog
 from workloads.sci.solver.sectors import Sectors
 from workloads.sci.solver.selection import Selection, merged, whole_configurations
 from workloads.sci.solver.several_states import SeveralStates
@@ -47,6 +48,24 @@ class Guess:
     weights: np.ndarray
     spin_complete: bool = False  # they came from spin-adapted rounds, which the solve will then need too
     coefficients: np.ndarray | None = None  # of a `Continuation`'s states
+    signature: np.ndarray | None = None  # of the orbitals of a `Solution`
+
+    @classmethod
+    def of(cls, determinants: np.ndarray, coefficients: np.ndarray, filling: Filling, followed: int = 0) -> "Guess":
+        """The determinants of states with these rows of coefficients, of which the first `followed` are continued."""
+        weights = np.square(coefficients).sum(axis=0)
+        order = np.argsort(-weights, kind="stable")
+        complete = is_spin_complete(determinants, filling)
+        return cls(determinants[order], weights[order], complete, coefficients[:followed, order] if followed else None)
+
+    def in_orbitals_of(self, pipeline: Pipeline) -> "Guess":
+        """The guess with each of its orbitals replaced by the most similar of the solve's. All ranks call it."""
+        if self.signature is None:
+            return self
+        filling = pipeline.hamiltonian.filling
+        order = pipeline.rank.gather(counterparts(orbital_signature(pipeline.hamiltonian), self.signature))[0]
+        occupations = unpack(self.determinants, filling.qubits)[:, np.append(order, filling.orbitals + order)]
+        return replace(self, determinants=pack(occupations), signature=None)
 
     def leaders(self, sectors: Sectors, filling: Filling) -> list[np.ndarray]:
         """The occupations of the heaviest determinant in each of the first few sectors."""
@@ -75,13 +94,11 @@ def read_guess(start: Any, hamiltonian: Hamiltonian, limit: int, states: int) ->
             f"{filling.alpha} and {filling.beta} in {filling.orbitals}; start from the same charge, spin and active "
             "space, or leave start out"
         )
-    coefficients = start.state_coefficients if isinstance(start, Solution) else np.atleast_2d(start.coefficients)
-    weights = np.square(coefficients).sum(axis=0)
-    order = np.argsort(-weights, kind="stable")
-    determinants = pack(occupations.reshape(len(order), -1))[order]
-    followed = isinstance(start, Continuation) and len(coefficients) >= states
-    complete = is_spin_complete(determinants, filling)
-    return Guess(determinants, weights[order], complete, coefficients[:states, order] if followed else None)
+    determinants = pack(occupations.reshape(len(occupations), -1))
+    if isinstance(start, Solution):
+        return replace(Guess.of(determinants, start.state_coefficients, filling), signature=start.orbital_signature)
+    coefficients = np.atleast_2d(start.coefficients)
+    return Guess.of(determinants, coefficients, filling, followed=states if len(coefficients) >= states else 0)
 
 
 def continued(several: SeveralStates, guess: Guess, limit: int, seed: int, *, spin_adapted: bool) -> SolverState:
@@ -104,8 +121,8 @@ def continued(several: SeveralStates, guess: Guess, limit: int, seed: int, *, sp
 def widened(several: SeveralStates, state: SolverState, guess: Guess, limit: int) -> SolverState:
     """`state`, which was found without the guess, in a space that also has the guess's determinants of its sectors.
 
-    Only the determinants are taken, since orbitals may have changed their signs. Where they have changed their order,
-    or the guess is of other states, those determinants are of no use and the next rounds replace them.
+    Only the determinants are taken, since orbitals may have changed their signs. Where the guess is of other states,
+    those determinants are of no use and the next rounds replace them.
     """
     pipeline = several.pipeline
     if several.wanted > 1:

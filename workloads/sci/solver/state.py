@@ -76,6 +76,7 @@ class SolverState:
     spin_adapted: bool = False  # rounds select whole configurations, and project onto the Hamiltonian's spin
     excited: tuple[Wavefunction, ...] = ()  # the states above `current` that are followed, in the same determinants
     best_excited: tuple[Wavefunction, ...] = ()  # the wanted states above `best`, from the same round
+    rival_gap: float | None = None  # as in `Solution`, when further states were last judged
 
     @property
     def current_states(self) -> tuple[Wavefunction, ...]:
@@ -94,6 +95,7 @@ class SolverState:
         file = io.BytesIO()
         plain = {"format": _FORMAT, "identity": identity, "sketch": checksum, "screening": self.screening}
         plain |= {"rounds": [asdict(one) for one in self.rounds], "spin_adapted": self.spin_adapted}
+        plain["rival_gap"] = self.rival_gap
         arrays = {f"current_{key}": value for key, value in vars(self.current).items()}
         arrays |= {f"best_{key}": value for key, value in vars(self.best).items()}
         if rotation is not None:
@@ -127,7 +129,8 @@ class SolverState:
             for key, lowest in (("current_excited", current), ("best_excited", best))
         )
         screening, spin_adapted = plain["screening"], plain.get("spin_adapted", False)
-        return cls(saved["start"], current, best, screening, network, rounds, spin_adapted, excited, best_excited)
+        several = excited, best_excited, plain.get("rival_gap")
+        return cls(saved["start"], current, best, screening, network, rounds, spin_adapted, *several)
 
 
 @dataclass(frozen=True)
