@@ -29,7 +29,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 benchmarks: setup
-	for name in relay scaling search sweeps overhead store report memory_strength tensor_network distribution sci sci_network sci_casscf gpu_static; do \
+	for name in relay scaling search sweeps overhead store report memory_strength tensor_network distribution sci sci_network sci_states sci_casscf gpu_static; do \
 		$(BIN)/python benchmarks/$$name.py --out $(OUT) || exit; done
 
 # STEPS names some of its steps, and may hold its options: STEPS=--list, STEPS=--rehearse.

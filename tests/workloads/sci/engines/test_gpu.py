@@ -11,6 +11,7 @@ from runners.rank import single_rank
 from tests.workloads.processes import in_new_process
 from tests.workloads.sci.cases import (
     WIDE,
+    all_determinants,
     check_against_pyscf,
     check_compaction,
     check_generation,
@@ -24,7 +25,9 @@ from tests.workloads.sci.cases import (
 from workloads.sci.audit import RoundResult
 from workloads.sci.library import solve
 from workloads.sci.problem import SolveOptions
+from workloads.sci.reference import SlaterCondon
 from workloads.sci.settings import Settings
+from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import aufbau
 from workloads.sci.solver.spin import spin_squared
@@ -90,6 +93,13 @@ def check_a_spin_adapted_round(device):
     assert spin_squared(gpu.engine, hamiltonian.filling, found.current) == pytest.approx(0, abs=1e-12)
 
 
+def check_several_states(device):
+    hamiltonian = random_hamiltonian(3, 1, 1)
+    states = converge(on_gpu_engine(cpu_pipeline(hamiltonian), device), SolveOptions(states=2)).best_states
+    exact = np.linalg.eigvalsh(SlaterCondon(hamiltonian).matrix(all_determinants(hamiltonian.filling)))
+    np.testing.assert_allclose([one.energy for one in states], exact[:2], rtol=0, atol=1e-8)
+
+
 def interpret_kernels(names, rows=300):
     check_kernels("cpu", names, 2, (16, 64), rows)
     for orbitals, active in map(WIDE.get, names):
@@ -130,6 +140,16 @@ def test_an_interpreted_round_keeps_its_spin():
 @pytest.mark.gpu
 def test_a_round_on_a_gpu_keeps_its_spin():
     check_a_spin_adapted_round("cuda:0")
+
+
+@pytest.mark.long
+def test_interpreted_kernels_find_several_states():
+    in_new_process(check_several_states, "cpu", TRITON_INTERPRET="1")
+
+
+@pytest.mark.gpu
+def test_a_gpu_finds_several_states():
+    check_several_states("cuda:0")
 
 
 def test_kernels_compile_for_nvidia_and_amd_without_spills():

@@ -163,10 +163,10 @@ def test_a_state_that_cannot_be_ruled_out_is_reported_and_looked_at_again(tmp_pa
     sites, (p, q) = 8, np.tril_indices(8)
     hopping = -np.eye(sites, k=1) - np.eye(sites, k=-1)
     chain = Hamiltonian(Filling(sites, 3, 3), 0.0, hopping, np.diag(4.0 * (p == q))).with_spin(0)
-    asked = {"states": 2, "checkpoint": tmp_path / "state"}
+    asked = {"states": 6, "checkpoint": tmp_path / "state"}
     for _ in range(2):  # the second call only reads the checkpoint
-        with pytest.warns(RuntimeWarning, match="may not be the 2 lowest states.*raise max_determinants"):
-            assert solve_here(chain, 500, **asked).rival_gap > 0
+        with pytest.warns(RuntimeWarning, match="may not be the 6 lowest states.*raise max_determinants"):
+            assert solve_here(chain, 1500, **asked).rival_gap > 0
     grown = solve_here(chain, 4000, **asked)
     assert grown.rival_gap is None
     check_lowest(grown, spectrum(chain), 1e-7)
