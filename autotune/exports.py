@@ -1,12 +1,10 @@
 """Results as JSON values and CSV text, the same wherever they are printed or saved."""
 
-import csv
-import io
 import json
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from autotune.records import TrialRecord, Winner
@@ -63,11 +61,17 @@ def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
     """Returns `rows` as CSV under a header. Text that a spreadsheet would compute gets a leading apostrophe."""
     if not (columns := _keys(rows)):
         return ""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()
+    return csv_table(columns, ([row.get(column) for column in columns] for row in rows))
+
+
+def csv_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Returns `csv_text` of rows that are sequences, so that two columns may have one name."""
+    return "".join(",".join(_quoted(_cell(value)) for value in row) + "\r\n" for row in [columns, *rows])
+
+
+def _quoted(text: str) -> str:
+    """Unlike the csv module, this quotes semicolons and tabs too, at which a spreadsheet may also begin a cell."""
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
 def _keys(rows: Sequence[Mapping[str, Any]]) -> list[str]:

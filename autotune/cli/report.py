@@ -1,4 +1,4 @@
-"""`autotune report`: stored results as one HTML file, or the data of its comparison of problems."""
+"""`autotune report`: stored results as one HTML file, or its data as CSV."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ from autotune.cli.options import Db
 from workloads.errors import BadInput
 
 if TYPE_CHECKING:
+    from autotune.records import StudyResults
     from autotune.store.reader import Reader
 
 
@@ -20,13 +21,13 @@ def report(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="The file to write.", show_default="report.html; CSV is printed"),
+        typer.Option("--output", "-o", help="The file to write, or the folder for --format charts.", show_default="report.html or report-data; csv and sinter are printed"),
     ] = None,
     db: Db = None,
     form: Annotated[
-        Literal["html", "csv", "sinter"],
+        Literal["html", "charts", "csv", "sinter"],
         typer.Option(
-            "--format", case_sensitive=False, help="The last two have rows for each problem, tuned and default."
+            "--format", case_sensitive=False, help="charts is a CSV file for each chart and table. The last two have rows for each problem, tuned and default."
         ),
     ] = "html",
 ) -> None:
@@ -37,7 +38,7 @@ def report(
     from autotune.store.reader import Reader
     from autotune.winners.lookup import asking
 
-    if form != "html":
+    if form in ("csv", "sinter"):
         with Reader(db) as reader:
             _write_csv(_data(reader, studies or [], form), output)
         return
@@ -48,6 +49,9 @@ def report(
             records += reader.studies(name + SHARED_SUFFIX)
         results = [reader.results(study_id) for study_id in dict.fromkeys(record.id for record in records)]
         catalogue = Catalogue.read(reader)
+    if form == "charts":
+        _write_charts(results, output or Path("report-data"))
+        return
     first = [record.id for study, siblings in named.items() for record in asking(siblings, study)]
     if output is None:
         output = Path("report.html")
@@ -61,6 +65,21 @@ def report(
     except OSError as error:
         raise BadInput(f"cannot write {output}: {error.strerror}; choose another place with -o") from error
     print(output)
+
+
+def _write_charts(results: list["StudyResults"], folder: Path) -> None:
+    from autotune.report.data_files import write_data
+
+    if not any(each.trials or each.winners for each in results):
+        raise BadInput("there are no trials yet, and so no charts; run a study first")
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise BadInput(f"{folder} exists and is not a folder; give -o a name such as report-data")
+    try:
+        files = write_data(results, folder)
+    except OSError as error:
+        culprit = error.filename if isinstance(error, FileExistsError) else folder
+        raise BadInput(f"cannot write {culprit}: {error.strerror}; choose another folder with -o") from error
+    print(*files, sep="\n")
 
 
 def _data(reader: "Reader", studies: list[str], form: str) -> str:

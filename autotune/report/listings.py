@@ -80,6 +80,8 @@ def trial_table(view: StudyView) -> list[Block]:
     if states["pruned"]:
         note += " A pruned trial had clearly lost and was stopped early, so its figures rest on fewer samples."
     won = [i for i, trial in enumerate(view.trials) if view.winner and trial.parameters == view.winner.parameters]
+    if won:
+        note += f" The winner is trial {view.trials[won[0]].number}, whose row is shaded."
     columns = ["trial", "state", *objectives, *view.searched, *others, "proposer", "error"]
     return [TableBlock("Every trial", columns, rows, note, marked=won[0] if won else None).without_empty_columns()]
 
