@@ -21,13 +21,20 @@ def report(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="The file to write, or the folder for --format charts.", show_default="report.html or report-data; csv and sinter are printed"),
+        typer.Option(
+            "--output",
+            "-o",
+            help="The file to write, or the folder for --format charts.",
+            show_default="report.html or report-data; csv and sinter are printed",
+        ),
     ] = None,
     db: Db = None,
     form: Annotated[
         Literal["html", "charts", "csv", "sinter"],
         typer.Option(
-            "--format", case_sensitive=False, help="charts is a CSV file for each chart and table. The last two have rows for each problem, tuned and default."
+            "--format",
+            case_sensitive=False,
+            help="charts is a CSV for each chart and table. The last two have each problem, tuned and default.",
         ),
     ] = "html",
 ) -> None:

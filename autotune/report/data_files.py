@@ -31,7 +31,9 @@ def write_data(results: Sequence[StudyResults], folder: Path) -> list[Path]:
     written = set(record.read_bytes().splitlines()) if record.exists() else set()
     for path in files:
         if os.path.lexists(path) and not (path.is_file() and _entry(path, path.read_bytes()) in written):
-            raise FileExistsError(errno.EEXIST, "it is a file that autotune did not write, or that was changed since", path)
+            raise FileExistsError(
+                errno.EEXIST, "it is a file that autotune did not write, or that was changed since", path
+            )
     # The record goes first and keeps its old lines, so that it holds whichever version of a file a kill leaves.
     written.update(_entry(path, content) for path, content in files.items())
     replace_file(record, b"".join(line + b"\n" for line in sorted(written)))

@@ -24,14 +24,20 @@ def overview(views: Sequence[StudyView]) -> list[Section]:
     for view in sorted(confirmed, key=lambda view: (view.study.name, view.winner is None, not view.measured)):
         problems[view.question, view.study.problem_hash].setdefault(view.hardware, view)
     models: list[Block] = []
-    if len({view.hardware for view in views}) > 1:
-        models.append(_device_table([view for group in problems.values() for view in group.values()]))
+    names = dict.fromkeys(view.study.name for view in views)
+    compared: list[StudyView] = []
+    for name in names:
+        newest = [view for group in problems.values() for view in group.values() if view.study.name == name]
+        if len({view.hardware for view in newest}) > 1:
+            models.append(_device_table(newest, f"{name}: " if len(names) > 1 else ""))
+            compared += newest
     for group in problems.values():
         if len(group) > 1:
             members = [group[device] for device in sorted(group)]
             prefix = f"{members[0].label}: " if len(problems) > 1 else ""
             models += [replace(figure, title=prefix + figure.title) for figure in across_devices(members)]
-    blocks: list[Block] = [_study_table(views), *sweeps(views)]
+    blocks: list[Block] = [_study_table(views)] if len(compared) < len(views) else []  # or else it would repeat them
+    blocks += sweeps(views)
     if of_sweeps := [view for view in views if view.study.swept]:
         others = [view for view in views if not view.study.swept and not view.is_joint]
         blocks = [*sweeps(views), _problem_table(of_sweeps)]
@@ -54,10 +60,13 @@ def _gain(view: StudyView) -> str | None:
 
 
 def _winner(view: StudyView) -> str | None:
-    if view.winner is None:
-        return None
-    default, parameters = view.study.default or {}, view.winner.parameters
-    return settings(parameters, view.searched or [name for name in parameters if parameters[name] != default.get(name)])
+    return settings(view.winner.parameters, _chosen(view)) if view.winner else None
+
+
+def _chosen(view: StudyView) -> list[str]:
+    """The parameters that were searched, or else those in which the winner is not the default."""
+    default, parameters = view.study.default or {}, view.winner.parameters if view.winner else {}
+    return view.searched or [name for name in parameters if parameters[name] != default.get(name)]
 
 
 def _study_table(views: Sequence[StudyView]) -> TableBlock:
@@ -81,13 +90,26 @@ def _problem_table(views: Sequence[StudyView]) -> TableBlock:
     return TableBlock("Problems", columns, rows, links=[view.anchor for view in views])
 
 
-def _device_table(views: Sequence[StudyView]) -> TableBlock:
-    """Questions down, device models across."""
-    devices = sorted({view.hardware for view in views})
-    cells: dict[str, dict[str, str]] = defaultdict(dict)
+def _device_table(views: Sequence[StudyView], prefix: str) -> TableBlock:
+    """One name's winners, with a row for each question and hardware, and a column for each parameter."""
+    labels = list(dict.fromkeys(view.label for view in views))
+    views = sorted(views, key=lambda view: (labels.index(view.label), view.study.device, view.study.device_count))
+    metrics = dict.fromkeys(m for v in views for o in v.objectives for m in (o, v.metric(o).get("out_of")) if m)
+    parameters = dict.fromkeys(name for view in views for name in _chosen(view))
+    rows: list[Row] = []
     for view in views:
-        cells[view.label][view.hardware] = " with ".join(filter(None, [_result(view), _winner(view)]))
-    rows: list[Row] = [[name, *map(row.get, devices)] for name, row in cells.items()]
-    return TableBlock(
-        "Best settings per device model", ["study", *devices], rows, "The newest confirmed winner of each."
-    )
+        figures, chosen = (view.winner.metrics, view.winner.parameters) if view.winner else ({}, {})
+        rows.append(
+            [
+                view.label if len(labels) > 1 else None,
+                view.hardware,
+                None if view.winner else status(view).lower(),
+                *map(figures.get, metrics),
+                _gain(view),
+                *map(chosen.get, parameters),
+                len(view.trials),
+            ]
+        )
+    columns = ["study", "hardware", "state", *metrics, "gain (95% interval)", *parameters, "trials"]
+    title, links = f"{prefix}Best settings per device model", [view.anchor for view in views]
+    return TableBlock(title, columns, rows, "The newest confirmed winner of each.", links).without_empty_columns()

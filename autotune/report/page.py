@@ -97,7 +97,10 @@ def contents_of(results: Sequence[StudyResults], first: Collection[str] = ()) ->
             if isinstance(block, TableBlock | Figure):
                 data[_file_stem([*owner, block.title], data)] = block
     lead = _lead(views, first) if len(names) == 1 else None
-    return Contents(name, lead, [view for view in views if view is not lead], compared, own, data)
+    others = [view for view in views if view is not lead]
+    if all(view.study.swept for view in others):  # in the order of the overview's table
+        others.sort(key=lambda view: (view.study.name, view.study.created))
+    return Contents(name, lead, others, compared, own, data)
 
 
 def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, first: Collection[str] = ()) -> str:
@@ -109,7 +112,9 @@ def render(results: Sequence[StudyResults], catalogue: Catalogue | None = None, 
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     templates.globals.update(summary=partial(summary, catalogue=catalogue), status=status)
-    templates.filters.update(kind=lambda block: type(block).__name__, stem=lambda block: stems[id(block)], moment=moment)
+    templates.filters.update(
+        kind=lambda block: type(block).__name__, stem=lambda block: stems[id(block)], moment=moment
+    )
     return templates.get_template("page.html").render(
         **vars(contents),
         blocks=Markup(_script_json({stem: _for_scripts(block) for stem, block in contents.data.items()})),

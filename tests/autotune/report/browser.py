@@ -12,7 +12,7 @@ FLAGS = [
     "--disable-quic",
     "--no-first-run",
 ]
-DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 375, "height": 700}
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 700}
 
 
 def launch(playwright):
@@ -21,7 +21,7 @@ def launch(playwright):
 
 class Visit:
     def __init__(self, browser, path, **context):
-        self.requests, self.errors = [], []
+        self.requests, self.errors, self.file_names = [], [], []
         self._context = browser.new_context(**{"viewport": DESKTOP, "offline": True, **context})
         self._context.set_default_timeout(120_000)
         self._context.route(lambda url: url != path.as_uri(), self._block)
@@ -42,12 +42,17 @@ class Visit:
             await drawing;
         }""")
 
+    def resize(self, viewport):
+        self.page.set_viewport_size(viewport)
+        self.settle()
+
     def card(self, title):
         return self.page.locator(".card").filter(has=self.page.get_by_role("heading", name=title, exact=True)).first
 
     def saved(self, title, button):
         with self.page.expect_download() as download:
             self.card(title).locator(f"[data-action={button}]").click()
+        self.file_names.append(download.value.suggested_filename)
         return Path(download.value.path()).read_bytes().decode("utf-8-sig")
 
     def saved_rows(self, title):

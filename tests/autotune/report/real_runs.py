@@ -11,6 +11,7 @@ import tomli_w
 import studies
 from autotune.controller.run import run_study
 from autotune.store.merging import merge
+from autotune.store.reader import Reader
 from autotune.study.definition import define
 from tests.autotune.studying import AUTOTUNE, NO_WORKERS
 
@@ -74,6 +75,12 @@ def merged(folder):
 
 
 RUNS = {"quickstart": quickstart, "strengths": strengths, "sweep": sweep, "merge": merged}
+
+
+def results_of(db):
+    """Every study of a database, the oldest first."""
+    with Reader(str(db)) as reader:
+        return [reader.results(study.id) for study in sorted(reader.studies(), key=lambda study: study.created)]
 
 
 def _run(folder, name, shipped, changes):

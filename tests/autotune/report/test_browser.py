@@ -104,8 +104,15 @@ def test_ten_thousand_trials_sort_filter_and_save(visit, tmp_path):
     table.get_by_role("button", name="gamma_low").click()
     table.get_by_role("button", name="Next").click()
     assert numbers() == ordered[::-1][25:50]
-    table.get_by_role("searchbox").fill("Evolution")
+    table.get_by_label("Filter rows").fill("Evolution")
     assert table.get_by_role("status").text_content() == "1–25 of 2,500"
     header, *rows = shown.saved_rows("Every trial")
-    assert [float(row[header.index("gamma0")]) for row in rows] == [t.parameters["gamma0"] for t in results.trials]
+    kept = [results.trials[number] for number in ordered[::-1] if results.trials[number].proposer == "evolution"]
+    assert [float(row[header.index("gamma0")]) for row in rows] == [trial.parameters["gamma0"] for trial in kept]
     assert len(shown.saved_rows("Best so far")) == 10_001
+    shown.card("Best so far").locator(".plot").evaluate(
+        "plot => Plotly.relayout(plot, {'xaxis.range': [99.5, 4999.5]})"
+    )
+    assert [int(row[0]) for row in shown.saved_rows("Best so far")[1:]] == list(range(100, 5000)), (
+        "drawn or thinned out"
+    )

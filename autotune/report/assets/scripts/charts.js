@@ -62,7 +62,7 @@ class Chart {
     Object.assign(this, { card, block, plot: card.querySelector(".plot") });
   }
 
-  async draw(style = { colors: screenColors(), width: this.plot.clientWidth, height: PLOT_HEIGHT }) {
+  async draw(style = { colors: screenColors(), width: Math.max(this.plot.clientWidth, 200), height: PLOT_HEIGHT }) {
     if (this.drawn === JSON.stringify(style)) return;
     this.drawn = JSON.stringify(style);
     await drawWithLegend(this.plot, themed(this.block, style));

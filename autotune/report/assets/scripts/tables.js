@@ -9,10 +9,10 @@ const collator = new Intl.Collator("en", { numeric: true });
 function columnOf(name, index, rows) {
   const values = rows.map((row) => row[index]);
   const numbers = values.filter(isNumber).sort((a, b) => a - b);
-  // Values that agree in their first digits, as energies do, get as many more.
+  // Values that agree in their first digits, as energies do, get six after those.
   const spread = numbers.at(-1) - numbers[0];
   const shared = spread > 0 ? Math.floor(Math.log10(Math.abs(numbers[0]) / spread)) : 0;
-  const digits = shared > 0 && shared < 10 ? 5 + shared : 4;
+  const digits = shared >= 2 && shared < 10 ? 6 + shared : spread > 0 ? 4 : 6;
   const texts = new Set(values.filter(isText).map((value) => String(value).toLowerCase()));
   return { name, index, values, texts, hasNumbers: numbers.length > 0, show: (value) => shown(value, digits) };
 }
@@ -36,8 +36,8 @@ class Table {
     this.heads = this.columns.map((column) => this.head(column, element("button", { onclick: () => this.sort(column) })));
 
     const box = (properties) => element("input", { type: "search", spellcheck: false, autocapitalize: "off", ...properties });
-    this.boxes = this.columns.map(({ name }) => box({ size: 1, ariaLabel: `Filter ${name}` }));
-    this.search = box({ className: "filters", placeholder: "Filter: word, name=16, name>=256, name=64..256", ariaLabel: "Filter rows" });
+    this.boxes = this.columns.map(({ name }) => box({ size: 1, placeholder: "filter", ariaLabel: `Filter ${name}` }));
+    this.search = box({ className: "filters", placeholder: "word, column=16, column>=256, column=64..256", ariaLabel: "Filter rows" });
     this.reading = element("p", { className: "note reading", ariaLive: "polite" });
     const boxes = element("tr", { className: "filters" }, ...this.boxes.map((each) => element("td", {}, each)));
     card.querySelector("table").append(element("thead", {}, element("tr", {}, ...this.heads), boxes), this.body);

@@ -9,13 +9,13 @@ function element(tag, properties = {}, ...children) {
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
-// A cell as a table shows it. `digits` is the least number of significant digits.
+// A cell as a table shows it. `digits` counts the significant ones.
 function shown(value, digits = 4) {
   if (typeof value !== "number") return value === null ? "" : String(value);
   const size = Math.abs(value);
   if (size >= 1e9 || (size < 1e-3 && size > 0)) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
-  if (Number.isInteger(value) || size >= 10 ** digits) return WHOLE.format(value);
-  return String(Number(value.toPrecision(Math.max(digits, size >= 10 ? 6 : 4))));
+  if (Number.isInteger(value) || size >= 10 ** (digits - 1)) return WHOLE.format(value);
+  return String(Number(value.toPrecision(digits)));
 }
 
 // The number that a text is, as `shown` or a person writes it, or else null.

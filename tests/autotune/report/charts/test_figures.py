@@ -48,9 +48,10 @@ def test_each_device_model_has_its_own_curve_and_its_own_winner():
     table, figure = overview(views_of([slow, fast, abandoned]))[1].blocks
     assert drawn(figure, "Model A") == [(2**n, pytest.approx(1000 * 2**n / (2**n + 64))) for n in range(4, 14)]
     assert drawn(figure, "Model B") == [(2**n, pytest.approx(3000 * 2**n / (2**n + 64))) for n in range(4, 11)]
-    (row,) = records(table)
-    assert row["Model A"] == "992.2 shots per second with batch_size = 8192"
-    assert row["Model B"] == "2,824 shots per second with batch_size = 1024"
+    assert [(row["hardware"], round(row["shots_per_second"]), row["batch_size"]) for row in records(table)] == [
+        ("Model A", 992, 8192),
+        ("Model B", 2824, 1024),
+    ]
 
 
 def test_different_problems_are_not_drawn_as_rival_device_models():
