@@ -1,7 +1,7 @@
 """Several studies side by side. Figures of different device models are never pooled."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from autotune.report.blocks import Block, Row, Section, TableBlock
@@ -11,7 +11,7 @@ from autotune.report.summary import objective_tile, status
 from autotune.report.view import StudyView
 from autotune.study.sweep_table import values_at
 from autotune.winners.question import Question
-from autotune.wording import finite, gain_text, literal, number, settings
+from autotune.wording import count_text, finite, gain_text, literal, number, rate_text, settings
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:
@@ -46,17 +46,30 @@ def overview(views: Sequence[StudyView]) -> list[Section]:
 
 
 def _result(view: StudyView) -> str:
-    tiles = [objective_tile(view, view.winner.metrics, name) for name in view.objectives] if view.winner else []
-    return "; ".join(f"{tile.value} {tile.label}" for tile in tiles if tile) or status(view).lower()
+    metrics = view.winner.metrics if view.winner else {}
+    return "; ".join(filter(None, (_figure(view, metrics, name) for name in view.objectives))) or status(view).lower()
+
+
+def _figure(view: StudyView, metrics: Mapping[str, float], name: str) -> str:
+    if (tile := objective_tile(view, metrics, name)) is None:
+        return ""
+    rate = view.comparable(metrics, name) if view.is_count(name) else None
+    return f"{tile.value} {tile.label}" + (f" ({rate_text(rate)})" if rate else "")
 
 
 def _gain(view: StudyView) -> str | None:
+    """The winner's gain, or else the default's count."""
     if view.gain:
         return gain_text(view.gain)
-    if view.winner and (count := view.winner.metrics.get(f"default_{view.objective}")) is not None:
-        units = view.winner.metrics.get(f"default_{view.metric(view.objective).get('out_of')}")
-        return f"the default had {number(count)}" + (f" in {number(units)}" if units else "")
+    metrics, out_of = view.winner.metrics if view.winner else {}, view.metric(view.objective).get("out_of") or ""
+    if (count := metrics.get(f"default_{view.objective}")) is not None:
+        units = metrics.get(f"default_{out_of}", metrics.get(out_of))
+        return f"the default had {count_text(count, units) if units else number(count)}"
     return "the default won" if view.winner and view.winner.parameters == view.study.default else None
+
+
+def _gain_heading(views: Sequence[StudyView]) -> str:
+    return "gain (95% interval)" if any(view.gain for view in views) else "against the default"
 
 
 def _winner(view: StudyView) -> str | None:
@@ -70,7 +83,7 @@ def _chosen(view: StudyView) -> list[str]:
 
 
 def _study_table(views: Sequence[StudyView]) -> TableBlock:
-    columns = ["study", "hardware", "result", "gain (95% interval)", "winner", "trials", "updated"]
+    columns = ["study", "hardware", "result", _gain_heading(views), "winner", "trials", "updated"]
     rows = [[v.label, v.hardware, _result(v), _gain(v), _winner(v), len(v.trials), v.updated[:10]] for v in views]
     return TableBlock("Studies", columns, rows, links=[view.anchor for view in views])
 
@@ -86,15 +99,21 @@ def _problem_table(views: Sequence[StudyView]) -> TableBlock:
             for value in values_at(view.problem, keys).values()
         ]
         rows.append([view.approach, *place, view.hardware, _result(view), _gain(view), _winner(view), len(view.trials)])
-    columns = ["study", *keys, "hardware", "result", "gain (95% interval)", "winner", "trials"]
+    columns = ["study", *keys, "hardware", "result", _gain_heading(views), "winner", "trials"]
     return TableBlock("Problems", columns, rows, links=[view.anchor for view in views])
+
+
+def _objective_columns(view: StudyView) -> list[str]:
+    """The objectives, with each count's total and rate."""
+    names = [(name, view.metric(name).get("out_of"), view.metric(name).get("rate")) for name in view.objectives]
+    return [name for of_objective in names for name in of_objective if name]
 
 
 def _device_table(views: Sequence[StudyView], prefix: str) -> TableBlock:
     """One name's winners, with a row for each question and hardware, and a column for each parameter."""
     labels = list(dict.fromkeys(view.label for view in views))
     views = sorted(views, key=lambda view: (labels.index(view.label), view.study.device, view.study.device_count))
-    metrics = dict.fromkeys(m for v in views for o in v.objectives for m in (o, v.metric(o).get("out_of")) if m)
+    metrics = dict.fromkeys(name for view in views for name in _objective_columns(view))
     parameters = dict.fromkeys(name for view in views for name in _chosen(view))
     rows: list[Row] = []
     for view in views:
@@ -110,6 +129,6 @@ def _device_table(views: Sequence[StudyView], prefix: str) -> TableBlock:
                 len(view.trials),
             ]
         )
-    columns = ["study", "hardware", "state", *metrics, "gain (95% interval)", *parameters, "trials"]
+    columns = ["study", "hardware", "state", *metrics, _gain_heading(views), *parameters, "trials"]
     title, links = f"{prefix}Best settings per device model", [view.anchor for view in views]
     return TableBlock(title, columns, rows, "The newest confirmed winner of each.", links).without_empty_columns()

@@ -207,7 +207,10 @@ def _problem_apart(own: Asked, siblings: Collection[Asked]) -> list[str]:
     study, others = own.study, [sibling.study for sibling in siblings]
     if len({other.problem_hash for other in others}) == 1:
         return []
-    apart = [shortened(settings(_problem(study), differing([_problem(other) for other in others])), 80)]
+    keys = differing([_problem(other) for other in others])
+    if _problem(study).get("device") == study.device:  # a replay's. The hardware stands beside every label.
+        keys = [key for key in keys if key != "device"]
+    apart = [shortened(settings(_problem(study), keys), 80)]
     if any(_problem(other) == _problem(study) and other.problem_hash != study.problem_hash for other in others):
         apart.append(f"problem {study.problem_hash[:8]}")  # a file that it names has changed
     return apart

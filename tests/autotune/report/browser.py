@@ -8,6 +8,7 @@ from pathlib import Path
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",  # without one, Chromium would emulate it
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",

@@ -53,13 +53,13 @@ def sweep(folder):
     return _run(folder, "sweep", "relay_failure_rates", changes)
 
 
-def merged(folder):
-    """A made-up kernel's table, replayed into a database for each of MODELS, and those merged.
+def merged(folder, models=MODELS):
+    """A made-up kernel's table, replayed into a database for each of `models`, and those merged.
 
     Exactly the trials with block_size_x ≥ 256 and tile_size_x ≥ 4 fail.
     """
     parts = []
-    for index, model in enumerate(MODELS):
+    for index, model in enumerate(models):
         draw, lines = random.Random(index), [",".join([*KERNEL_SPACE, "time_ms"])]
         for values in itertools.product(*KERNEL_SPACE.values()):
             block, rows, tile = values[:3]
@@ -74,7 +74,12 @@ def merged(folder):
     return folder / "merge.db"
 
 
-RUNS = {"quickstart": quickstart, "strengths": strengths, "sweep": sweep, "merge": merged}
+def pair(folder):
+    """The merge of two models, for tests that must be quick."""
+    return merged(folder, MODELS[-2:])
+
+
+RUNS = {"quickstart": quickstart, "strengths": strengths, "sweep": sweep, "merge": merged, "pair": pair}
 
 
 def results_of(db):

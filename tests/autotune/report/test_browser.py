@@ -56,7 +56,8 @@ def test_users_text_stays_text_on_the_page_in_charts_and_in_saved_files(visit):
     shown = visit([results], color_scheme="dark")
     page = shown.page
     assert page.title() == f"{script} · autotune report"
-    assert page.locator(".answer > p").all_text_contents() == examples.MARKUP
+    assert page.locator(".answer > p:not(.goal)").all_text_contents() == examples.MARKUP
+    assert link in page.locator(".goal").text_content()
     assert page.locator("a").count() == 0
     assert set(shown.card(script).locator(".xtick text").all_text_contents()) == set(examples.MARKUP)
     assert shown.card(link).locator(".legendtext").all_text_contents() == [script, link]

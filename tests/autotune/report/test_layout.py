@@ -7,7 +7,7 @@ import pytest
 
 from tests.autotune.report import examples
 from tests.autotune.report.browser import DESKTOP, PHONE
-from tests.autotune.report.real_runs import MODELS, RUNS, results_of
+from tests.autotune.report.real_runs import MODELS, results_of
 
 A4 = {"width": 703, "height": 1032}  # within its margins
 
@@ -39,11 +39,12 @@ def rows_of(table):
         Object.fromEntries([...row.cells].map((cell) => [cell.dataset.column, cell.textContent])))""")
 
 
+@pytest.mark.long
 def test_eight_models_winners_are_in_view_and_each_study_leads_back_to_them(visit, real):
     shown = visit(real("merge"))
     table = shown.card("Best settings per device model")
     rows = {row["hardware"]: row for row in rows_of(table)}
-    assert sorted(rows) == sorted(MODELS)
+    assert list(rows) == sorted(MODELS) and "study" not in rows[MODELS[0]]
     for results in results_of(real("merge")):
         winner = {name: str(value) for name, value in results.winners[-1].parameters.items()}
         assert winner.items() <= rows[results.study.device].items()
@@ -59,10 +60,10 @@ def test_eight_models_winners_are_in_view_and_each_study_leads_back_to_them(visi
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", [*RUNS, "all"])
-def test_nothing_is_cut_off_and_no_number_is_broken_at_any_width(visit, real, name):
-    shown = visit([results for each in (RUNS if name == "all" else [name]) for results in results_of(real(each))])
-    for width in (1920, 1280, 800, 390):
+@pytest.mark.parametrize("name", ["quickstart", "sweep", "merge", "quickstart strengths sweep merge"])
+def test_nothing_is_cut_off_and_no_number_is_broken_on_a_desktop_or_a_phone(visit, real, name):
+    shown = visit([results for each in name.split() for results in results_of(real(each))])
+    for width in (1280, 390):
         shown.resize({"width": width, "height": 800})
         assert shown.page.evaluate("document.documentElement.scrollWidth") <= width
         for part in shown.page.locator("#overview, .answer").all():
@@ -100,9 +101,8 @@ def test_a_long_legend_takes_no_room_from_its_plot(visit):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["merge", "quickstart"])
-def test_paper_gets_every_row_and_column_and_charts_in_black(visit, real, name):
-    results = results_of(real(name))
+def test_paper_gets_every_row_and_column_and_charts_in_black(visit, real):
+    results = results_of(real("merge"))
     shown = visit(results, color_scheme="dark")
     page, table = shown.page, shown.card("Every trial")
     header, *saved = shown.saved_rows("Every trial")

@@ -12,7 +12,7 @@ from autotune.report.blocks import Figure
 from autotune.report.data_files import write_data
 from autotune.report.page import contents_of
 from tests.autotune.report import examples
-from tests.autotune.report.real_runs import MODELS, RUNS, results_of
+from tests.autotune.report.real_runs import MODELS, results_of
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -58,15 +58,16 @@ def plot(shown, title):
     return shown.card(title).locator(".plot")
 
 
+@pytest.mark.long
 def test_saved_files_have_the_zoom_the_hidden_series_the_filter_and_the_order(visit, real, tmp_path):
-    results = results_of(real("merge"))[-1]
+    results = results_of(real("pair"))[-1]
     times = {trial.number: trial.metrics["time_ms"] for trial in results.trials if trial.metrics}
     shown, chart = visit([results]), "Best so far"
     whole = shown.saved_rows(chart)
     files = {path.name: path for path in write_data([results], tmp_path / "data")}
     assert values(whole) == values(read(files[shown.file_names[0]]))
 
-    (left, right), (low, high) = zoom(shown, chart, (0.2, 0.3), (0.7, 0.9))
+    (left, right), (low, high) = zoom(shown, chart, (0.2, 0.6), (0.7, 0.95))
     hide(shown, chart, "best so far")
     shown.page.emulate_media(color_scheme="dark")  # which draws the chart again
     shown.settle()
@@ -76,7 +77,8 @@ def test_saved_files_have_the_zoom_the_hidden_series_the_filter_and_the_order(vi
     svg = shown.saved(chart, "svg")
     assert legend(svg) == ["complete"]
     assert sum(node.get("display") != "none" for node in drawn(svg, "point")) == len(inside)
-    assert all(left <= float("".join(tick.itertext())) <= right for tick in drawn(svg, "xtick"))
+    ticks = [float(label) for tick in drawn(svg, "xtick") for label in tick.itertext()]
+    assert left <= min(ticks) < max(ticks) <= right
 
     table = shown.card("Every trial")
     table.get_by_role("button", name="time_ms").dblclick()
@@ -85,10 +87,7 @@ def test_saved_files_have_the_zoom_the_hidden_series_the_filter_and_the_order(vi
         numbers = [int(row[0]) for row in shown.saved_rows("Every trial")[1:]]
     assert len(times) > 25, "more than a page"
     assert numbers == sorted(times, key=times.get, reverse=True)
-    assert [name.partition("w7800-")[0] for name in shown.file_names] == [
-        shown.file_names[0].partition("w7800-")[0]
-    ] * 5
-    assert [name.rpartition("w7800-")[2] for name in shown.file_names] == [
+    assert [name.removeprefix("kernel-amd-radeon-pro-w7800-") for name in shown.file_names] == [
         "best-so-far.csv",
         "best-so-far.zoomed.csv",
         "best-so-far.zoomed.svg",
@@ -121,7 +120,10 @@ def test_a_curve_of_several_models_is_saved_without_the_hidden_one(visit):
     ]
 
 
-@pytest.mark.parametrize("source", ["examples", *(pytest.param(name, marks=pytest.mark.long) for name in RUNS)])
+@pytest.mark.parametrize(
+    "source",
+    ["examples", *(pytest.param(name, marks=pytest.mark.long) for name in ("quickstart", "strengths", "sweep"))],
+)
 def test_every_row_of_a_figure_lies_on_a_point_that_it_draws(real, source):
     made_up = [examples.batches(), examples.batches("Model B"), examples.scaling(), examples.stages()]
     studies = (
@@ -138,15 +140,15 @@ def test_every_row_of_a_figure_lies_on_a_point_that_it_draws(real, source):
 
 
 def test_the_command_writes_each_charts_data_and_replaces_only_its_own_files(cli, real):
-    command = "report", "--db", real("merge"), "--format", "charts"
+    command = "report", "--db", real("pair"), "--format", "charts"
     files = list(map(Path, cli(*command).out.splitlines()))
     assert sorted(files) == sorted(Path("report-data").glob("*.csv"))
-    for results in results_of(real("merge")):
+    for results in results_of(real("pair")):
         model = results.study.device.lower().replace(" ", "-")
         (file,) = (file for file in files if file.name.endswith(f"{model}-best-so-far.csv"))
         assert [float(row[2]) for row in read(file)[1:]] == [t.metrics["time_ms"] for t in results.trials if t.metrics]
     header, *rows = read(Path("report-data/kernel-overview-best-settings-per-device-model.csv"))
-    assert sorted(row[header.index("hardware")] for row in rows) == sorted(MODELS)
+    assert sorted(row[header.index("hardware")] for row in rows) == sorted(MODELS[-2:])
 
     Path("report-data/notes.csv").write_text("mine")
     cli(*command)

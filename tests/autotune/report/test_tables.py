@@ -8,7 +8,7 @@ import pytest
 from tests.autotune.report import examples
 from tests.autotune.report.real_runs import results_of
 
-# Types into a box of the trials' table, and gives the first cell of the rows on every page, and the line over the table.
+# Types into a box of the trials' table. It gives the first cell of each row on every page, and the line over the table.
 TYPE = """(card, [label, text]) => {
     const box = [...card.querySelectorAll("input")].find((each) => each.ariaLabel === label);
     const type = (value) => Object.assign(box, { value }).dispatchEvent(new Event("input", { bubbles: true }));
@@ -57,12 +57,13 @@ REFUSED = [
 
 
 def test_filters_keep_exactly_the_rows_that_they_name_or_say_what_is_wrong(visit, real):
-    results = results_of(real("merge"))[-1]
+    results = results_of(real("pair"))[-1]
     trials = [
         SimpleNamespace(number=t.number, state=t.state, time_ms=t.metrics.get("time_ms"), **t.parameters)
         for t in results.trials
     ]
-    table = visit([results]).card("Every trial")
+    shown = visit([results])
+    table = shown.card("Every trial")
     for column, text, holds in UNDERSTOOD:
         expected = [trial.number for trial in trials if holds(trial)]
         found, reading, is_invalid = table.evaluate(TYPE, [f"Filter {column}", text])
@@ -73,6 +74,9 @@ def test_filters_keep_exactly_the_rows_that_they_name_or_say_what_is_wrong(visit
         found, reading, is_invalid = table.evaluate(TYPE, [f"Filter {column}", text])
         assert is_invalid and f"“{text}” is not applied" in reading and complaint in reading, reading
         assert len(found) == len(trials)
+    table.get_by_label("Filter block_size_x").fill("16")
+    saved = shown.saved_rows("Every trial")[1:]
+    assert [int(row[0]) for row in saved] == [trial.number for trial in trials if trial.block_size_x == 16]
 
 
 @pytest.mark.long
@@ -109,4 +113,5 @@ def test_a_sweeps_problems_filter_by_key_and_by_setting_and_sort_by_result(visit
     table.get_by_role("button", name="Filter: Problems").click()
     table.get_by_role("button", name="result").click()
     failures = [int(text.split()[0]) for text in table.locator("[data-column=result]").all_text_contents()]
-    assert failures == sorted(results.winners[-1].metrics["failures"] for results in results_of(real("sweep")))
+    figures = [results.winners[-1].metrics for results in results_of(real("sweep"))]
+    assert failures == [each["failures"] for each in sorted(figures, key=lambda each: each["failures"] / each["shots"])]

@@ -4,6 +4,7 @@
 const PAGE_ROWS = 25;
 const FILTERED_FROM_ROWS = 11;  // a shorter table keeps its boxes behind the Filter button
 const PRINTED_CHARACTERS = 108;  // across a sheet of A4
+const WRAPPED_FROM_PIXELS = 500;  // in a narrower card, wrapped cells would hold a word a line
 const collator = new Intl.Collator("en", { numeric: true });
 
 function columnOf(name, index, rows) {
@@ -17,10 +18,16 @@ function columnOf(name, index, rows) {
   return { name, index, values, texts, hasNumbers: numbers.length > 0, show: (value) => shown(value, digits) };
 }
 
-// A text that begins with a number, such as "0.55 ms", sorts by it.
+// "0.55 ms" sorts by the number that it begins with, and "5 in 256 shots (2.0e-2)" by its rate.
+function sortingNumber(value) {
+  if (isNumber(value)) return value;
+  const text = String(value);
+  return numberIn(/\((\d\.\de[-+]?\d+)\)$/.exec(text)?.[1] ?? text.split(/[ ×]/, 1)[0]);
+}
+
 function compare(a, b, direction) {
   if (a === null || b === null) return (a === null) - (b === null);  // blanks go last either way
-  const [first, second] = [a, b].map((value) => (isNumber(value) ? value : numberIn(String(value).split(/[ ×]/, 1)[0])));
+  const [first, second] = [a, b].map(sortingNumber);
   if (first === null || second === null) return direction * ((first === null) - (second === null) || collator.compare(a, b));
   return direction * (first - second || (isNumber(a) ? 0 : collator.compare(a, b)));
 }
@@ -109,11 +116,18 @@ class Table {
     const { kept } = this;
     const last = Math.min(first + PAGE_ROWS, kept.length);
     this.first = first;
+    if (this.body.hasChildNodes() && !this.isReadWhole) this.holdWidths();
     this.body.replaceChildren(...kept.slice(first, last).map((index) => this.line(index, this.columns)));
     this.position.textContent = kept.length ? `${shown(first + 1)}–${shown(last)} of ${shown(kept.length)}` : "No rows";
     this.previous.disabled = first === 0;
     this.next.disabled = last === kept.length;
     if (!this.boxes.includes(document.activeElement)) this.fit();  // which could hide the box that is being typed in
+  }
+
+  // Other rows would shift the columns, and a second click on a heading would land on its neighbour.
+  holdWidths() {
+    const widths = this.heads.map((head) => head.getBoundingClientRect().width);
+    this.heads.forEach((head, index) => { head.style.width = head.style.minWidth = `${widths[index]}px`; });
   }
 
   // A list of studies, or of a few rows, is read whole. A long table is scanned by column, and may scroll sideways.
@@ -123,8 +137,10 @@ class Table {
 
   // Where a table that is read whole is too wide, its text wraps. Failing that, each row becomes a block.
   fit() {
+    if (this.card.clientWidth !== this.fittedTo) for (const head of this.heads) head.removeAttribute("style");
+    this.fittedTo = this.card.clientWidth;
     if (!this.isReadWhole || !isOnShow(this.card)) return;
-    for (const layout of ["", "tight", "stacked"]) {
+    for (const layout of this.card.clientWidth < WRAPPED_FROM_PIXELS ? ["", "stacked"] : ["", "tight", "stacked"]) {
       this.frame.className = `scroll ${layout}`;
       if (this.frame.scrollWidth <= this.frame.clientWidth) return;
     }

@@ -13,7 +13,7 @@ const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 function shown(value, digits = 4) {
   if (typeof value !== "number") return value === null ? "" : String(value);
   const size = Math.abs(value);
-  if (size >= 1e9 || (size < 1e-3 && size > 0)) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
+  if (size >= 1e12 || (size < 1e-3 && size > 0)) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
   if (Number.isInteger(value) || size >= 10 ** (digits - 1)) return WHOLE.format(value);
   return String(Number(value.toPrecision(digits)));
 }
