@@ -2,19 +2,23 @@
 
 import functools
 import tomllib
+from itertools import product
 from pathlib import Path
 from statistics import median
 from unittest import mock
 
 import figures
 import numpy as np
-from sci import ACCURACY, CR2, N2, fcidump, label, molecule, on_a_worker, solved
+from sci import ACCURACY, CR2, N2, WATER, accuracy_problem, fcidump, label, molecule, on_a_worker, solved
 
+from runners.launch.launcher import Launcher
 from runners.rank import single_rank
 from runners.worker.caches import use_local_compile_caches
 from workloads.contract import Effort, Inputs
 from workloads.sci.adapter import SciWorkload
-from workloads.sci.description import STAGES
+from workloads.sci.description import BATCHES, STAGES
+from workloads.sci.engines.choice import make_engine
+from workloads.sci.engines.couplings import Couplings
 from workloads.sci.hamiltonian.determinants import pack
 from workloads.sci.solver.selector import SELECTORS, Selector
 
@@ -30,7 +34,8 @@ SIZES = {
     "n2_631g_frozen2": 2**15,
 }
 LARGE = list(SIZES)[-3:]
-COARSE = 1e-4  # Hartree of screening
+COARSE = (3e-5, 1e-4)  # Hartree of screening
+EXCHANGED = (4, 12)  # determinants that go out and in together
 SAME_ERROR = 1e-9  # Hartree; Davidson's method leaves about so much
 STUDY = Path(__file__).parents[1] / "studies/sci_batch_size.toml"
 
@@ -42,9 +47,13 @@ class ByAmplitude(Selector):
         return np.ones_like(gaps)
 
 
+def determinants_of(solution):
+    return pack(solution.occupations.reshape(solution.determinants, -1))
+
+
 def knowing(solution):
     """A selector that has every coefficient from `solution`, which is the most that a network could learn."""
-    known, coefficients = pack(solution.occupations.reshape(solution.determinants, -1)), abs(solution.coefficients)
+    known, coefficients = determinants_of(solution), abs(solution.coefficients)
 
     class Oracle(Selector):
         def _scored(self, source, candidates):
@@ -60,7 +69,7 @@ def knowing(solution):
 
 def solve(options, name, size, **more):
     """The solution, its error in mHa and its CPU seconds. All solves of a molecule share its given orbitals."""
-    hamiltonian, exact = molecule(options, name)
+    hamiltonian, exact = accuracy_problem(options, name)
     solution, seconds = solved(hamiltonian, size, orbital_basis="given", **more)
     return solution, 1e3 * (solution.energy - exact), seconds
 
@@ -71,9 +80,16 @@ def error_with(kind, options, name, size, **more):
 
 
 @functools.cache
-def oracle_error(options, name, size):
-    larger, _, _ = solve(options, name, 4 * size, final_rounds=0 if name in LARGE else 8)
-    return error_with(knowing(larger), options, name, size)
+def larger_solution(options, name):
+    return solve(options, name, 4 * SIZES[name], final_rounds=0 if name in LARGE else 8)[0]
+
+
+def oracle_error(options, name, **more):
+    return error_with(knowing(larger_solution(options, name)), options, name, SIZES[name], **more)
+
+
+def percent(error, baseline):
+    return round(100 * (error / baseline - 1), 2) + 0.0
 
 
 def both(options, name, size, **more):
@@ -100,10 +116,9 @@ def selectors(options):
             "determinants": second.determinants,
             "by amplitude": error_with(ByAmplitude, options, name, size),
             "perturbative": plain,
-            "untrained": solve(options, name, size, train_steps=0)[1],
             "network": learned,
-            "oracle": oracle_error(options, name, size),
-            "network's change, %": round(100 * (learned / plain - 1), 3),
+            "oracle": oracle_error(options, name),
+            "network's change, %": percent(learned, plain),
             "no larger": learned <= plain + 1e3 * SAME_ERROR,
             "perturbative, s": plain_seconds,
             "network, s": seconds,
@@ -111,25 +126,62 @@ def selectors(options):
         }
 
 
+def dense_matrix(hamiltonian, determinants):
+    engine = make_engine(hamiltonian, single_rank("cpu"))
+    couplings, index = Couplings(engine, determinants, np.ones(len(determinants)), 0.0), engine.index(determinants)
+    matrix = np.diag(engine.diagonal(determinants) + hamiltonian.core)
+    for row in range(len(matrix)):
+        targets, elements = couplings.generate(row, row + 1)
+        inside, columns = engine.locate(index, targets)
+        matrix[row, columns] = elements[inside]
+    return matrix
+
+
+def stepped(matrix, space, grow):
+    """`space` with the best determinant added or the least useful one removed, when all the others may relax."""
+    energies, vectors = np.linalg.eigh(matrix[np.ix_(space, space)])
+    state, response = vectors[:, 0], vectors[:, 1:] / np.sqrt(energies[1:] - energies[0] + SAME_ERROR)
+    if not grow:
+        return np.delete(space, np.argmin(state**2 / np.square(response).sum(axis=1)))
+    rest = np.setdiff1d(np.arange(len(matrix)), space)
+    couplings = matrix[np.ix_(rest, space)]
+    gaps = matrix[rest, rest] - energies[0] - np.square(couplings @ response).sum(axis=1)
+    return np.append(space, rest[np.argmax((couplings @ state) ** 2 / abs(gaps))])
+
+
+def exchange(options):
+    """Errors in mHa after a local search that exchanges determinants, with a dense diagonalisation at each step"""
+    for name, size in cases(options)[: 3 if options.quick else -len(LARGE)]:
+        (hamiltonian, exact), (solution, plain, _) = molecule(options, name), solve(options, name, size)
+        selected = determinants_of(solution)
+        pool = np.unique(np.vstack([selected, determinants_of(larger_solution(options, name))]), axis=0)
+        matrix, space = dense_matrix(hamiltonian, pool), np.flatnonzero(np.isin(pool[:, 0], selected[:, 0]))
+        least = plain
+        for depth, outwards in product(EXCHANGED, (True, False)):
+            for grow in [outwards] * depth + [not outwards] * depth:
+                space = stepped(matrix, space, grow)
+            least = min(least, 1e3 * (np.linalg.eigvalsh(matrix[np.ix_(space, space)])[0] - exact))
+        yield {"molecule": name, "perturbative": plain, "exchanged": least, "change, %": percent(least, plain)}
+
+
 def screening(options):
     """Errors in mHa where coarse screening leaves the network more to learn"""
-    for name, size in cases(options)[3:]:
-        errors = {
-            selector: solve(options, name, size, selector=selector, screening=COARSE)[1] for selector in SELECTORS
-        }
-        change = 100 * (errors["network"] / errors["perturbative"] - 1)
-        yield {"molecule": name, **errors, "network's change, %": round(change, 3)}
+    for name, coarse in product(["n2_sto3g"] if options.quick else LARGE, COARSE):
+        plain, learned = (solve(options, name, SIZES[name], selector=one, screening=coarse)[1] for one in SELECTORS)
+        oracle = oracle_error(options, name, screening=coarse)
+        row = {"molecule": name, "screening": coarse, "perturbative": plain, "network": learned, "oracle": oracle}
+        yield row | {"network's change, %": percent(learned, plain), "oracle's, %": percent(oracle, plain)}
 
 
 def accuracy(options):
     """CPU seconds to 1.6 mHa"""
-    for name in ["n2_sto3g"] if options.quick else LARGE:
-        row, target = {"molecule": name}, molecule(options, name)[1] + ACCURACY
-        runs = both(options, name, 2**17, target_energy=target)
-        for selector, (solution, _, seconds) in zip(("perturbative", "network"), runs, strict=True):
-            row |= {f"{selector}: {key}": value for key, value in (("rounds", len(solution.rounds)), ("s", seconds))}
-            row[f"{selector}: determinants"] = solution.determinants
-        yield row
+    for name in ["n2_sto3g"] if options.quick else [*LARGE, N2, WATER]:
+        row, target = {"problem": name}, accuracy_problem(options, name)[1] + ACCURACY
+        runs = both(options, name, 2**18, target_energy=target)
+        for selector, (solution, _, seconds) in zip(SELECTORS, runs, strict=True):
+            row |= {f"{selector}: rounds": len(solution.rounds), f"{selector}: determinants": solution.determinants}
+            row[f"{selector}: s"] = seconds
+        yield row | {"time ratio": row["network: s"] / row["perturbative: s"]}
 
 
 def stages(options):
@@ -154,11 +206,9 @@ def stages(options):
 
 def batches(options):
     """What each batch size gains in its own stage, on the round of the study sci_batch_size"""
-    from runners.launch.launcher import Launcher
-
     problem = tomllib.loads(STUDY.read_text())["problem"] | ({"max_determinants": 128} if options.quick else {})
     workload, rank, repeats = SciWorkload(problem, STUDY.parent), single_rank("cpu"), 1 if options.quick else 3
-    knobs = workload.describe(Launcher("local", "cpu").hardware(1)).knobs
+    knobs = workload.describe(Launcher("local", "cpu").hardware).knobs
     workload.load(rank, workload.prepare(rank))
 
     def medians(name, values, repeats):
@@ -189,4 +239,4 @@ def batches(options):
 
 if __name__ == "__main__":
     use_local_compile_caches()
-    figures.main("sci_network", [selectors, screening, accuracy, stages, batches], [stages])
+    figures.main("sci_network", [selectors, exchange, screening, accuracy, stages, batches], [stages])
