@@ -17,11 +17,13 @@ from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
 from autotune.wording import counted
-from search_spaces.parameters import Config, Real
+from search_spaces.parameters import Config, Value
+from search_spaces.scales import Scale
 from search_spaces.space import config_key
 from workloads.contract import Effort
 
-MOST_VALUES = 16  # of one curve
+MOST_VALUES = 16  # of a parameter whose curve gets them all
+SPACED_VALUES = 9  # of one that has more
 REPEATS = 3  # of a timing
 SEARCH_SHARE = 0.5  # no sample starts once the points have taken this share of the time that the trials took
 
@@ -31,7 +33,7 @@ log = logging.getLogger("autotune")
 def with_curve_points(winner: Winner, record: StudyRecord, bench: Bench, store: Store, deadline: float) -> Winner:
     """Measures the missing points for as long as there is time, and returns `winner` as it is then stored.
 
-    They are no trials: they do not count against `trials`, the search never hears of them, and they cannot win. The
+    They are not trials: they do not count against `trials`, the search is not told of them, and they cannot win. The
     winner is stored before this starts, so a run that is stopped here loses only the points.
 
     Args:
@@ -67,22 +69,24 @@ def _curve_configs(study: Study, record: StudyRecord, winner: Config) -> list[Co
     by_distance: list[tuple[int, Config]] = []
     for name in dict.fromkeys(chart["x"] for chart in record.charts if chart["kind"] in ("curve", "speedup")):
         parameter = study.space.parameters.get(name)
-        if parameter is None or name not in winner or name in unchecked:
+        if parameter is None or name not in winner or winner[name] not in parameter or name in unchecked:
             continue
-        if isinstance(parameter, Real) and parameter.step is None:
-            values = [parameter.low + (parameter.high - parameter.low) * step / 8 for step in range(9)]
-            if parameter.log:
-                values = [parameter.low * (parameter.high / parameter.low) ** (step / 8) for step in range(9)]
-        else:
-            count = min(int(parameter.size), MOST_VALUES)
-            values = [parameter.values[step * (int(parameter.size) - 1) // max(count - 1, 1)] for step in range(count)]
-        own = values.index(winner[name]) if winner[name] in values else len(values) // 2
+        values = _curve_values(Scale(parameter), winner[name])
+        own = values.index(winner[name])
         for place, value in enumerate(values):
             config = study.runnable({**winner, name: value})
             if config is not None and config in study.space and value != winner[name]:
                 is_base = name == "devices" and place == 0  # of every speed-up
                 by_distance.append((0 if is_base else abs(place - own), config))
     return [config for _, config in sorted(by_distance, key=lambda pair: pair[0])]
+
+
+def _curve_values(scale: Scale, own: Value) -> list[Value]:
+    """All of a parameter's values, or else `own` among some that are evenly spaced on its scale."""
+    if scale.parameter.size <= MOST_VALUES:
+        return list(scale.parameter.values)
+    spaced = {float(scale.position_at(step / (SPACED_VALUES - 1))) for step in range(SPACED_VALUES)}
+    return [scale.value(position) for position in sorted(spaced | {scale.position(own)})]
 
 
 def _measured(

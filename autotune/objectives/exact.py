@@ -71,17 +71,14 @@ class ExactObjective(Objective):
         candidates = candidates_of(finals, shortlist, self.guard)
         candidates += [each for each in failed if each.config not in finals.incumbents]
         tried = [trial.parameters for trial in finals.store.trials(finals.record.id) if trial.cause != "interrupted"]
-        for candidate in candidates:
+        controls = controls_for(finals.study, candidates)
+        for candidate in (*candidates, *controls):
             if error := errors.get(config_key(candidate.config)):
                 candidate.error = error
             elif sample := self._samples.get(config_key(candidate.config)):
                 candidate.samples = [sample]
             elif candidate.config in tried:
                 candidate.error = "its trial failed"
-        controls = controls_for(finals.study, candidates)
-        for control in controls:
-            if sample := self._samples.get(config_key(control.config)):
-                control.samples = [sample]
         hold_rounds(finals, [each for each in (*candidates, *controls) if not each.samples], SEARCH_STREAM, 1)
         judgement = replace(judge(self._goal, candidates, self.guard, alpha=None), controls=controls)
         decision = decision_of(finals, judgement)

@@ -17,7 +17,7 @@ from autotune.objectives.objective import Objective, TrialResult
 from autotune.objectives.timing import racing
 from autotune.objectives.timing.device_share import controls_for
 from autotune.objectives.timing.judging import Judgement, judge, unmet_within
-from autotune.objectives.timing.rounds import Candidate, hold_rounds, planned_rounds
+from autotune.objectives.timing.rounds import FEWEST_ROUNDS, Candidate, hold_rounds, planned_rounds
 from autotune.objectives.timing.shortlist import best_trials, candidates_of, is_no_worse, qualified
 from autotune.objectives.timing.verdict import decision_of
 from autotune.records import Attempt, SampleRecord, TrialRecord
@@ -165,8 +165,10 @@ class TimingObjective(Objective):
                     candidate.error = trial.error
         seconds_left = finals.deadline - time.monotonic()
         spare = [each for each in candidates if not each.is_incumbent][1:]
-        if 4 * self._round_seconds([*candidates, *controls]) > seconds_left:  # choosing the winner comes first
-            controls = []
+        # A control that was no trial may be as slow as the default, whose settings it has.
+        alike = [each if self._samples_of(each.config) else Candidate(self._study.default or {}) for each in controls]
+        if FEWEST_ROUNDS * self._round_seconds([*candidates, *alike]) > seconds_left:  # choosing the winner comes first
+            controls = alike = []
         while spare and 4 * self._round_seconds(candidates) > seconds_left:
             candidates.remove(spare.pop())
 
@@ -175,7 +177,7 @@ class TimingObjective(Objective):
         ]
         spread = max((each for each in spreads if each is not None), default=1.0) if len(candidates) > 1 else 0.0
         search_seconds = sum(sample.wall_seconds for samples in self._samples.values() for sample in samples)
-        rounds = planned_rounds(spread, self._round_seconds([*candidates, *controls]), search_seconds, seconds_left)
+        rounds = planned_rounds(spread, self._round_seconds([*candidates, *alike]), search_seconds, seconds_left)
         log.info(f"Finals: {counted(len(candidates), 'configuration')}, {counted(rounds, 'round')} on new inputs.")
         hold_rounds(finals, [*candidates, *controls], stream, rounds)
         for each in candidates:

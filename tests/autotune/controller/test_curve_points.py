@@ -8,6 +8,8 @@ from autotune.controller import curve_points
 from autotune.errors import Stopped
 from autotune.store.merging import merge
 from autotune.store.reader import Reader
+from search_spaces.parameters import Integer
+from search_spaces.scales import Scale
 from tests.autotune.studying import gpus, run_here, simulated_clock
 from tests.autotune.toys import throughput
 
@@ -53,7 +55,26 @@ def test_a_second_run_measures_nothing(tmp_path):
     assert [p.parameters for p in again.winner.curve_points] == [p.parameters for p in first.winner.curve_points]
 
 
-@pytest.mark.parametrize("minutes", [1, 1.5, 2, 2.5])
+@pytest.mark.long
+def test_the_points_change_nothing_in_a_search_that_goes_on(tmp_path, monkeypatch):
+    def outcome(name):
+        (tmp_path / name).mkdir()
+        first, second = (run(tmp_path / name, trials=trials, sampler="bandit") for trials in (8, 14))
+        trials = [(trial.parameters, trial.state, trial.metrics) for trial in second.stored.trials]
+        return bool(first.winner.curve_points), trials, second.winner.parameters, second.winner.metrics
+
+    has_points, *with_points = outcome("with")
+    monkeypatch.setattr(curve_points, "SEARCH_SHARE", 0)
+    assert has_points and outcome("without") == (False, *with_points)
+
+
+def test_a_wide_range_gets_points_that_are_even_on_its_scale():
+    values = curve_points._curve_values(Scale(Integer(100, 10**10, log=True)), 555)
+    assert values.pop(1) == 555
+    assert values == pytest.approx([10**power for power in range(2, 11)], rel=0.01)
+
+
+@pytest.mark.parametrize("minutes", [1, 1.5, *(pytest.param(each, marks=pytest.mark.long) for each in (2, 2.5))])
 def test_the_points_keep_to_the_minutes(tmp_path, minutes):
     assert run(tmp_path, minutes=minutes).winner
     assert time.monotonic() <= 60 * minutes
