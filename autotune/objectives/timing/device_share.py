@@ -14,6 +14,8 @@ from autotune.study.binding import Study
 from autotune.wording import counted, gain_text
 from search_spaces.parameters import Config
 
+_MOST_NAMED = 2  # of the other parameters in which a winner differs from the default
+
 
 def controls_for(study: Study, candidates: Sequence[Candidate]) -> list[Candidate]:
     """Returns the controls that are not among `candidates`. They are measured beside those, and never judged."""
@@ -38,8 +40,10 @@ def with_device_share(study: Study, decision: Decision, measured: Sequence[Candi
     if control is own:
         sentence, gain = f"All of the gain comes from having {devices}.", (1.0, 1.0, 1.0)
     elif gain:
+        changed = [name for name, value in winner.parameters.items() if value != (config or {}).get(name)]
+        rest = " and ".join(changed) if 0 < len(changed) <= _MOST_NAMED else "the other settings"
         sentence = (
-            f"Having {devices} gives {winner.gain[0] / gain[0]:.2f}× of the gain, and the other settings give "
+            f"Of that gain, having {devices} gives {winner.gain[0] / gain[0]:.2f}×. The rest, from {rest}, is "
             f"{gain_text(gain)}."
         )
     elif config is None or (control and control.error):

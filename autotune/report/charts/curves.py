@@ -68,9 +68,9 @@ def curve(chart: Chart, views: Sequence[StudyView]) -> list[Figure]:
     if loose:
         note += " Grey dots are trials with other settings."
     if knees:
-        found = [literal(knee.x) + (f" on {series.view.hardware}" if len(views) > 1 else "") for series, knee in knees]
-        among = " of those that meet the requirements" if any(p.misses_a_requirement for p in points) else ""
-        note = f"The knee, the smallest {chart.x} within 5% of the best{among}, is {', '.join(found)}. {note}"
+        note = f"{_knee_sentence(chart.x, knees, len(views) > 1)} {note}"
+    if len(views) == 1:
+        note += _confirmed_sentence(lines[0].series)
     columns = ["hardware", "metric", "other_settings", chart.x, "value", "standard_error", "trial", "remark"]
     return [Figure(chart.title, traces, layout, columns, rows, note.strip())]
 
@@ -160,6 +160,33 @@ def _knee(series: Series) -> Point | None:
     if series.view.sign(series.metric) > 0 or best <= 0:
         return None
     return next(point for point in allowed if point.y >= KNEE * best)
+
+
+def _knee_sentence(parameter: str, knees: Sequence[tuple[Series, Point]], names_hardware: bool) -> str:
+    found = [literal(knee.x) + (f" on {series.view.hardware}" if names_hardware else "") for series, knee in knees]
+    among = ""
+    if any(point.misses_a_requirement for series, _ in knees for point in series.points):
+        among = " of those that meet the requirements"
+    sentence = f"The knee, the smallest {parameter} within 5% of the best{among}, is {', '.join(found)}."
+    if all(knee is series.points[-1] for series, knee in knees):
+        sentence += " No larger one was measured, so the curve may rise further."
+    return sentence
+
+
+def _confirmed_sentence(series: Series) -> str:
+    """Says why the star differs from the figure at the top of the page, and why a point may lie beyond it."""
+    view, best = series.view, series.best
+    if view.winner is None or best is None:
+        return ""
+    sentence = ""
+    confirmed = view.comparable(view.winner.metrics, series.metric)
+    if confirmed is not None and abs(confirmed - best.y) > (1 - KNEE) * abs(best.y):
+        sentence = f" The star is from the search; on new inputs the winner had {number(confirmed)}."
+    sign = view.sign(series.metric)
+    later = [point for point in series.points if point.trial is None and not point.misses_a_requirement]
+    if series.metric == view.objective and any(sign * (best.y - p.y) > (1 - KNEE) * abs(best.y) for p in later):
+        sentence += " A better point was measured only after the search, so it could not win; more trials may find it."
+    return sentence
 
 
 def _remark(series: Series, point: Point, knee: Point | None) -> str | None:
@@ -275,7 +302,7 @@ def _note(chart: Chart, lines: Sequence[Line]) -> str:
         held = "those of the best trial so far" if _best_name(views) != "winner" else "the winner's"
         if any(series.changes for series in every):
             parts.append(
-                f"Along a line only {chart.x} changes. The other settings are {held}, unless the legend differs."
+                f"Along a line only {chart.x} changes. The other settings are {held}, or as the legend says."
             )
         elif len(views) > 1:
             parts.append(f"On each hardware, the other settings are held at {held}.")
@@ -286,6 +313,7 @@ def _note(chart: Chart, lines: Sequence[Line]) -> str:
     if any(point.is_pruned for point in points):
         parts.append("Hollow points were stopped early.")
     helps = {series.metric: series.view.metric(series.metric).get("help") for series in every}
-    if len(helps) > 1:
-        parts += [f"{words(name).capitalize()}: {help.rstrip('.')}." for name, help in helps.items() if help]
+    if len(helps) > 1 and any(helps.values()):
+        named = [words(name) + (f" ({help.rstrip('.')})" if help else "") for name, help in helps.items()]
+        parts.append(f"The lines show {' and '.join(named)}.")
     return " ".join(parts) + plot.thinning_note(*(series.points for series in every))

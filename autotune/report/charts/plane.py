@@ -72,15 +72,11 @@ def _figure(title: str, chart: Chart, view: StudyView, metric: str) -> list[Figu
         cells = [f"trial {trial.number}", x, y, values.get(trial.number), trial.metrics.get(units), trial.state]
         rows.append(plot.row(cells, plot.place(name, x, y)))
     for index, mark in enumerate(chart.marks):
-        symbol = MARK_SYMBOLS[index % len(MARK_SYMBOLS)]
+        symbol = f"{MARK_SYMBOLS[index % len(MARK_SYMBOLS)]}-open"  # a trial's dot shows through
         hover = [f"{mark.label}: {across} = {number(mark.x)}, {up} = {number(mark.y)}"]
-        traces.append(plot.dots(mark.label, [mark.x], [mark.y], hover, symbol=symbol, size=8, color="ink"))
+        traces.append(plot.dots(mark.label, [mark.x], [mark.y], hover, symbol=symbol, size=13, color="ink"))
         rows.append(_landmark(mark.label, mark.x, mark.y))
-    outline = {
-        "size": 20,
-        "color": plot.WINNER_MARKER["color"],
-        "line": {"width": 1.5},
-    }  # the trial's dot shows through
+    outline = {"size": 20, "color": plot.WINNER_MARKER["color"], "line": {"width": 1.5}}
     winner = view.winner.parameters if view.winner else None
     for name, config, symbol in (("default", view.study.default, "square-open"), ("winner", winner, "star-open")):
         if config and across in config and up in config:
@@ -96,9 +92,9 @@ def _figure(title: str, chart: Chart, view: StudyView, metric: str) -> list[Figu
     if len(colored) >= FEWEST_TO_CLIP:
         note += " The scale spans only the good trials, to tell them apart."
     if chart.marks:
-        note += " The solid marks in the legend are settings to compare with, and no trials."
+        note += " The outlined marks are settings to compare with; see the legend."
     if len(set(sizes.values())) > 1:
-        note += f" A larger dot had more {words(units.removeprefix(AMPLIFIED))}, so its colour is surer."
+        note += f" A larger dot had more {words(units.removeprefix(AMPLIFIED))}, so its colour is more certain."
     if others := [name for name in view.searched if name not in (across, up)]:
         note += f" The trials also differ in {', '.join(others)}."
     note += view.amplification_note + plot.thinning_note(colored, zeros, failed)

@@ -10,7 +10,7 @@ from autotune.report.charts import plot
 from autotune.report.importance import importance
 from autotune.report.readings import SETTINGS, confirmed_figures
 from autotune.report.view import StudyView
-from autotune.wording import counted, settings, words
+from autotune.wording import counted, number, settings, words
 
 CONFIRMED = {"tuned": "winner, confirmed", "default": "default, confirmed"}
 ENOUGH_EVENTS = 400  # for a rate with a standard error of 5%, however few its units
@@ -157,7 +157,10 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     heading = "Best so far" if len(view.objectives) == 1 else f"Best so far: {words(title)}"
     note = f"{'Lower' if view.sign(metric) > 0 else 'Higher'} is better. The dots are the search's own measurements."
     if CONFIRMED["tuned"] in levels:
-        note += " The best of them is partly luck, so read the gain from the dotted lines, which are from new inputs."
+        note += (
+            " The best of them is partly luck, so read the gain from the dotted lines: on new inputs the winner had "
+            f"{number(levels[CONFIRMED['tuned']], 3)} and the default {number(levels[CONFIRMED['default']], 3)}."
+        )
     if view.is_count(metric):
         note += (
             f" The solid line follows the leader, and can rise: later trials get more {view.metric(metric)['out_of']}."

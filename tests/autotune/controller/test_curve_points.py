@@ -110,7 +110,8 @@ def test_the_verdict_splits_the_gain_between_devices_and_settings(tmp_path):
     winner = run(tmp_path, parameters={"batch_size": [64, 128], "devices": [1, 4]}).winner
     estimate, low, high = winner.finalist.gain_on_equal_devices
     assert low < 4 / 3 < high and estimate == pytest.approx(4 / 3, rel=0.01)
-    assert any("4 devices where the default has 1 gives 3.0" in sentence for sentence in winner.verdict)
+    assert "4 devices where the default has 1 gives 3.0" in winner.verdict[1]
+    assert "The rest, from batch_size, is 1.33×" in winner.verdict[1]
 
 
 def test_the_control_is_measured_even_outside_the_ranges_and_is_no_finalist(tmp_path):
@@ -128,7 +129,7 @@ def test_finals_that_are_short_of_time_still_say_that_the_winner_has_more_device
 def test_the_gain_of_an_exact_figure_is_split_too(tmp_path):
     parameters = {"batch_size": [16, 32], "devices": [1, 2]}
     winner = run(tmp_path, parameters=parameters, objective={"minimize": "memory"}).winner
-    assert "Having 2 devices where the default has 1 gives 2.00× of the gain" in " ".join(winner.verdict)
+    assert "having 2 devices where the default has 1 gives 2.00×" in " ".join(winner.verdict)
 
 
 @pytest.mark.parametrize(
