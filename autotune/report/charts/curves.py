@@ -138,7 +138,7 @@ def _lines(chart: Chart, views: Sequence[StudyView]) -> tuple[list[Line], list[S
             if len(chart.y) > 1 or not (parts or others):
                 parts.append(words(view.comparable_name(series.metric)))
             if series.changes or not parts:
-                parts.append(series.changes or _held_text(view, chart.x))
+                parts.append(series.changes or _held_text(view, chart.x) or _best_name([view]))
             color, dash = (index, place) if len(views) > 1 else (place, 0)
             lines.append(Line(series, ": ".join(parts), plot.color(color), plot.DASHES[dash % len(plot.DASHES)]))
         if len(views) == 1:

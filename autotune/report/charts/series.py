@@ -65,7 +65,16 @@ def series_along(view: StudyView, parameter: str, metric: str) -> list[Series]:
             changes_of[config_key(changes)] = changes
             groups[config_key(changes)][x] = Point(x, y, finite(source.standard_errors.get(metric)), source)
     found = []
-    for key, points in groups.items():
+    inactive = {frozenset(view.searched).difference(p.source.parameters) for g in groups.values() for p in g.values()}
+    for key, own in groups.items():
+        # Where a parameter has no effect, as a plan has none on one device, the point lies on the line of each value.
+        points = dict(own)
+        for names in inactive:
+            if absent := names.intersection(changes_of[key]):
+                rest = {name: value for name, value in changes_of[key].items() if name not in absent}
+                for x, point in groups.get(config_key(rest), {}).items():
+                    if absent.isdisjoint(point.source.parameters):
+                        points.setdefault(x, point)
         ordered = [points[x] for x in sorted(points, key=plot.in_order)]
         found.append(Series(view, metric, ordered, settings(changes_of[key], changes_of[key])))
     return sorted(found, key=lambda series: (bool(series.changes), -len(series.points)))

@@ -68,6 +68,7 @@ def test_a_study_without_curve_points_never_joins_unlike_trials(visit, tmp_path)
         assert trace["y"] == pytest.approx([(count / trace["x"][0]) ** 0.8 for count in trace["x"]], rel=0.02)
 
 
+@pytest.mark.long
 def test_a_merge_keeps_device_counts_and_questions_apart(visit, tmp_path):
     parameters, parts = {"batch_size": [64, 256, 1024], "devices": "all"}, []
     asked = [(gpus(8), {}), (gpus(1), {}), (gpus(1, "AMD Instinct MI300X"), {})]

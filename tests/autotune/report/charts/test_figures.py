@@ -3,11 +3,12 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binomtest
 
+from autotune.records import CurvePoint
 from autotune.report.charts import declared, search
 from autotune.report.charts.sweep import sweeps
 from autotune.report.overview import overview
 from autotune.report.view import views_of
-from search_spaces.parameters import Integer, to_table
+from search_spaces.parameters import Choice, Integer, to_table
 from tests.autotune.report import examples
 from workloads.contract import Chart
 
@@ -67,6 +68,32 @@ def test_speedup_follows_amdahl_whichever_way_the_metric_points():
     assert drawn(speedup, "inner per second") == drawn(speedup, "ideal") == [(2, 1), (4, 2), (8, 4), (16, 8)]
     assert drawn(efficiency, "seconds")[-1] == (16, pytest.approx(amdahl[-1] / 8))
     assert column(speedup, "standard_error", metric="seconds")[-1] == pytest.approx(amdahl[-1] * 0.03 * 2**0.5)
+
+
+@pytest.mark.parametrize("best", [0, 2])
+def test_a_parameter_without_effect_on_one_device_leaves_each_of_its_lines_that_base(best):
+    whole = examples.scaling()
+    timed = [({"devices": 1}, 12), *(({"devices": n, "plan": "slice"}, 12 / n) for n in (2, 4))]
+    timed += [({"devices": n, "plan": "distribute"}, 16 / n) for n in (2, 4)]
+    trials = [examples.trial(n, config, {"seconds": seconds}, seconds) for n, (config, seconds) in enumerate(timed)]
+    results = replace(whole, trials=trials, winners=[replace(whole.winners[0], parameters=timed[best][0])])
+    space = {"devices": to_table(Integer(1, 4)), "plan": to_table(Choice(["slice", "distribute"]))}
+    chart = vars(Chart("speedup", "Speed-up", "devices", ["seconds"]))
+    speedup, _ = declared.of_study(view(renamed(results, space=space, charts=[chart])))
+    assert drawn(speedup, "plan = slice") == [(1, 1), (2, 2), (4, 4)]
+    assert drawn(speedup, "plan = distribute") == [(1, 1), (2, 1.5), (4, 3)]
+
+
+def test_a_curve_says_when_it_has_not_levelled_off_and_when_a_later_point_beats_the_winner():
+    whole = examples.batches(half=10**6, fits=10**6)
+    (winner,) = whole.winners
+    assert "may rise further" in declared.of_study(view(whole))[0].note
+    assert "may rise further" not in declared.of_study(view(examples.batches(half=32)))[0].note
+    rate = winner.metrics["shots_per_second"]
+    for factor in (0.9, 1.5):
+        point = CurvePoint({**winner.parameters, "batch_size": 2**20}, {"shots_per_second": factor * rate})
+        (figure,) = declared.of_study(view(replace(whole, winners=[replace(winner, curve_points=[point])])))
+        assert ("could not win" in figure.note) == (factor > 1)
 
 
 def test_counts_are_compared_as_rates():
