@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from autotune.records import AMPLIFIED, as_raced
 from autotune.report.snippet import Catalogue, snippet
 from autotune.report.view import StudyView
-from autotune.wording import amount, bound, counted, finite, literal, moment, number, rate_text, words
+from autotune.wording import amount, bound, counted, finite, literal, moment, number, quantity, rate_text, words
 from search_spaces.expression import Expression
 from search_spaces.parameters import Config
 
@@ -87,10 +88,15 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
         label = f"{words(name)} in {number(units)} {metric['out_of'].removeprefix(AMPLIFIED)}"
         return Tile(number(value), label, f"rate {', '.join(rates)}" if rates else "")
     digits, unit = 7 if metric.get("kind") == "exact" else 4, metric.get("unit", "")
+    written, label = partial(amount, name, digits=digits, unit=unit), name
+    if name.rpartition("_")[2] == "seconds" and not unit and 0 < value < 1:
+        written, label = partial(quantity, name, digits=digits), name.removesuffix("seconds") + "time"
+    elif value >= 1e3:
+        label = name.removesuffix("_bytes")
     default = finite(view.default_metrics.get(name))
-    beside = "" if default is None else f"default: {amount(name, default, digits, unit)}"
-    label = name.removesuffix("_bytes") if value >= 1e3 else name
-    return Tile(amount(name, value, digits, unit), words(label), beside)
+    if default is None or view.best_parameters == view.study.default:
+        return Tile(written(value), words(label))
+    return Tile(written(value), words(label), f"default: {written(default)}")
 
 
 def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:

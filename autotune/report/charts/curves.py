@@ -168,7 +168,7 @@ def _knee_sentence(parameter: str, knees: Sequence[tuple[Series, Point]], names_
     if any(point.misses_a_requirement for series, _ in knees for point in series.points):
         among = " of those that meet the requirements"
     sentence = f"The knee, the smallest {parameter} within 5% of the best{among}, is {', '.join(found)}."
-    if all(knee is series.points[-1] for series, knee in knees):
+    if all(knee is series.points[-1] and not out_of_memory(series.view, parameter) for series, knee in knees):
         sentence += " No larger one was measured, so the curve may rise further."
     return sentence
 
@@ -301,9 +301,7 @@ def _note(chart: Chart, lines: Sequence[Line]) -> str:
     if any(len(series.points) > 1 for series in every) and any(set(view.searched) - {chart.x} for view in views):
         held = "those of the best trial so far" if _best_name(views) != "winner" else "the winner's"
         if any(series.changes for series in every):
-            parts.append(
-                f"Along a line only {chart.x} changes. The other settings are {held}, or as the legend says."
-            )
+            parts.append(f"Along a line only {chart.x} changes. The other settings are {held}, or as the legend says.")
         elif len(views) > 1:
             parts.append(f"On each hardware, the other settings are held at {held}.")
         else:

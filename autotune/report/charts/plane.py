@@ -136,7 +136,7 @@ def _colors(values: Sequence[float], best: float, worst: float, name: str) -> pl
     is_log = low > 0 and high > 4 * low
     clipped = [min(max(value, low), high) for value in values]
     ticks = [low * (high / low) ** (step / 4) if is_log else low + (high - low) * step / 4 for step in range(5)]
-    digits = next((digits for digits in range(2, 9) if len({number(tick, digits) for tick in ticks}) == 5), 3)
+    digits = next((digits for digits in range(3, 9) if len({number(tick, digits) for tick in ticks}) == 5), 3)
     labels = [number(tick, digits) for tick in ticks]
     if min(values) < low:
         labels[0] = f"≤ {labels[0]}"

@@ -56,7 +56,7 @@ class Series:
 
 
 def series_along(view: StudyView, parameter: str, metric: str) -> list[Series]:
-    """Returns every series of `metric`: first the one through the best settings, and then the longest."""
+    """Returns every series of `metric`: first those through the best settings, and then the longest."""
     groups: dict[Hashable, dict[Any, Point]] = defaultdict(dict)
     changes_of: dict[Hashable, Config] = {}
     for source in _measured(view):
@@ -77,7 +77,7 @@ def series_along(view: StudyView, parameter: str, metric: str) -> list[Series]:
                         points.setdefault(x, point)
         ordered = [points[x] for x in sorted(points, key=plot.in_order)]
         found.append(Series(view, metric, ordered, settings(changes_of[key], changes_of[key])))
-    return sorted(found, key=lambda series: (bool(series.changes), -len(series.points)))
+    return sorted(found, key=lambda series: (bool(series.changes), series.best is None, -len(series.points)))
 
 
 def out_of_memory(view: StudyView, parameter: str) -> dict[Any, Config]:

@@ -8,10 +8,14 @@ import pytest
 
 from autotune.store.merging import merge
 from autotune.store.reader import Reader
-from tests.autotune.studying import gpus, run_here, simulated_clock
+from tests.autotune.studying import gpus, run_here, simulated_clock, start, write_study
 from tests.autotune.toys import throughput
 
 TRACES = "(plot) => plot._fullData.map(({name, x, y, marker}) => ({name, x: [...x], y: [...y], marker}))"
+# The number of marks with some area in each chart that has been drawn.
+MARKS = """() => [...document.querySelectorAll(".plot.js-plotly-plot")].map((plot) =>
+    [...plot.querySelectorAll(".cartesianlayer .point")]
+        .filter((mark) => mark.getBBox().width * mark.getBBox().height > 0).length)"""
 SPEED_UP = "Speed-up against device count"
 
 
@@ -21,6 +25,11 @@ def traces(shown, title):
 
 def legend(shown, title):
     return shown.card(title).locator(".legendtext").all_text_contents()
+
+
+def has_no_empty_chart(shown):
+    marks = shown.page.evaluate(MARKS)
+    return len(marks) > 0 and min(marks) > 0
 
 
 def run(folder, launcher, db=None, fits=1024, parameters=None, **tables):
@@ -90,6 +99,17 @@ def test_a_merge_keeps_device_counts_and_questions_apart(visit, tmp_path):
 def test_failures_name_the_conjunction_that_fails(visit, real):
     shown = visit([stored(real("merge"))])
     assert "block_size_x ≥ 256 and tile_size_x ≥ 4" in shown.card("Failures by cause").inner_text()
+    assert has_no_empty_chart(shown)
+
+
+@pytest.mark.long
+def test_a_trial_that_ran_out_of_minutes_is_not_blamed_on_its_settings(visit, tmp_path):
+    tables = {"problem": {"faults": {"3": "hang"}}, "parameters": {"x": [0, 1, 2, 3]}}
+    study = write_study(tmp_path, "Bowl", search={"sampler": "grid", "minutes": 0.15}, **tables)
+    start(tmp_path, "run", study, "--db", "toy.db", "--device", "cpu").communicate()
+    (row,) = csv.DictReader(io.StringIO(visit(tmp_path / "toy.db").saved("Failures by cause", "csv")))
+    assert (row["cause"], row["in common"]) == ("interrupted", "nothing: their settings were not the cause")
+    assert "minutes were over" in row["commonest message"]
 
 
 @pytest.mark.long
@@ -104,6 +124,7 @@ def test_the_quickstart_names_its_cores_and_has_a_whole_curve_through_its_winner
     assert {results.trials[int(row["trial"])].parameters["devices"] for row in held if row["trial"]} == {
         best["devices"]
     }
+    assert has_no_empty_chart(shown)
 
 
 @pytest.mark.long
@@ -115,9 +136,12 @@ def test_memory_strengths_show_failures_and_the_certificates_default(visit, real
     certified, drawn = results.winners[-1].metrics, traces(shown, "Best so far")
     assert "default" not in drawn
     assert drawn["default, confirmed"]["y"][0] == pytest.approx(certified["default_failures"] / certified["shots"])
+    assert has_no_empty_chart(shown)
 
 
 @pytest.mark.long
 def test_a_sweeps_curves_are_labelled_by_their_problems(visit, real):
-    names = legend(visit(real("sweep")), "Failure rate per round against noise")
+    shown = visit(real("sweep"))
+    assert has_no_empty_chart(shown)
+    names = legend(shown, "Failure rate per round against noise")
     assert names == [f"rounds = {rounds}, {setting}" for rounds in (2, 3) for setting in ("tuned", "default")]

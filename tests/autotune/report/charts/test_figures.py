@@ -88,7 +88,8 @@ def test_a_curve_says_when_it_has_not_levelled_off_and_when_a_later_point_beats_
     whole = examples.batches(half=10**6, fits=10**6)
     (winner,) = whole.winners
     assert "may rise further" in declared.of_study(view(whole))[0].note
-    assert "may rise further" not in declared.of_study(view(examples.batches(half=32)))[0].note
+    for other in (examples.batches(half=32, fits=10**6), examples.batches(half=10**6, fits=1024)):
+        assert "may rise further" not in declared.of_study(view(other))[0].note
     rate = winner.metrics["shots_per_second"]
     for factor in (0.9, 1.5):
         point = CurvePoint({**winner.parameters, "batch_size": 2**20}, {"shots_per_second": factor * rate})
