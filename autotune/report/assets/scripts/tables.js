@@ -34,6 +34,7 @@ function compare(a, b, direction) {
 
 // The parts of a long heading, which may each get a line.
 const headingParts = (name) => name.match(/.{1,13}(?:$|[_ ])|.+?(?:$|[_ ])/gs) ?? [];
+const headingWords = (name) => name.split(/(?<=[_ ])/);  // on paper, which has less room
 
 class Table {
   constructor(card, block) {
@@ -58,8 +59,8 @@ class Table {
     this.offerFilters(block.rows.length >= FILTERED_FROM_ROWS);
   }
 
-  head(column, holder) {
-    holder.append(...headingParts(column.name).flatMap((part, index) => (index ? [element("wbr"), part] : [part])));
+  head(column, holder, partsOf = headingParts) {
+    holder.append(...partsOf(column.name).flatMap((part, index) => (index ? [element("wbr"), part] : [part])));
     return element("th", { className: column.hasNumbers ? "number" : "", scope: "col" }, holder);
   }
 
@@ -159,7 +160,7 @@ class Table {
     const characters = (column) => {
       const longest = this.kept.reduce((most, index) => Math.max(most, column.show(column.values[index]).length), 0);
       const cells = column.hasNumbers ? longest : Math.min(longest, longest > 44 ? 32 : 16);
-      return 2 + Math.max(cells, ...headingParts(column.name).map((part) => part.length));
+      return 2 + Math.max(cells, ...headingWords(column.name).map((part) => part.length));
     };
     const widths = this.columns.map(characters);
     let groups = [[]];
@@ -175,7 +176,7 @@ class Table {
     const isStacked = groups.length > 1 && this.isReadWhole;
     if (isStacked) groups = [this.columns];
     const tables = groups.map((columns) => {
-      const heads = element("tr", {}, ...columns.map((column) => this.head(column, element("span"))));
+      const heads = element("tr", {}, ...columns.map((column) => this.head(column, element("span"), headingWords)));
       const body = element("tbody");
       for (const index of this.kept) body.append(this.line(index, columns));
       return element("table", {}, element("thead", {}, heads), body);
