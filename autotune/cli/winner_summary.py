@@ -75,7 +75,7 @@ def chosen_parameters(sides: SideBySide) -> dict[str, Any]:
     return {
         name: value
         for name, value in sides.winner.parameters.items()
-        if name not in fixed or value != baseline.get(name)
+        if name not in fixed or value != baseline.get(name, value)
     }
 
 
@@ -84,7 +84,7 @@ def _rows(sides: SideBySide, chosen: Mapping[str, Any]) -> list[dict[str, str]]:
     configs, figures = {title: sides.winner.parameters}, {title: sides.winner.metrics}
     if sides.study.default is not None and not sides.is_default:
         configs["default"], figures["default"] = sides.study.default, sides.default_metrics
-    rows = [{"": name} | {title: cell(each.get(name)) for title, each in configs.items()} for name in chosen]
+    rows = [{"": name} | {title: cell(each.get(name, "inactive")) for title, each in configs.items()} for name in chosen]
     rows += sides.rows(sides.shown, figures)
     for name in sides.estimates(sides.winner.metrics):
         rows.append({"": name} | {title: sides.estimates(each).get(name, "") for title, each in figures.items()})

@@ -90,6 +90,13 @@ def test_energies_have_their_microhartrees_and_close_figures_are_told_apart(caps
     assert "legs" not in table
 
 
+def test_a_fixed_parameter_is_no_choice_just_because_the_default_lacks_it(cli, tmp_path):
+    for values, shown in (([2], None), ([1, 2], ["2", "inactive"])):
+        parameters = {"x": [0, 6], "y": {"values": values, "when": "x == 6"}}
+        table = rows(cli("run", write_study(tmp_path, "Bowl", parameters=parameters), "--db", ":memory:").out)
+        assert (table["x"], table.get("y")) == (["6", "0"], shown)
+
+
 def test_a_cpu_shows_no_gpu_parameters(cli, tmp_path):
     (tmp_path / "chain.toml").write_text(
         'workload = "tensor_network"\nproblem = { generator = "sycamore", rows = 2, columns = 2, cycles = 1 }\n'
