@@ -11,7 +11,8 @@ from numba.core.caching import FunctionCache
 
 from runners.worker.caches import cache_folder
 
-_DAMAGE = (EOFError, pickle.UnpicklingError)  # what reading an empty, cut or zeroed pickle raises
+# What reading a pickle raises if it is empty, cut or zeroed, or names a class that an upgrade has moved.
+_DAMAGE = (EOFError, pickle.UnpicklingError, AttributeError, ImportError)
 
 
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,6 +1,7 @@
 """Where compiled kernels are cached, and what becomes of a damaged cache."""
 
 import importlib.util
+import pickle
 import sys
 import tempfile
 from pathlib import Path
@@ -62,6 +63,14 @@ def test_an_empty_cut_or_zeroed_file_is_rebuilt(cache_hits, tmp_path, pattern):
     for damaged in (b"", content[:5], content[: len(content) // 2], bytes(len(content))):
         file.write_bytes(damaged)
         assert (cache_hits(), cache_hits()) == (0, 1)
+
+
+@pytest.mark.parametrize("module", ["workloads.support.jit", "workloads.gone"])
+def test_an_index_that_names_a_class_of_an_earlier_release_is_rebuilt(cache_hits, tmp_path, module):
+    cache_hits()
+    (file,) = tmp_path.rglob("*.nbi")
+    file.write_bytes(pickle.dumps(numba.__version__) + f"c{module}\nGone\n.".encode())
+    assert (cache_hits(), cache_hits()) == (0, 1)
 
 
 def test_no_kernel_uses_numbas_cache_directly():
