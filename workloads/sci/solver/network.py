@@ -76,9 +76,18 @@ def trained(weights: np.ndarray, training: Examples, validation: Examples, steps
             if not loss < least_loss:
                 break
             best, least_loss = weights, loss
-    outputs = Network(best)(validation.features)
-    shrinkage = np.clip(outputs @ validation.targets / (outputs @ outputs + 1e-12), 0, 1)
-    return np.vstack([best[:-1], shrinkage * best[-1]])
+    return scaled(best, shrinkage(best, validation))
+
+
+def shrinkage(weights: np.ndarray, examples: Examples) -> float:
+    """The factor from 0 to 1 by which the network's output fits `examples` best, by least squares."""
+    outputs = Network(weights)(examples.features)
+    return float(np.clip(outputs @ examples.targets / (outputs @ outputs + 1e-12), 0, 1))
+
+
+def scaled(weights: np.ndarray, factor: float) -> np.ndarray:
+    """The weights of the network whose output is `factor` times as large."""
+    return np.vstack([weights[:-1], factor * weights[-1]])
 
 
 def loss_gradient(weights: np.ndarray, examples: Examples) -> np.ndarray:

@@ -21,14 +21,15 @@ from workloads.sci.hamiltonian.determinants import Array, Wavefunction, to_sort_
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
 from workloads.sci.solver import collectives
-from workloads.sci.solver.network import Examples, Network, restored, trained
+from workloads.sci.solver.network import Examples, Network, restored, scaled, shrinkage, trained
 from workloads.sci.solver.selection import Selection, best_of_team, outside, sorted_selection, two_level
 
 # Hartree. A heavy determinant's own energy may happen to lie near the state's, and it is no less needed for that.
 _LEAST_GAP = 0.1
 _SHORTLIST = 2  # per place in the space
 _LARGEST_CORRECTION = 1.0  # of a score's logarithm
-_IDLE_CORRECTION = 0.01  # a smaller root mean square only reorders determinants that are as good as each other
+_IDLE_CORRECTION = 0.1  # a smaller root mean square only reorders determinants that are about as good as each other
+_TRUST_STEPS = 8  # so coarse that rounding in the examples does not show in the selection
 _FEWEST_EXAMPLES = 64
 _TINY = 1e-30
 
@@ -101,26 +102,39 @@ class NetworkSelector(Selector):
             return super().select(source, batches, size, screening)
         rank, engine, held_sums = self.rank, self.engine, self.engine.zeros(len(source))
         scored = self._scored(source, outside(engine, source, batches, held_sums))
-        shortlist = best_of_team(rank, engine, scored, _SHORTLIST * size)
-        corrected = self._corrected(source, *shortlist, screening)
-        selection = sorted_selection(engine, *best_of_team(rank, engine, corrected, size))
-        if self.settings.train_steps:
-            held_sums = engine.download(collectives.all_reduce(rank, held_sums))
-            self._keep_examples(source, held_sums, float(selection.scores.min()), screening)
-        return selection
+        shortlist, scores = best_of_team(rank, engine, scored, _SHORTLIST * size)
+        least_score = float(engine.kth_largest(scores, min(size, len(scores))))
+        held_sums = engine.download(collectives.all_reduce(rank, held_sums))
+        trust = 1.0
+        if found := self._examples_of(source, held_sums, least_score, screening):
+            self._examples.append(found)
+            trust = self._trust(*found)
+        network = Network(scaled(self._weights, rank.gather(trust)[0]), engine.xp, engine.device)
+        corrected = self._corrected(network, source, shortlist, scores, screening)
+        return sorted_selection(engine, *best_of_team(rank, engine, corrected, size))
 
     def learn(self) -> np.ndarray:
         """The first rank trains for all, since there are few examples and the hosts of a team may round differently."""
         return self.rank.gather(self._trained() if self.rank.index == 0 else None)[0]
 
-    def _corrected(self, source: Wavefunction, shortlist: Array, scores: Array, screening: float) -> Iterator[Arrays]:
+    def _trust(self, examples: Examples, kept: np.ndarray) -> float:
+        """The share of the correction that holds in this round. The last one may have screened far more coarsely."""
+        if len(examples) < _FEWEST_EXAMPLES:
+            return 1.0
+        if _is_idle(examples):
+            return 0.0
+        return round(_TRUST_STEPS * shrinkage(self._weights, examples[kept])) / _TRUST_STEPS
+
+    def _corrected(
+        self, network: Network, source: Wavefunction, shortlist: Array, scores: Array, screening: float
+    ) -> Iterator[Arrays]:
         """This rank's share of the shortlist in batches, with the candidates' scores corrected.
 
         A correction is at most the distance to the shortlist's last score, in the logarithm. So nothing that was left
         off could have entered, and rounding at that edge cannot change the selection.
         """
         engine, xp = self.engine, self.engine.xp
-        network, index = Network(self._weights, xp, engine.device), engine.index(engine.upload(source.determinants))
+        index = engine.index(engine.upload(source.determinants))
         last, reference = float(scores.min().clip(_TINY, 1)), self._reference(source)
         for rows in self._own_batches(len(scores)):
             determinants, found = shortlist[rows], xp.asarray(scores[rows], dtype=xp.float64)
@@ -155,8 +169,10 @@ class NetworkSelector(Selector):
         ]
         return xp.stack(columns, axis=1)
 
-    def _keep_examples(self, source: Wavefunction, sums: np.ndarray, least_score: float, screening: float) -> None:
-        """Takes as examples the lighter members of the space, with the logarithm of true over first-order score.
+    def _examples_of(
+        self, source: Wavefunction, sums: np.ndarray, least_score: float, screening: float
+    ) -> tuple[Examples, np.ndarray] | None:
+        """On the first rank, the lighter members of the space, with the logarithm of true over first-order score.
 
         Only those count that their screened sum alone would have let in. The others are in the space because they were
         underestimated, and would bias the regression upwards.
@@ -172,7 +188,7 @@ class NetworkSelector(Selector):
         )
         (rows,) = np.nonzero((screened > max(least_score, true.min(), _TINY)) & (gaps > _LEAST_GAP))
         if self.rank.index or not len(rows):
-            return
+            return None
         rows = rows[screened[rows] <= np.median(screened[rows])]
         rows = rows[:: -(-len(rows) // NETWORK_EXAMPLES)]
         reference, features = self._reference(source), []
@@ -182,18 +198,22 @@ class NetworkSelector(Selector):
         ratios = true[rows].clip(min=_TINY).astype(float) / screened[rows]
         examples = Examples(np.concatenate(features), np.log(ratios).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION))
         # A hash picks a quarter for validation, so that no determinant is ever on both sides, in any round.
-        self._examples.append((examples, to_sort_keys(source.determinants[rows])[:, 0] >> 62 == 0))
+        return examples, to_sort_keys(source.determinants[rows])[:, 0] >> 62 == 0
 
     def _trained(self) -> np.ndarray:
         if sum(len(examples) for examples, _ in self._examples) < _FEWEST_EXAMPLES:
             return self._weights
         parts = [(examples.features, examples.targets, kept) for examples, kept in self._examples]
         features, targets, kept = (np.concatenate(arrays)[:: len(parts)] for arrays in zip(*parts, strict=True))
-        if kept.all() or not kept.any():
+        examples, steps = Examples(features, targets), self.settings.train_steps
+        if not steps or kept.all() or not kept.any() or _is_idle(examples):
             return self._weights
-        steps = self.settings.train_steps if np.mean(targets**2) > _IDLE_CORRECTION**2 else 0
-        examples = Examples(features, targets)
         return trained(self._weights, examples[~kept], examples[kept], steps, self.settings.learning_rate)
+
+
+def _is_idle(examples: Examples) -> bool:
+    """Whether first order is so nearly right that no correction would change the selection for the better."""
+    return bool(np.mean(examples.targets**2) <= _IDLE_CORRECTION**2)
 
 
 def _heaviest(source: Wavefunction) -> int:

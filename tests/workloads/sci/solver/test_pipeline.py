@@ -3,6 +3,7 @@
 import tracemalloc
 from dataclasses import replace
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.workloads.sci.cases import (
     tuples,
     with_exchange,
 )
+from tests.workloads.sci.solver.test_selector import chain, converged
 from workloads.errors import Infeasible
 from workloads.sci.audit import RoundResult
 from workloads.sci.problem import SolveOptions
@@ -24,6 +26,7 @@ from workloads.sci.reference import SlaterCondon
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import aufbau
+from workloads.sci.solver.selector import NetworkSelector
 
 SYSTEMS = {"one word": (12, 3, 2, 0, None), "two words": (42, 3, 2, 0, (*range(4), *range(20, 24), *range(38, 42)))}
 CAPPED = {"selector": "perturbative", "cap_bytes": 3_000_000}
@@ -45,9 +48,13 @@ def state_of(name):
 
 
 def one_round(rank, name, state, settings):
+    """Random integrals have little to teach, so the network is made to correct and to train all the same."""
     pipeline = cpu_pipeline(system(name), rank, **{"train_steps": 2, **settings})
-    after, selection = pipeline.round(state, SIZE)
-    return after, selection
+    with (
+        mock.patch.object(NetworkSelector, "_trust", return_value=1.0),
+        mock.patch("workloads.sci.solver.selector._IDLE_CORRECTION", 0),
+    ):
+        return pipeline.round(state, SIZE)
 
 
 def own_share(rank, name, source, settings):
@@ -191,6 +198,18 @@ def test_ranks_find_the_round_and_the_network_of_one(team, name, settings):
     for ranks in range(2, len(team.devices) + 1):
         for found in team.run(one_round, *arguments, ranks=ranks):
             check_same_round(found, expected)
+
+
+def round_of(rank, hamiltonian, state, selector):
+    return cpu_pipeline(hamiltonian, rank, selector=selector).round(state, len(state.current))
+
+
+def test_ranks_agree_on_a_trained_correction(team):
+    arguments = chain(), converged(selector="network")
+    expected, plain = (round_of(single_rank("cpu"), *arguments, one) for one in ("network", "perturbative"))
+    assert not np.array_equal(expected[1].determinants, plain[1].determinants)
+    for found in team.run(round_of, *arguments, "network"):
+        check_same_round(found, expected)
 
 
 def saved_network(rank, state, held):

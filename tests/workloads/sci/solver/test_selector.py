@@ -19,6 +19,7 @@ from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.network import Examples, Network, loss_gradient, restored, trained
 from workloads.sci.solver.sectors import aufbau
+from workloads.sci.solver.selector import NetworkSelector
 
 SIZE, COARSE = 1500, 4e-4
 
@@ -79,7 +80,15 @@ def test_the_network_is_not_trained_where_screening_drops_nothing():
     np.testing.assert_array_equal(after.network, restored(0, NETWORK_FEATURES, Settings.width))
 
 
-def test_a_correction_spares_the_members_of_the_space_and_is_bounded():
+def test_what_coarse_screening_taught_is_not_applied_under_a_fine_one():
+    state = replace(converged(selector="network"), screening=1e-7)
+    assert abs(state.network[-1]).max() > 1e-3
+    plain, learned = (cpu_pipeline(chain(), selector=one).round(state, SIZE)[1] for one in ("perturbative", "network"))
+    np.testing.assert_array_equal(learned.scores, plain.scores)
+
+
+def test_a_correction_spares_the_members_of_the_space_and_is_bounded(monkeypatch):
+    monkeypatch.setattr(NetworkSelector, "_trust", lambda *_: 1.0)
     state = replace(converged(), screening=1e-6, network=30 * random_network())
     plain = cpu_pipeline(chain()).round(state, 2 * SIZE)[1]
     corrected = cpu_pipeline(chain(), selector="network").round(state, SIZE)[1]
