@@ -24,17 +24,27 @@ QUICK = {"H2O singlets, STO-3G": (WATER, "sto-3g", 0, 0, "C2v")}
 def full_ci(atom, basis, spin, frozen, group):
     """The lowest energies with their irreps, from PySCF alone. Each irrep is solved apart, so that none is skipped."""
     built = gto.M(atom=atom, basis=basis, spin=spin, symmetry=group, verbose=0)
-    field, found = scf.RHF(built).run(), []
-    for irrep in symm.param.IRREP_ID_TABLE[group]:
+    field = scf.RHF(built).run()
+
+    def roots(irrep, count):
         active = mcscf.CASCI(field, built.nao - frozen, built.nelectron - 2 * frozen)
         active.canonicalization = False
-        active.fcisolver = fci.solver(built, singlet=not spin).set(wfnsym=irrep, nroots=STATES, conv_tol=1e-7)
+        active.fcisolver = fci.direct_spin1_symm.FCI(built)
+        active.fcisolver.set(wfnsym=irrep, nroots=count, conv_tol=1e-7, max_cycle=300)
+        active.fix_spin_(shift=0.5, ss=spin / 2 * (spin / 2 + 1))
         active.kernel()
-        if not all(np.atleast_1d(active.fcisolver.converged)):
+        if not np.all(active.fcisolver.converged):
             raise RuntimeError(f"PySCF did not converge in {irrep}")
-        for energy, vector in zip(active.e_tot, active.ci, strict=True):
-            found.append((energy, irrep, fci.spin_square(vector, active.ncas, active.nelecas)[1]))
-    lowest = sorted(found)[:STATES]
+        states = zip(np.atleast_1d(active.e_tot), active.ci if count > 1 else [active.ci], strict=True)
+        return [(energy, irrep, fci.spin_square(one, active.ncas, active.nelecas)[1]) for energy, one in states]
+
+    found = {irrep: roots(irrep, 1) for irrep in symm.param.IRREP_ID_TABLE[group]}
+    while True:  # until each irrep has a root at or above the last wanted one
+        lowest = sorted(state for own in found.values() for state in own)[:STATES]
+        unfinished = [irrep for irrep, own in found.items() if own[-1][0] < lowest[-1][0] - 1e-6]
+        if not unfinished:
+            break
+        found |= {irrep: roots(irrep, len(found[irrep]) + 1) for irrep in unfinished}
     if any(abs(multiplicity - spin - 1) > 0.01 for _, _, multiplicity in lowest):
         raise RuntimeError("a state of a higher spin is among PySCF's lowest")
     return np.array([energy for energy, _, _ in lowest]), [irrep for _, irrep, _ in lowest]
