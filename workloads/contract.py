@@ -31,6 +31,7 @@ class Knob:
         changes_answer: False for a speed parameter, which must leave `Sample.answer` as it is. An answer parameter is
             searched only where a study names it, whatever `searched` says, and `Description.guard` then protects the
             answer's quality.
+        implies: Other parameters' defaults in a study that names this one, such as those under which `when` holds.
     """
 
     default: Value | None
@@ -41,6 +42,7 @@ class Knob:
     check: Callable[[Value], None] | None = None
     help: str = ""
     changes_answer: bool = False
+    implies: Mapping[str, Value] | None = None
 
     @property
     def is_searched_by_default(self) -> bool:

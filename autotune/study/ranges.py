@@ -45,6 +45,8 @@ class Ranges:
                         own = self.conditions.get(name)
                         self.conditions[name] = f"({own}) and ({when})" if own else when
         self.defaults: dict[str, Value] = {name: k.default for name, k in knobs.items() if k.default is not None}
+        for name in knobs.keys() & {*typed, *definition.tables["defaults"]}:
+            self.defaults |= knobs[name].implies or {}
         with naming("[defaults]"):
             for name, entry in definition.tables["defaults"].items():
                 if name not in knobs and name not in typed:

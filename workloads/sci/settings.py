@@ -1,9 +1,8 @@
 """A solve's parameters."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from workloads.support.settings import CheckedSettings, parameter
@@ -12,7 +11,7 @@ TILES = {"cpu": 16, "gpu": 64}  # the defaults of `tile`
 FOR_LATER_ROUNDS = ("learning_rate", "train_steps", "growth", "final_rounds")  # one round's energy does not show them
 
 _answer = partial(parameter, changes_answer=True)
-_network = partial(_answer, when="selector == 'network'")
+_network = partial(_answer, when="selector == 'network'", implies={"selector": "network"})
 _BATCH = Integer(1, 2**30)
 
 
@@ -45,7 +44,7 @@ class Settings(CheckedSettings):
         1e-5, Real(0, 1), "the |H c| that a candidate must pass, in Hartree", suggested=Real(1e-7, 1e-3, log=True)
     )
     width: int = _network(64, Integer(1, 4096), "neurons in the hidden layer", suggested=PowerOfTwo(16, 256))
-    learning_rate: float = _answer(
+    learning_rate: float = _network(
         0.005, Real(1e-6, 1), "Adam's step size", suggested=Real(1e-3, 2e-2, log=True), when="train_steps > 0"
     )
     train_steps: int = _network(
@@ -57,13 +56,6 @@ class Settings(CheckedSettings):
     final_rounds: int = _answer(
         8, Integer(0, 1000), "at most, after a solve's space has stopped growing", suggested=Integer(0, 8)
     )
-
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Returns the settings of these keywords. A parameter of the network implies it, unless `selector` is named."""
-        if parameters.keys() & {"width", "learning_rate", "train_steps"}:
-            parameters = {"selector": "network", **parameters}
-        return super().of(parameters)
 
     @property
     def answer_part(self) -> tuple[Any, ...]:

@@ -24,6 +24,7 @@ def parameter(
     searched: bool | Literal["cpu", "gpu"] = True,
     when: str | None = None,
     changes_answer: bool = False,
+    implies: Mapping[str, Value] | None = None,
 ) -> Any:
     """Declares a field of a `CheckedSettings`. A kernel's description.py fits it to the hardware where needed.
 
@@ -35,8 +36,11 @@ def parameter(
         searched: Whether a study with no [parameters] table searches it, or the one kind of device on which it does.
         when: An expression over other parameters, without which this one has no effect.
         changes_answer: True unless it changes only the speed. It is then searched only where a study names it.
+        implies: Other parameters' defaults where a study or a library call names this one.
     """
-    knob = Knob(default, suggested or allowed, allowed, when=when, help=text, changes_answer=changes_answer)
+    knob = Knob(
+        default, suggested or allowed, allowed, when=when, help=text, changes_answer=changes_answer, implies=implies
+    )
     return field(default=default, metadata={"knob": knob, "searched": False if changes_answer else searched})
 
 
@@ -68,7 +72,8 @@ class CheckedSettings:
     def of(cls, parameters: Mapping[str, Any]) -> Self:
         """Returns the settings of these keywords. Raises BadInput for an unknown name or a bad value."""
         refuse_unknown(parameters, cls.allowed)
-        return cls(**parameters)
+        implied = {key: value for name in parameters for key, value in (cls.declared[name].implies or {}).items()}
+        return cls(**{**implied, **parameters})
 
     @classmethod
     def knobs(cls, hardware: Hardware) -> dict[str, Knob]:

@@ -8,6 +8,8 @@ import pytest
 import tomli_w
 
 import autotune
+from autotune.study.definition import read_study
+from autotune.study.ranges import Ranges
 from runners.hardware import Hardware
 from runners.rank import single_rank
 from tests.workloads.sci.cases import (
@@ -89,6 +91,22 @@ def test_weak_scaling_grows_the_space_with_the_devices(cli, study):
     problem = {**FILE, "max_determinants": 20, "scope": "round", "scaling": "weak"}
     found = cli("measure", study(problem, {**PERTURBATIVE, "devices": 2}), "--device", "cpu", "--json")
     assert found["metrics"]["determinants"] == 40
+
+
+@pytest.mark.parametrize(
+    ("parameters", "expected"),
+    [
+        ({"growth": "auto"}, {"selector": "perturbative", "width": None}),
+        ({"width": "auto"}, {"selector": "network", "width": 64}),
+        ({"learning_rate": 0.01}, {"selector": "network", "learning_rate": 0.01}),
+        ({"width": "auto", **PERTURBATIVE}, {"selector": "perturbative", "width": None}),
+    ],
+)
+def test_a_study_that_names_a_parameter_of_the_network_uses_it(study, tmp_path, parameters, expected):
+    definition = read_study(tmp_path / study(FILE, parameters), {})
+    ranges = Ranges(definition, described(SciWorkload(FILE, tmp_path)))
+    default = ranges.default(ranges.space([]))
+    assert {name: default.get(name) for name in expected} == expected
 
 
 def test_a_wrong_kernel_and_a_round_that_depends_on_its_batches_fail(study, tmp_path, monkeypatch):
