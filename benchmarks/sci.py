@@ -3,9 +3,9 @@
 import functools
 import hashlib
 import importlib.util
-import itertools
 import json
 import time
+import warnings
 from pathlib import Path
 
 import figures
@@ -35,8 +35,18 @@ N2, WATER, CR2 = "n2_16o_sqd", "h2o_ccpvdz_cdfci", "cr2_svp_block2"
 # The peers miss the target with these cutoffs.
 PYSCF_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 7.07e-4}
 PYCI_CUTOFFS = {"h2o_631g": 1e-3, N2: 3.54e-4}
-# The rule for an extrapolation's uncertainty was chosen on the reference molecules, and not on these files.
-HELD_OUT = ("h2o_9o_openmolcas", "n_quartet_neci", "pntgrp_forte", "hubbard_1x10_dice", N2, WATER)
+# The rule for an extrapolation's uncertainty was set with the first of these in view, and without the others.
+MORE_MOLECULES = {
+    "H8, 1.8 Å apart": ("; ".join(f"H 0 0 {1.8 * k:.1f}" for k in range(8)), "sto-3g", {}),
+    "H8, 2.4 Å apart": ("; ".join(f"H 0 0 {2.4 * k:.1f}" for k in range(8)), "sto-3g", {}),
+    "H8, two rows of four": ("; ".join(f"H 0 {1.5 * (k % 2)} {1.6 * (k // 2):.1f}" for k in range(8)), "sto-3g", {}),
+    "N2, 1.6 Å": ("N 0 0 0; N 0 0 1.6", "6-31g", {"frozen": 2, "orbitals": 10}),
+    "water, bonds doubled": ("O 0 0 0; H 0 1.514 1.173; H 0 -1.514 1.173", "6-31g", {"frozen": 1, "orbitals": 10}),
+    "CO": ("C 0 0 0; O 0 0 1.128", "sto-3g", {}),
+    "BeO": ("Be 0 0 0; O 0 0 1.331", "sto-3g", {}),
+    "CH2, triplet": ("C 0 0 0; H 0 0.989 0.421; H 0 -0.989 0.421", "6-31g", {"frozen": 1, "spin": 2}),
+    "HF": ("F 0 0 0; H 0 0 0.917", "6-31g", {"frozen": 1}),
+}
 UNSTREAMED = dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
 _workloads = {}
 
@@ -201,18 +211,38 @@ def pyci(options):
         yield {"problem": name} | beside(pyci_energy, hamiltonian, exact + ACCURACY, PYCI_CUTOFFS[name])
 
 
+def further_molecule(name):
+    """A Hamiltonian of `MORE_MOLECULES`, and PySCF's full-CI energy for its spin."""
+    from pyscf import fci
+
+    atom, basis, more = MORE_MOLECULES[name]
+    hamiltonian = sci.molecule(atom, basis, **more)
+    filling = hamiltonian.filling
+    solver = fci.addons.fix_spin_(fci.direct_spin1.FCI(), ss=filling.least_spin_squared)
+    solver.set(conv_tol=1e-11, max_cycle=500)
+    problem = hamiltonian.one_body, hamiltonian.two_body, filling.orbitals, (filling.alpha, filling.beta)
+    return hamiltonian, solver.kernel(*problem, ecore=hamiltonian.core)[0]
+
+
+def growing_solves(hamiltonian, basis):
+    """Extrapolated solves of rising size, until one is as good as complete."""
+    for size in (16, 64, 256, 1024, 4096, 16384):
+        with warnings.catch_warnings(action="ignore"):  # the smallest spaces mix spins
+            solution, _ = solved(hamiltonian, size, orbital_basis=basis, extrapolate=True)
+        yield solution
+        if solution.extrapolation.uncertainty < 1e-6:
+            return
+
+
 def extrapolation(options):
-    """Errors against full CI in mHa, in natural orbitals; and of all sizes and both bases, those that are covered"""
+    """Errors in mHa where the uncertainty is first below 0.3 mHa, and how often it covers full CI at any size"""
     names = [entry["name"] for entry in references(options, "molecules")]
-    for name in [*names, *HELD_OUT][: 1 if options.quick else None]:
-        hamiltonian, exact = accuracy_problem(options, name)
-        largest = 16384 if name in (*LARGE, N2, WATER) else 4096
-        ratios = []
-        for basis, size in itertools.product(("given", "natural"), (16, 64, 256, 1024, 4096, 16384)):
-            if size <= largest:
-                solution, _ = solved(hamiltonian, size, orbital_basis=basis, extrapolate=True)
-                line = solution.extrapolation
-                ratios.append(abs(line.energy - exact) / line.uncertainty)
+    for name in [*names, "pntgrp_forte", "hubbard_1x10_dice", WATER, *MORE_MOLECULES][: 1 if options.quick else None]:
+        hamiltonian, exact = further_molecule(name) if name in MORE_MOLECULES else accuracy_problem(options, name)
+        given, natural = (list(growing_solves(hamiltonian, basis)) for basis in ("given", "natural"))
+        ratios = [abs(one.extrapolation.energy - exact) / one.extrapolation.uncertainty for one in given + natural]
+        solution = next((one for one in natural if one.extrapolation.uncertainty < 3e-4), natural[-1])
+        line = solution.extrapolation
         yield {
             "problem": name,
             "determinants": solution.determinants,
@@ -337,4 +367,6 @@ def files(options):
 
 if __name__ == "__main__":
     use_local_compile_caches()
-    figures.main("sci", [orbitals, pyscf, pyci, extrapolation, generation, ranks, memory, files], [generation, overlap, memory])
+    figures.main(
+        "sci", [orbitals, pyscf, pyci, extrapolation, generation, ranks, memory, files], [generation, overlap, memory]
+    )

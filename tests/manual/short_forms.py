@@ -12,7 +12,7 @@ SMALLER = {
     "vertex_cover": ["problem.variables=30"],
     "surface_code": ["problem.rounds=1", 'problem.bitstring="0000 0000 1"'],
     "round": ["problem.basis=sto-3g", "problem.max_determinants=32", "train_steps=1"],
-    "sci": ["problem.frozen=2"],
+    "sci": ["problem.extrapolate=false"],
 }
 
 

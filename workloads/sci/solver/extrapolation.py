@@ -21,7 +21,9 @@ from workloads.sci.solver.state import SolverState
 SECOND_ORDER_SCREENING = 1e-8
 _PARTS = (2, 4, 8)  # the smaller spaces have one in so many of the determinants
 _FITTED_POINTS = 3  # the last point is too far out for the line, and only tests it
-_SPREAD_FACTOR, _CORRECTION_SHARE = 2.0, 0.1  # see `fit_extrapolation`
+# The parts of the uncertainty; see `fit_extrapolation`.
+_SPREAD_FACTOR, _CORRECTION_SHARE, _LARGEST_SHARE = 2.0, 0.1, 2.0
+_LARGE_CORRECTION = 0.1  # Hartree, at which all of a correction is in doubt
 _RESOLUTION = 1e-7  # Hartree; it is above what Davidson's tolerance and the screening leave in a point
 _SAME_STATE = 0.5  # the least squared overlap of a state with itself in a smaller space
 
@@ -75,9 +77,13 @@ def fit_extrapolation(
 ) -> Extrapolation:
     """The line through the points of one state, of which the solve's own is the first.
 
-    A fit's standard error says nothing of the curvature beyond the points, and is far too small. So the uncertainty is
-    twice the most that the estimate moves with the number of points, from one to all, plus a tenth of the correction.
-    Where a point is missing or out of order, the line is untested, and the whole correction is added instead.
+    A fit's standard error says nothing of the curvature beyond the points, and is far too small. The uncertainty is
+    an empirical sum of three parts instead:
+
+    - Twice the most that the estimate moves with the number of points, from one to all.
+    - A tenth of the correction; or all of it, where a point is missing or out of order and leaves the line untested.
+    - A part that grows as the square of the second point's correction. Where that is large, perturbation theory misses
+      much, and the points can lie on a line that misleads.
     """
     points = [(second_orders[0], energies[0])]
     for correction, energy in zip(second_orders[1:], energies[1:], strict=True):
@@ -89,7 +95,9 @@ def fit_extrapolation(
     slope, estimate = lines[:_FITTED_POINTS][-1]
     spread = max(abs(other - estimate) for _, other in lines)
     share = _CORRECTION_SHARE if len(points) > len(_PARTS) else 1.0
-    uncertainty = _SPREAD_FACTOR * spread + share * abs(second_orders[0]) + _RESOLUTION
+    second = abs(points[:2][-1][0])
+    higher_orders = second * min(second / _LARGE_CORRECTION, _LARGEST_SHARE)
+    uncertainty = _SPREAD_FACTOR * spread + share * abs(second_orders[0]) + higher_orders + _RESOLUTION
     return Extrapolation(estimate, uncertainty, slope, determinants, energies, second_orders)
 
 

@@ -7,13 +7,14 @@ import pytest
 
 from runners.rank import single_rank
 from tests.workloads.sci.cases import N2, WATER, exact_energy, fcidump_text, random_hamiltonian, solve_here
+from tests.workloads.sci.solver.test_natural_orbitals import hubbard_ring
 from workloads.contract import Effort, Inputs
 from workloads.sci.adapter import SciWorkload
 from workloads.sci.inputs.molecules import molecule
 from workloads.sci.solver.extrapolation import fit_extrapolation
 
 SIZES, CORRECTIONS = (800, 400, 200, 100), (-0.001, -0.002, -0.004, -0.008)
-N2_FULL_CI = -107.65282873
+N2_FULL_CI, HUBBARD_FULL_CI = -107.65282873, -4.6035263
 
 
 def test_points_on_a_line_give_its_intercept_and_slope():
@@ -37,8 +38,22 @@ def test_points_out_of_order_leave_the_second_order_energy_and_all_its_doubt(cor
 def test_the_uncertainty_covers_full_ci_however_small_the_space(size):
     solution = solve_here(molecule(N2["atom"], "sto-3g"), size, extrapolate=True)
     line = solution.extrapolation
-    assert abs(line.energy - N2_FULL_CI) < line.uncertainty < (3e-4 if size == 256 else 0.5)
+    assert abs(line.energy - N2_FULL_CI) < line.uncertainty
+    assert size < 256 or line.uncertainty < 3e-4
     assert (line.energies[0], line.second_orders[0]) == (solution.energy, solution.second_order)
+
+
+def test_a_lattice_in_few_determinants_admits_its_error():
+    ring = hubbard_ring(8, 4.0)
+    line = solve_here(ring, 16, extrapolate=True).extrapolation
+    assert 0.1 < abs(line.energy - HUBBARD_FULL_CI) < line.uncertainty
+
+
+def test_a_small_correction_after_large_ones_is_not_trusted():
+    """The points of H8 with 1.8 Å bonds in STO-3G, from full CI. They lie on a line that misses it by 20 mHa."""
+    energies, corrections = (0.027009, 0.083261, 0.154466, 0.270596), (-0.0052, -0.058236, -0.090272, -0.185629)
+    line = fit_extrapolation(SIZES, energies, corrections)
+    assert 0.02 < line.energy < line.uncertainty
 
 
 def test_a_complete_space_has_nothing_to_extrapolate():
