@@ -114,7 +114,7 @@ class SideBySide:
 
     def brief(self, name: str, metrics: Figures) -> NumberText:
         """Writes a figure for a row of a list, whose column says what a count is out of."""
-        out_of = self.declared(name).get("out_of")
+        out_of = self.declared(name).get("out_of", "")
         if self._is_count(name) and name in metrics and out_of in metrics:
             return NumberText(count_text(metrics[name], metrics[out_of]))
         return NumberText(metric_text(name, metrics, self.declared(name)))

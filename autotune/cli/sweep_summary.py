@@ -35,9 +35,9 @@ def print_sweep(result: SweepResult, catalogue: Catalogue | None) -> None:
     elif won:
         first = next(iter(won.values()))
         study = first.study
-        problem = asked_by([study])[study.id].question.table("problem")
+        table = asked_by([study])[study.id].question.table("problem")
         print_paragraph(f"Winners of {name} on {hardware_text(study)}")
-        unswept = settings({key: value for key, value in problem.items() if key not in study.swept})
+        unswept = settings({key: value for key, value in table.items() if key not in study.swept})
         print_labelled({"Problem": unswept, "Goal": goal_text(first.directions, study.require), "Winner": common})
     else:
         print_paragraph(f"No problem of {name} has a winner.")

@@ -149,7 +149,7 @@ def _print_table(trials: Sequence["TrialRecord"], study: "StudyRecord", problems
                 "problem": problem,
                 "number": trial.number,
                 "state": trial.state,
-                "parameters": {k: NumberText(number(v)) if type(v) is float else v for k, v in parameters.items()},
+                "parameters": {k: NumberText(f"{v:.4g}") if type(v) is float else v for k, v in parameters.items()},
                 "metrics": {title: text for name in named for title, text in _figures(trial, name, study).items()},
             }
         )

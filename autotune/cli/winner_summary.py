@@ -84,7 +84,9 @@ def _rows(sides: SideBySide, chosen: Mapping[str, Any]) -> list[dict[str, str]]:
     configs, figures = {title: sides.winner.parameters}, {title: sides.winner.metrics}
     if sides.study.default is not None and not sides.is_default:
         configs["default"], figures["default"] = sides.study.default, sides.default_metrics
-    rows = [{"": name} | {title: cell(each.get(name, "inactive")) for title, each in configs.items()} for name in chosen]
+    rows = [
+        {"": name} | {title: cell(each.get(name, "inactive")) for title, each in configs.items()} for name in chosen
+    ]
     rows += sides.rows(sides.shown, figures)
     for name in sides.estimates(sides.winner.metrics):
         rows.append({"": name} | {title: sides.estimates(each).get(name, "") for title, each in figures.items()})
