@@ -87,11 +87,12 @@ def test_a_long_legend_takes_no_room_from_its_plot(visit):
     models = [f"{model} with a remark on its board and its clocks" for model in MODELS]
     shown = visit([examples.batches(model, 1000 + 100 * n, fits=10**6) for n, model in enumerate(models)])
     title = "Throughput against batch size"
-    chart = shown.card(title)
+    chart, of_one_model = shown.card(title), shown.page.locator(".lead .chart").filter(has_text=title)
     for viewport in (DESKTOP, PHONE):
         shown.resize(viewport)
         whole, area = chart.locator(".plot").bounding_box(), chart.locator(".nsewdrag").first.bounding_box()
-        assert area["height"] > 250 and area["width"] > 0.7 * whole["width"]
+        assert area["height"] >= of_one_model.locator(".nsewdrag").first.bounding_box()["height"] > 200
+        assert area["width"] > 0.7 * whole["width"]
         entries = [entry.bounding_box() for entry in chart.locator(".legendtext").all()]
         assert len(entries) >= len(models)
         for entry in entries:
