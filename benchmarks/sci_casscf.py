@@ -79,11 +79,14 @@ def complete(options):
 
 def incomplete(options):
     """CASSCF of N₂ in cc-pVDZ with 10 electrons in 10 orbitals, in a part of its 63,504 determinants"""
-    field = mean_field(atom=N2, symmetry=True)
-    exact = casscf(field, 10, 10).run(conv_tol=CONVERGED)
+    field = mean_field(atom=N2, symmetry="D2h")
+    exact = casscf(field, 10, 10)
+    # The valence orbitals and two more σ ones. The ten lowest would hold only one of a π pair.
+    orbitals = exact.sort_mo_by_irrep({"Ag": 3, "B1u": 3, "B2u": 1, "B3u": 1, "B2g": 1, "B3g": 1})
+    exact.run(orbitals, conv_tol=CONVERGED)
     force = exact.Gradients().kernel()
     for size in (250,) if options.quick else (250, 1000, 4000):
-        record = run(mc := casscf(field, 10, 10, size))
+        record = run(mc := singlet(casscf(field, 10, 10, size)).set(mo_coeff=orbitals))
         yield {
             "determinants": size,
             "error, mHa": 1e3 * (mc.e_tot - exact.e_tot),
@@ -95,24 +98,30 @@ def incomplete(options):
 
 def large(options):
     """CASSCF of N₂ in cc-pVDZ with 10 electrons in 20 orbitals"""
-    mc = casscf(mean_field(atom=N2, symmetry=True), 20, 10, 500 if options.quick else 20_000)
-    first = mc.casci(mc.mo_coeff)[0]
-    record = run(mc)
-    yield {
-        "determinants": mc.fcisolver.solution.determinants,
-        "CASCI": f"{first:.6f}",
-        "CASSCF": f"{mc.e_tot:.6f}",
-        "⟨S²⟩": mc.fcisolver.solution.spin_squared,
-        "from the density matrices'": density_error(mc),
-        **record,
-    }
+    field = mean_field(atom=N2, symmetry="D2h")
+    for size in (500,) if options.quick else (5000, 20_000):
+        mc = singlet(casscf(field, 20, 10, size))
+        first = mc.casci(mc.mo_coeff)[0]
+        record = run(mc)
+        mc.fcisolver.options["extrapolate"] = True
+        mc.casci(mc.mo_coeff, mc.ci)
+        solution = mc.fcisolver.solution
+        yield {
+            "determinants": solution.determinants,
+            "CASCI": f"{first:.6f}",
+            "CASSCF": f"{mc.e_tot:.6f}",
+            "extrapolated": f"{solution.extrapolation.energy:.5f} ± {solution.extrapolation.uncertainty:.5f}",
+            "⟨S²⟩": solution.spin_squared,
+            "from the density matrices'": density_error(mc),
+            **record,
+        }
 
 
 def density(options):
     """The two-particle density matrices of N₂ in cc-pVDZ, with 10 electrons in 26 orbitals"""
     hamiltonian = sci.molecule(N2, "cc-pvdz", frozen=2)
     for size in (100, 1000) if options.quick else (100, 1000, 10_000, 100_000):
-        solution = sci.solve(hamiltonian, size, device="cpu", selector="perturbative", final_rounds=0)
+        solution = sci.solve(hamiltonian, size, device="cpu", final_rounds=0)
         start = time.process_time()
         solution.density_matrix(2)
         seconds = time.process_time() - start

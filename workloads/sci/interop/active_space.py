@@ -56,7 +56,8 @@ def hamiltonian_of(h1e: Any, eri: Any, filling: Filling, ecore: float, orbsym: n
         if (largest := abs(integrals[forbidden]).max(initial=0)) > _BROKEN_SYMMETRY:
             raise BadInput(
                 f"the orbitals do not have the symmetries of fcisolver.orbsym = {orbsym.tolist()}, which forbid an "
-                f"integral of {largest:.2g}; after changing the active orbitals, set fcisolver.orbsym = None"
+                f"integral of {largest:.2g}; after changing or sorting the active orbitals, have PySCF label them "
+                "again: mc.fcisolver.orbsym, mc.mo_coeff = None, numpy.array(mc.mo_coeff)"
             )
         integrals[forbidden] = 0
     return Hamiltonian(filling, float(ecore), one_body, two_body, tuple((irreps + 1).tolist()))

@@ -283,4 +283,5 @@ class FCISolver(FCIBase):
 
 
 def _as_pyscf_returns(solution: Solution, vectors: list[CIVector]) -> tuple[Any, CIVector | list[CIVector]]:
-    return (solution.energy, vectors[0]) if len(vectors) == 1 else (np.array(solution.energies), vectors)
+    # A lone energy is NumPy's float, whose methods PySCF's solvent models call.
+    return (solution.energies[0], vectors[0]) if len(vectors) == 1 else (np.array(solution.energies), vectors)

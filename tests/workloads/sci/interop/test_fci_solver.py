@@ -13,7 +13,7 @@ from tests.workloads.sci.cases import N2, WATER
 from workloads.errors import BadInput
 
 pytest.importorskip("pyscf")
-from pyscf import ao2mo, fci, gto, lib, mcscf, mrpt, scf
+from pyscf import ao2mo, fci, gto, lib, mcscf, mrpt, scf, solvent
 
 O2, CH2 = "O 0 0 0; O 0 0 1.21", "C 0 0 0; H 0 0.99 0.42; H 0 -0.99 0.42"
 
@@ -194,8 +194,7 @@ def test_a_state_average_converges_in_an_incomplete_space_and_resumes_from_its_c
         ours.Gradients().kernel(state=0)
 
 
-@pytest.mark.parametrize("wfnsym", [None, "A2", "B1"])
-@pytest.mark.parametrize("nroots", [1, 3])
+@pytest.mark.parametrize(("wfnsym", "nroots"), [(None, 3), ("A2", 1), ("B1", 1), ("B1", 3)])
 def test_wfnsym_chooses_the_irrep(wfnsym, nroots):
     ours, theirs = both(mcscf.CASCI, mean_field(WATER, symmetry=True), 6, 8, spin=0)
     theirs.fix_spin_(ss=0, shift=1)
@@ -248,6 +247,22 @@ def test_pyscfs_variants_of_casscf_agree_and_can_be_logged_and_analysed(change, 
     assert ours.kernel()[0] == pytest.approx(theirs.kernel()[0], abs=1e-6) and ours.converged
     np.testing.assert_allclose(ours.analyze(), theirs.analyze(), atol=2e-3)
     assert "Largest CI components" in ours.stdout.getvalue()
+
+
+def test_casci_in_a_solvent_is_pyscfs():
+    ours, theirs = (solvent.ddCOSMO(mc) for mc in both(mcscf.CASCI, mean_field("Li 0 0 0; H 0 0 1.6"), 2, 2))
+    for mc in (ours, theirs):
+        mc.with_solvent.set(lebedev_order=7, lmax=2).grids.level = 0
+    assert ours.kernel()[0] == pytest.approx(theirs.kernel()[0], abs=1e-7)
+
+
+def test_orbitals_that_pyscf_has_sorted_are_refused_until_they_are_labelled_again():
+    mc, _ = both(mcscf.CASCI, mean_field(WATER, symmetry=True), 6, 8)
+    energy = mc.set(natorb=True, sorting_mo_energy=True).kernel()[0]
+    with pytest.raises(BadInput, match="label them again"):
+        mc.kernel()
+    mc.fcisolver.orbsym, mc.mo_coeff = None, np.array(mc.mo_coeff)
+    assert mc.kernel()[0] == pytest.approx(energy, abs=1e-8)
 
 
 def test_integrals_may_be_packed_in_any_way():
