@@ -202,7 +202,7 @@ class FCISolver(FCIBase):
         return CIVector.of(rotated, sparse[0].history) if sparse else rotated.dense()
 
     absorb_h1e = contract_1e = contract_2e = contract_ss = gen_linkstr = make_hdiag = pspace = _refusal(
-        "newton(), a gradient or coupling within a state average, or another product with the Hamiltonian"
+        "newton(), one state's gradient within an average, or another product with the Hamiltonian"
     )
     make_rdm123 = make_rdm123s = make_rdm1234 = make_rdm1234s = _refusal("a three- or four-particle density matrix")
     trans_rdm12s = _refusal("a two-particle transition density matrix by spin")

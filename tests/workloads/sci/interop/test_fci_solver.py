@@ -101,6 +101,7 @@ def test_every_answer_about_sparse_roots_in_natural_orbitals_is_that_of_their_de
     ]
 
 
+@pytest.mark.long
 def test_large_coefficients_are_found_where_the_strings_are_too_many_to_try():
     mc, _ = both(mcscf.CASCI, mean_field(WATER, "6-31g"), 13, 10, size=100, spin=0)
     mc.natorb = mc.sorting_mo_energy = True
@@ -190,6 +191,8 @@ def test_a_state_average_converges_in_an_incomplete_space_and_resumes_from_its_c
     assert 1e-6 < ours.e_tot - theirs.casci(ours.mo_coeff)[0] < 5e-3
     resumed.update_from_chk(ours.chkfile)
     assert resumed.casci(resumed.mo_coeff, resumed.ci)[0] == pytest.approx(ours.e_tot, abs=1e-9)
+    exact = theirs.run(ours.mo_coeff).Gradients().kernel()
+    np.testing.assert_allclose(ours.Gradients().kernel(), exact, atol=2e-3)
     with pytest.raises(BadInput, match="needs a dense"):
         ours.Gradients().kernel(state=0)
 
@@ -249,6 +252,7 @@ def test_pyscfs_variants_of_casscf_agree_and_can_be_logged_and_analysed(change, 
     assert "Largest CI components" in ours.stdout.getvalue()
 
 
+@pytest.mark.long
 def test_casci_in_a_solvent_is_pyscfs():
     ours, theirs = (solvent.ddCOSMO(mc) for mc in both(mcscf.CASCI, mean_field("Li 0 0 0; H 0 0 1.6"), 2, 2))
     for mc in (ours, theirs):
