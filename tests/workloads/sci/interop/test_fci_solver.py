@@ -191,8 +191,8 @@ def test_a_state_average_converges_in_an_incomplete_space_and_resumes_from_its_c
     assert 1e-6 < ours.e_tot - theirs.casci(ours.mo_coeff)[0] < 5e-3
     resumed.update_from_chk(ours.chkfile)
     assert resumed.casci(resumed.mo_coeff, resumed.ci)[0] == pytest.approx(ours.e_tot, abs=1e-9)
-    exact = theirs.run(ours.mo_coeff).Gradients().kernel()
-    np.testing.assert_allclose(ours.Gradients().kernel(), exact, atol=2e-3)
+    theirs.set(mo_coeff=ours.mo_coeff, ci=[each.dense() for each in ours.ci])
+    np.testing.assert_allclose(ours.Gradients().kernel(), theirs.Gradients().kernel(), atol=1e-8)
     with pytest.raises(BadInput, match="needs a dense"):
         ours.Gradients().kernel(state=0)
 
