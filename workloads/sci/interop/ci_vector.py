@@ -90,5 +90,5 @@ class CIVector(np.ndarray):
     def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> NoReturn:
         raise needs_dense(f"numpy.{ufunc.__name__}")
 
-    def __array_function__(self, function: Any, *_: Any, **__: Any) -> NoReturn:
-        raise needs_dense(f"numpy.{function.__name__}")
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> NoReturn:
+        raise needs_dense(f"numpy.{func.__name__}")

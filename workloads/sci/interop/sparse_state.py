@@ -107,7 +107,7 @@ class SparseState:
         if max(math.comb(filling.orbitals, count) for count in (filling.alpha, filling.beta)) <= _ALL_STRINGS:
             alpha, beta = _all_strings(filling)
         else:
-            leading = state.leading(max(_SEARCHED_DETERMINANTS, np.count_nonzero(abs(state.coefficients) > tolerance)))
+            leading = state.leading(max(_SEARCHED_DETERMINANTS, int((abs(state.coefficients) > tolerance).sum())))
             alpha, beta = (np.unique(leading[:, spin], axis=0) for spin in (0, 1))
         matrix = state._on_strings(alpha, beta)
         rows, columns = np.nonzero((abs(matrix) > tolerance) | (abs(matrix) == abs(matrix).max()))
