@@ -59,6 +59,11 @@ class StudyRecord:
     swept: Sequence[str] = ()  # where a sweep started it, the keys of [problem] that the sweep varies
 
     @property
+    def problem(self) -> Mapping[str, Any]:
+        """Its [problem] table as it was written, with any secrets hidden."""
+        return self.definition.get("problem", {})
+
+    @property
     def is_shared(self) -> bool:
         """Whether it only confirmed, on its problem, the one setting that a sweep chose for all."""
         return "shared setting" in self.identity
@@ -85,6 +90,11 @@ class TrialRecord:
     killed: bool = False  # its crash came from outside, and says nothing about its configuration
     exit_status: int | None = None  # of a program that failed, or a worker that exited by itself
     raised_at: str | None = None  # of an unexpected exception: its class and the line that raised it
+
+    @property
+    def was_tried(self) -> bool:
+        """Whether it ran to its end or failed, so that it counts against `trials`. An interrupted one is run again."""
+        return self.state != "running" and self.cause != "interrupted"
 
     @property
     def is_own_failure(self) -> bool:
@@ -168,6 +178,19 @@ class Winner:
     objectives: Mapping[str, Direction] | None = None  # those that decided, where they are not its study's
     retired: str | None = None  # when it was taken out of lookups
     curve_points: Sequence[CurvePoint] = ()  # those that no trial had
+
+    @classmethod
+    def of(cls, study: StudyRecord, **fields: Any) -> Self:
+        """Returns a winner of `study`. `fields` are those that it does not copy from there."""
+        return cls(
+            study_id=study.id,
+            name=study.name,
+            workload=study.workload,
+            device=study.device,
+            problem_hash=study.problem_hash,
+            kernel_version=study.kernel_version,
+            **fields,
+        )
 
     @property
     def finalist(self) -> Finalist | None:

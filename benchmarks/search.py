@@ -23,7 +23,8 @@ from search_peers import PEERS
 from search_problems import MADE_UP, Problem, rugged
 
 from autotune.search import ensemble
-from autotune.search.session import Guide, Search
+from autotune.search.outcome import Guide
+from autotune.search.session import Search
 from search_spaces.space import Space
 from workloads.replay.problem import read_recording
 

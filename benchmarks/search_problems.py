@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.search.session import TrialOutcome
+from autotune.search.outcome import TrialOutcome
 from search_spaces.parameters import Choice, Config, Integer, PowerOfTwo, Real
 from search_spaces.space import Space
 

@@ -13,7 +13,7 @@ from figures import Options
 from search import Study, folder, names, seeds, study, table
 
 import autotune
-from autotune.controller.siblings import MOST_GUIDES
+from autotune.controller.guides import MOST_GUIDES
 
 COLD_BUDGETS, SHARE = (25, 50), 0.6
 

@@ -42,7 +42,7 @@ def unanswered(file: Path, entries: Sequence[Entry]) -> list[str]:
 
 
 def _place(entry: Entry, sweep: StudyDefinition) -> dict[str, Any]:
-    return values_at(entry.study.definition.get("problem", {}), sweep.sweep)
+    return values_at(entry.study.problem, sweep.sweep)
 
 
 def _by_name(entry: Entry) -> StudyDefinition:

@@ -47,7 +47,7 @@ def with_curve_points(winner: Winner, record: StudyRecord, bench: Bench, store: 
     if not wanted:
         return winner
     results = store.stored_results(record.id)
-    tried = {config_key(trial.parameters) for trial in results.trials if trial.cause != "interrupted"}
+    tried = {config_key(trial.parameters) for trial in results.trials if trial.was_tried}
     earlier = {config_key(point.parameters): point for each in results.winners for point in each.curve_points}
     untried = {key: config for config in wanted if (key := config_key(config)) not in tried}
     points = [earlier[key] for key in untried if key in earlier]

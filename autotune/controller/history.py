@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from autotune.records import SampleRecord, StudyRecord, TrialRecord, now
+from autotune.search.outcome import TrialOutcome
 from autotune.store.writer import Store
 from search_spaces.space import config_key
 
@@ -69,7 +71,7 @@ class History:
 
     def _remember(self, trial: TrialRecord) -> None:
         self.trials.append(trial)
-        if trial.cause != "interrupted":
+        if trial.was_tried:
             self.latest[config_key(trial.parameters)] = trial
 
 
@@ -81,3 +83,9 @@ def _kind_of_failure(trial: TrialRecord) -> Hashable:
     last_line = (trial.output or "").rpartition("\n")[2] if trial.exit_status else ""
     words = [word for word in last_line.split() if not any(map(str.isdigit, word))]
     return trial.cause, trial.killed, trial.raised_at, trial.exit_status, *words
+
+
+def outcome_of(trial: TrialRecord) -> TrialOutcome:
+    """Returns what a search is told of a trial that has ended."""
+    took = datetime.fromisoformat(trial.finished or trial.started) - datetime.fromisoformat(trial.started)
+    return TrialOutcome(trial.scores, trial.violation, trial.cause == "out_of_memory", max(took.total_seconds(), 0.0))

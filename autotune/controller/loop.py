@@ -8,8 +8,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 
 from autotune.controller.clock import Clock
-from autotune.controller.history import History
-from autotune.controller.siblings import outcome
+from autotune.controller.history import History, outcome_of
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure, OutOfTime
 from autotune.measuring.measurement import Measurement
@@ -126,5 +125,5 @@ class TrialLoop:
             if trial.scores:
                 self._working = True
                 self._objective.observe(trial, measurement.samples)
-            self._search.tell(trial.parameters, outcome(trial), trial.proposer)
+            self._search.tell(trial.parameters, outcome_of(trial), trial.proposer)
             self._goes_on &= self._on_trial(trial)

@@ -83,5 +83,5 @@ def _is_on_problem(entry: Entry, definition: StudyDefinition, workload: Workload
     study = entry.study
     if study.problem_hash == workload.fingerprint or (study.content_hash or "") == workload.content_hash:
         return True
-    theirs = values_at(study.definition.get("problem", {}), study.swept)
+    theirs = values_at(study.problem, study.swept)
     return bool(theirs) and theirs == values_at(definition.shown_problem, study.swept)

@@ -70,7 +70,7 @@ class ExactObjective(Objective):
             shortlist = qualified(finals, self.guard, [trial.parameters for trial in ranked], ties)
         candidates = candidates_of(finals, shortlist, self.guard)
         candidates += [each for each in failed if each.config not in finals.incumbents]
-        tried = [trial.parameters for trial in finals.store.trials(finals.record.id) if trial.cause != "interrupted"]
+        tried = [trial.parameters for trial in finals.store.trials(finals.record.id) if trial.was_tried]
         controls = controls_for(finals.study, candidates)
         for candidate in (*candidates, *controls):
             if error := errors.get(config_key(candidate.config)):

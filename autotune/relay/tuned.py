@@ -38,7 +38,7 @@ def decoder_keywords(studies: Tuned, problem: ProblemLike, given: Mapping[str, A
 
 
 def _detectors(study: StudyRecord) -> str | None:
-    return study.definition.get("problem", {}).get("detectors")
+    return study.problem.get("detectors")
 
 
 def _deciding(winners: Sequence[Applied]) -> Applied | None:

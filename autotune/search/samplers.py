@@ -33,6 +33,11 @@ def checked_sampler(sampler: Any) -> Any:
     return sampler
 
 
+def may_be_bandit(sampler: Any) -> bool:
+    """Returns False for the names of the other samplers. An object or a factory may give a `BanditSampler` too."""
+    return sampler == "bandit" or sampler not in SAMPLERS
+
+
 def sampler_name(sampler: Any) -> str:
     """Returns the proposer's name of a sampler's trials: its own, or that of its factory or class."""
     return sampler.rpartition(":")[2] if isinstance(sampler, str) else type(sampler).__name__

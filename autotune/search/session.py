@@ -21,8 +21,6 @@ from search_spaces.parameters import Config
 from search_spaces.space import Space
 from workloads.errors import BadInput
 
-__all__ = ["Guide", "Proposal", "Search", "TrialOutcome"]
-
 _STARTUP_TRIALS = 10  # that TPE and the Gaussian process draw at random, whatever the trials before them were
 
 
@@ -125,6 +123,11 @@ class Search:
             violation = math.inf if outcome.failed or math.isnan(outcome.violation) else outcome.violation
             trial.set_constraint("require", math.atan(violation))  # bounded, since a model is fitted to it
             self._study.tell(trial, [math.inf] * len(self._study.directions) if violation else list(outcome.scores))
+
+    @property
+    def is_bandit(self) -> bool:
+        """Whether the sampler is the bandit, which alone uses guides, however it was named or made."""
+        return isinstance(self._study.sampler, BanditSampler)
 
     @property
     def used_up(self) -> bool:

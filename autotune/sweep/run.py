@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autotune.controller.clock import Clock
-from autotune.controller.run import Progress, RunResult, checked_study, run_checked
+from autotune.controller.run import RunResult, checked_study, run_checked
+from autotune.controller.stages import Progress
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import winner_json
 from autotune.records import StudyResults, Winner
@@ -249,7 +250,7 @@ class _Sweep:
         """Removes the problems on which all that was tried fails, unless that is all of them. Says if any went."""
         if any(trial.scores for trial in joint.stored.trials):
             return False
-        tried = [trial.parameters for trial in joint.stored.trials if trial.cause != "interrupted"]
+        tried = [trial.parameters for trial in joint.stored.trials if trial.was_tried]
         with self.teams.team(take(self.launcher, joint.study.team_size)) as team:
             errors = {problem: fails_throughout(study, team, tried) for problem, study in members.items()}
         if all(errors.values()):
@@ -266,6 +267,6 @@ class _Sweep:
         first = problems[0].definition
         studies, winners = self.store.studies_and_winners(first.name)
         crowned = {winner.study_id for winner in winners}
-        tables = [each.definition.get("problem", {}) for each in studies if each.id in crowned]
+        tables = [each.problem for each in studies if each.id in crowned]
         answered = {fingerprint(values_at(table, first.swept)) for table in tables}
         return {problem for problem in problems if fingerprint(problem.definition.swept_values) not in answered}

@@ -80,16 +80,20 @@ def reigning(store: "Reader", record: StudyRecord) -> Winner | None:
     Returns:
         The winner, or None where the question has none on this device model.
     """
-    winners = store.winners(record.name)
-    studies = [record, *store.studies(record.name)]
-    if record.swept:  # the sweep's other problems, of which there may be a thousand, ask other questions
-        places = {each.id: values_at(each.definition.get("problem", {}), record.swept) for each in studies}
-        studies = [each for each in studies if places[each.id] == places[record.id]]
-        winners = [each for each in winners if places[each.study_id] == places[record.id]]
-    question, target = asked_by(studies)[record.id].question, Target(record.device)
-    entries = [
-        entry
-        for entry in current_entries(studies, winners)
-        if entry.question == question and target.is_model(entry.winner.device)
-    ]
+    own, entries = asked_and_answered(store, record)
+    target = Target(record.device)
+    entries = [entry for entry in entries if entry.question == own.question and target.is_model(entry.winner.device)]
     return for_count(entries, record.device_count).winner if entries else None
+
+
+def asked_and_answered(store: "Reader", record: StudyRecord) -> tuple[Asked, list[Entry]]:
+    """Returns the question of a stored study, and the reigning winners of its name, for any question and hardware.
+
+    In a sweep, the winners of the other problems are left out. There may be a thousand, and they ask other questions.
+    """
+    studies, winners = store.studies_and_winners(record.name)
+    places = {each.id: values_at(each.problem, record.swept) for each in (*studies, record)}
+    others = {key for key, place in places.items() if place != places[record.id]}
+    studies = [record, *(each for each in studies if each.id not in others)]
+    winners = [each for each in winners if each.study_id not in others]
+    return asked_by(studies)[record.id], current_entries(studies, winners)

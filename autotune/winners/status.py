@@ -36,7 +36,7 @@ def statuses(reader: Reader, name: str | None) -> list[StudyStatus]:
     for asked in asked_by(sorted(studies, key=lambda study: study.name)).values():
         study, results = asked.study, reader.stored_results(asked.study.id)
         numbers[study.name] += 1
-        ended = [trial for trial in results.trials if trial.finished and trial.cause != "interrupted"]
+        ended = [trial for trial in results.trials if trial.was_tried]
         trials = len({config_key(trial.parameters) for trial in ended})
         budget = SearchTable.model_construct(**study.definition.get("search", {})).trial_budget
         times = [study.created, *(trial.finished or trial.started for trial in results.trials)]

@@ -72,7 +72,7 @@ class Applied:
         if study.content_hash is not None:
             return study.content_hash
         try:
-            workload = find_workload(study.workload, self.folder)(study.definition.get("problem", {}), self.folder)
+            workload = find_workload(study.workload, self.folder)(study.problem, self.folder)
         except BadInput:
             return None
         return workload.content_hash if workload.fingerprint == study.problem_hash else None

@@ -265,7 +265,7 @@ def _swept_terms(definition: "StudyDefinition", entry: Asked) -> dict[str, str]:
     """For each swept key, the entry's own value if the file sweeps it, and otherwise the file's first."""
     terms: dict[str, str] = {}
     for key, values in definition.sweep.items():
-        own = value_at(entry.study.definition.get("problem", {}), key)
+        own = value_at(entry.study.problem, key)
         if isinstance(values, str):
             wanted = own if _fits_pattern(own, values) else values
         else:

@@ -63,7 +63,7 @@ def entry_json(entry: Entry, where: Mapping[str, Any]) -> dict[str, Any]:
             "answer_parameters": study.answer_parameters,
             "effort_keys": sorted(entry.effort_keys),
             "content_hash": study.content_hash,
-            **_infinite_problem(study.definition.get("problem", {})),
+            **_infinite_problem(study.problem),
         },
     }
 
@@ -164,14 +164,9 @@ def _records(entry: Mapping[str, Any], record_id: str) -> tuple[StudyRecord, Win
     if gain and not (len(gain) == 3 and _are(gain, _NUMBERS)):
         gain = None
     finalist = Finalist(parameters, metrics, "winner", gain=gain, rounds=_optional(evidence, "rounds", int))
-    winner = Winner(
+    winner = Winner.of(
+        study,
         id=record_id,
-        study_id=study.id,
-        name=study.name,
-        workload=study.workload,
-        device=study.device,
-        problem_hash=study.problem_hash,
-        kernel_version=study.kernel_version,
         parameters=parameters,
         metrics=metrics,
         verdict=_texts(evidence, "verdict"),

@@ -8,7 +8,8 @@ import pytest
 import stim
 
 import autotune
-from autotune.search.session import Search, TrialOutcome
+from autotune.search.outcome import TrialOutcome
+from autotune.search.session import Search
 from autotune.study.binding import bind
 from autotune.study.definition import define
 from autotune.study.recipe import Recipe

@@ -9,7 +9,7 @@ from autotune.measuring.failure import Failure
 from autotune.measuring.measurement import Measurement
 from autotune.measuring.pooling import pool, total_units
 from autotune.objectives.certificate.attempt import attempt_samples, complete_attempt, open_attempt
-from autotune.objectives.certificate.plan import CertificatePlan
+from autotune.objectives.certificate.plan import CertificatePlan, passed_attempt
 from autotune.objectives.finals import Decision, Finals
 from autotune.records import Attempt, SampleRecord
 from autotune.study.binding import Study
@@ -93,7 +93,9 @@ class Certifier:
         self, finals: Finals, config: Config, attempt: Attempt | None = None, *, default_may_win: bool = False
     ) -> Decision:
         """Gives `config` a certificate, or finishes `attempt`. Raises Unmet if it fails."""
-        attempt = attempt or self._passed(finals, config) or open_attempt(finals, self.plan, self.table, config)
+        # A certificate that was passed still stands. Another would only cost confidence.
+        attempt = attempt or passed_attempt(self._study, finals.attempts(), config)
+        attempt = attempt or open_attempt(finals, self.plan, self.table, config)
         if attempt.state == "running":
             attempt = complete_attempt(finals, attempt, default_may_win=default_may_win)
         if attempt.state == "failed":
@@ -104,14 +106,6 @@ class Certifier:
     @property
     def _rehearsal_rung(self) -> int:
         return max(self.table.top, self.table.rung_of(self.plan.units))
-
-    def _passed(self, finals: Finals, config: Config) -> Attempt | None:
-        """A certificate that still stands. Another would only cost confidence."""
-        for attempt in reversed(finals.attempts()):
-            is_alike = attempt.parameters == config and CertificatePlan.is_as_asked(self._study, attempt)
-            if attempt.state == "passed" and is_alike:
-                return attempt
-        return None
 
     def _why_none(self, finals: Finals, candidates: Sequence[Config]) -> Exception:
         plan, stored = self.plan, finals.store.samples(finals.record.id, self.table.stream)

@@ -1,7 +1,7 @@
 """The size and confidence of a certificate, and what they let a search foresee."""
 
 import bisect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -96,3 +96,9 @@ class CertificatePlan:
 
     def hopeless_count(self, config: Config, seen: int) -> int:
         return bisect.bisect(range(seen + 1), False, key=lambda n: self.foreseen(config, n, seen, hopeful=True) > 0)
+
+
+def passed_attempt(study: Study, attempts: Sequence[Attempt], config: Config) -> Attempt | None:
+    """Returns the newest of `attempts` that `config` has passed, at the size that the study now asks for."""
+    passed = (each for each in reversed(attempts) if each.state == "passed" and each.parameters == config)
+    return next((attempt for attempt in passed if CertificatePlan.is_as_asked(study, attempt)), None)

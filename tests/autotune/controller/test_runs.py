@@ -72,6 +72,19 @@ def test_another_model_guides_the_search_and_lends_no_timing(tmp_path, monkeypat
     assert (second.winner.metrics["cost"] <= first.winner.metrics["cost"] + 2) == warm
 
 
+@pytest.mark.parametrize(
+    ("sampler", "is_warm"),
+    [(autotune.BanditSampler(1), True), ("autotune:BanditSampler", True), ("optuna.samplers:RandomSampler", False)],
+)
+def test_the_bandit_gets_a_warm_start_however_it_is_given(tmp_path, caplog, sampler, is_warm):
+    first = run_here(tmp_path, "Bowl", search={"trials": 6, "sampler": "random"})
+    with caplog.at_level("INFO", "autotune"):
+        second = run_here(tmp_path, "Bowl", search={"trials": 3, "sampler": sampler, "seed": 1}, fresh=True)
+    guided = [trial.parameters for trial in second.stored.trials if trial.proposer == "warm_start"]
+    assert (bool(guided), "Warm start" in caplog.text) == (is_warm, is_warm)
+    assert all(config in [trial.parameters for trial in first.stored.trials] for config in guided)
+
+
 def test_the_reigning_winner_joins_a_siblings_finals(tmp_path):
     run_here(tmp_path, "Bowl", objective=TIMED, search={"sampler": "grid"})
     later = run_here(tmp_path, "Bowl", objective=TIMED, search={"trials": 1}, fresh=True)

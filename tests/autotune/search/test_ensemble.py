@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 
 from autotune.search import ensemble
-from autotune.search.session import Search, TrialOutcome
+from autotune.search.outcome import TrialOutcome
+from autotune.search.session import Search
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from search_spaces.space import Space
 

@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune.search.ensemble import Ensemble
+from autotune.search.outcome import TrialOutcome
 from autotune.search.samplers import SAMPLERS
-from autotune.search.session import Search, TrialOutcome
+from autotune.search.session import Search
 from search_spaces.parameters import Choice, Integer, PowerOfTwo, Real
 from search_spaces.space import Space, config_key
 from workloads.errors import BadInput

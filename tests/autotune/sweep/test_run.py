@@ -7,7 +7,7 @@ import pytest
 
 import autotune
 from autotune import BadInput
-from autotune.controller import siblings
+from autotune.controller import guides, stages
 from autotune.controller.clock import Clock
 from autotune.errors import StudyFailed, Unmet
 from autotune.sweep import run as sweeping
@@ -89,16 +89,16 @@ def test_a_workload_that_raises_over_one_problem_runs_the_others(tmp_path):
 
 
 def test_the_nearest_problems_guide_the_search(tmp_path, monkeypatch):
-    seen, guides = [], siblings.guides
+    seen = []
 
     def spy(*arguments):
-        found = guides(*arguments)
+        found = guides.guides_for(*arguments)
         seen.append([min(guide, key=lambda trial: trial[1].scores)[0]["tile"] for guide in found])
         return found
 
     sweep_here(tmp_path, "Tiled", sweep={"size": [64, 2, 16, 256]}, search=GRID)
-    monkeypatch.setattr(siblings, "guides", spy)
-    monkeypatch.setattr(siblings, "MOST_GUIDES", 3)
+    monkeypatch.setattr(stages, "guides_for", spy)
+    monkeypatch.setattr(guides, "MOST_GUIDES", 3)
     sweep_here(tmp_path, "Tiled", sweep={"size": [8]}, search={"trials": 2})
     assert seen == [[16, 2, 64]]
 

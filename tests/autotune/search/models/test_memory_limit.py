@@ -4,7 +4,8 @@ import numpy as np
 
 from autotune.search.models.memory_limit import MemoryLimit
 from autotune.search.models.observations import Observations
-from autotune.search.session import Search, TrialOutcome
+from autotune.search.outcome import TrialOutcome
+from autotune.search.session import Search
 from search_spaces.parameters import Integer, PowerOfTwo
 from search_spaces.space import Space
 
