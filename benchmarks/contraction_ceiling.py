@@ -55,9 +55,8 @@ def step(m: Sequence[int], n: Sequence[int], k: Sequence[int]) -> Product:
     graph = Graph((), (), (*m, *n, *k))
     kept, summed = range(len(m) + len(n)), range(len(m) + len(n), len(graph.sizes))
     a = tuple(np.random.default_rng(0).permutation([*kept[: len(m)], *summed]).tolist())
-    return arrange(graph, strides_of(graph, a), strides_of(graph, (*summed, *kept[len(m) :])), frozenset(kept), sorted)[
-        1
-    ]
+    b = (*summed, *kept[len(m) :])
+    return arrange(graph, strides_of(graph, a), strides_of(graph, b), frozenset(kept), sorted)[1]
 
 
 def variant(launch: Launch) -> tuple:
@@ -111,10 +110,8 @@ def _issue_seconds(launch: Launch, target: str) -> float:
     """Counts every instruction outside the main loop once, and those inside for as many passes as the work needs."""
     code, given = compiled(launch, target), launch.arguments
     loop = main_loop(code)
-    inside, outside = (
-        code.instructions[loop.start : loop.stop],
-        [*code.instructions[: loop.start], *code.instructions[loop.stop :]],
-    )
+    inside = code.instructions[loop.start : loop.stop]
+    outside = [*code.instructions[: loop.start], *code.instructions[loop.stop :]]
     passes = given.get("k_count", 0)
     if "TILE_K" in given:
         depth = given.get("part_depth", given["k_count"] // given["parts"]) * given["WIDTH"]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from runners.launch.launcher import Launcher
 from workloads.contract import Effort, Inputs
 from workloads.relay.adapter import RelayWorkload
 
@@ -16,6 +17,8 @@ GENERATED = {
     "bb72, p = 0.0005 (basis)": {"code": "bb72", "noise": 0.0005, "detectors": "basis"},
     "bb72, p = 1e-6 (basis)": {"code": "bb72", "noise": 1e-6, "detectors": "basis"},
 }
+# The published memory strengths for the two-gross code. The decoder's defaults are those for the gross code.
+TWO_GROSS = {"gamma0": 0.125, "gamma_low": -0.161, "gamma_high": 0.815}
 _workloads = {}
 
 
@@ -34,7 +37,7 @@ def named_problem(options, file, generated):
 
 
 def measure(rank, problem, config, effort=STATED, seed=0):
-    """On one rank of a team, or on a single rank. No study uses this stream of shots."""
+    """Takes one sample, as a rank of a team or as a single rank. No study uses this stream of shots."""
     key = str(problem)
     if key not in _workloads:
         _workloads[key] = RelayWorkload(problem, Path())
@@ -43,6 +46,12 @@ def measure(rank, problem, config, effort=STATED, seed=0):
 
 
 def paired(first, second):
-    """Two samples of the same shots: the failures of each alone."""
+    """Returns how many shots only the first sample failed, and how many only the second."""
     ours, theirs = set(first.events["failures"]), set(second.events["failures"])
     return len(ours - theirs), len(theirs - ours)
+
+
+def two_device_team(options):
+    """A team on two devices, or on the one that there is."""
+    launcher = Launcher("local", options.device)
+    return launcher.team(launcher.hardware().devices[:2])

@@ -123,7 +123,7 @@ def measure_plans(rank, problem, plans, turns=1):
 
 
 def value_of(sample):
-    """Only a job that ran whole has one."""
+    """Returns the contraction's value, which only a job that ran whole has."""
     return complex(sample.metrics["value_real"], sample.metrics["value_imag"])
 
 

@@ -37,7 +37,8 @@ def changes(study):
         elif default in values:
             place = values.index(default)
             steps += [{name: value} for value in values[max(0, place - 1) : place + 2] if value != default]
-    if len(together := {name: value for change in switches for name, value in change.items()}) > 1:
+    together = {name: value for change in switches for name, value in change.items()}
+    if len(together) > 1:
         switches.append(together)
     return switches, steps
 

@@ -86,10 +86,8 @@ def tensor_network(options: Options) -> Rows:
         engine = contraction.engine_for(dtype)
         for label, product in list(steps.items())[: 1 if options.quick else None]:
             call = ProductCall(product, (0, 1, 2), np.zeros((1, 4), np.int64))
-            (launch,), bound = (
-                engine.launches.of(call),
-                contraction.step_bound(engine, call, np.dtype(dtype).itemsize, name),
-            )
+            (launch,) = engine.launches.of(call)
+            bound = contraction.step_bound(engine, call, np.dtype(dtype).itemsize, name)
             (code,), teraflops = bound.kernels, 8 * product.multiply_adds / 1e12
             loop = [code.instructions[at] for at in contraction.main_loop(code)]
             rows.append(

@@ -22,7 +22,7 @@ _HALF_RATE_PIPES = (
 
 
 @dataclass(frozen=True)
-class Target:
+class CompileTarget:
     """A GPU architecture, with the data sheet's figures for one model of it."""
 
     backend: str
@@ -45,9 +45,9 @@ class Target:
 
 
 TARGETS = {
-    "sm_90": Target("cuda", 90, 32, "H100 SXM", 132 * 128, 1.98e9),
-    "gfx942": Target("hip", "gfx942", 64, "MI300X", 304 * 64, 2.1e9),
-    "gfx950": Target("hip", "gfx950", 64, "MI355X", 256 * 64, 2.4e9),
+    "sm_90": CompileTarget("cuda", 90, 32, "H100 SXM", 132 * 128, 1.98e9),
+    "gfx942": CompileTarget("hip", "gfx942", 64, "MI300X", 304 * 64, 2.1e9),
+    "gfx950": CompileTarget("hip", "gfx950", 64, "MI355X", 256 * 64, 2.4e9),
 }
 
 
@@ -74,7 +74,7 @@ class MachineCode:
 
 
 def compile_launch(
-    kernel: Any, arguments: Mapping[str, Any], options: Mapping[str, Any], target: Target
+    kernel: Any, arguments: Mapping[str, Any], options: Mapping[str, Any], target: CompileTarget
 ) -> MachineCode:
     """What `kernel[grid](**arguments, **options)` would run on `target`, specialised as Triton's launcher does it.
 

@@ -16,12 +16,11 @@ from pathlib import Path
 import figures
 import rare_failures
 import tomli_w
-from decoding import measure, named_problem, paired, problem_file
+from decoding import TWO_GROSS, measure, named_problem, paired, problem_file, two_device_team
 from published_rates import ibm_table
 
 import autotune
 from autotune.rates import paired_p_value
-from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 
 WIDE = {
@@ -31,7 +30,6 @@ WIDE = {
 }
 START = {"gamma0": 0.35, "gamma_low": 0.0, "gamma_high": 0.8}  # in place of the default, which is a published interval
 GROSS = {"gamma0": 0.125, "gamma_low": -0.24, "gamma_high": 0.66}
-TWO_GROSS = {"gamma0": 0.125, "gamma_low": -0.161, "gamma_high": 0.815}
 LOW_NOISE = {
     "workload": "relay",
     "problem": {"code": "bb72", "noise": 0.0005, "detectors": "basis", "shots": 16384},
@@ -41,11 +39,6 @@ LOW_NOISE = {
 }
 GROSS_LOW_NOISE = Path(__file__).parents[1] / "studies" / "relay_gross_low_noise.toml"
 FRESH_PARTS = 20  # in which fresh shots are decoded, so that progress shows
-
-
-def two_devices(options):
-    launcher = Launcher("local", options.device)
-    return launcher.team(launcher.hardware().devices[:2])
 
 
 def tuned(options, problem, seed, trials, devices, **pinned):
@@ -78,7 +71,7 @@ def beside(ours, theirs):
 
 def against_published(options, problem, published, runs, trials):
     fresh, rows = Effort(units=256 if options.quick else 20_000), []
-    with two_devices(options) as team:
+    with two_device_team(options) as team:
         theirs = team.run(measure, problem, published, fresh)[0]
         for seed, pinned in runs[:1] if options.quick else runs:
             strengths, minutes, _ = tuned(options, problem, seed, trials, len(team.devices), **pinned)
@@ -123,7 +116,7 @@ def economy(options):
     problem = problem_file(options, "bb72_X_p003_basis.dem", shots=1024 if options.quick else 16384)
     fresh, trials, factors = Effort(units=4096 if options.quick else 2**17), 36, (1, 2.5, 5)
     found = {"successive halving": [], **{f"TPE, with {factor} times the work": [] for factor in factors}}
-    with two_devices(options) as team:
+    with two_device_team(options) as team:
         failures = functools.cache(lambda items: team.run(measure, problem, dict(items), fresh)[0].metrics["failures"])
         for seed in range(2 if options.quick else 6):
             strengths, _, spent = tuned(options, problem, seed, trials, len(team.devices))
@@ -151,7 +144,7 @@ def paper(options):
     """A two-gross circuit at 50 legs: the two published intervals on the same shots"""
     name, problem = named_problem(options, "two_gross_XZ_p003.stim", "two-gross")
     shots = Effort(units=32 if options.quick else 1024)
-    with two_devices(options) as team:
+    with two_device_team(options) as team:
         samples = [team.run(measure, problem, strengths, shots)[0] for strengths in (GROSS, TWO_GROSS)]
     shown = ("shots", "failures", "unconverged", "mean_iterations", "mean_legs")
     return [
@@ -235,7 +228,7 @@ def low_noise(options):
 
     with ThreadPoolExecutor(len(cores)) as threads:
         runs = list(threads.map(on_a_free_core, seeds))
-    with two_devices(options) as team:
+    with two_device_team(options) as team:
         shots, ours, theirs = 20_000 if options.quick else 20_000_000, [], []
         decoded = functools.cache(lambda items: fresh_samples(team, study["problem"], dict(items), shots))
         for seed, (config, minutes, certified) in zip(seeds, runs, strict=True):
@@ -253,7 +246,7 @@ def gross_low_noise(options):
     for seed in options.seeds or [0]:
         config, minutes, certified = run_command(study, seed, sorted(os.sched_getaffinity(0))[:2], changes)
         left = max(0, shots - sum(sample.units for sample in certified["winner"]))  # no search saw those either
-        with two_devices(options) as team:
+        with two_device_team(options) as team:
             decoded = functools.cache(lambda items: fresh_samples(team, study["problem"], dict(items), left))  # noqa: B023
             pair = [[*each, *decoded(tuple(sorted(each[0].parameters.items())))] for each in certified.values()]
         yield {"seed": seed, "minutes": minutes} | searched(study, config) | beside_default(*pair)

@@ -2,10 +2,9 @@
 
 import math
 
-from decoding import measure, problem_file
+from decoding import measure, problem_file, two_device_team
 from scipy.stats import binomtest
 
-from runners.launch.launcher import Launcher
 from workloads.contract import Effort
 
 # From examples/data/bicycle_bivariate_144_12_12_fine_ler_sweep.csv in IBM's trmue/relay: the X memory, on its basis.
@@ -33,8 +32,8 @@ def rate_ratio(ours, our_shots, theirs, their_shots):
 
 def ibm_table(options):
     """Gross X memory (basis) with IBM's circuit and settings: wrong observables beside IBM's"""
-    launcher, thinning, total = Launcher("local", options.device), 200 if options.quick else 1, 0
-    with launcher.team(launcher.hardware().devices[:2]) as team:
+    thinning, total = 200 if options.quick else 1, 0
+    with two_device_team(options) as team:
         for seed, (noise, (theirs, shots)) in enumerate(IBM_COUNTS.items()):
             problem = problem_file(options, "gross_X_p003.stim", noise_scale=noise / 0.003, detectors="basis")
             metrics = team.run(measure, problem, IBM_SETTINGS, Effort(units=shots // thinning), seed)[0].metrics

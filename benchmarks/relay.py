@@ -11,7 +11,7 @@ from unittest import mock
 
 import figures
 import numpy as np
-from decoding import GENERATED, measure, named_problem, paired, problem_file
+from decoding import GENERATED, TWO_GROSS, measure, named_problem, paired, problem_file
 
 import autotune
 from autotune.rates import paired_p_value
@@ -23,7 +23,6 @@ from workloads.relay.experiment.sampling import ModelShots
 from workloads.relay.problem import ProblemTable, load_problem, read_problem
 
 SURFACE = {"gamma0": 0.35, "gamma_low": -0.254, "gamma_high": 0.985}
-TWO_GROSS = {"gamma_low": -0.161, "gamma_high": 0.815}
 BATCH_SIZES = [2**power for power in range(7, 18)]
 CURVE_SECONDS = 60  # a curve ends where its next size is likely to take it past this
 # The timed decoders. A slower one is given fewer shots, by this factor.
@@ -118,7 +117,7 @@ def precisions(options):
 
 
 def core_rates(rank, problem, shots, repeats, metric):
-    """Each decoder's `metric` in each turn. Turns make the machine's mood weigh on all alike."""
+    """Each decoder's `metric` in each turn. They take turns, so that a change of load weighs on all alike."""
     turns = [
         {
             name: measure(rank, problem, config, Effort(units=max(1, shots // fewer)), seed).metrics[metric]

@@ -49,7 +49,7 @@ def failed_study(trials: int) -> StudyResults:
 
 
 def save(studies: list[StudyResults], db: Path) -> None:
-    """In bulk, and without Optuna's copy of the trials, which a report does not read."""
+    """Stores the studies in bulk, without Optuna's copy of the trials, which a report does not read."""
     with Store(db) as store:
         for results in studies:
             owner = results.study.id

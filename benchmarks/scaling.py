@@ -7,7 +7,7 @@ from pathlib import Path
 
 import figures
 import numpy as np
-from decoding import GENERATED, measure
+from decoding import GENERATED, TWO_GROSS, measure
 
 from autotune import relay
 from runners.launch.launcher import Launcher
@@ -27,7 +27,6 @@ GPUS = 8
 GPU_EDGE_UPDATES_PER_SECOND = 1e11  # assumed: the target for an H100
 GPU_ITERATION_SECONDS = 30e-6  # assumed: an iteration of an almost empty batch
 SHARD = 1024  # of a batch of 4,096
-TWO_GROSS = {"gamma_low": -0.161, "gamma_high": 0.815}
 # The file, its published memory strengths, and the shots of the projected run.
 CIRCUITS = [
     ("gross_XZ_p003.stim", {}, 2**16),

@@ -34,7 +34,9 @@ GP_SEEDS = 10  # a study by GPSampler takes 10 s
 
 
 @dataclass(frozen=True)
-class Study:
+class SearchRun:
+    """What one search on a problem tried, and how it scored."""
+
     trials: Guide
     proposers: Sequence[str]
     scores: np.ndarray  # after each trial of the budget, also those that a study had no need of
@@ -49,7 +51,7 @@ def study(
     sampler: str = "bandit",
     least: int = 0,
     limit: float = math.inf,
-) -> Study:
+) -> SearchRun:
     """The search sees the valid points, and the outcomes of what it asked for. A failed trial counts as a trial.
 
     Once it has `least` trials, a study without noise ends at the optimum, since its score can no longer change.
@@ -75,7 +77,7 @@ def study(
         told.append((proposal.config, outcome))
         proposers.append(proposal.proposer)
         scores.append(score)
-    return Study(told, proposers, np.pad(scores, (0, trials - len(scores)), "edge"), np.array(seconds))
+    return SearchRun(told, proposers, np.pad(scores, (0, trials - len(scores)), "edge"), np.array(seconds))
 
 
 def seeds(options: Options) -> range:
@@ -110,7 +112,7 @@ def table(options: Options, name: str) -> Problem:
 
 
 @functools.cache
-def cold_study(options: Options, name: str, seed: int) -> Study:
+def cold_study(options: Options, name: str, seed: int) -> SearchRun:
     return study(
         table(options, name), seed, BUDGETS[-1] if name in peers(options) else GUIDE_TRIALS, least=GUIDE_TRIALS
     )
@@ -196,7 +198,7 @@ def share(fraction: float) -> str:
     return f"{fraction:.2f}" if fraction < math.inf else "not reached"
 
 
-def timeline(problem: Problem, done: Study) -> tuple[np.ndarray, np.ndarray]:
+def timeline(problem: Problem, done: SearchRun) -> tuple[np.ndarray, np.ndarray]:
     """The measuring time so far and the score, after each trial."""
     return np.cumsum([problem.cost(config) for config, _ in done.trials]), done.scores[: len(done.trials)]
 

@@ -10,7 +10,7 @@ from typing import Any
 import figures
 import numpy as np
 from figures import Options
-from search import Study, folder, names, seeds, study, table
+from search import SearchRun, folder, names, seeds, study, table
 
 import autotune
 from autotune.controller.guides import MOST_GUIDES
@@ -25,9 +25,9 @@ def kernels(options: Options) -> dict[str, list[str]]:
     return found
 
 
-def swept(options: Options, tables: Sequence[str], seed: int, trials: int) -> list[Study]:
+def swept(options: Options, tables: Sequence[str], seed: int, trials: int) -> list[SearchRun]:
     """The searches of a sweep, without its workers and its store: each is guided by the ones just before it."""
-    done: list[Study] = []
+    done: list[SearchRun] = []
     for name in tables:
         guides = [each.trials for each in reversed(done)][:MOST_GUIDES]
         done.append(study(table(options, name), seed, trials, guides, least=trials))

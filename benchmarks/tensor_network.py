@@ -55,7 +55,7 @@ def entries(options):
 
 
 def known_values(entry):
-    """(bitstring, value) pairs."""
+    """Returns the entry's reference values, each with its bitstring."""
     pairs = [(each["bitstring"], complex(each["re"], each["im"])) for each in entry.get("amplitudes", [])]
     pairs += [
         (f"{each['syndrome']}{each['observable']}", each["probability"]) for each in entry.get("probabilities", [])
@@ -64,10 +64,9 @@ def known_values(entry):
 
 
 def error(value, wanted):
-    """Relative, or absolute where the answer is zero."""
-    return float(
-        np.linalg.norm(value - np.asarray(wanted, complex)) / (np.linalg.norm(np.asarray(wanted, complex)) or 1)
-    )
+    """Returns the relative error, or the absolute one where the answer is zero."""
+    wanted = np.asarray(wanted, complex)
+    return float(np.linalg.norm(value - wanted) / (np.linalg.norm(wanted) or 1))
 
 
 def problem_of(options, problem):

@@ -31,7 +31,7 @@ EQUAL_WITHIN = 1e-9
 
 
 def difference(ours, theirs):
-    """Relative to the largest entry. Unequal values end the run."""
+    """Returns the largest difference, relative to the largest entry. Unequal values end the run."""
     ours, theirs = np.asarray(ours), np.asarray(theirs)
     found = float(abs(ours - theirs).max() / abs(theirs).max())
     if not found < EQUAL_WITHIN:

@@ -15,7 +15,7 @@ from autotune.measuring.pooling import pool, total_units
 from autotune.objectives.fallback import with_fallback
 from autotune.objectives.guard import guard_for
 from autotune.objectives.timing.racing import values
-from autotune.objectives.timing.rounds import FEWEST_ROUNDS
+from autotune.objectives.timing.rounds import FEWEST_ROUNDS, in_round_order
 from autotune.rates import sign_test
 from autotune.records import Winner
 from autotune.study.allocation import take
@@ -72,11 +72,13 @@ def check_winner(
 
 
 class _Check:
+    """One winner's check, which gathers faults and findings as it measures."""
+
     def __init__(self, bench: Bench, stored: Winner, config: Config, tolerance: float) -> None:
         self._study, self._goal, self._stored, self._tolerance = bench.study, bench.study.goal, stored, tolerance
         default = self._study.default
         self._winner = Measurement(bench, config)
-        self._default = None if default in (None, config) else Measurement(bench, default or {})
+        self._default = None if default is None or default == config else Measurement(bench, default)
         self._stream = f"check-{secrets.token_hex(4)}"  # so that one unlucky draw does not fail every later check
         self._checked: list[str] = []
         self._faults: list[str] = []
@@ -91,7 +93,8 @@ class _Check:
             self._check_figures()
             guard = self._study.guard
             guarded = guard.metric if guard and self._goal.metric(guard.metric).kind == "count" else None
-            if count := self._goal.count or guarded:
+            count = self._goal.count or guarded
+            if count:
                 self._check_count(count)
         except Failure as failure:
             what = "It answers wrongly" if failure.cause == "wrong_answer" else "It no longer runs"
@@ -131,7 +134,7 @@ class _Check:
                 and (1 + against_default.estimate) * gain[1] <= 1 + self._tolerance
             ):
                 self._findings.append("The default has lost as much, so look at the machine or at code that both run.")
-        if self._default_is_no_rival():
+        if self._may_trail_the_default():
             against_default = None
         if against_default and against_default.low > self._tolerance:
             self._faults.append(f"Its {name} is {_worse(against_default)} than the default's.")
@@ -142,7 +145,7 @@ class _Check:
                     "check again on a quieter machine."
                 )
 
-    def _default_is_no_rival(self) -> bool:
+    def _may_trail_the_default(self) -> bool:
         """A winner may trail the default for a reason, such as a requirement, the ranges, or serving a whole sweep."""
         goal, gain, default = self._goal, self._stored.gain, self._study.default
         if goal.requirements or len(goal.objectives) > 1 or default is None:
@@ -188,8 +191,8 @@ class _Check:
                 self._faults.append(f"It has more {name} than the default.")
 
     def _round(self, stream: str, part: int, effort: Effort) -> None:
-        """Both see the same inputs, and the order turns each round, so that a steady drift favours neither."""
-        for measurement in (self._default, self._winner) if part % 2 == 0 else (self._winner, self._default):
+        """Measures both on the same inputs. Unlike in the finals, the winner's failure ends the check at once."""
+        for measurement in in_round_order((self._default, self._winner), part):
             if measurement is None:
                 continue
             try:

@@ -9,6 +9,7 @@ from autotune.wording import assignments
 
 
 def why_no_winner(study: Study, history: History, objective: Objective) -> StudyFailed | Unmet:
+    """Returns the error to raise: the trials' common failure, or the requirements and the trial nearest to them."""
     goal, trials = study.goal, list(history.latest.values())
     if history.is_broken():
         common = history.common_failure()

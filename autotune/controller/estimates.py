@@ -29,8 +29,8 @@ def with_estimates(winner: Winner, bench: Bench, store: Store) -> Winner:
     metric = study.goal.metrics[study.goal.estimable[0]]
     names, rate = estimate_names(metric), words(metric.rate or "")
     configs: dict[str, Config] = {"winner": winner.parameters}
-    if study.default not in (None, winner.parameters):
-        configs["default"] = study.default or {}
+    if study.default is not None and study.default != winner.parameters:
+        configs["default"] = study.default
     log.info(f"Estimating the {rate} of the {' and the '.join(configs)}, which takes {duration(60 * minutes)}.")
 
     samples: dict[str, SampleRecord] = {}

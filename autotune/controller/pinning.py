@@ -52,7 +52,7 @@ def _pins(definition: StudyDefinition, workload: Workload, name: str, db: Db, ha
         with naming(f"tuned = {source!r}"):
             pins |= _parameters(source, definition, workload, name, db, target)
     if "devices" in pins and "devices" in description.knobs:
-        pins["devices"] = min(pins["devices"], max(1, len(hardware.devices) // definition.search.parallel))
+        pins["devices"] = min(pins["devices"], definition.search.devices_per_trial(len(hardware.devices)))
     return pins
 
 

@@ -67,7 +67,7 @@ def checked_study(definition: StudyDefinition, db: Db, launcher: Launcher) -> St
 def run_checked(
     study: Study, store: Store, launcher: Launcher, fresh: bool, clock: Clock, progress: Progress, team: TeamSource
 ) -> RunResult:
-    """The rest of `run_study`, on workers that come from `team`."""
+    """Runs a study that `checked_study` has bound, on workers that come from `team`."""
     definition = study.definition
     devices = take(launcher, study.team_size * definition.search.parallel)
     with store.claim(key_of(definition.name, study.identity), f"the study {definition.name!r}"):

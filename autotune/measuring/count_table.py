@@ -13,7 +13,7 @@ from search_spaces.parameters import Config
 from search_spaces.space import config_key
 from workloads.contract import Effort
 
-LEAST_UNITS = 256
+LOWEST_RUNG_UNITS = 256
 MOST_DOUBLINGS = 5
 
 
@@ -60,9 +60,11 @@ class Totals:
 
 
 class CountTable:
-    """Rung r is the parts 0 to r. The top rung holds `units`, and each later part as many again.
+    """Each configuration's running totals on one stream of inputs, by rung.
 
-    By default those are the workload's stated units, of true inputs. Amplified inputs have other costs than the user
+    Rung r is the parts 0 to r. The top rung holds `units`, and each later part as many again.
+
+    By default `units` is the workload's stated size, on true inputs. Amplified inputs have other costs than the user
     will see, so they get no tie-breaker. Their lowest rung is the stated size, at which they have just enough events.
     """
 
@@ -76,7 +78,7 @@ class CountTable:
         units: int | None = None,
     ) -> None:
         self.count, self.metric, self._goal = count, study.goal.metric(count), study.goal
-        least = LEAST_UNITS
+        least = LOWEST_RUNG_UNITS
         if amplification != 1:
             self.metric, least = replace(self.metric, tie_breaker=None), study.description.units
         self._units, self.amplification = units or study.description.units, amplification
@@ -90,6 +92,7 @@ class CountTable:
                 self._enter(sample)
 
     def units(self, rung: int) -> int:
+        """Returns the units of all the parts up to `rung` together."""
         if rung < 0:
             return 0
         if rung <= self.top:
@@ -97,19 +100,23 @@ class CountTable:
         return self._units * (rung - self.top + 1)
 
     def rung_of(self, units: int) -> int:
+        """Returns the lowest rung that holds at least so many `units`."""
         return next(rung for rung in itertools.count() if self.units(rung) >= units)
 
     def samples(self, config: Config) -> Sequence[SampleRecord]:
         return self._samples.get(config_key(config), [])
 
     def known(self, config: Config, rung: int) -> Totals | None:
+        """Returns a configuration's totals on `rung`, or None if it has not been measured that far."""
         totals = self._totals.get(config_key(config), [])
         return totals[rung] if rung < len(totals) else None
 
     def widest(self, config: Config) -> Totals:
+        """Returns a configuration's totals on the highest rung that it has completed."""
         return self._totals.get(config_key(config), [Totals()])[-1]
 
     def all_at(self, rung: int) -> list[tuple[Config, Totals]]:
+        """Returns every configuration that has completed `rung`, with its totals there."""
         held = list(self._totals.items())
         return [(self._samples[key][0].parameters, totals[rung]) for key, totals in held if rung < len(totals)]
 

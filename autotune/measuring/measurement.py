@@ -18,7 +18,10 @@ StoreSamples = Callable[[Sequence[SampleRecord]], None]
 
 @dataclass
 class Measurement:
-    """A trial's samples are stored when the trial ends. Any others go to `store` as they are taken."""
+    """One configuration on a bench, with the samples that it has had so far.
+
+    A trial's samples are stored when the trial ends. Any others go to `store` as they are taken.
+    """
 
     bench: Bench
     config: Config

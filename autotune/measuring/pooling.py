@@ -43,6 +43,7 @@ def pool(samples: Sequence[SampleRecord], goal: Goal, alpha: float | None = None
 
 
 def standard_errors(samples: Sequence[SampleRecord], goal: Goal) -> dict[str, float]:
+    """Returns the standard error of the mean of each timing that was repeated."""
     errors = {}
     for name in samples[0].metrics if samples else ():
         values = [sample.metrics[name] for sample in samples if name in sample.metrics]
@@ -52,4 +53,5 @@ def standard_errors(samples: Sequence[SampleRecord], goal: Goal) -> dict[str, fl
 
 
 def timings(metrics: dict[str, float], goal: Goal) -> dict[str, float]:
+    """Returns those of `metrics` that are timings."""
     return {name: value for name, value in metrics.items() if goal.metric(name).kind == "timing"}

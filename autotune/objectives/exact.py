@@ -22,6 +22,8 @@ from workloads.contract import Effort
 
 
 class ExactObjective(Objective):
+    """Tunes figures that have no noise, such as an energy or a replayed time."""
+
     def __init__(self, study: Study, guard: QualityGuard | None) -> None:
         self._goal, self.guard = study.goal, guard
         self._samples: dict[Hashable, SampleRecord] = {}

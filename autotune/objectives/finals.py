@@ -104,4 +104,5 @@ def successor(
 
 
 def distinct(configs: Iterable[Config]) -> list[Config]:
+    """Returns each configuration once, in the order of first appearance."""
     return list({config_key(config): config for config in configs}.values())

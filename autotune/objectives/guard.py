@@ -154,6 +154,7 @@ class CountGuard(QualityGuard):
 
 
 def guard_for(study: Study, stored: Sequence[SampleRecord], store: StoreSamples) -> QualityGuard | None:
+    """Returns the guard that suits the kind of the guarded metric, or None where the study needs none."""
     if (rule := study.guard) is None:
         return None
     kind = CountGuard if study.goal.metric(rule.metric).kind == "count" else FigureGuard

@@ -1,4 +1,4 @@
-"""The sliding-window bandit with auc-under-the-curve credit, as in OpenTuner (Ansel et al., 2014)."""
+"""The sliding-window bandit with area-under-the-curve (AUC) credit, as in OpenTuner (Ansel et al., 2014)."""
 
 import math
 from collections import deque

@@ -14,8 +14,9 @@ _CHANCE = 0.05  # below it, an order of trials is put down to an edit
 
 
 class Branches:
-    """A point repeats a trial if it agrees with it in all that the trial asked for.
+    """The trials of an Optuna study, grouped by the parameters that they asked for.
 
+    A point repeats a trial if it agrees with it in all that the trial asked for.
     That stops holding when the objective is edited to ask for more. The trials of a branch are dropped once a later
     trial agrees with one of them and asks on. They are doubted if they all came before every trial that asked for more,
     and Fisher's exact test finds that order unlikely: a condition would have mixed the two kinds. A doubt that was

@@ -61,7 +61,8 @@ class Unexplored:
     def any(self, rng: np.random.Generator) -> np.ndarray | None:
         """Returns a random untaken point, or None when the space is used up."""
         for count in (16, 1024):
-            if len(points := self.sample(rng, count)):
+            points = self.sample(rng, count)
+            if len(points):
                 return points[0]
         # Few are left, or the constraints leave a sliver of the ranges.
         if self.coordinates.listed is not None:

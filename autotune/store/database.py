@@ -113,7 +113,10 @@ class Database:
     def _recover(self, path: Path) -> None:
         """A writer killed inside a transaction leaves a journal to roll back. A reader does that in a private copy."""
         journal = Path(f"{path.resolve()}-journal")
-        while self._recovered is None and (before := _inode_and_time(journal)) and self._needs_rollback():
+        while self._recovered is None:
+            before = _inode_and_time(journal)
+            if before is None or not self._needs_rollback():
+                return
             folder = tempfile.TemporaryDirectory(prefix="autotune-")
             copy = Path(folder.name, "copy.db")
             try:

@@ -16,7 +16,7 @@ from autotune.store.encoding import column_text, encode
 from search_spaces.parameters import Choice, Integer, Parameter, PowerOfTwo, Real, Value, from_table, to_table
 
 Row = dict[str, Any]
-Ranges = Mapping[str, Parameter]
+ShownRanges = Mapping[str, Parameter]
 
 _STATES = {"running": "RUNNING", "complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL"}
 _METRIC_NAMES = "study:metric_names"
@@ -70,13 +70,13 @@ def add_study(connection: Connection, study: StudyRecord) -> int:
     return optuna_id
 
 
-def ranges(connection: Connection, optuna_id: int, study: StudyRecord) -> Ranges:
+def ranges(connection: Connection, optuna_id: int, study: StudyRecord) -> ShownRanges:
     """Returns the ranges that Optuna is shown. All trials share them, or its importances would skip a parameter."""
     saved = connection.scalar(_RANGES, {"study": optuna_id})
     return {name: from_table(table) for name, table in (json.loads(saved) if saved else study.space).items()}
 
 
-def widened(ranges: Ranges, trials: Sequence[TrialRecord]) -> Ranges:
+def widened(ranges: ShownRanges, trials: Sequence[TrialRecord]) -> ShownRanges:
     """Returns ranges that also hold the values of `trials`, as far as they are of their parameter's kind."""
     wider = dict(ranges)
     for trial in trials:
@@ -87,7 +87,7 @@ def widened(ranges: Ranges, trials: Sequence[TrialRecord]) -> Ranges:
     return wider
 
 
-def save_ranges(connection: Connection, optuna_id: int, ranges: Ranges) -> None:
+def save_ranges(connection: Connection, optuna_id: int, ranges: ShownRanges) -> None:
     """Replaces the ranges that Optuna is shown. Every trial must then be put again."""
     table = optuna.study_system_attributes
     connection.execute(table.delete().where(table.c.study_id == optuna_id, table.c.key == _RANGES_KEY))
@@ -96,7 +96,7 @@ def save_ranges(connection: Connection, optuna_id: int, ranges: Ranges) -> None:
 
 
 def put_trials(
-    connection: Connection, optuna_id: int, study: StudyRecord, ranges: Ranges, trials: Sequence[TrialRecord]
+    connection: Connection, optuna_id: int, study: StudyRecord, ranges: ShownRanges, trials: Sequence[TrialRecord]
 ) -> None:
     """Adds `trials` to Optuna's tables, or replaces those of the same numbers."""
     numbers = [trial.number for trial in trials]
@@ -127,7 +127,7 @@ def _trial_row(study: StudyRecord, trial: TrialRecord) -> Row:
     return {"number": trial.number, "state": state, **times}
 
 
-def _child_rows(study: StudyRecord, ranges: Ranges, trial: TrialRecord) -> dict[Table, list[Row]]:
+def _child_rows(study: StudyRecord, ranges: ShownRanges, trial: TrialRecord) -> dict[Table, list[Row]]:
     notes = {"proposer": trial.proposer, "cause": trial.cause, "error": trial.error}
     violation = math.inf if math.isnan(trial.violation) else trial.violation
     constraints = {"constraints:require": violation} if study.require and trial.state != "running" else {}

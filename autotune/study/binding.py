@@ -197,7 +197,7 @@ def bind_here(definition: StudyDefinition, launcher: Launcher) -> Study:
 def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardware: Hardware) -> Study:
     """Returns the study on `hardware`. Raises BadInput where the definition does not suit the workload."""
     with naming(definition.origin):
-        share = max(1, len(hardware.devices) // definition.search.parallel)
+        share = definition.search.devices_per_trial(len(hardware.devices))
         description = workload.describe(replace(hardware, devices=hardware.devices[:share]))
         ranges = Ranges(definition, description)
         if isinstance(workload, FunctionWorkload) and (twice := recipe.problem.keys() & ranges.parameters.keys()):
@@ -213,21 +213,23 @@ def bind(definition: StudyDefinition, recipe: Recipe, workload: Workload, hardwa
         if default is not None and space.violation(default):
             default = None
         study = Study(definition, recipe, workload, hardware, description, ranges, space, default, goal)
-        guards_count = study.guard is not None and goal.metric(study.guard.metric).kind == "count"
-        if definition.search.confirm_shots and goal.count is None and not guards_count:
-            raise BadInput(
-                "[search] confirm_shots needs a count, such as failures, in [objective]; add one or remove it"
-            )
-        if definition.search.max_failures and goal.count is None:
-            raise BadInput(
-                "[search] max_failures needs a count, such as failures, in [objective]; add one or remove it"
-            )
-        if definition.search.estimate_minutes:
-            if not goal.estimable:
-                raise BadInput("[search] estimate_minutes needs a workload that can estimate a rate; remove it")
-            if reason := goal.metrics[goal.estimable[0]].unusable:
-                raise BadInput(f"[search] estimate_minutes has nothing to estimate: {reason}")
+        _refuse_idle_keys(study)
     return study
+
+
+def _refuse_idle_keys(study: Study) -> None:
+    """Raises BadInput for a key of [search] that would have no effect in this study."""
+    search, goal = study.definition.search, study.goal
+    guards_count = study.guard is not None and goal.metric(study.guard.metric).kind == "count"
+    if search.confirm_shots and goal.count is None and not guards_count:
+        raise BadInput("[search] confirm_shots needs a count, such as failures, in [objective]; add one or remove it")
+    if search.max_failures and goal.count is None:
+        raise BadInput("[search] max_failures needs a count, such as failures, in [objective]; add one or remove it")
+    if search.estimate_minutes:
+        if not goal.estimable:
+            raise BadInput("[search] estimate_minutes needs a workload that can estimate a rate; remove it")
+        if reason := goal.metrics[goal.estimable[0]].unusable:
+            raise BadInput(f"[search] estimate_minutes has nothing to estimate: {reason}")
 
 
 def _as_typed(value: Any) -> Any:

@@ -45,6 +45,15 @@ class SearchTable(Table):
         """The most trials, or None where only the time or the space's end stops the search."""
         return self.trials or (None if self.minutes or self.sampler == "grid" else DEFAULT_TRIALS)
 
+    @property
+    def prunes(self) -> bool:
+        """Whether a trial that has lost is cut short. A grid is asked for to see the whole curve, so none is there."""
+        return self.sampler != "grid"
+
+    def devices_per_trial(self, devices: int) -> int:
+        """Returns how many of so many `devices` each of the parallel trials may use."""
+        return max(1, devices // self.parallel)
+
 
 class ObjectiveTable(Table):
     """The [objective] table: what to optimise, and what a winner must meet."""

@@ -65,6 +65,10 @@ class Goal:
         """Returns a metric's declaration. A rate has that of its count, and an undeclared metric is a timing."""
         return self.metrics.get(self._count_behind.get(name, name), _UNDECLARED_METRIC)
 
+    def unit_noun(self, count: str) -> str:
+        """Returns the word for what `count` is counted out of, such as "shots"."""
+        return self.metric(count).out_of or "units"
+
     def figures(self, names: Iterable[str], metrics: Mapping[str, float]) -> str:
         """Writes those of `metrics` that are among `names`, as in "energy=-107.651229 Ha, seconds=2.5 s"."""
         return ", ".join(f"{name}={self.text(name, metrics)}" for name in dict.fromkeys(names) if name in metrics)

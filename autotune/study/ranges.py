@@ -97,15 +97,16 @@ class Ranges:
 
     def default(self, space: Space) -> Config | None:
         """Returns the default configuration, pins included, or None. It may lie outside the searched ranges."""
-        if self.without_default(space):
-            return None
-        return space.active({name: self.defaults[name] for name in self.parameters if name in self.defaults})
+        return self._config(space, self.defaults)
 
     def baseline_config(self, space: Space) -> Config | None:
         """Returns the configuration that a winner is compared with, or None."""
+        return self._config(space, self.baseline)
+
+    def _config(self, space: Space, values: Config) -> Config | None:
         if self.without_default(space):
             return None
-        return space.active({name: self.baseline[name] for name in self.parameters if name in self.baseline})
+        return space.active({name: values[name] for name in self.parameters if name in values})
 
     def _baseline(self, definition: StudyDefinition, unpinned: Mapping[str, Value]) -> dict[str, Value]:
         is_fixed = all(parameter.size == 1 for parameter in self.parameters.values())

@@ -26,7 +26,7 @@ _MOST_LISTED_VALUES = 10_000
 
 @dataclass(frozen=True)
 class JointRecipe(Recipe):
-    """Its own `problem` holds the keys that all the members share."""
+    """The recipe of a `JointWorkload`. Its own `problem` holds the keys that all the members share."""
 
     members: Mapping[str, Recipe]  # by what messages call each
     metrics: Mapping[str, Metric]  # as `joint_metrics` declares them
@@ -152,11 +152,13 @@ class JointWorkload(Workload):
             return min(values) if metric.better == "higher" else max(values)
         if not is_objective and metric.pool == "max":
             return max(values)
-        if not (lacking := [(label, v) for label, v in zip(self._recipe.members, values, strict=True) if v <= 0]):
+        not_positive = {label: value for label, value in zip(self._recipe.members, values, strict=True) if value <= 0}
+        if not not_positive:
             return statistics.geometric_mean(values)
         if is_objective:
+            label, value = next(iter(not_positive.items()))
             raise BadInput(
-                f"[search] shared compares ratios, and {name} is {lacking[0][1]:g} at {lacking[0][0]}; "
+                f"[search] shared compares ratios, and {name} is {value:g} at {label}; "
                 "name an objective that is always positive, such as a time"
             )
         return sum(values) / len(values)
@@ -183,7 +185,8 @@ def _common_knob(knobs: Sequence[Knob]) -> Knob:
             suggested = Choice(values, not isinstance(suggested, Choice) or suggested.ordered)
     default = next((knob.default for knob in knobs if knob.default in suggested), knobs[0].default)
     when = knobs[0].when
-    if len(conditions := dict.fromkeys(knob.when for knob in knobs)) > 1:  # it matters where it does for any problem
+    conditions = dict.fromkeys(knob.when for knob in knobs)
+    if len(conditions) > 1:  # it matters where it does for any problem
         when = None if None in conditions else " or ".join(f"({condition})" for condition in conditions)
     return replace(knobs[0], suggested=suggested, default=default, when=when)
 

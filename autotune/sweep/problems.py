@@ -73,5 +73,6 @@ def _natural_order(path: str) -> tuple[list[str | int], str]:
 def _refuse_repeats(key: str, values: list[Any]) -> None:
     first_places: dict[str, int] = {}
     for place, value in enumerate(values, 1):
-        if (first := first_places.setdefault(canonical(value), place)) != place:
+        first = first_places.setdefault(canonical(value), place)
+        if first != place:
             raise BadInput(f"[sweep] {key} has the same value in places {first} and {place}; keep one")

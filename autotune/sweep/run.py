@@ -266,7 +266,7 @@ class _Sweep:
         """Those for which no earlier run has left a winner."""
         first = problems[0].definition
         studies, winners = self.store.studies_and_winners(first.name)
-        crowned = {winner.study_id for winner in winners}
-        tables = [each.problem for each in studies if each.id in crowned]
+        with_winner = {winner.study_id for winner in winners}
+        tables = [each.problem for each in studies if each.id in with_winner]
         answered = {fingerprint(values_at(table, first.swept)) for table in tables}
         return {problem for problem in problems if fingerprint(problem.definition.swept_values) not in answered}

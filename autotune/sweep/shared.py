@@ -95,7 +95,7 @@ def shared_sentences(study: Study, winner: Winner, confirmed: Mapping[str, Winne
     """Returns the verdict on the joint `study`'s winner, given each problem's own result by its label."""
     count = study.goal.count or ""
     meaning = "Over all the problems, figures are geometric means."
-    noun = study.goal.metric(count).out_of or "units"
+    noun = study.goal.unit_noun(count)
     if count:
         meaning += f" {words(count).capitalize()} are those {noun} on which any problem had one."
     sentences = [*winner.verdict[:1], meaning, *winner.verdict[1:]]

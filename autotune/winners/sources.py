@@ -25,7 +25,7 @@ def for_lookup(db: Db, study: str | os.PathLike[str]) -> Stored:
 
 
 def for_showing(db: Db, study: str | os.PathLike[str] | None) -> Stored:
-    """Returns the same with no secret in any sentence, for `study` or for every name."""
+    """Returns the studies and winners of `study`, or of every name, with no secret in any sentence."""
     if (location := locate(db)).is_winners_file:
         return _from_file(location, study)
     from autotune.store.reader import Reader

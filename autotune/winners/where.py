@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound=Asked)
 Where = Mapping[str, Any]
-Terms = Mapping[str, str | None]  # by a question's whole keys; None asks for a question that does not state the key
+# Canonical JSON by a question's whole keys. None asks for a question that does not state the key.
+WantedValues = Mapping[str, str | None]
 
 _OWN_KEYS = ("workload", "objective", "objective.direction", "require")
 _TABLES = ("problem.", "parameters.")
@@ -202,12 +203,14 @@ def _value(entry: Asked, key: str) -> str | None:
     return entry.question.stated.get(key)
 
 
-def _agrees(entry: Asked, terms: Terms) -> bool:
+def _agrees(entry: Asked, terms: WantedValues) -> bool:
     for key, wanted in terms.items():
         if wanted is None:
             if key in entry.question.stated:
                 return False
-        elif (value := _value(entry, key)) != wanted and value != _as_stored(entry, key, wanted):
+            continue
+        value = _value(entry, key)
+        if value != wanted and value != _as_stored(entry, key, wanted):
             return False
     return True
 
@@ -220,7 +223,7 @@ def _as_stored(entry: Asked, key: str, wanted: str) -> str:
     return canonical(without_secrets(entry.study.workload, {path[0]: {path[1]: json.loads(wanted)}})[path[0]][path[1]])
 
 
-def _agreeing(entries: Sequence[A], terms: Terms) -> list[A]:
+def _agreeing(entries: Sequence[A], terms: WantedValues) -> list[A]:
     """Returns the entries that agree with `terms`.
 
     Where two questions differ only in whether they pin a default that `terms` names, it keeps the one that pins it.
@@ -302,7 +305,7 @@ def _default_objective(study: StudyRecord) -> Mapping[str, str]:
     return study.default_objectives if _objectives(study.definition.get("objective", {})) else study.objectives
 
 
-def _same_content(definition: "StudyDefinition", entries: Sequence[A], terms: Terms) -> list[A]:
+def _same_content(definition: "StudyDefinition", entries: Sequence[A], terms: WantedValues) -> list[A]:
     """A study resumes after its circuit has moved or a default was written out, so the file must still find it."""
     alike = []
     for entry in entries:

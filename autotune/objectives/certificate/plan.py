@@ -19,6 +19,8 @@ _BENEFIT_OF_DOUBT = 0.1  # the chance that a candidate at the very limit is drop
 
 @dataclass(frozen=True)
 class CertificatePlan:
+    """One attempt at a certificate as it is planned: which count it bounds, on how many units, and at what level."""
+
     goal: Goal
     count: str
     number: int  # of the attempt
@@ -45,16 +47,14 @@ class CertificatePlan:
     @classmethod
     def is_as_asked(cls, study: Study, attempt: Attempt) -> bool:
         """Whether a stored attempt has the size that the study now asks for."""
-        search, stored = (
-            study.definition.search,
-            cls(study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha),
-        )
+        search = study.definition.search
+        stored = cls(study.goal, attempt.count, attempt.number, attempt.units, attempt.alpha)
         stops_alike = stored.stopping_at(search.max_failures).max_count == attempt.max_count
         return stops_alike and search.confirm_shots in (None, attempt.units)
 
     @property
     def noun(self) -> str:
-        return self.goal.metric(self.count).out_of or "units"
+        return self.goal.unit_noun(self.count)
 
     @property
     def confidence(self) -> str:
@@ -67,6 +67,7 @@ class CertificatePlan:
         return units if units < _MOST_UNITS else 1
 
     def check(self) -> None:
+        """Raises BadInput if even a count of zero would miss the requirements on so few units."""
         if self.units < self.needed_units:
             later = f", the level of attempt {self.number}," if self.number > 1 else ""
             raise BadInput(
@@ -85,6 +86,7 @@ class CertificatePlan:
         return [f"Of its {metrics[self.count]:,.0f} {words(self.count)}, {metrics[name]:,.0f} are among the {source}."]
 
     def unmet(self, config: Config, count: float, units: int) -> dict[str, float]:
+        """Returns the requirements that a certificate with `count` in `units` would miss, and by how much."""
         metrics = {self.count: count, **rates(self.goal.metric(self.count), count, units, self.alpha)}
         return unmet(self.goal.count_requirements, config, metrics)
 
@@ -95,6 +97,7 @@ class CertificatePlan:
         return sum(self.unmet(config, expected, self.units).values())
 
     def hopeless_count(self, config: Config, seen: int) -> int:
+        """Returns the least count in `seen` units at which even a low estimate of the rate would miss."""
         return bisect.bisect(range(seen + 1), False, key=lambda n: self.foreseen(config, n, seen, hopeful=True) > 0)
 
 

@@ -13,7 +13,7 @@ from autotune.wording import count_text
 
 MULTIPLES = tuple(sorted(step * 2.0**power for step in (1, 1.5) for power in range(10)))  # 1, 1.5, 2, 3, 4, 6, …
 ENOUGH_EVENTS = 32  # in the stated units
-LEAST_UNITS = 1024  # with fewer, enough events take a rate of several per cent, where rankings change
+LEAST_STATED_UNITS = 1024  # with fewer, enough events take a rate of several per cent, where rankings change
 MOST_RACE_DOUBLINGS = 3
 
 log = logging.getLogger("autotune")
@@ -26,7 +26,7 @@ def can_amplify(study: Study) -> bool:
         return False
     if study.space.size_bound == 1:  # there is nothing to rank
         return False
-    return search.amplify and search.sampler != "grid" and study.description.units >= LEAST_UNITS
+    return search.amplify and search.sampler != "grid" and study.description.units >= LEAST_STATED_UNITS
 
 
 def race_table(study: Study, plan: CertificatePlan, multiple: float, stored: Sequence[SampleRecord]) -> CountTable:
@@ -47,7 +47,8 @@ def least_amplified(
     for multiple in MULTIPLES:
         table = true if multiple == 1 else race_table(study, plan, multiple, stored)
         for rung in range(table.rung_of(stated) + 1):
-            if (totals := table.reach(pilot, rung)).count < ENOUGH_EVENTS:
+            totals = table.reach(pilot, rung)
+            if totals.count < ENOUGH_EVENTS:
                 continue
             if multiple > 1:
                 log.info(

@@ -23,7 +23,11 @@ SLOPE_SPREAD = 1.0  # the prior's standard deviation
 
 @dataclass(frozen=True)
 class Evidence:
-    """By multiple, with 1 for true inputs: the events that only the first had, and those that only the second had."""
+    """The evidence that the first of two configurations has fewer events.
+
+    Attributes:
+        unshared: By multiple, with 1 for true inputs: the events that only the first had, and only the second.
+    """
 
     unshared: Mapping[float, tuple[int, int]]
 
@@ -34,7 +38,7 @@ class Evidence:
 
     @property
     def amplified_p_value(self) -> float:
-        """The same on the amplified inputs together."""
+        """The one-sided p-value for the first having fewer, on all the amplified inputs together."""
         pairs = [pair for multiple, pair in self.unshared.items() if multiple > 1]
         return sign_test(sum(first for first, _ in pairs), sum(second for _, second in pairs))
 

@@ -23,10 +23,13 @@ def standard_error(first: Totals, second: Totals) -> float:
 
 
 def is_separated(first: Totals, second: Totals) -> bool:
+    """Returns whether two counts on the same inputs differ by more than a standard error."""
     return abs(first.count - second.count) > standard_error(first, second)
 
 
 class SuccessiveHalving:
+    """Compares candidates with a leader on the rungs of one table of counts."""
+
     def __init__(self, table: CountTable) -> None:
         self._table = table
 

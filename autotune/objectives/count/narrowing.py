@@ -34,7 +34,8 @@ def narrowed(finals: Finals, searched: CountTable, ranked: Sequence[Config], rea
     events: dict[Hashable, float] = {}
     table, end = searched, time.monotonic() + TIME_SHARE * (finals.deadline - time.monotonic())
     for size in FIELDS:
-        if len(field := field[:size]) < 2:
+        field = field[:size]
+        if len(field) < 2:
             break
         counts = _round(finals, searched, table, field, end, reached if table is searched else 0)
         if not counts:
@@ -55,7 +56,7 @@ def _round(
     """The counts on as many units as there is time for, of those that were measured to the end."""
 
     def fits(configs: Sequence[Config], rung: int) -> bool:
-        """Going by the pace at the search's multiple, which is the slowest."""
+        """Returns whether there is time, going by the pace at the search's multiple, which is the slowest."""
         units = table.units(rung)
         seconds = sum(searched.seconds_per_unit(each) * max(0, units - table.widest(each).units) for each in configs)
         return seconds <= max(0.0, end - time.monotonic())
@@ -63,14 +64,15 @@ def _round(
     rung = max([least_rung, *(rung for rung in range(table.top + 1) if fits(field, rung))])
     if not fits(field[:2], rung):
         return {}
-    noun = table.metric.out_of or "units"
+    noun = finals.study.goal.unit_noun(table.count)
     log.info(f"Racing the best {len(field)} on {table.units(rung):,} {noun} at {times(table, table.amplification)}.")
     counts: dict[Hashable, float] = {}
     for config in field:
         if fits([config], rung):
             limits = {table.count: hopeless_count(min(counts.values()))} if counts else None
             with suppress(Failure):
-                if not (totals := table.reach(finals.measurement(config), rung, limits)).cut_short:
+                totals = table.reach(finals.measurement(config), rung, limits)
+                if not totals.cut_short:
                     counts[config_key(config)] = totals.count
     return counts
 

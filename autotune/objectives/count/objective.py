@@ -38,8 +38,9 @@ log = logging.getLogger("autotune")
 
 
 class CountObjective(Objective):
-    """A trial's score is the leader's plus its gap to the leader, so that scores from all rungs compare.
+    """Races trials by successive halving, and confirms the winner by a paired test and a certificate.
 
+    A trial's score is the leader's plus its gap to the leader, so that scores from all rungs compare.
     All of a study's trials race on the same inputs: true ones, or amplified ones of the multiple that its first trial
     chose. Requirements are always judged on true inputs.
     """
@@ -51,7 +52,7 @@ class CountObjective(Objective):
         self._study, self._goal, self.certifier, self._stored, self._store = study, study.goal, certifier, stored, store
         self._true = self._table = certifier.table  # the second is the one that trials race on
         self._has_chosen_inputs, self._choosing_inputs = not can_amplify(study), threading.Lock()
-        self._prunes = study.definition.search.sampler != "grid"  # a grid is asked for to see the whole curve
+        self._prunes = study.definition.search.prunes
         self._leaders: list[TrialRecord] = []  # each better than the one before
         self._finished = 0
 

@@ -36,9 +36,11 @@ log = logging.getLogger("autotune")
 
 
 class TimingObjective(Objective):
+    """Races each trial against the best so far, and confirms the winner in paired rounds on new inputs."""
+
     def __init__(self, study: Study, certifier: Certifier | None, guard: QualityGuard | None) -> None:
         self._study, self._goal, self.certifier, self.guard = study, study.goal, certifier, guard
-        self._prunes = study.definition.search.sampler != "grid"  # a grid is asked for to see the whole curve
+        self._prunes = study.definition.search.prunes
         self._samples: dict[Hashable, list[SampleRecord]] = {}
         self._front: list[TrialRecord] = []  # the leaders; the newest is last
         self._worst_scores = [0.0] * len(self._goal.objectives)
@@ -81,7 +83,9 @@ class TimingObjective(Objective):
             safe = self._safely_inside(ranked, margin)
             if judgement is None:
                 shortlist = [*best_trials(self._study, ranked), *(trial.parameters for trial in safe[:2])]
-            elif not (shortlist := best_trials(self._study, safe)):
+            elif safe:
+                shortlist = best_trials(self._study, safe)
+            else:
                 break
             candidates = self._candidates(finals, distinct(shortlist), ranked)
             stream = f"{finals.stream}-{number + 1}" if number else finals.stream

@@ -67,6 +67,7 @@ def has_lost(
 
 
 def values(goal: Goal, name: str, samples: Sequence[SampleRecord]) -> list[float]:
+    """Returns each sample's value of one metric. A count is given as a rate."""
     return [goal.value(name, sample.metrics, sample.units) for sample in samples]
 
 

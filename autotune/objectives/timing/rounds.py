@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from autotune.measuring.failure import Failure, OutOfTime
 from autotune.measuring.measurement import Measurement
@@ -10,6 +11,8 @@ from autotune.objectives.finals import Finals
 from autotune.records import SampleRecord
 from search_spaces.parameters import Config
 from workloads.contract import Effort
+
+T = TypeVar("T")
 
 FEWEST_ROUNDS = 6
 STEADY_ROUNDS = 12  # with these, a trimmed mean outlasts two stalls
@@ -56,13 +59,18 @@ def planned_rounds(spread: float, round_seconds: float, search_seconds: float, s
     return max(1, rounds)
 
 
+def in_round_order(finalists: Sequence[T], number: int) -> Sequence[T]:
+    """Returns the order of round `number`. It turns each round, so that a steady drift favours none."""
+    return finalists[::-1] if number % 2 else finalists
+
+
 def hold_rounds(finals: Finals, candidates: Sequence[Candidate], stream: str, rounds: int) -> None:
-    """All see the same inputs in a round, and the order turns each round, so that a steady drift favours none."""
+    """Measures every candidate once a round, on that round's inputs. One that fails keeps its error, and is out."""
     measurements = {each: Measurement(finals.bench, each.config, finals.deadline) for each in candidates}
     number = 0
     try:
         for number in range(rounds):
-            for candidate in reversed(candidates) if number % 2 else candidates:
+            for candidate in in_round_order(candidates, number):
                 if candidate.error is None:
                     try:
                         candidate.samples.append(measurements[candidate].take_with_retry(stream, number, Effort()))

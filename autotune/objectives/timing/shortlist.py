@@ -26,6 +26,7 @@ def pareto_front(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
 
 
 def is_no_worse(first: TrialRecord, second: TrialRecord) -> bool:
+    """Returns whether `first` scores at least as well as `second` in every objective."""
     return all(a <= b for a, b in zip(first.scores, second.scores, strict=True))
 
 

@@ -13,7 +13,7 @@ _REFERENCE_TRIALS = 10  # the first ones, which are spread over the space
 
 @dataclass(frozen=True)
 class Warping:
-    """How scores become targets. Times have a heavy tail, which would leave a model no eye for the good trials.
+    """How scores become targets. Times have a heavy tail, which would hide the gaps among the good trials.
 
     Attributes:
         rank_share: How much of a target comes from the trial's rank. The rest comes from the logarithm of its regret.
