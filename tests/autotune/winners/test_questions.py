@@ -202,9 +202,11 @@ def test_a_trial_run_stands_for_its_question_alone_in_an_overview():
     fill(None, device="NVIDIA L4", definition={"problem": {"noise": 0.1}}, problem_hash="0.1")
     with Reader() as reader:
         studies, models = overview(views_of([reader.results(study.id) for study in reader.studies()]))
-    rates = {row[0]: row[1].split()[0] for row in models.blocks[0].rows}
-    assert rates == {"gross (noise = 0.1)": "100", "gross (noise = 0.2)": "101", "gross (noise = 0.2, legs = 0)": "102"}
-    assert [row[-2:] for row in studies.blocks[1].rows] == [[0.1, 100], [0.2, 101]]
+    table = models.blocks[0]
+    place = table.columns.index("shots_per_second")
+    rates = {row[0]: row[place] for row in table.rows if "L4" not in row[1]}
+    assert rates == {"gross (noise = 0.1)": 100, "gross (noise = 0.2)": 101, "gross (noise = 0.2, legs = 0)": 102}
+    assert [row[-2:] for row in studies.blocks[-1].rows] == [[0.1, 100], [0.2, 101]]
 
 
 def run_on(problem, xs=(0, 5)):
