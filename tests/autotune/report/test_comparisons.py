@@ -87,7 +87,7 @@ def test_a_merge_keeps_device_counts_and_questions_apart(visit, tmp_path):
         run(tmp_path, launcher, parts[-1], parameters=parameters, objective=objective)
     merge(parts, tmp_path / "all.db")
     shown = visit(tmp_path / "all.db")
-    rows = list(csv.DictReader(io.StringIO(shown.saved("Studies", "csv"))))
+    rows = list(csv.DictReader(io.StringIO(shown.saved("Best settings per device model", "csv"))))
     assert len({(row["study"], row["hardware"]) for row in rows}) == 5
     assert "toy (maximize per second, memory < 300)" in [row["study"] for row in rows]
     drawn = traces(shown, "toy (maximize per second, no requirement): Throughput")
