@@ -13,7 +13,7 @@ from autotune.cli.winner_summary import (
     print_labelled,
 )
 from autotune.report.snippet import Catalogue
-from autotune.sweep.run import Problem, SweepResult
+from autotune.sweep.run import SweepResult, SweptProblem
 from autotune.winners.question import asked_by
 from autotune.wording import counted, hardware_text, shortened
 
@@ -79,5 +79,5 @@ def _verdict(won: list[SideBySide], problems: int) -> str:
     return f"{sentence}, and loses to it on {worse:,}." if worse else f"{sentence}."
 
 
-def _why_none(problem: Problem) -> str:
+def _why_none(problem: SweptProblem) -> str:
     return shortened(f"none: {problem.reason}", _ERROR_WIDTH) if isinstance(problem.ending, Exception) else "none yet"

@@ -1,6 +1,6 @@
 """Why a search has no trial that could win."""
 
-from autotune.controller.history import SAME_FAILURES, History
+from autotune.controller.history import SAME_FAILURES, TrialHistory
 from autotune.errors import StudyFailed, Unmet
 from autotune.measuring.failure import Failure
 from autotune.objectives.objective import Objective
@@ -8,7 +8,7 @@ from autotune.study.binding import Study
 from autotune.wording import assignments
 
 
-def why_no_winner(study: Study, history: History, objective: Objective) -> StudyFailed | Unmet:
+def why_no_winner(study: Study, history: TrialHistory, objective: Objective) -> StudyFailed | Unmet:
     """Returns the error to raise: the trials' common failure, or the requirements and the trial nearest to them."""
     goal, trials = study.goal, list(history.latest.values())
     if history.is_broken():

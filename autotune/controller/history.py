@@ -14,7 +14,7 @@ SAME_FAILURES = 5
 MOST_KILLS = 3
 
 
-class History:
+class TrialHistory:
     """The trials of one study. Opening it closes those that a killed controller left running."""
 
     def __init__(self, store: Store, record: StudyRecord) -> None:

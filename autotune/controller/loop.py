@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 
 from autotune.controller.clock import Clock
-from autotune.controller.history import History, outcome_of
+from autotune.controller.history import TrialHistory, outcome_of
 from autotune.measuring.bench import Bench
 from autotune.measuring.failure import Failure, OutOfTime
 from autotune.measuring.measurement import Measurement
@@ -28,7 +28,7 @@ class TrialLoop:
         self,
         study: Study,
         store: Store,
-        history: History,
+        history: TrialHistory,
         search: Search,
         objective: Objective,
         clock: Clock,

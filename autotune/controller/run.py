@@ -7,7 +7,7 @@ from typing import Any
 
 from autotune.controller.clock import Clock
 from autotune.controller.pinning import bind_tuned
-from autotune.controller.stages import Progress, Stages, TeamSource
+from autotune.controller.stages import Stages, TeamSource, TrialProgress
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import trial_json, winner_json
 from autotune.measuring.failure import OutOfTime
@@ -45,7 +45,11 @@ class RunResult:
 
 
 def run_study(
-    definition: StudyDefinition, db: Db, launcher: Launcher, fresh: bool = False, progress: Progress = lambda *_: None
+    definition: StudyDefinition,
+    db: Db,
+    launcher: Launcher,
+    fresh: bool = False,
+    progress: TrialProgress = lambda *_: None,
 ) -> RunResult:
     """Searches, confirms a winner, and stores both. A study with the same identity is resumed, unless `fresh`."""
     clock = Clock(definition.search.minutes)
@@ -65,7 +69,7 @@ def checked_study(definition: StudyDefinition, db: Db, launcher: Launcher) -> St
 
 
 def run_checked(
-    study: Study, store: Store, launcher: Launcher, fresh: bool, clock: Clock, progress: Progress, team: TeamSource
+    study: Study, store: Store, launcher: Launcher, fresh: bool, clock: Clock, progress: TrialProgress, team: TeamSource
 ) -> RunResult:
     """Runs a study that `checked_study` has bound, on workers that come from `team`."""
     definition = study.definition

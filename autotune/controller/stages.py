@@ -13,7 +13,7 @@ from autotune.controller.curve_points import with_curve_points
 from autotune.controller.ending import why_no_winner
 from autotune.controller.estimates import with_estimates
 from autotune.controller.guides import guides_for
-from autotune.controller.history import SAME_FAILURES, History, outcome_of
+from autotune.controller.history import SAME_FAILURES, TrialHistory, outcome_of
 from autotune.controller.loop import TrialLoop
 from autotune.controller.pinning import tuned_sentence
 from autotune.controller.siblings import open_study
@@ -35,7 +35,7 @@ from autotune.wording import assignments
 from runners.hardware import Device
 from runners.team import Team
 
-Progress = Callable[[Study, int, TrialRecord | None], None]  # the trials that count so far, and the best of them
+TrialProgress = Callable[[Study, int, TrialRecord | None], None]  # the trials that count so far, and the best of them
 TeamSource = Callable[[Sequence[Device]], AbstractContextManager[Team]]
 
 log = logging.getLogger("autotune")
@@ -44,11 +44,11 @@ log = logging.getLogger("autotune")
 class Stages:
     """One run of a study. Making it opens or resumes the study, and `execute` does the rest."""
 
-    def __init__(self, study: Study, store: Store, fresh: bool, clock: Clock, progress: Progress) -> None:
+    def __init__(self, study: Study, store: Store, fresh: bool, clock: Clock, progress: TrialProgress) -> None:
         self._as_written = self.study = study  # they differ once the workload's fallback objective decides
         self.store, self.clock, self._progress = store, clock, progress
         self.record = open_study(store, study, fresh)
-        self.history = History(store, self.record)
+        self.history = TrialHistory(store, self.record)
         self.measured = True
         self._earlier_winner = reigning(store, self.record)
         if len(self.history.latest) >= min(SAME_FAILURES, self._wanted_trials, study.space.size_bound):

@@ -8,7 +8,7 @@ from typing import Any
 
 from autotune.controller.clock import Clock
 from autotune.controller.run import RunResult, checked_study, run_checked
-from autotune.controller.stages import Progress
+from autotune.controller.stages import TrialProgress
 from autotune.errors import Stopped, StudyFailed, Unmet
 from autotune.exports import winner_json
 from autotune.records import StudyResults, Winner
@@ -36,7 +36,7 @@ log = logging.getLogger("autotune")
 
 
 @dataclass(eq=False)
-class Problem:
+class SweptProblem:
     """One problem of a sweep, and what has become of it in this run."""
 
     definition: StudyDefinition
@@ -65,7 +65,7 @@ class SweepResult:
     """What a run of a sweep leaves behind."""
 
     definition: StudyDefinition
-    problems: Sequence[Problem]
+    problems: Sequence[SweptProblem]
     stopped: Stopped | None
     joint: RunResult | None = None  # the search for a shared setting
 
@@ -119,7 +119,7 @@ def run_sweep(
     db: Db,
     launcher: Launcher,
     fresh: bool = False,
-    progress: Progress = lambda *_: None,
+    progress: TrialProgress = lambda *_: None,
     sweep_progress: SweepProgress = lambda *_: None,
 ) -> SweepResult:
     """Runs or resumes each problem as `run_study` would. A problem that fails is recorded, and the next one runs.
@@ -128,7 +128,7 @@ def run_sweep(
     """
     minutes = definition.search.minutes
     end = None if minutes is None else time.monotonic() + 60 * minutes
-    problems = [Problem(each) for each in problems_of(definition)]
+    problems = [SweptProblem(each) for each in problems_of(definition)]
     _check(problems, db, launcher)
     claim = fingerprint(definition.name, launcher.hardware().device.model, [problem.label for problem in problems])
     stopped = None
@@ -145,7 +145,7 @@ def run_sweep(
     return SweepResult(definition, problems, stopped, sweep.joint)
 
 
-def _check(problems: Sequence[Problem], db: Db, launcher: Launcher) -> None:
+def _check(problems: Sequence[SweptProblem], db: Db, launcher: Launcher) -> None:
     """Binds every problem, so that a fault in the last is heard of before the first runs."""
     for number, problem in enumerate(problems):
         log.debug(f"checking problem {number + 1:,} of {len(problems):,}")
@@ -179,11 +179,11 @@ class _Sweep:
     teams: KeptTeams
     fresh: bool
     end: float | None  # on the monotonic clock
-    progress: Progress
+    progress: TrialProgress
     sweep_progress: SweepProgress
     joint: RunResult | None = None
 
-    def run_shared(self, definition: StudyDefinition, problems: Sequence[Problem]) -> None:
+    def run_shared(self, definition: StudyDefinition, problems: Sequence[SweptProblem]) -> None:
         """Searches on all the problems at once, and then confirms the winner on each.
 
         Where nothing could be measured, the problems that are to blame are left out, and the search starts again.
@@ -206,7 +206,7 @@ class _Sweep:
         log.info(f"Confirming {assignments(study.searched(winner.parameters))} on each problem.")
         self.run_each(list(members), winner.parameters)
 
-    def run_each(self, problems: Sequence[Problem], setting: Config | None = None) -> None:
+    def run_each(self, problems: Sequence[SweptProblem], setting: Config | None = None) -> None:
         """Each gets an equal share of the time that is left, so what one does not use goes to the rest.
 
         With a shared `setting`, nothing is searched. Every problem then runs, however late, so that its lookup agrees.
@@ -223,7 +223,7 @@ class _Sweep:
             self._run(problem, seconds, setting)
             self._allow_for_certificate(problem.result, began, seconds)
 
-    def _run(self, problem: Problem, seconds: float | None, setting: Config | None) -> None:
+    def _run(self, problem: SweptProblem, seconds: float | None, setting: Config | None) -> None:
         study, problem.study = problem.study, None
         try:
             study = study or checked_study(problem.definition, self.db, self.launcher)
@@ -246,7 +246,7 @@ class _Sweep:
         if self.end is not None and seconds is not None and may_outlast:
             self.end += max(0.0, time.monotonic() - began - max(seconds, 0.0))
 
-    def _leave_out_broken(self, members: dict[Problem, Study], joint: RunResult) -> bool:
+    def _leave_out_broken(self, members: dict[SweptProblem, Study], joint: RunResult) -> bool:
         """Removes the problems on which all that was tried fails, unless that is all of them. Says if any went."""
         if any(trial.scores for trial in joint.stored.trials):
             return False
@@ -262,7 +262,7 @@ class _Sweep:
                 del members[problem]
         return any(errors.values())
 
-    def _unanswered(self, problems: Sequence[Problem]) -> set[Problem]:
+    def _unanswered(self, problems: Sequence[SweptProblem]) -> set[SweptProblem]:
         """Those for which no earlier run has left a winner."""
         first = problems[0].definition
         studies, winners = self.store.studies_and_winners(first.name)
