@@ -134,7 +134,11 @@ class StudyView:
 
     def raced(self, name: str) -> str:
         """Returns the name under which the trials hold a metric of the inputs that they were ranked on."""
-        return as_raced(name, {key for trial in self.measured for key in trial.metrics})
+        return as_raced(name, self._metric_names)
+
+    @cached_property
+    def _metric_names(self) -> set[str]:
+        return {name for trial in self.measured for name in trial.metrics}
 
     @property
     def amplification_note(self) -> str:

@@ -146,8 +146,8 @@ def _progress(view: StudyView, metric: str, index: int) -> list[Figure]:
     last = max(values)
     for name, height in levels.items():
         level = plot.reference(name, [min(values), last], [height] * 2)
-        color = plot.WINNER_MARKER["color"] if name == CONFIRMED["tuned"] else "muted"
-        traces.append({**level, "line": {**level["line"], "color": color}})
+        level_color = plot.WINNER_MARKER["color"] if name == CONFIRMED["tuned"] else "muted"
+        traces.append({**level, "line": {**level["line"], "color": level_color}})
     if steps:
         line = {"shape": "hv", "color": plot.color(1), "width": 2}
         numbers, bests = zip(*steps, (last, steps[-1][1]), strict=True)  # the last step runs on to the last trial
