@@ -29,7 +29,8 @@ from workloads.sci.reference import SlaterCondon
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
-from workloads.sci.solver.sectors import aufbau
+from workloads.sci.solver.sectors import Sectors, aufbau
+from workloads.sci.solver.several_states import SeveralStates
 from workloads.sci.solver.spin import spin_squared
 
 pytest.importorskip("triton")
@@ -95,7 +96,9 @@ def check_a_spin_adapted_round(device):
 
 def check_several_states(device):
     hamiltonian = random_hamiltonian(3, 1, 1)
-    states = converge(on_gpu_engine(cpu_pipeline(hamiltonian), device), SolveOptions(states=2)).best_states
+    cpu = cpu_pipeline(hamiltonian, screening=0)
+    small = converge(cpu, SolveOptions(max_determinants=4, states=2))
+    states = SeveralStates(on_gpu_engine(cpu, device), Sectors(hamiltonian), 2).round(small, 9, 1e-5).best_states
     exact = np.linalg.eigvalsh(SlaterCondon(hamiltonian).matrix(all_determinants(hamiltonian.filling)))
     np.testing.assert_allclose([one.energy for one in states], exact[:2], rtol=0, atol=1e-8)
 
