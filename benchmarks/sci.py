@@ -35,7 +35,7 @@ N2, WATER, CR2 = "n2_16o_sqd", "h2o_ccpvdz_cdfci", "cr2_svp_block2"
 # The peers miss the target with these cutoffs.
 PYSCF_CUTOFFS = {"h2o_631g": 2.8e-3, "n2_631g_frozen2": 7.07e-4}
 PYCI_CUTOFFS = {"h2o_631g": 1e-3, N2: 3.54e-4}
-# The rule for an extrapolation's uncertainty was set with the first of these in view, and without the others.
+# The rule for an extrapolation's uncertainty was set with the first two of these in view, and without the others.
 MORE_MOLECULES = {
     "H8, 1.8 Å apart": ("; ".join(f"H 0 0 {1.8 * k:.1f}" for k in range(8)), "sto-3g", {}),
     "H8, 2.4 Å apart": ("; ".join(f"H 0 0 {2.4 * k:.1f}" for k in range(8)), "sto-3g", {}),

@@ -24,6 +24,7 @@ _FITTED_POINTS = 3  # the last point is too far out for the line, and only tests
 # The parts of the uncertainty; see `fit_extrapolation`.
 _SPREAD_FACTOR, _CORRECTION_SHARE, _LARGEST_SHARE = 2.0, 0.1, 2.0
 _LARGE_CORRECTION = 0.1  # Hartree, at which all of a correction is in doubt
+_DOMINANT = 0.1  # the least squared coefficient of a determinant that dominates its state
 _RESOLUTION = 1e-7  # Hartree; it is above what Davidson's tolerance and the screening leave in a point
 _SAME_STATE = 0.5  # the least squared overlap of a state with itself in a smaller space
 
@@ -69,11 +70,18 @@ def extrapolations(pipeline: Pipeline, state: SolverState, corrections: Sequence
             if row.max() > _SAME_STATE:
                 (source,) = several.sectors.confined([same])
                 own.append((len(same), same.energy, pipeline.second_order(source, SECOND_ORDER_SCREENING)))
-    return tuple(fit_extrapolation(*zip(*own, strict=True)) for own in points)
+    return tuple(
+        fit_extrapolation(*zip(*own, strict=True), dominated=abs(one.coefficients).max() ** 2 >= _DOMINANT)
+        for own, one in zip(points, states, strict=True)
+    )
 
 
 def fit_extrapolation(
-    determinants: tuple[int, ...], energies: tuple[float, ...], second_orders: tuple[float, ...]
+    determinants: tuple[int, ...],
+    energies: tuple[float, ...],
+    second_orders: tuple[float, ...],
+    *,
+    dominated: bool = True,
 ) -> Extrapolation:
     """The line through the points of one state, of which the solve's own is the first.
 
@@ -84,12 +92,16 @@ def fit_extrapolation(
     - A tenth of the correction; or all of it, where a point is missing or out of order and leaves the line untested.
     - A part that grows as the square of the second point's correction. Where that is large, perturbation theory misses
       much, and the points can lie on a line that misleads.
+
+    A state that is not `dominated` by any determinant can rest for long on a plateau with a tiny correction. Its
+    uncertainty is at least all that the energy has fallen over the points.
     """
     points = [(second_orders[0], energies[0])]
     for correction, energy in zip(second_orders[1:], energies[1:], strict=True):
         if correction < points[-1][0] < 0 and energy > points[-1][1]:
             points.append((correction, energy))
-    if abs(second_orders[0]) < _RESOLUTION:  # the space is as good as complete, and a slope would be rounding noise
+    complete = abs(second_orders[0]) < _RESOLUTION
+    if complete:  # a slope would be rounding noise
         points = points[:1]
     lines = [_line(points[:count]) for count in range(1, len(points) + 1)]
     slope, estimate = lines[:_FITTED_POINTS][-1]
@@ -98,6 +110,8 @@ def fit_extrapolation(
     second = abs(points[:2][-1][0])
     higher_orders = second * min(second / _LARGE_CORRECTION, _LARGEST_SHARE)
     uncertainty = _SPREAD_FACTOR * spread + share * abs(second_orders[0]) + higher_orders + _RESOLUTION
+    if not dominated and not complete:
+        uncertainty = max(uncertainty, max(energies) - energies[0])
     return Extrapolation(estimate, uncertainty, slope, determinants, energies, second_orders)
 
 

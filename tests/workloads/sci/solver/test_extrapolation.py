@@ -56,6 +56,13 @@ def test_a_small_correction_after_large_ones_is_not_trusted():
     assert 0.02 < line.energy < line.uncertainty
 
 
+@pytest.mark.long
+def test_a_plateau_of_stretched_bonds_is_not_taken_for_convergence():
+    chain = molecule("; ".join(f"H 0 0 {2.4 * k:.1f}" for k in range(8)), "sto-3g")
+    solution, exact = solve_here(chain, 1024, extrapolate=True), solve_here(chain, 4900).energy
+    assert abs(solution.extrapolation.energy - exact) < solution.extrapolation.uncertainty
+
+
 def test_a_complete_space_has_nothing_to_extrapolate():
     system = random_hamiltonian(5, 2, 2)
     line = solve_here(system, extrapolate=True).extrapolation
