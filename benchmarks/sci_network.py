@@ -208,7 +208,7 @@ def batches(options):
     """What each batch size gains in its own stage, on the round of the study sci_batch_size"""
     problem = tomllib.loads(STUDY.read_text())["problem"] | ({"max_determinants": 128} if options.quick else {})
     workload, rank, repeats = SciWorkload(problem, STUDY.parent), single_rank("cpu"), 1 if options.quick else 3
-    knobs = workload.describe(Launcher("local", "cpu").hardware).knobs
+    knobs = workload.describe(Launcher("local", "cpu").hardware()).knobs
     workload.load(rank, workload.prepare(rank))
 
     def medians(name, values, repeats):
