@@ -89,7 +89,9 @@ def _figure(metric: str, key: str, series: Sequence[Mapping[Any, StudyView]]) ->
     note = "Each point is one problem's confirmed result."
     if is_count:
         columns += [metric, firsts[0].metric(metric)["out_of"], "low", "high"]
-        note += f" Bars are 95% Clopper-Pearson intervals. A triangle means no {words(metric)}: it is the upper limit."
+        note += " Bars are 95% Clopper-Pearson intervals."
+    if any(trace["marker"]["symbol"].startswith("triangle") for trace in traces):
+        note += f" A triangle means no {words(metric)}: it is the upper limit."
     if any(row[2] not in SETTINGS for row in rows):
         note += " A diamond is an estimate with its own 95% interval, and is no bound."
     title = f"{words(name).capitalize()} against {words(key)}"

@@ -161,6 +161,7 @@ def test_details_that_are_not_rows_of_numbers_draw_nothing(rows):
 def test_a_sweep_draws_zeros_as_upper_limits_and_the_rest_with_exact_intervals():
     (figure,) = sweeps(views_of([*examples.noise_sweep(), examples.stages()]))
     assert figure.title == "Failure rate against noise"
+    assert "triangle" in figure.note and "triangle" not in sweeps(views_of(examples.noise_sweep()[2:]))[0].note
     assert column(figure, "failures", setting="tuned") == [0, 0, 10, 900]
     assert column(figure, "failures", setting="default") == [0, 12, 150, 2500]
     (measured,) = records(figure, setting="default", noise=0.002)
