@@ -54,7 +54,8 @@ def converge(pipeline: Pipeline, options: SolveOptions, seed: int = 0, guess: Gu
     if state and may_grow and state.rival_gap is not None and len(state.current_states) == options.states:
         # A state that was still in doubt has been dropped, so the search begins again, from the saved determinants.
         coefficients = np.array([one.coefficients for one in state.best_states])
-        state, guess = None, Guess.of(state.best.determinants, coefficients, pipeline.hamiltonian.filling)
+        guess = Guess.of(state.best.determinants, coefficients, pipeline.hamiltonian.filling)
+        state = None
     several = SeveralStates(pipeline, Sectors(pipeline.hamiltonian), options.states) if options.states > 1 else None
     state = state or _begin(pipeline, options, limit, seed, guess, spin_adapted=False)
     while True:
