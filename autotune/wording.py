@@ -59,7 +59,7 @@ def amount(name: str, value: float, digits: int = 4, unit: str = "") -> str:
 
     An energy gets its microhartrees. It is known by its name too, since older databases hold no units.
     """
-    if unit == HARTREE or (name == "energy" and not unit and 0.1 <= abs(value) < 1e6):
+    if unit == HARTREE or (name.rpartition("_")[2] == "energy" and not unit and 0.1 <= abs(value) < 1e6):
         return f"{value:.6f} {unit}".rstrip()
     if name.endswith("_bytes"):
         for symbol, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):

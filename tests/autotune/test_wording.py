@@ -22,6 +22,7 @@ def test_a_bound_is_rounded_up_but_not_for_a_floats_own_error(rate, written):
         ("energy", -13482.12345678, {"unit": "Ha"}, "-13482.123457 Ha"),
         ("energy", -107.65122873, {}, "-107.651229"),
         ("second_order", -0.00004321, {"unit": "Ha"}, "-0.000043 Ha"),
+        ("extrapolated_energy", -107.65122873, {}, "-107.651229"),
         ("energy", 3.5e-9, {}, "3.50e-9"),
         ("seconds", 9.7397e-6, {}, "9.74 µs"),
         ("train_seconds", 0.25, {}, "250 ms"),

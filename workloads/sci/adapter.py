@@ -56,6 +56,7 @@ class SciWorkload(Workload):
         self.fingerprint = fingerprint(content(table, self._system))
         self.content_hash = system_hash(self._system)
         self._engine: Engine | None = None
+        self._hamiltonian: Hamiltonian  # in the orbitals of the engine
         self._warm: set[tuple[str, int, int]] = set()
         self._results: dict[tuple[object, int], RoundResult] = {}
 

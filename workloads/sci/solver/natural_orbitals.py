@@ -94,6 +94,7 @@ def choose_orbitals(rank: Rank, hamiltonian: Hamiltonian, options: SolveOptions)
     shared = rank.gather(found)[0]
     if isinstance(shared, Exception):
         raise shared
+    assert shared is not None
     return shared
 
 

@@ -91,8 +91,8 @@ def _runs(space: np.ndarray, spin: int, orbitals: int, room_bytes: int) -> _Runs
     positions, bounds, members, member_bounds = (
         array.astype(np.uint32) for array in (positions, bounds, runs[order], member_bounds)
     )
-    families, reach = families.reshape(len(lengths), -1), np.bincount(runs, others, len(lengths)).astype(np.int64)
-    return _Runs(space[positions], positions, bounds, run_of, families, members, member_bounds, reach)
+    by_run, reach = families.reshape(len(lengths), -1), np.bincount(runs, others, len(lengths)).astype(np.int64)
+    return _Runs(space[positions], positions, bounds, run_of, by_run, members, member_bounds, reach)
 
 
 @njit(inline="always")
