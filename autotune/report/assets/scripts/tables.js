@@ -13,7 +13,8 @@ function columnOf(name, index, rows) {
   // Values that agree in their first digits, as energies do, get six after those.
   const spread = numbers.at(-1) - numbers[0];
   const shared = spread > 0 ? Math.floor(Math.log10(Math.abs(numbers[0]) / spread)) : 0;
-  const digits = shared >= 2 && shared < 10 ? 6 + shared : spread > 0 ? 4 : 6;
+  const telling = shared >= 2 && shared < 10 ? 6 + shared : spread > 0 ? 4 : 6;
+  const digits = /(^|_)energy$/.test(name) ? Math.max(telling, 9) : telling;  // even a lone one needs its microhartrees
   const texts = new Set(values.filter(isText).map((value) => String(value).toLowerCase()));
   return { name, index, values, texts, hasNumbers: numbers.length > 0, show: (value) => shown(value, digits) };
 }
