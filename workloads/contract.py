@@ -31,7 +31,7 @@ class Knob:
         changes_answer: False for a speed parameter, which must leave `Sample.answer` as it is. An answer parameter is
             searched only where a study names it, whatever `searched` says, and `Description.guard` then protects the
             answer's quality.
-        implies: Other parameters' defaults in a study that names this one, such as those under which `when` holds.
+        implies: Other parameters' defaults in a study that names this one and not them.
     """
 
     default: Value | None

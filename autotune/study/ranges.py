@@ -46,7 +46,9 @@ class Ranges:
                         self.conditions[name] = f"({own}) and ({when})" if own else when
         self.defaults: dict[str, Value] = {name: k.default for name, k in knobs.items() if k.default is not None}
         for name in knobs.keys() & {*typed, *definition.tables["defaults"]}:
-            self.defaults |= knobs[name].implies or {}
+            self.defaults |= {
+                other: value for other, value in (knobs[name].implies or {}).items() if other not in typed
+            }
         with naming("[defaults]"):
             for name, entry in definition.tables["defaults"].items():
                 if name not in knobs and name not in typed:

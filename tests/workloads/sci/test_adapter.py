@@ -99,6 +99,7 @@ def test_weak_scaling_grows_the_space_with_the_devices(cli, study):
         ({"growth": "auto"}, {"selector": "perturbative", "width": None}),
         ({"width": "auto"}, {"selector": "network", "width": 64}),
         ({"learning_rate": 0.01}, {"selector": "network", "learning_rate": 0.01}),
+        ({"width": "auto", "selector": "auto"}, {"selector": "perturbative", "width": None}),
         ({"width": "auto", **PERTURBATIVE}, {"selector": "perturbative", "width": None}),
     ],
 )
@@ -224,7 +225,7 @@ def test_bad_input_gets_exit_2_and_its_cause(cli, study, tmp_path, problem, caus
 @pytest.mark.long
 def test_a_round_of_four_times_the_cap_stays_under_it(cli, study, selector):
     """Memory is the worker's resident set, as the operating system counts it."""
-    cap_bytes, whole = 40_000_000, dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
+    cap_bytes, whole = 20_000_000, dict.fromkeys(("generate_batch", "infer_batch", "energy_batch"), 2**30)
     problem = {**N2, "basis": "cc-pvdz", "frozen": 2, "max_determinants": 1500, "scope": "round"}
     settings = {"selector": selector, "screening": 1e-6, "train_steps": 2}
     unstreamed, capped = (

@@ -115,7 +115,7 @@ class NetworkSelector(Selector):
 
     def learn(self) -> np.ndarray:
         """The first rank trains for all, since there are few examples and the hosts of a team may round differently."""
-        return self.rank.gather(self._trained() if self.rank.index == 0 else None)[0]
+        return self.rank.gather(self._trained() if self.rank.index == 0 else self._weights)[0]
 
     def _trust(self, examples: Examples, kept: np.ndarray) -> float:
         """The share of the correction that holds in this round. The last one may have screened far more coarsely."""
@@ -193,8 +193,9 @@ class NetworkSelector(Selector):
         rows = rows[:: -(-len(rows) // NETWORK_EXAMPLES)]
         reference, features = self._reference(source), []
         for part in np.split(rows, range(self.batch, len(rows), self.batch)):
-            inputs = map(engine.upload, (source.determinants[part], screened[part].astype(float), gaps[part]))
-            features.append(engine.download(self._features(*inputs, reference, screening)))
+            determinants, scores = engine.upload(source.determinants[part]), engine.upload(screened[part].astype(float))
+            found = self._features(determinants, scores, engine.upload(gaps[part]), reference, screening)
+            features.append(engine.download(found))
         ratios = true[rows].clip(min=_TINY).astype(float) / screened[rows]
         examples = Examples(np.concatenate(features), np.log(ratios).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION))
         # A hash picks a quarter for validation, so that no determinant is ever on both sides, in any round.
