@@ -14,7 +14,9 @@ function columnOf(name, index, rows) {
   const spread = numbers.at(-1) - numbers[0];
   const shared = spread > 0 ? Math.floor(Math.log10(Math.abs(numbers[0]) / spread)) : 0;
   const telling = shared >= 2 && shared < 10 ? 6 + shared : spread > 0 ? 4 : 6;
-  const digits = /(^|_)energy$/.test(name) ? Math.max(telling, 9) : telling;  // even a lone one needs its microhartrees
+  // Even a lone energy needs its microhartrees.
+  const isEnergy = /(^|_)energy$/.test(name) && numbers[0] <= -1 && numbers[0] > -1e6;
+  const digits = isEnergy ? Math.max(telling, 7 + Math.floor(Math.log10(-numbers[0]))) : telling;
   const texts = new Set(values.filter(isText).map((value) => String(value).toLowerCase()));
   return { name, index, values, texts, hasNumbers: numbers.length > 0, show: (value) => shown(value, digits) };
 }
