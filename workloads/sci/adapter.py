@@ -29,6 +29,7 @@ from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import irrep
 from workloads.sci.solver.solution import Solution, conclude, state_warnings
 from workloads.support.device_memory import usable_bytes
+from workloads.support.first_rank import on_first_rank
 from workloads.support.user_input import parse_table
 
 if TYPE_CHECKING:
@@ -65,9 +66,9 @@ class SciWorkload(Workload):
 
     def prepare(self, rank: Rank) -> bytes:
         """A round's state, and the orbitals: those of Hartree-Fock and natural ones may differ from run to run."""
-        parts = {"integrals": b"", "state": b""}
-        if not isinstance(self._system, Hamiltonian):
-            parts["integrals"] = rank.gather(self._system.hamiltonian().to_bytes() if rank.index == 0 else b"")[0]
+        parts, system = {"integrals": b"", "state": b""}, self._system
+        if not isinstance(system, Hamiltonian):
+            parts["integrals"] = on_first_rank(rank, lambda: system.hamiltonian().to_bytes())
         self._given = self._given_hamiltonian(parts["integrals"])
         try:
             orbitals = choose_orbitals(rank, self._given, self._table)
@@ -156,10 +157,8 @@ class SciWorkload(Workload):
 
     def _compare(self, rank: Rank, result: RoundResult, settings: Settings, size: int) -> None:
         """Holds a round to the first one that differed from it in speed settings alone. Rank 0 has seen them all."""
-        fault = None
-        if rank.index == 0:
-            fault = self._results.setdefault((settings.answer_part, size), result).difference(result)
-        if fault := rank.gather(fault)[0]:
+        key = settings.answer_part, size
+        if fault := on_first_rank(rank, lambda: self._results.setdefault(key, result).difference(result)):
             raise fault
 
     def _sample(self, solution: Solution, metrics: dict[str, float]) -> Sample:

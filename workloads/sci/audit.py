@@ -8,7 +8,7 @@ from workloads.errors import WrongAnswer
 from workloads.sci.engines.couplings import Couplings
 from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import NETWORK_FEATURES
-from workloads.sci.hamiltonian.determinants import Wavefunction, pack, unpack
+from workloads.sci.hamiltonian.determinants import Wavefunction, equal_rows, pack, unpack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.reference import SlaterCondon
@@ -94,9 +94,8 @@ class RoundResult:
             )
         both = self, other
         pooled = np.concatenate([one.selection.determinants for one in both])
-        order = np.lexsort(pooled.T)
-        equals_next = (pooled[order[1:]] == pooled[order[:-1]]).all(axis=1)
-        swapped = order[~(np.append(equals_next, False) | np.append(False, equals_next))]  # in only one of the two
+        order, bounds = equal_rows(pooled)
+        swapped = order[bounds[:-1][np.diff(bounds) == 1]]  # in only one of the two
         scores = np.concatenate([one.selection.scores for one in both])[swapped]
         if (scores > self.selection.scores.min() * (1 + _ROUNDING) + 1e-12).any():
             return WrongAnswer(f"the round selected {len(swapped) // 2:,} determinants that it does not {how}")

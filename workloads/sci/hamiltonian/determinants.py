@@ -14,6 +14,7 @@ from workloads.sci.hamiltonian.integrals import Filling
 
 Array = Any  # NumPy's on a CPU, torch's on a GPU
 
+SAME_STATE = 0.5  # the least squared overlap of a state with itself in a larger or a smaller space
 _LETTERS = "0ab2"
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # 2⁶⁴ over the golden ratio, as a signed word
 _GOLDEN_INVERSE = (pow(GOLDEN, -1, 2**64) + 2**63) % 2**64 - 2**63
@@ -33,6 +34,13 @@ class Wavefunction:
     def heaviest(self, filling: Filling) -> np.ndarray:
         """The occupations of the determinant with the largest weight."""
         return unpack(self.determinants[[abs(self.coefficients).argmax()]], filling.qubits)[0]
+
+    def overlap(self, other: "Wavefunction") -> float:
+        """The inner product with a state in the same orbitals, over the determinants that both have."""
+        order, bounds = equal_rows(np.concatenate([self.determinants, other.determinants]))
+        coefficients = np.concatenate([self.coefficients, other.coefficients])[order]
+        shared = bounds[:-1][np.diff(bounds) > 1]
+        return float(coefficients[shared] @ coefficients[shared + 1])
 
     def embedded(self, determinants: np.ndarray, rows: np.ndarray) -> "Wavefunction":
         """The same vector in a larger space, in which its own determinants are at `rows`."""

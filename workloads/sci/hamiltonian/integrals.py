@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from workloads.errors import BadInput
+from workloads.support.sizes import ceil_div
 
 MAX_ORBITALS = 128  # a spin orbital's number fits one byte
 
@@ -40,7 +41,7 @@ class Filling:
     @property
     def words(self) -> int:
         """The 64-bit words in a determinant's bit string."""
-        return -(-self.qubits // 64)
+        return ceil_div(self.qubits, 64)
 
     @property
     def electrons(self) -> int:

@@ -15,7 +15,6 @@ perturbation theory. The method is a distributed sample sort, as in parallel sor
 No rank ever holds more than a batch and its own share of the set. The sorting itself is `Engine.sum_duplicates`.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -29,6 +28,7 @@ from workloads.sci.engines.memory import MAX_BATCH_COUPLINGS, Batches, Budget, C
 from workloads.sci.engines.spill_buffer import Buffered, SpillBuffer, Spilled
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, from_sort_keys, to_sort_keys
 from workloads.sci.solver import collectives
+from workloads.support.sizes import ceil_div
 
 _SAMPLED_COUPLINGS = 2**14  # a rank sorts about so many to draw its samples
 _SMALLEST_MERGE = 2**20  # fewer rows are not worth a merge before the last
@@ -73,7 +73,7 @@ def unique_candidates(
     edges = [_FIRST_KEY, *_splitters(rank, engine, couplings, costs.settings.samples, merge_rows), _END_KEY]
     sorter = _ExternalMergeSort(engine, buffer, edges[rank.index], edges[rank.index + 1], sum(totals), merge_rows)
     # A rank with fewer sources adds empty batches, since all must take part in every exchange.
-    for start, end in couplings.bounds(batches.generate_batch, padded_to=math.ceil(len(source) / rank.size)):
+    for start, end in couplings.bounds(batches.generate_batch, padded_to=ceil_div(len(source), rank.size)):
         keys, values = _sorted_batch(engine, couplings, start, end)
         if rank.size > 1:
             keys, values = collectives.all_to_all(rank, (keys, values), np.diff(_cuts(engine, keys, edges)).tolist())

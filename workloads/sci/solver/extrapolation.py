@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workloads.errors import BadInput
-from workloads.sci.hamiltonian.determinants import Wavefunction, equal_rows
+from workloads.sci.hamiltonian.determinants import SAME_STATE, Wavefunction
 from workloads.sci.solver.pipeline import TIGHT, Pipeline, RoundLog
 from workloads.sci.solver.sectors import Sectors
 from workloads.sci.solver.selection import merged, whole_configurations
@@ -26,7 +26,6 @@ _SPREAD_FACTOR, _CORRECTION_SHARE, _LARGEST_SHARE = 2.0, 0.1, 2.0
 _LARGE_CORRECTION = 0.1  # Hartree, at which all of a correction is in doubt
 _DOMINANT = 0.1  # the least squared coefficient of a determinant that dominates its state
 _RESOLUTION = 1e-7  # Hartree; it is above what Davidson's tolerance and the screening leave in a point
-_SAME_STATE = 0.5  # the least squared overlap of a state with itself in a smaller space
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,10 @@ def extrapolations(pipeline: Pipeline, state: SolverState, corrections: Sequence
         if not smaller:
             break
         # States may change places as the space shrinks.
-        overlaps = np.square([[_overlap(one, other) for other in smaller] for one in states])
+        overlaps = np.square([[one.overlap(other) for other in smaller] for one in states])
         for own, row in zip(points, pipeline.rank.gather(overlaps)[0], strict=True):
             same = smaller[row.argmax()]
-            if row.max() > _SAME_STATE:
+            if row.max() > SAME_STATE:
                 (source,) = several.sectors.confined([same])
                 own.append((len(same), same.energy, pipeline.second_order(source, SECOND_ORDER_SCREENING)))
     return tuple(
@@ -137,10 +136,3 @@ def _in_heaviest_part(several: SeveralStates, state: SolverState, size: int) -> 
         return several.solved(state, states, selection, TIGHT, RoundLog(pipeline.rank, pipeline.engine)).current_states
     except BadInput:  # whole configurations left too few states
         return ()
-
-
-def _overlap(first: Wavefunction, second: Wavefunction) -> float:
-    order, bounds = equal_rows(np.concatenate([first.determinants, second.determinants]))
-    coefficients = np.concatenate([first.coefficients, second.coefficients])[order]
-    shared = bounds[:-1][np.diff(bounds) > 1]
-    return float(coefficients[shared] @ coefficients[shared + 1])

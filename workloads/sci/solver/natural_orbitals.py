@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from runners.rank import Rank, single_rank
-from workloads.errors import BadInput, Infeasible
+from workloads.errors import BadInput
 from workloads.sci.engines.choice import make_engine
 from workloads.sci.hamiltonian.determinants import unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
@@ -25,6 +25,7 @@ from workloads.sci.solver.sectors import symmetries
 from workloads.sci.solver.state import saved_rotation
 from workloads.support.blas_threads import one_blas_thread
 from workloads.support.device_memory import usable_bytes
+from workloads.support.first_rank import on_first_rank
 
 _FIRST_SOLVE = Settings(selector="perturbative", screening=1e-4, growth=16, final_rounds=0)
 _FIRST_SIZE = 1024  # determinants at least, which is also what the race of sectors may need
@@ -82,20 +83,9 @@ def choose_orbitals(rank: Rank, hamiltonian: Hamiltonian, options: SolveOptions)
     """
     if options.orbital_basis == "given":
         return Orbitals()
-    found: Orbitals | BadInput | Infeasible | None = None
-    if rank.index == 0:
-        try:
-            with one_blas_thread:
-                found = _natural_orbitals(
-                    hamiltonian, options, options.cap_bytes if rank.device.kind == "cpu" else None
-                )
-        except (BadInput, Infeasible) as error:
-            found = error
-    shared = rank.gather(found)[0]
-    if isinstance(shared, Exception):
-        raise shared
-    assert shared is not None
-    return shared
+    cap_bytes = options.cap_bytes if rank.device.kind == "cpu" else None
+    with one_blas_thread:
+        return on_first_rank(rank, lambda: _natural_orbitals(hamiltonian, options, cap_bytes))
 
 
 def _natural_orbitals(given: Hamiltonian, options: SolveOptions, cap_bytes: int | None) -> Orbitals:

@@ -10,6 +10,7 @@ from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
 from workloads.sci.solver.state import SolverState
+from workloads.support.first_rank import on_first_rank
 
 _MAKER = Settings(growth=4, final_rounds=0)
 
@@ -46,7 +47,7 @@ class SavedRound:
             return state
         if not all(gather(settings.width in self._networks)):
             # A fit on other ranks would differ by its rounding, so a rank that joins takes the first one's.
-            network = gather(self._networks.get(settings.width) if pipeline.rank.index == 0 else None)[0]
+            network = on_first_rank(pipeline.rank, lambda: self._networks.get(settings.width))
             if network is None:
                 trainer = replace(maker, settings=replace(_MAKER, selector="network", width=settings.width))
                 network = trainer.round(self._state, len(self._state.current), LOOSE)[0].network

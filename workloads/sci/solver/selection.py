@@ -12,6 +12,7 @@ from workloads.sci.hamiltonian.configurations import configuration_sizes, group_
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction
 from workloads.sci.hamiltonian.integrals import Filling
 from workloads.sci.solver import collectives
+from workloads.support.sizes import ceil_div
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def best_of_team(rank: Rank, engine: Engine, scored: Iterable[Arrays], size: int
     determinants, found = top.best()
     if rank.size > 1:
         # Each rank's share of K bounds the team's K-th from below, so that only about K determinants need to travel.
-        share = -(-size // rank.size)
+        share = ceil_div(size, rank.size)
         floor = min(rank.gather(engine.kth_largest(found, share) if len(found) >= share else 0.0))
         (entering,) = engine.xp.where(found >= floor)
         counts, own = rank.gather(len(entering)), (engine.take(determinants, entering), found[entering])

@@ -23,6 +23,8 @@ from workloads.sci.settings import Settings
 from workloads.sci.solver import collectives
 from workloads.sci.solver.network import Examples, Network, restored, scaled, shrinkage, trained
 from workloads.sci.solver.selection import Selection, best_of_team, outside, sorted_selection, two_level
+from workloads.support.first_rank import on_first_rank
+from workloads.support.sizes import ceil_div
 
 # Hartree. A heavy determinant's own energy may happen to lie near the state's, and it is no less needed for that.
 _LEAST_GAP = 0.1
@@ -115,7 +117,7 @@ class NetworkSelector(Selector):
 
     def learn(self) -> np.ndarray:
         """The first rank trains for all, since there are few examples and the hosts of a team may round differently."""
-        return self.rank.gather(self._trained() if self.rank.index == 0 else self._weights)[0]
+        return on_first_rank(self.rank, self._trained)
 
     def _trust(self, examples: Examples, kept: np.ndarray) -> float:
         """The share of the correction that holds in this round. The last one may have screened far more coarsely."""
@@ -190,7 +192,7 @@ class NetworkSelector(Selector):
         if self.rank.index or not len(rows):
             return None
         rows = rows[screened[rows] <= np.median(screened[rows])]
-        rows = rows[:: -(-len(rows) // NETWORK_EXAMPLES)]
+        rows = rows[:: ceil_div(len(rows), NETWORK_EXAMPLES)]
         reference, features = self._reference(source), []
         for part in np.split(rows, range(self.batch, len(rows), self.batch)):
             determinants, scores = engine.upload(source.determinants[part]), engine.upload(screened[part].astype(float))

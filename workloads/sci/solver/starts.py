@@ -9,7 +9,7 @@ import numpy as np
 
 from workloads.errors import BadInput
 from workloads.sci.hamiltonian.configurations import is_spin_complete
-from workloads.sci.hamiltonian.determinants import Wavefunction, pack, unpack
+from workloads.sci.hamiltonian.determinants import SAME_STATE, Wavefunction, pack, unpack
 from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian
 from workloads.sci.hamiltonian.orbital_matching import counterparts, orbital_signature
 from workloads.sci.inputs.bitstrings import read_samples
@@ -22,7 +22,6 @@ from workloads.sci.solver.state import SolverState
 
 _LEADERS = 4  # a guess's heaviest sectors, whose heaviest determinants are tried as starts
 _OWN_SIZES = (16, 256)  # to which a lone state grows by itself, before it takes a guess's determinants
-_SAME_STATE = 0.5  # the least squared overlap of a state with itself in a larger space
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ def widened(several: SeveralStates, state: SolverState, guess: Guess, limit: int
         alone, _ = small.round(alone, min(size, limit), LOOSE)
     own = alone.current
     guided = _solved_with(several, replace(state, best=replace(own, energy=math.inf)), [own], guess, limit, TIGHT)
-    misled = _overlap(own, guided.current) ** 2 < _SAME_STATE
+    misled = own.overlap(guided.current) ** 2 < SAME_STATE
     if misled:  # the guess is of another state in this sector, which may be the higher one
         estimates = [
             one.energy + small.second_order(one, state.screening, damped=True) for one in (own, guided.current)
@@ -163,9 +162,3 @@ def _solved_with(
     if state.spin_adapted or several.wanted > 1:
         selection = whole_configurations(selection, pipeline.hamiltonian.filling, limit)
     return several.solved(state, states, selection, tolerance, RoundLog(pipeline.rank, pipeline.engine), spare)
-
-
-def _overlap(small: Wavefunction, large: Wavefunction) -> float:
-    coefficients = {row.tobytes(): value for row, value in zip(small.determinants, small.coefficients, strict=True)}
-    (rows,) = np.nonzero(np.isin(large.determinants[:, 0], small.determinants[:, 0]))
-    return float(sum(coefficients.get(large.determinants[row].tobytes(), 0) * large.coefficients[row] for row in rows))
