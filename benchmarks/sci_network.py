@@ -20,7 +20,7 @@ from workloads.sci.description import BATCHES, STAGES
 from workloads.sci.engines.choice import make_engine
 from workloads.sci.engines.couplings import Couplings
 from workloads.sci.hamiltonian.determinants import pack
-from workloads.sci.solver.selector import SELECTORS, Selector
+from workloads.sci.solver.stages.selector import SELECTORS, Selector
 
 SIZES = {
     "lih_sto3g": 16,

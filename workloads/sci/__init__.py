@@ -1,7 +1,7 @@
 """Selected configuration interaction, which chooses determinants by perturbation theory, alone or with a network.
 
-Start with solver/pipeline.py, which is one round: de-duplication (solver/deduplication.py), selection
-(solver/selector.py) and the eigenpair (solver/davidson.py). reference.py has the Slater-Condon rules in NumPy.
+Start with solver/pipeline.py, which is one round. Its de-duplication, selection and eigenpairs are in solver/stages/,
+and solver/convergence.py repeats it. reference.py has the Slater-Condon rules in NumPy.
 """
 
 KERNEL_VERSION = "2"

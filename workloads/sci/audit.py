@@ -14,7 +14,7 @@ from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.reference import SlaterCondon
 from workloads.sci.solver.pipeline import LOOSE, Pipeline
 from workloads.sci.solver.sectors import aufbau
-from workloads.sci.solver.selection import Selection
+from workloads.sci.solver.stages.selection import Selection
 from workloads.sci.solver.state import SolverState
 
 _SPOT_CHECKS = 64

@@ -12,7 +12,7 @@ from workloads.errors import BadInput
 from workloads.sci.density import density_matrix
 from workloads.sci.hamiltonian.determinants import pack, unpack
 from workloads.sci.hamiltonian.integrals import Filling
-from workloads.sci.solver.spin import ladder_terms
+from workloads.sci.solver.stages.spin import ladder_terms
 
 _MAX_DENSE = 2**31  # coefficients, which take 16 GiB
 _ALL_STRINGS = 1000  # of one spin: up to so many, a search for large coefficients covers the whole space

@@ -16,7 +16,7 @@ from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline
 from workloads.sci.solver.sectors import Sectors, aufbau, choose_start
 from workloads.sci.solver.several_states import DOUBT, SeveralStates
 from workloads.sci.solver.solution import SPIN_TOLERANCE
-from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.stages.spin import spin_squared
 from workloads.sci.solver.starts import Guess, continued, widened
 from workloads.sci.solver.state import Checkpoint, SolverState
 

@@ -14,8 +14,8 @@ from workloads.errors import BadInput
 from workloads.sci.hamiltonian.determinants import SAME_STATE, Wavefunction
 from workloads.sci.solver.pipeline import TIGHT, Pipeline, RoundLog
 from workloads.sci.solver.sectors import Sectors
-from workloads.sci.solver.selection import merged, whole_configurations
 from workloads.sci.solver.several_states import SeveralStates
+from workloads.sci.solver.stages.selection import merged, whole_configurations
 from workloads.sci.solver.state import SolverState
 
 SECOND_ORDER_SCREENING = 1e-8

@@ -16,13 +16,13 @@ from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack
 from workloads.sci.hamiltonian.excitation_tables import NEGLIGIBLE
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
-from workloads.sci.solver import collectives
-from workloads.sci.solver.davidson import lowest_eigenpairs
-from workloads.sci.solver.deduplication import UniqueCandidates, unique_candidates
-from workloads.sci.solver.matrix import HamiltonianMatrix, SelectedSpace
-from workloads.sci.solver.selection import Selection, outside, two_level, whole_configurations
-from workloads.sci.solver.selector import SELECTORS, Selector
-from workloads.sci.solver.spin import SpinMatrix
+from workloads.sci.solver.stages import collectives
+from workloads.sci.solver.stages.davidson import lowest_eigenpairs
+from workloads.sci.solver.stages.deduplication import UniqueCandidates, unique_candidates
+from workloads.sci.solver.stages.matrix import HamiltonianMatrix, SelectedSpace
+from workloads.sci.solver.stages.selection import Selection, outside, two_level, whole_configurations
+from workloads.sci.solver.stages.selector import SELECTORS, Selector
+from workloads.sci.solver.stages.spin import SpinMatrix
 from workloads.sci.solver.state import Round, SolverState
 
 TIGHT, LOOSE = 1e-5, 2e-3  # of Davidson's residual; the energy is off by its square over the gap

@@ -16,8 +16,8 @@ from workloads.sci.engines.memory import Budget
 from workloads.sci.hamiltonian.determinants import Wavefunction
 from workloads.sci.solver.pipeline import TIGHT, Pipeline, RoundLog, finer_screening
 from workloads.sci.solver.sectors import Sectors
-from workloads.sci.solver.selection import Selection, merged, whole_configurations
-from workloads.sci.solver.selector import Selector
+from workloads.sci.solver.stages.selection import Selection, merged, whole_configurations
+from workloads.sci.solver.stages.selector import Selector
 from workloads.sci.solver.state import SolverState
 
 # A state is followed while it trails the last wanted one by less than this share of a correction, and these Hartree.

@@ -12,7 +12,7 @@ from workloads.sci.problem import SolveOptions
 from workloads.sci.solver.extrapolation import SECOND_ORDER_SCREENING, Extrapolation, extrapolations
 from workloads.sci.solver.pipeline import Pipeline
 from workloads.sci.solver.sectors import sector_name
-from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.stages.spin import spin_squared
 from workloads.sci.solver.state import Round, SolverState
 
 SPIN_TOLERANCE = 2e-3  # by which ⟨S²⟩ may exceed S(S + 1) in a result

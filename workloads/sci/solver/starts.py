@@ -15,9 +15,9 @@ from workloads.sci.hamiltonian.orbital_matching import counterparts, orbital_sig
 from workloads.sci.inputs.bitstrings import read_samples
 from workloads.sci.solver.pipeline import LOOSE, TIGHT, Pipeline, RoundLog
 from workloads.sci.solver.sectors import Sectors
-from workloads.sci.solver.selection import Selection, merged, whole_configurations
 from workloads.sci.solver.several_states import SeveralStates
 from workloads.sci.solver.solution import Solution
+from workloads.sci.solver.stages.selection import Selection, merged, whole_configurations
 from workloads.sci.solver.state import SolverState
 
 _LEADERS = 4  # a guess's heaviest sectors, whose heaviest determinants are tried as starts

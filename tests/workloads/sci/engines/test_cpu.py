@@ -16,7 +16,7 @@ from tests.workloads.sci.cases import (
 from workloads.sci.engines.cpu.engine import CpuEngine
 from workloads.sci.hamiltonian.determinants import from_sort_keys, pack, to_sort_keys, unpack
 from workloads.sci.settings import Settings
-from workloads.sci.solver.selection import TopK
+from workloads.sci.solver.stages.selection import TopK
 
 ANY_ENGINE = CpuEngine(random_hamiltonian(2, 1, 1))
 

@@ -31,7 +31,7 @@ from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import Sectors, aufbau
 from workloads.sci.solver.several_states import SeveralStates
-from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.stages.spin import spin_squared
 
 pytest.importorskip("triton")
 

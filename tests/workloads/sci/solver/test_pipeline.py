@@ -26,7 +26,7 @@ from workloads.sci.reference import SlaterCondon
 from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import aufbau
-from workloads.sci.solver.selector import NetworkSelector
+from workloads.sci.solver.stages.selector import NetworkSelector
 
 SYSTEMS = {"one word": (12, 3, 2, 0, None), "two words": (42, 3, 2, 0, (*range(4), *range(20, 24), *range(38, 42)))}
 CAPPED = {"selector": "perturbative", "cap_bytes": 3_000_000}
@@ -52,7 +52,7 @@ def one_round(rank, name, state, settings):
     pipeline = cpu_pipeline(system(name), rank, **{"train_steps": 2, **settings})
     with (
         mock.patch.object(NetworkSelector, "_trust", return_value=1.0),
-        mock.patch("workloads.sci.solver.selector._IDLE_CORRECTION", 0),
+        mock.patch("workloads.sci.solver.stages.selector._IDLE_CORRECTION", 0),
     ):
         return pipeline.round(state, SIZE)
 

@@ -17,9 +17,9 @@ from workloads.sci.problem import SolveOptions
 from workloads.sci.reference import SlaterCondon
 from workloads.sci.settings import Settings
 from workloads.sci.solver.convergence import converge
-from workloads.sci.solver.network import Examples, Network, loss_gradient, restored, trained
 from workloads.sci.solver.sectors import aufbau
-from workloads.sci.solver.selector import NetworkSelector
+from workloads.sci.solver.stages.network import Examples, Network, loss_gradient, restored, trained
+from workloads.sci.solver.stages.selector import NetworkSelector
 
 SIZE, COARSE = 1500, 4e-4
 

@@ -24,7 +24,7 @@ from workloads.sci.hamiltonian.integrals import Filling, Hamiltonian, pair_index
 from workloads.sci.inputs.fcidump import read_fcidump
 from workloads.sci.inputs.molecules import molecule
 from workloads.sci.library import solve
-from workloads.sci.solver.spin import spin_squared
+from workloads.sci.solver.stages.spin import spin_squared
 from workloads.sci.solver.state import Checkpoint
 
 LARGER = random_hamiltonian(8, 2, 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from workloads.sci.engines.memory import DAVIDSON_VECTORS, DAVIDSON_VECTORS_PER_STATE
 from workloads.sci.hamiltonian.determinants import Array
-from workloads.sci.solver.matrix import SparseMatrix
+from workloads.sci.solver.stages.matrix import SparseMatrix
 
 _MAX_STEPS = 500
 _SMALLEST_GAP = 0.02  # Hartree; it keeps the preconditioner positive and bounded

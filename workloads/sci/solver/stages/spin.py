@@ -10,7 +10,7 @@ from workloads.sci.engines.memory import Budget, Costs
 from workloads.sci.engines.spill_buffer import SpillBuffer
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, pack, to_sort_keys, unpack
 from workloads.sci.hamiltonian.integrals import Filling
-from workloads.sci.solver.matrix import SelectedSpace, SparseMatrix
+from workloads.sci.solver.stages.matrix import SelectedSpace, SparseMatrix
 
 _ROWS_PER_DETERMINANT = 2
 

@@ -27,7 +27,7 @@ from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import MAX_BATCH_COUPLINGS, Batches, Budget, Costs
 from workloads.sci.engines.spill_buffer import Buffered, SpillBuffer, Spilled
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, from_sort_keys, to_sort_keys
-from workloads.sci.solver import collectives
+from workloads.sci.solver.stages import collectives
 from workloads.support.sizes import ceil_div
 
 _SAMPLED_COUPLINGS = 2**14  # a rank sorts about so many to draw its samples

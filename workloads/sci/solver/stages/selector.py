@@ -20,9 +20,9 @@ from workloads.sci.engines.spill_buffer import Arrays
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction, to_sort_keys, unpack
 from workloads.sci.hamiltonian.integrals import Hamiltonian
 from workloads.sci.settings import Settings
-from workloads.sci.solver import collectives
-from workloads.sci.solver.network import Examples, Network, restored, scaled, shrinkage, trained
-from workloads.sci.solver.selection import Selection, best_of_team, outside, sorted_selection, two_level
+from workloads.sci.solver.stages import collectives
+from workloads.sci.solver.stages.network import Examples, Network, restored, scaled, shrinkage, trained
+from workloads.sci.solver.stages.selection import Selection, best_of_team, outside, sorted_selection, two_level
 from workloads.support.first_rank import on_first_rank
 from workloads.support.sizes import ceil_div
 

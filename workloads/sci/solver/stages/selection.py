@@ -11,7 +11,7 @@ from workloads.sci.engines.spill_buffer import Arrays
 from workloads.sci.hamiltonian.configurations import configuration_sizes, group_by_configuration, spin_complete
 from workloads.sci.hamiltonian.determinants import Array, Wavefunction
 from workloads.sci.hamiltonian.integrals import Filling
-from workloads.sci.solver import collectives
+from workloads.sci.solver.stages import collectives
 from workloads.support.sizes import ceil_div
 
 

@@ -8,7 +8,7 @@ from workloads.sci.engines.interface import Engine
 from workloads.sci.engines.memory import Budget, Costs
 from workloads.sci.engines.spill_buffer import Buffered, SpillBuffer
 from workloads.sci.hamiltonian.determinants import Array
-from workloads.sci.solver import collectives
+from workloads.sci.solver.stages import collectives
 
 
 class SelectedSpace:

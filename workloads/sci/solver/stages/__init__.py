@@ -1,0 +1,1 @@
+"""What a round is made of: de-duplicating the candidates, selecting among them, and diagonalising."""
