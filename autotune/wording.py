@@ -33,11 +33,16 @@ def bound(rate: float) -> str:
     return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(str(rate)):.1e}"
 
 
+def factor_text(factor: float) -> str:
+    """Writes a ratio, as in "1.87×" or "0.0042×"."""
+    return f"{factor:,.2f}×" if factor >= 0.1 else f"{factor:.2g}×"
+
+
 def gain_text(gain: Sequence[float]) -> str:
     """Writes a gain over the default, given as (estimate, low, high), as in "0.80× (0.75 to 0.85), a loss"."""
-    estimate, low, high = gain
-    interval = f" ({low:.2f} to {high:.2f})" if f"{low:.2f}" != f"{high:.2f}" else ""
-    return f"{estimate:.2f}×{interval}{', a loss' if high < 1 else ''}"
+    estimate, low, high = map(factor_text, gain)
+    interval = f" ({low} to {high})".replace("×", "") if low != high else ""
+    return f"{estimate}{interval}{', a loss' if gain[2] < 1 else ''}"
 
 
 def rate_text(rate: float) -> str:
@@ -108,6 +113,12 @@ def metric_text(name: str, metrics: Mapping[str, float], declared: Mapping[str, 
 def words(name: str) -> str:
     """Writes an identifier as words."""
     return name.replace("_", " ")
+
+
+def goal_text(objectives: Mapping[str, str], require: Sequence[str] = ()) -> str:
+    """Writes what a study wants, as in "maximize shots per second, subject to failures == 0"."""
+    wanted = " and ".join(f"{direction} {words(name)}" for name, direction in objectives.items())
+    return f"{wanted}, subject to {' and '.join(require)}" if require else wanted
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from autotune.cli.printing import NumberText
 from autotune.records import StudyRecord, TrialRecord, Winner
+from autotune.report.against_default import chosen_parameters, default_figures
 from autotune.wording import count_text, gain_text, is_rate, metric_text, plain_name, rate_text, words
 
 _ALPHA = 0.05  # as in `autotune.rates`, which would load SciPy
@@ -63,16 +64,12 @@ class SideBySide:
     @cached_property
     def default_metrics(self) -> Figures:
         """The default's figures from the measurements that confirmed the winner. A certificate's come first."""
-        own = self.winner.metrics
-        if self.is_default:
-            return own
-        found = next((dict(each.metrics) for each in self.winner.finalists if each.is_default), {})
-        if not self.winner.finalists and not self.count:
-            tried = [trial for trial in self.trials if trial.parameters == self.study.default]
-            found = dict(tried[-1].metrics) if tried else {}
-        if self.count and f"default_{self.count}" in own and (noun := self.noun) in own:
-            found[noun] = own[noun]
-        return found | {name.removeprefix("default_"): own[name] for name in own if name.startswith("default_")}
+        return default_figures(self.study, self.winner, self.trials)
+
+    @cached_property
+    def chosen(self) -> dict[str, Any]:
+        """The winner's parameters that were searched, or that differ from the default's."""
+        return chosen_parameters(self.study, self.winner)
 
     @property
     def noun(self) -> str:
@@ -97,17 +94,34 @@ class SideBySide:
             if self.winner.metrics["paired_p_value"] > _ALPHA:
                 return 0
             return 1 if pairs[3] < pairs[2] else -1
-        _, low, high = self.winner.gain or (1, 1, 1)
+        if self.winner.gain is None:
+            return self._lead_by_difference or 0
+        _, low, high = self.winner.gain
         return (low > 1) - (high < 1)
+
+    @property
+    def _lead_by_difference(self) -> int | None:
+        """The lead in a figure that has no ratio, such as an energy. It is None where the records do not show one."""
+        name, direction = next(iter(self.directions.items()))
+        role = next((each.role for each in self.winner.finalists if each.is_default), None)
+        if self._is_count(self.objectives[0]) or name not in self.default_metrics:
+            return None
+        if role == "tie":
+            return 0
+        if role != "beaten" and self.declared(name).get("kind") != "exact":
+            return None
+        ahead = (self.winner.metrics[name] - self.default_metrics[name]) * (1 if direction == "maximize" else -1)
+        return (ahead > 0) - (ahead < 0)
 
     @property
     def outcome(self) -> str:
         """How the winner compares with the default, in a few words."""
         if self.is_default:
             return "is the default"
-        if self._is_count(self.objectives[0]) and self.pairs:
-            return ("a tie", "better", "worse")[self.lead]
-        return gain_text(self.winner.gain) if self.winner.gain else ""
+        is_paired = self._is_count(self.objectives[0]) and self.pairs
+        if self.winner.gain and not is_paired:
+            return gain_text(self.winner.gain)
+        return ("a tie", "better", "worse")[self.lead] if is_paired or self._lead_by_difference is not None else ""
 
     def declared(self, name: str) -> Mapping[str, Any]:
         return self.study.metrics.get(name, {})

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.cli.options import Db, Json, OptionalStudy
 from autotune.cli.printing import note, print_json, print_table, settings
-from autotune.wording import counted, hardware_text, moment
+from autotune.wording import counted, goal_text, hardware_text, moment
 
 if TYPE_CHECKING:
     from autotune.winners.status import StudyStatus
@@ -47,8 +47,6 @@ def _json(status: "StudyStatus") -> dict[str, Any]:
 
 
 def _row(status: "StudyStatus") -> dict[str, Any]:
-    from autotune.cli.winner_summary import goal_text
-
     study = _json(status)
     progress = counted(study["trials"], "trial")
     if study["trial_budget"]:

@@ -4,18 +4,11 @@ from typing import Any
 
 from autotune.cli.printing import print_paragraph, print_table, settings
 from autotune.cli.side_by_side import SideBySide
-from autotune.cli.winner_summary import (
-    INDENT,
-    chosen_parameters,
-    goal_text,
-    print_code,
-    print_comparison,
-    print_labelled,
-)
+from autotune.cli.winner_summary import INDENT, print_code, print_comparison, print_labelled
 from autotune.report.snippet import Catalogue
 from autotune.sweep.run import SweepResult, SweptProblem
 from autotune.winners.question import asked_by
-from autotune.wording import counted, hardware_text, shortened
+from autotune.wording import counted, goal_text, hardware_text, shortened
 
 _ERROR_WIDTH = 100
 
@@ -26,7 +19,7 @@ def print_sweep(result: SweepResult, catalogue: Catalogue | None) -> None:
     for problem in result.problems:
         if problem.result and problem.result.winner:
             won[problem] = SideBySide(problem.result.stored.study, problem.result.winner, problem.result.stored.trials)
-    chosen = {problem: settings(chosen_parameters(sides)) for problem, sides in won.items()}
+    chosen = {problem: settings(sides.chosen) for problem, sides in won.items()}
     common = next(iter(chosen.values())) if len(set(chosen.values())) == 1 else ""
     if result.joint and (shared := result.shared_winner):
         stored = result.joint.stored

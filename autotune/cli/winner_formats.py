@@ -9,7 +9,6 @@ import tomli_w
 
 from autotune.cli.printing import print_json, print_table, settings
 from autotune.cli.side_by_side import SideBySide
-from autotune.cli.winner_summary import chosen_parameters
 from autotune.exports import csv_text, flat
 from autotune.winners.hardware import Target
 from autotune.winners.promotion import Entry
@@ -97,7 +96,7 @@ def _table(rows: Sequence[WinnerRow]) -> list[dict[str, Any]]:
                 "problem": settings(row.entry.question.table("problem")),
                 "result": "; ".join(f"{name} {text}" for name, text in figures if text),
                 "against the default": sides.outcome,
-                "winner": settings(chosen_parameters(sides)),
+                "winner": settings(sides.chosen),
             }
         )
     return table

@@ -7,7 +7,7 @@ from autotune.cli.printing import NumberText, cell, print_paragraph, print_table
 from autotune.cli.side_by_side import SideBySide
 from autotune.report.snippet import Catalogue, snippet
 from autotune.winners.question import asked_by, fixed_values
-from autotune.wording import hardware_text, printable, words
+from autotune.wording import goal_text, hardware_text, printable, words
 
 INDENT = "  "
 _MISSING = "-"
@@ -24,7 +24,7 @@ def print_summary(sides: SideBySide, catalogue: Catalogue | None) -> None:
 def print_comparison(sides: SideBySide, verdict: Sequence[str]) -> None:
     """Prints the question, the table of the winner and the default, and the verdict."""
     question = asked_by([sides.study])[sides.study.id].question
-    chosen = chosen_parameters(sides)
+    chosen = sides.chosen
     pinned = {name: value for name, value in sides.winner.parameters.items() if name in question.table("parameters")}
     print_labelled(
         {
@@ -60,23 +60,6 @@ def print_code(sides: SideBySide, catalogue: Catalogue | None, heading: str) -> 
     print()
     print_paragraph(heading)
     print("", *map(printable, snippet(sides.study, sides.winner, catalogue).splitlines()), sep="\n")
-
-
-def goal_text(objectives: Mapping[str, str], require: Sequence[str]) -> str:
-    """Writes what a study wants, as in "minimize seconds; require energy <= -107.6"."""
-    text = ", ".join(f"{direction} {metric}" for metric, direction in objectives.items())
-    return f"{text}; require {', '.join(require)}" if require else text
-
-
-def chosen_parameters(sides: SideBySide) -> dict[str, Any]:
-    """Returns the winner's parameters that were searched, or that differ from the default's."""
-    fixed, default = fixed_values(sides.study), sides.study.default
-    baseline = fixed if default is None else default
-    return {
-        name: value
-        for name, value in sides.winner.parameters.items()
-        if name not in fixed or value != baseline.get(name, value)
-    }
 
 
 def _rows(sides: SideBySide, chosen: Mapping[str, Any]) -> list[dict[str, str]]:

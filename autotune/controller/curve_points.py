@@ -16,11 +16,12 @@ from autotune.records import CurvePoint, StudyRecord, Winner
 from autotune.store.writer import Store
 from autotune.study.binding import Study
 from autotune.study.goal import unmet
-from autotune.wording import counted
+from autotune.wording import assignments, counted
 from search_spaces.parameters import Config, Value
 from search_spaces.scales import Scale
 from search_spaces.space import config_key
 from workloads.contract import Effort
+from workloads.errors import BadInput
 
 MOST_VALUES = 16  # of a parameter whose curve gets them all
 SPACED_VALUES = 9  # of one that has more
@@ -114,6 +115,9 @@ def _measured(
         except Failure as failure:
             if not failure.killed and failure.cause != "interrupted":
                 points.append(CurvePoint(config, cause=failure.cause))
+            continue
+        except BadInput as error:  # it would end the run, which has its winner
+            log.warning(f"the curves lack the point {assignments(bench.study.searched(config))}: {error}")
             continue
         if not (samples := measurement.samples):
             break

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from autotune.report.against_default import chosen_parameters
 from autotune.report.blocks import Block, Row, Section, TableBlock
 from autotune.report.charts.declared import across_devices
 from autotune.report.charts.sweep import sweeps
@@ -11,7 +12,7 @@ from autotune.report.summary import objective_tile, status
 from autotune.report.view import StudyView
 from autotune.study.sweep_table import values_at
 from autotune.winners.question import Question
-from autotune.wording import count_text, finite, gain_text, literal, number, rate_text, settings
+from autotune.wording import count_text, finite, gain_text, literal, metric_text, rate_text, settings
 
 
 def overview(views: Sequence[StudyView]) -> list[Section]:
@@ -58,14 +59,15 @@ def _figure(view: StudyView, metrics: Mapping[str, float], name: str) -> str:
 
 
 def _gain(view: StudyView) -> str | None:
-    """The winner's gain, or else the default's count."""
+    """The winner's gain, or else the default's figure."""
     if view.gain:
         return gain_text(view.gain)
-    metrics, out_of = view.winner.metrics if view.winner else {}, view.metric(view.objective).get("out_of") or ""
-    if (count := metrics.get(f"default_{view.objective}")) is not None:
-        units = metrics.get(f"default_{out_of}", metrics.get(out_of))
-        return f"the default had {count_text(count, units) if units else number(count)}"
-    return "the default won" if view.winner and view.winner.parameters == view.study.default else None
+    if view.winner and view.winner.parameters == view.study.default:
+        return "the default won"
+    name, default, declared = view.objective, view.default_metrics, view.metric(view.objective)
+    if view.is_count(name) and name in default and declared["out_of"] in default:
+        return f"the default had {count_text(default[name], default[declared['out_of']])}"
+    return f"the default had {metric_text(name, default, declared, 7)}" if name in default else None
 
 
 def _gain_heading(views: Sequence[StudyView]) -> str:
@@ -77,9 +79,7 @@ def _winner(view: StudyView) -> str | None:
 
 
 def _chosen(view: StudyView) -> list[str]:
-    """The parameters that were searched, or else those in which the winner is not the default."""
-    default, parameters = view.study.default or {}, view.winner.parameters if view.winner else {}
-    return view.searched or [name for name in parameters if parameters[name] != default.get(name)]
+    return list(chosen_parameters(view.study, view.winner)) if view.winner else view.searched
 
 
 def _study_table(views: Sequence[StudyView]) -> TableBlock:

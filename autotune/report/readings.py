@@ -34,19 +34,15 @@ def confirmed_metrics(view: StudyView) -> list[str]:
     return list(dict.fromkeys([*view.objectives, *(attempt.count for attempt in view.attempts)]))
 
 
-def confirmed_figures(view: StudyView, metric: str, setting: Setting) -> Mapping[str, float]:
-    """Returns the figures of the winner or the default from which to read `metric`: a certificate's, or the finals'."""
+def confirmed_figures(view: StudyView, setting: Setting) -> Mapping[str, float]:
+    """Returns the figures of the winner or the default: a certificate's, or the finals'."""
     assert view.winner
-    if setting == "tuned":
-        return view.winner.metrics
-    if view.is_count(metric):
-        return _defaults_count(view.winner.metrics, metric, view.metric(metric)["out_of"]) or view.default_metrics
-    return view.default_metrics
+    return view.winner.metrics if setting == "tuned" else view.default_metrics
 
 
 def reading(view: StudyView, metric: str, setting: Setting) -> Reading | None:
     """Returns the figure from the finals or the certificate of the view's winner, or None where they have none."""
-    metrics = confirmed_figures(view, metric, setting)
+    metrics = confirmed_figures(view, setting)
     if not view.is_count(metric):
         value = finite(metrics.get(metric))
         return None if value is None else Reading(value)
@@ -69,9 +65,3 @@ def estimate(view: StudyView, count: str, setting: Setting) -> Reading | None:
     rate = ("default_" if setting == "default" else "") + str(view.metric(count).get("rate"))
     value, low, high = (finite(view.winner.metrics.get(f"{rate}_{end}")) for end in ("estimate", "low", "high"))
     return Reading(value, low=low, high=high) if value else None
-
-
-def _defaults_count(certified: Mapping[str, float], count: str, out_of: str) -> dict[str, float]:
-    if f"default_{count}" not in certified:
-        return {}
-    return {count: certified[f"default_{count}"], out_of: certified.get(f"default_{out_of}", certified[out_of])}

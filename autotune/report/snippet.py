@@ -65,5 +65,6 @@ def _settings(winner: Winner, catalogue: Catalogue | None) -> tuple[str, str]:
     call, location = f"autotune.best({', '.join(arguments)}", catalogue.location
     if location.has_password:
         return written_out, f"With the database's URL in $AUTOTUNE_DB, {call}) looks these settings up."
-    remark = "Without device=, each job gets the winner for its own device."
+    names_the_device = winner.device in where.values()  # as a replay's question does
+    remark = "" if names_the_device else "Without device=, each job gets the winner for its own device."
     return f"{call}, db={str(location.path or location.shown)!r})", remark

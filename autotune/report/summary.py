@@ -8,7 +8,20 @@ from functools import partial
 from autotune.records import AMPLIFIED, as_raced
 from autotune.report.snippet import Catalogue, snippet
 from autotune.report.view import StudyView
-from autotune.wording import amount, bound, counted, finite, literal, moment, number, quantity, rate_text, words
+from autotune.wording import (
+    amount,
+    bound,
+    counted,
+    factor_text,
+    finite,
+    literal,
+    moment,
+    number,
+    plain_name,
+    quantity,
+    rate_text,
+    words,
+)
 from search_spaces.expression import Expression
 from search_spaces.parameters import Config
 
@@ -78,6 +91,7 @@ def objective_tile(view: StudyView, metrics: Mapping[str, float], name: str) -> 
     """Returns the tile of the metric `name`, or None where `metrics` has no finite value for it."""
     if (value := finite(metrics.get(name))) is None:
         return None
+    name = plain_name(name, metrics)
     metric = view.metric(name)
     if view.is_count(name) and metric["out_of"] in metrics:
         upper, confidence = metrics.get(f"{metric.get('rate')}_upper"), metrics.get("confidence")
@@ -119,23 +133,27 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
         for prefix, whose in (("", ""), ("default_", " of the default")):
             rate = f"{prefix}{metric.get('rate')}"
             if metric.get("estimable") and f"{rate}_estimate" in metrics:
-                value, least, most = (f"{metrics[f'{rate}_{end}']:.1e}" for end in ("estimate", "low", "high"))
+                value, least, most = (rate_text(metrics[f"{rate}_{end}"]) for end in ("estimate", "low", "high"))
                 label = f"estimated {words(metric['rate'])}{whose}"
                 tiles.append(Tile(value, label, f"95% interval: {least} to {most}"))
     if view.gain:
-        estimate, low, high = view.gain
+        _, low, high = view.gain
         label = "gain over the default" if low > 1 else "against the default: no clear gain"
         if high < 1:
             label = "against the default: a loss"
-        tiles.append(Tile(f"{estimate:.2f}×", label, f"95% interval: {low:.2f} to {high:.2f}" if low < high else ""))
+        tiles.append(_gain_tile(view.gain, label))
         if view.winner and view.winner.finalist and (equal := view.winner.finalist.gain_on_equal_devices):
-            interval = f"95% interval: {equal[1]:.2f} to {equal[2]:.2f}" if equal[1] < equal[2] else ""
-            tiles.append(Tile(f"{equal[0]:.2f}×", "against the default on as many devices", interval))
+            tiles.append(_gain_tile(equal, "against the default on as many devices"))
     if ties := [finalist for finalist in view.finalists if finalist.role == "tie"]:
         label = "other setting ties with it" if len(ties) == 1 else "other settings tie with it"
         detail = "the default among them" if any(tie.is_default for tie in ties) else ""
         tiles.append(Tile(str(len(ties)), label, detail))
     return tiles
+
+
+def _gain_tile(gain: Sequence[float], label: str) -> Tile:
+    estimate, low, high = map(factor_text, gain)
+    return Tile(estimate, label, f"95% interval: {low} to {high}".replace("×", "") if gain[1] < gain[2] else "")
 
 
 def _requirement_tiles(view: StudyView, metrics: Mapping[str, float], shown: Collection[str]) -> list[Tile]:

@@ -16,8 +16,20 @@ from autotune.records import (
     TrialRecord,
     as_raced,
 )
+from autotune.report.against_default import default_figures
 from autotune.winners.question import Asked, asked_by
-from autotune.wording import differing, finite, hardware_text, literal, metric_text, settings, shortened, words
+from autotune.wording import (
+    differing,
+    finite,
+    goal_text,
+    hardware_text,
+    literal,
+    metric_text,
+    plain_name,
+    settings,
+    shortened,
+    words,
+)
 from search_spaces.parameters import Config, from_table
 
 MAX_DESCRIBED_TRIALS = 5000  # of a page. Beyond, the settings at each dot would be a third of its size.
@@ -78,8 +90,8 @@ class StudyView:
     @property
     def goal(self) -> str:
         """Its objectives and requirements, as in "maximize shots per second, subject to failures == 0"."""
-        wanted = _objective_text(self.objectives)
-        return f"{wanted}, subject to {' and '.join(self.study.require)}" if self.study.require else wanted
+        figures = next((each.metrics for each in (self.winner, *self.measured) if each), {})
+        return goal_text({plain_name(name, figures): way for name, way in self.objectives.items()}, self.study.require)
 
     @cached_property
     def updated(self) -> str:
@@ -120,10 +132,10 @@ class StudyView:
         """The winner's gain over the default as (estimate, low, high), or None if it has none or is the default."""
         return self.winner.gain if self.winner and self.winner.parameters != self.study.default else None
 
-    @property
+    @cached_property
     def default_metrics(self) -> Mapping[str, float]:
         """The default's figures from the measurements that confirmed the winner."""
-        return next((finalist.metrics for finalist in self.finalists if finalist.is_default), {})
+        return default_figures(self.study, self.winner, self.trials) if self.winner else {}
 
     def metric(self, name: str) -> Mapping[str, Any]:
         """Returns the fields of a metric's declaration, or none for one that was not declared."""
@@ -227,11 +239,7 @@ def _demands(own: Asked, siblings: Collection[Asked]) -> str:
     pins = {name: value for name, value in own.question.table("parameters").items() if f"parameters.{name}" in keys}
     remarks += [f"{name} = {literal(value)}" for name, value in pins.items()]
     if "objective" in keys or "objective.direction" in keys:
-        remarks.append(_objective_text(own.study.objectives))
+        remarks.append(goal_text(own.study.objectives))
     if "require" in keys:
         remarks.append(" and ".join(sorted(own.study.require)) or "no requirement")
     return ", ".join(remarks)
-
-
-def _objective_text(objectives: Mapping[str, str]) -> str:
-    return " and ".join(f"{direction} {words(name)}" for name, direction in objectives.items())

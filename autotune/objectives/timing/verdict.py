@@ -11,7 +11,7 @@ from autotune.objectives.timing.intervals import Lead
 from autotune.objectives.timing.judging import Judgement
 from autotune.objectives.timing.shortlist import ONLY_A_BASELINE
 from autotune.study.binding import Study
-from autotune.wording import assignments, plain_name, quantity, rate_text
+from autotune.wording import assignments, factor_text, plain_name, quantity, rate_text
 
 _TIES_NAMED = 5
 
@@ -111,7 +111,7 @@ def _size(study: Study, judgement: Judgement, lead: Lead, whom: str) -> str:
     name = plain_name(next(iter(study.goal.objectives)), judgement.finalists[0].metrics)
     metric = study.goal.metric(name)
     if gain := lead.gain:
-        estimate, low, high = (f"{each:,.2f}×" if each >= 0.1 else f"{each:.2g}×" for each in gain)
+        estimate, low, high = map(factor_text, gain)
         is_speed = name == "seconds" or name.endswith("_per_second")
         size = f"{estimate} as fast as {whom}" if is_speed else f"{estimate} as good as {whom} in {name}"
     else:

@@ -102,7 +102,7 @@ def _levels(view: StudyView, metric: str) -> dict[str, float]:
         return None if is_small else view.comparable(figures, metric)
 
     if view.winner:
-        found = {CONFIRMED[setting]: level(confirmed_figures(view, metric, setting)) for setting in SETTINGS}
+        found = {CONFIRMED[setting]: level(confirmed_figures(view, setting)) for setting in SETTINGS}
         if view.winner.parameters == view.study.default:
             found = {CONFIRMED["default"]: found[CONFIRMED["tuned"]]}
         if found[CONFIRMED["default"]] is not None and (view.finalists or view.attempts):

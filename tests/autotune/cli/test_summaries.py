@@ -13,6 +13,8 @@ from autotune.cli.printing import NumberText, print_paragraph, print_table
 from autotune.cli.side_by_side import SideBySide
 from autotune.cli.winner_summary import print_summary
 from autotune.records import Finalist
+from autotune.report.summary import summary
+from autotune.report.view import views_of
 from tests.autotune.report import examples
 from tests.autotune.studying import NO_WORKERS, write_study
 from workloads.contract import Metric
@@ -88,6 +90,19 @@ def test_energies_have_their_microhartrees_and_close_figures_are_told_apart(caps
     table = rows(capsys.readouterr().out)
     assert table["energy"] == ["-107.651229 Ha", "-107.651200 Ha"] and table["value"] == ["1.00001", "1.00003"]
     assert "legs" not in table
+
+
+@pytest.mark.parametrize(("default", "lead", "outcome"), [(-107.5, 1, "better"), (-107.7, -1, "worse")])
+def test_a_figure_without_a_ratio_is_compared_by_its_difference_in_the_terminal_and_the_report(default, lead, outcome):
+    results = examples.batches()
+    record = replace(results.study, metrics={"energy": asdict(Metric("exact"))}, objectives={"energy": "minimize"})
+    best = examples.trial(1, {"batch_size": 32, "legs": 50}, {"energy": -107.6}, 0)
+    trials = [examples.trial(0, record.default, {"energy": default}, 1), best]
+    winner = examples.winner(record, best, finalists=[])
+    sides = SideBySide(record, winner, trials)
+    assert (sides.lead, sides.outcome) == (lead, outcome)
+    (view,) = views_of([replace(results, study=record, trials=trials, winners=[winner])])
+    assert summary(view).tiles[0].detail == f"default: {default:.6f}"
 
 
 def test_a_fixed_parameter_is_no_choice_just_because_the_default_lacks_it(cli, tmp_path):

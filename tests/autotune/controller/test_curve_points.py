@@ -12,6 +12,7 @@ from search_spaces.parameters import Integer
 from search_spaces.scales import Scale
 from tests.autotune.studying import gpus, run_here, simulated_clock
 from tests.autotune.toys import throughput
+from workloads.errors import BadInput
 
 SIZES = [16 << power for power in range(9)]
 
@@ -95,6 +96,15 @@ def test_a_run_that_is_stopped_among_the_points_keeps_its_winner(tmp_path, monke
     interrupt_curves(monkeypatch, stop)
     stopped = run(tmp_path)
     assert isinstance(stopped.ending, Stopped) and len(stopped.stored.winners) == 1
+
+
+def test_a_point_that_the_workload_refuses_does_not_end_the_run(tmp_path, monkeypatch, caplog):
+    def refuse(*_):
+        raise BadInput("no such size")
+
+    interrupt_curves(monkeypatch, lambda: monkeypatch.setattr(curve_points.Measurement, "take", refuse))
+    result = run(tmp_path, trials=4)
+    assert result.winner and result.ending is None and "no such size" in caplog.text
 
 
 def test_a_merge_brings_the_points_to_a_winner_that_it_took_without_them(tmp_path, monkeypatch):
