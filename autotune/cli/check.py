@@ -38,11 +38,11 @@ def check(
     from autotune.study.allocation import checked_launcher
     from autotune.study.binding import bind_here
     from autotune.winners.hardware import Target
-    from autotune.winners.lookup import COMMAND_LINE, Candidates, study_file
+    from autotune.winners.lookup import EXACT_COMMAND_LINE, Candidates, study_file
     from autotune.winners.where import parse_options
 
     share = _share(tolerance)
-    every = Candidates.of_name(name or study, db, COMMAND_LINE)
+    every = Candidates.of_name(name or study, db, EXACT_COMMAND_LINE)
     file = study_file(study, every.entries[0].study.name)
     workers = checked_launcher(launcher, device)
     hardware = workers.hardware()

@@ -29,7 +29,7 @@ def retire(
     from autotune.store.location import locate
     from autotune.store.writer import Store
     from autotune.winners.hardware import Target
-    from autotune.winners.lookup import COMMAND_LINE, Candidates, study_file
+    from autotune.winners.lookup import EXACT_COMMAND_LINE, Candidates, study_file
     from autotune.winners.promotion import current_entries, with_predecessors
     from autotune.winners.where import parse_options
 
@@ -37,7 +37,7 @@ def retire(
         raise BadInput(
             f"{location.shown} is a winners file; retire the winner in the database, and write the file again"
         )
-    every = Candidates.of_name(study, db, COMMAND_LINE)
+    every = Candidates.of_name(study, db, EXACT_COMMAND_LINE)
     name = every.entries[0].study.name
     chosen = every.asked(parse_options(where or []), study_file(study, name))
     if device_model:

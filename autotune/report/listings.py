@@ -22,6 +22,7 @@ def certificate(view: StudyView) -> list[Block]:
     rate, noun = view.metric(count).get("rate"), view.metric(count).get("out_of") or "units"
     first = [
         count,
+        str(rate),
         f"default_{count}",
         f"default_{noun}",
         f"{rate}_upper",

@@ -119,7 +119,8 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     tiles = [tile for name in names if (tile := objective_tile(view, metrics, as_raced(name, metrics)))]
     tiles += _requirement_tiles(view, metrics, names)
     for name in names:
-        if (count := finite(metrics.get(f"default_{name}"))) is not None:
+        count = finite(metrics.get(f"default_{name}"))
+        if count is not None and view.best_parameters != view.study.default:
             p_value = finite(metrics.get("paired_p_value"))
             units = view.metric(name).get("out_of") or "inputs"
             own_units = finite(metrics.get(f"default_{units}"))

@@ -75,12 +75,13 @@ class Spelling:
     """How an error writes the arguments that would cure it."""
 
     where: Callable[[Where], str]
-    nearest: str
+    nearest: str  # empty for a command that takes only exact winners
     devices: str
 
 
 PYTHON = Spelling(as_python, "nearest=True", "devices=")
 COMMAND_LINE = Spelling(as_options, "--nearest", "--devices")
+EXACT_COMMAND_LINE = replace(COMMAND_LINE, nearest="")
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,9 @@ class Candidates:
         near = [entry for entry in matching(self.entries, rest, file, sizes) if distance(entry, sizes) < math.inf]
         if nearest and near:
             return replace(self, entries=near, sizes=sizes)
-        cure = f"Run that study, take the nearest with {self.spelling.nearest}," if near else "Run that study,"
+        cure = "Run that study,"
+        if near and self.spelling.nearest:
+            cure += f" take the nearest with {self.spelling.nearest},"
         wanted = [f"the question of {file}"] if file else []
         wanted += [self.spelling.where(where)] if where else []
         raise NotFound(
@@ -155,10 +158,11 @@ class Candidates:
             models = {entry.question: entry.winner.device for entry in by_likeness}
             entries += [entry for entry in others if entry.winner.device == models[entry.question]]
         if not entries:
+            other_cure = f", or take the nearest with {self.spelling.nearest}" if self.spelling.nearest else ""
             raise NotFound(
                 f"{self.what} has no winner for {target.model!r}, only for "
                 f"{listed(entry.winner.device for entry in self.entries)}; "
-                f"run the study on that device, or take the nearest with {self.spelling.nearest}"
+                f"run the study on that device{other_cure}"
             )
         return replace(self, entries=nearest_entries(entries, self.sizes) if self.sizes else entries)
 

@@ -9,7 +9,7 @@ from autotune.report.blocks import Figure, Row
 from autotune.report.charts import plot
 from autotune.report.charts.series import Point, Series, out_of_memory, series_along
 from autotune.report.view import StudyView
-from autotune.wording import finite, literal, number, settings, shortened, words
+from autotune.wording import finite, literal, metric_text, number, settings, shortened, words
 from search_spaces.parameters import Config
 from workloads.contract import Chart
 
@@ -181,7 +181,8 @@ def _confirmed_sentence(series: Series) -> str:
     sentence = ""
     confirmed = view.comparable(view.winner.metrics, series.metric)
     if confirmed is not None and abs(confirmed - best.y) > (1 - KNEE) * abs(best.y):
-        sentence = f" The star is from the search; on new inputs the winner had {number(confirmed)}."
+        figure = metric_text(series.metric, view.winner.metrics, view.metric(series.metric))
+        sentence = f" The star is from the search; on new inputs the winner had {figure}."
     sign = view.sign(series.metric)
     later = [point for point in series.points if point.trial is None and not point.misses_a_requirement]
     if series.metric == view.objective and any(sign * (best.y - p.y) > (1 - KNEE) * abs(best.y) for p in later):

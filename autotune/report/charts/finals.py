@@ -24,12 +24,15 @@ def finals(view: StudyView) -> tuple[list[Figure], list[TableBlock]]:
 
     named = {name(place, finalist): finalist for place, finalist in enumerate(finalists, start=1)}
     metrics = [m for o in view.objectives for m in (o, view.metric(o).get("out_of")) if m]
-    columns = ["finalist", "result", *metrics, "gain", "gain_low", "gain_high", *view.searched, "error"]
+    counts = [name for name in view.objectives if view.is_count(name)]
+    rates = [view.comparable_name(count) for count in counts]
+    columns = ["finalist", "result", *metrics, *rates, "gain", "gain_low", "gain_high", *view.searched, "error"]
     rows = [
         [
             label,
             f.role,
             *map(f.metrics.get, metrics),
+            *(view.comparable(f.metrics, count) for count in counts),
             *(f.gain or (None, None, None)),
             *map(f.parameters.get, view.searched),
             shortened(f.error, 300) if f.error else None,

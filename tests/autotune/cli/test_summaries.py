@@ -147,6 +147,13 @@ def test_an_old_databases_verdicts_are_shown(cli):
         assert entry["evidence"]["verdict"] and all(sentence in shown for sentence in entry["evidence"]["verdict"])
 
 
+def test_a_command_without_nearest_does_not_advise_it(cli):
+    shutil.copy(Path(__file__).parents[1] / "store" / "format-1.db", "autotune.db")
+    asked = "toy", "--device-model", "NVIDIA H100"
+    assert "--nearest" in cli("best", *asked, status=2).err
+    assert cli("retire", *asked, status=2).err.rstrip().endswith("run the study on that device")
+
+
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_terminal_gets_lines_that_fit_and_a_pipe_one_line_a_row(monkeypatch, is_terminal):
     monkeypatch.setenv("COLUMNS", "40")

@@ -44,6 +44,7 @@ def stored(path):
         return reader.results(reader.studies()[0].id)
 
 
+@pytest.mark.long
 def test_curves_hold_the_winners_settings_and_the_knee_respects_a_requirement(visit, tmp_path):
     best = run(tmp_path, gpus(4), objective={"require": "memory <= 64"}).winner.parameters
     shown = visit(tmp_path / "autotune.db")

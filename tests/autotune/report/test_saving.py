@@ -139,6 +139,7 @@ def test_every_row_of_a_figure_lies_on_a_point_that_it_draws(real, source):
             assert any(p[0] == series and x in (None, p[1]) and y in (None, p[2]) for p in points), (figure.title, row)
 
 
+@pytest.mark.long
 def test_the_command_writes_each_charts_data_and_replaces_only_its_own_files(cli, real):
     command = "report", "--db", real("pair"), "--format", "charts"
     files = list(map(Path, cli(*command).out.splitlines()))

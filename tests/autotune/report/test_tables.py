@@ -56,6 +56,7 @@ REFUSED = [
 ]
 
 
+@pytest.mark.long
 def test_filters_keep_exactly_the_rows_that_they_name_or_say_what_is_wrong(visit, real):
     results = results_of(real("pair"))[-1]
     trials = [
