@@ -17,7 +17,7 @@ def default_figures(study: StudyRecord, winner: Winner, trials: Sequence[TrialRe
         return dict(own)
     found = next((dict(each.metrics) for each in winner.finalists if each.is_default), {})
     certified = {name.removeprefix("default_"): own[name] for name in own if name.startswith("default_")}
-    totals = [study.metrics[name].get("out_of") for name in certified if name in study.metrics]
+    totals = [study.metrics[name].get("out_of") or "" for name in certified if name in study.metrics]
     found |= {total: own[total] for total in totals if total in own}  # unless the default stopped at its own
     if not winner.finalists and "confidence" not in own:  # neither finals nor a certificate
         found = next((dict(each.metrics) for each in reversed(trials) if each.parameters == study.default), {})
