@@ -41,7 +41,9 @@ def settings(values: Mapping[str, Any]) -> str:
     """Returns values as "name=value name=value", with the long ones cut short."""
     pairs = []
     for name, value in values.items():
-        text = shortened(cell(value), _VALUE_WIDTH)
+        # A number that someone typed, such as a target energy, keeps its digits. A sampled one has far more.
+        is_typed = isinstance(value, float) and float(cell(value)) != value == float(f"{value:.12g}")
+        text = shortened(repr(value) if is_typed else cell(value), _VALUE_WIDTH)
         pairs.append(f'{name}="{text}"' if isinstance(value, str) and " " in text else f"{name}={text}")
     return " ".join(pairs)
 

@@ -117,7 +117,7 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
     certified = [attempt.count for attempt in view.attempts[-1:] if view.winner]
     names = dict.fromkeys([*view.objectives, *certified])
     tiles = [tile for name in names if (tile := objective_tile(view, metrics, as_raced(name, metrics)))]
-    tiles += _requirement_tiles(view, metrics, names)
+    tiles += _requirement_tiles(view, metrics, names) + _answer_tiles(view, metrics, names)
     for name in names:
         count = finite(metrics.get(f"default_{name}"))
         if count is not None and view.best_parameters != view.study.default:
@@ -167,6 +167,13 @@ def _requirement_tiles(view: StudyView, metrics: Mapping[str, float], shown: Col
             required = " and ".join(each.text for each in expressions if name in each.names)
             tiles.append(replace(tile, detail=f"required: {required}"))
     return tiles
+
+
+def _answer_tiles(view: StudyView, metrics: Mapping[str, float], shown: Collection[str]) -> list[Tile]:
+    """A tile for each exact metric that the workload marks as `shown`, such as an energy, unless it has one already."""
+    named = {*shown, *(name for text in view.study.require for name in Expression(text).names)}
+    marked = [name for name, each in view.study.metrics.items() if each.get("shown") and each["kind"] == "exact"]
+    return [tile for name in marked if name not in named and (tile := objective_tile(view, metrics, name))]
 
 
 def _why_no_winner(view: StudyView) -> list[str]:

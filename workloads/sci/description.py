@@ -125,15 +125,22 @@ def _metrics(table: ProblemTable) -> dict[str, Metric]:
     one_state = None if table.states > 1 else "there is one state; use energy, or add states to [problem]"
     return {
         "energy": Metric("exact", help="variational, in Hartree, with the core energy", unit="Ha", shown=True),
-        "mean_energy": Metric("exact", unusable=one_state, help="of the states, where there are several", unit="Ha"),
+        "mean_energy": Metric(
+            "exact", unusable=one_state, help="of the states, where there are several", unit="Ha", shown=True
+        ),
         "second_order": Metric(
             "exact", unusable=unasked, help="the Epstein-Nesbet correction to it, where asked for", unit="Ha"
         ),
         "extrapolated_energy": Metric(
-            "exact", None, unusable=unextrapolated, help="an estimate of full CI, where asked for", unit="Ha"
+            "exact",
+            None,
+            unusable=unextrapolated,
+            help="an estimate of full CI, where asked for",
+            unit="Ha",
+            shown=True,
         ),
         "extrapolation_uncertainty": Metric(
-            "exact", unusable=unextrapolated, help="how far from that estimate full CI may lie", unit="Ha"
+            "exact", unusable=unextrapolated, help="how far from that estimate full CI may lie", unit="Ha", shown=True
         ),
         "spin_squared": Metric("exact", help="⟨S²⟩"),
         "irrep": Metric("exact", help="of the sector that was solved, where an FCIDUMP's ORBSYM names it"),

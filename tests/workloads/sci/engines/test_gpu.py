@@ -31,7 +31,9 @@ from workloads.sci.solver.convergence import converge
 from workloads.sci.solver.saved_round import SavedRound
 from workloads.sci.solver.sectors import Sectors, aufbau
 from workloads.sci.solver.several_states import SeveralStates
+from workloads.sci.solver.solution import conclude
 from workloads.sci.solver.stages.spin import spin_squared
+from workloads.sci.solver.starts import read_guess
 
 pytest.importorskip("triton")
 
@@ -103,6 +105,20 @@ def check_several_states(device):
     np.testing.assert_allclose([one.energy for one in states], exact[:2], rtol=0, atol=1e-8)
 
 
+def check_a_started_and_extrapolated_solve(device):
+    """Some of its 16 determinants are left out, so that there is a correction to extrapolate."""
+    hamiltonian, options = random_hamiltonian(4, 1, 1), SolveOptions(max_determinants=8, extrapolate=True)
+    cpu, guess = cpu_pipeline(hamiltonian, final_rounds=0), read_guess(solve(hamiltonian, 3), hamiltonian, 8, 1)
+    expected, found = (
+        conclude(one, options, converge(one, options, 0, guess)).extrapolation
+        for one in (cpu, on_gpu_engine(cpu, device))
+    )
+    assert found.determinants == expected.determinants and len(found.determinants) > 2
+    np.testing.assert_allclose(found.energies, expected.energies, rtol=0, atol=1e-8)
+    np.testing.assert_allclose(found.second_orders, expected.second_orders, rtol=0, atol=1e-6)
+    assert abs(found.energy - exact_energy(hamiltonian)) < found.uncertainty
+
+
 def interpret_kernels(names, rows=300):
     check_kernels("cpu", names, 2, (16, 64), rows)
     for orbitals, active in map(WIDE.get, names):
@@ -153,6 +169,16 @@ def test_interpreted_kernels_find_several_states():
 @pytest.mark.gpu
 def test_a_gpu_finds_several_states():
     check_several_states("cuda:0")
+
+
+@pytest.mark.long
+def test_interpreted_kernels_take_a_start_and_extrapolate():
+    in_new_process(check_a_started_and_extrapolated_solve, "cpu", TRITON_INTERPRET="1")
+
+
+@pytest.mark.gpu
+def test_a_gpu_takes_a_start_and_extrapolates():
+    check_a_started_and_extrapolated_solve("cuda:0")
 
 
 def test_kernels_compile_for_nvidia_and_amd_without_spills():

@@ -1,5 +1,6 @@
 """Energies extrapolated to full CI, and their uncertainties."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from workloads.sci.inputs.molecules import molecule
 from workloads.sci.solver.extrapolation import fit_extrapolation
 
 SIZES, CORRECTIONS = (800, 400, 200, 100), (-0.001, -0.002, -0.004, -0.008)
+ESTIMATE = ("extrapolated_energy", "extrapolation_uncertainty")
 N2_FULL_CI, HUBBARD_FULL_CI = -107.65282873, -4.6035263
 
 
@@ -97,7 +99,7 @@ def test_a_study_reports_the_estimate_and_its_points(tmp_path):
     workload = SciWorkload(problem | {"extrapolate": True}, tmp_path)
     workload.load(rank, workload.prepare(rank))
     sample = workload.measure(rank, {}, Inputs(0, "test"), Effort(stated=True))
-    estimate, uncertainty = (sample.metrics[key] for key in ("extrapolated_energy", "extrapolation_uncertainty"))
+    estimate, uncertainty = (sample.metrics[key] for key in ESTIMATE)
     assert abs(estimate - exact_energy(system)) < uncertainty
     *_, last, end = sample.details["extrapolation"]
     assert (last["energy"], last["second_order"]) == (sample.metrics["energy"], sample.metrics["second_order"])
@@ -105,3 +107,15 @@ def test_a_study_reports_the_estimate_and_its_points(tmp_path):
     assert sample.details["state"][0]["extrapolation_uncertainty"] == uncertainty
     plain, spelt = (SciWorkload(problem | more, tmp_path).fingerprint for more in ({}, {"extrapolate": False}))
     assert plain == spelt != workload.fingerprint
+
+
+@pytest.mark.long
+def test_a_run_prints_the_estimate_and_its_report_opens_with_it(cli, tmp_path):
+    problem = f'atom = "{N2["atom"]}"\nbasis = "sto-3g"\nextrapolate = true\ntarget_energy = -107.65122873'
+    (tmp_path / "s.toml").write_text(f'workload = "sci"\n[problem]\n{problem}\n[parameters]\ngrowth = [2, 4]')
+    printed = cli("run", "s.toml").out
+    estimate, uncertainty = (re.search(rf"^ +{name} +(\S+) Ha", printed, re.MULTILINE)[1] for name in ESTIMATE)
+    assert abs(float(estimate) - N2_FULL_CI) < float(uncertainty) < 1e-3
+    assert "target_energy=-107.65122873" in printed
+    text = " ".join(re.sub("<[^>]+>", " ", (tmp_path / "s.report.html").read_text()).split())
+    assert f"{estimate} Ha extrapolated energy" in text and f"{uncertainty} Ha extrapolation uncertainty" in text
