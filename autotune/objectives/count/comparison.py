@@ -158,12 +158,13 @@ class PairedComparison:
         return sentences
 
     def _amplified_counts(self, running: Sequence[_Side]) -> list[str]:
-        rows = []
+        """Returns a sentence for each multiple that was measured."""
+        sentences = []
         for multiple in self._multiples:
             if units := sum(self._parts[multiple]):
                 counts = " and ".join(count_text(side.totals_at[multiple].count, units) for side in running)
-                rows.append(f"{counts} at {times(self._raced, multiple)}")
-        return [f"On amplified {self._plan.noun} they had {'; '.join(rows)}."] if rows else []
+                sentences.append(f"At {times(self._raced, multiple)} they had {counts}.")
+        return sentences
 
     def _extrapolation(self, chosen: _Side, displaced: Sequence[_Side]) -> list[str]:
         """Says so where the choice rests on amplified inputs."""
