@@ -22,10 +22,10 @@ _SPAN = 16  # "auto" reaches this factor to either side of a default batch size
 _GUARD_MARGIN = 1e-4  # Hartree
 
 _CHARTS = (
-    Chart("bars", "Time per stage, by round", "round", STAGES, source="rounds", unit="s"),
+    Chart("bars", "Time per stage, by round", "round", STAGES, source="rounds", unit="seconds"),
     Chart("lines", "Energy by round", "round", ("energy",), source="rounds", unit="Hartree"),
     *(
-        Chart("curve", f"Stage {number} against its batch size", batch, (stage,), unit="s", log_x=True)
+        Chart("curve", f"Stage {number} against its batch size", batch, (stage,), unit="seconds", log_x=True)
         for number, (batch, stage) in enumerate(BATCHES.items(), 1)
     ),
     Chart("speedup", "Speed-up against devices", "devices", ("determinants_per_second",)),

@@ -23,6 +23,8 @@ from search_spaces.parameters import Config
 
 FUTILITY_P = 0.25  # beyond its planned size, a comparison stops once its p-value is above this
 MOST_UNSHARED = 200  # events at one multiple, which then give its log odds to about 0.15
+DOUBTFUL_TREND = 0.5  # standard errors. From here up to a clear trend, more inputs may well change the choice.
+IN_DOUBT = 4  # times the usual limit, to which a comparison goes on while a trend is doubtful
 LEAST_EVENTS_ABOVE = 16  # at the next higher multiple, before a multiple is likely to give any
 
 log = logging.getLogger("autotune")
@@ -71,16 +73,20 @@ class PairedComparison:
         most = max(8 * stated, 2 * self._plan.units)
         stored = self._finals.store.samples(self._finals.record.id)
         if len(self._sides) > 1:
-            sizes = f"{len(self._sides)} configurations on {stated:,} to {most:,} new {self._plan.noun}"
+            largest = IN_DOUBT * most if self._multiples else most
+            sizes = f"{len(self._sides)} configurations on {stated:,} to {largest:,} new {self._plan.noun}"
             also = f", true ones and at up to {times(true, self._multiples[0])}" if self._multiples else ""
             log.info(f"Finals: {sizes}{also}.")
-        while (p_value := self._best_open_p_value()) is not None and self._units < most:
+        while (p_value := self._best_open_p_value()) is not None:
+            limit = IN_DOUBT * most if self._a_trend_is_doubtful else most
+            if self._units >= limit:
+                return
             if self._units >= planned and (p_value > FUTILITY_P or self._trends_are_clear):
                 return
             if self._is_out_of_time:
                 self._was_cut_off = True
                 return
-            look = min(max(stated, 2 * self._units), planned if self._units < planned else most)
+            look = min(max(stated, 2 * self._units), planned if self._units < planned else limit)
             for above, multiple in zip([None, *self._multiples], self._multiples, strict=False):
                 if self._is_worth_measuring(multiple, above):
                     self._extend(multiple, look, self._raced, stored)
@@ -211,6 +217,13 @@ class PairedComparison:
     def _trends_are_clear(self) -> bool:
         pairs = itertools.combinations(self._running(), 2)
         return bool(self._multiples) and all(abs(_evidence(*pair).trend) >= CLEAR_TREND for pair in pairs)
+
+    @property
+    def _a_trend_is_doubtful(self) -> bool:
+        """Whether a side leads one before it by a trend that may be chance."""
+        pairs = itertools.combinations(self._running(), 2)
+        trends = (_evidence(later, earlier).trend for earlier, later in pairs)
+        return bool(self._multiples) and any(DOUBTFUL_TREND <= trend < CLEAR_TREND for trend in trends)
 
     def _is_worth_measuring(self, multiple: float, above: float | None) -> bool:
         """The work moves down the multiples, as the higher ones have given what they can."""

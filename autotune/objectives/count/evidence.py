@@ -18,7 +18,7 @@ from autotune.rates import ALPHA, sign_test
 LOOK_ALPHA = 0.004  # the one-sided p-value that each look asks for. Eight events to none reach it.
 LEAST_TREND = 1.0  # standard errors by which the extrapolated lead must stay a lead
 CLEAR_TREND = 2.65  # the normal deviate of LOOK_ALPHA, at which more amplified inputs would add nothing
-SLOPE_SPREAD = 1.0  # the prior's standard deviation
+SLOPE_SPREAD = 1.5  # the prior's standard deviation
 
 
 @dataclass(frozen=True)
