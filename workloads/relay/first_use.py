@@ -18,7 +18,7 @@ from workloads.support.first_use import check_at_first_use
 
 # The noise and the short passes send many shots into further legs, and leave some unsolved.
 _PROBLEM = ProblemTable(code="surface", distance=3, noise=0.02)
-_DECODING = Settings(pre_iterations=8, leg_iterations=6, legs=3, solutions=2, batch_size=600)
+_DECODING = Settings(pre_iterations=8, leg_iterations=6, legs=3, solutions=2, trusted_iterations=1, batch_size=600)
 
 
 def check_gpu(rank: Rank, choice: EngineChoice) -> None:

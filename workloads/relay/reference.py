@@ -10,7 +10,8 @@ flooding schedule:
 
 The first pass has one memory strength γ (Mem-BP). Each further leg draws a γ for each variable (DMem-BP), resets the
 messages to the priors and keeps the posteriors. A pass ends when its hard decision, M < 0, explains the syndrome. The
-answer is the solution of least weight.
+answer is the solution of least weight. We add one rule: a solution that comes within `trusted_iterations` is the answer
+at once, since wrong solutions nearly always come late.
 """
 
 from collections.abc import Iterator
@@ -50,6 +51,7 @@ class RelayBP:
         settings, cap = self.settings, self._saturation.evidence
         evidence = np.zeros_like(self._priors)  # posterior − prior, so that the bias is prior + γ · evidence
         solutions: list[Bits] = []
+        iterations = 0
         for leg, keys in enumerate(self._leg_keys):
             gamma = arithmetic.memory_strengths(self._mechanism_keys, keys)
             variable_to_check = self._priors[self._mechanism]
@@ -59,13 +61,14 @@ class RelayBP:
                 posteriors = self._priors + evidence
                 variable_to_check = posteriors[self._mechanism] - check_to_variable
                 decision = posteriors < 0
+                iterations += 1
                 if solved := np.array_equal(self._detectors(decision), syndrome):
                     solutions.append(decision)
                 lightest = min(solutions, key=lambda s: self._weights[s].sum(), default=decision)
                 yield lightest ^ self._likely, bool(solutions), leg
                 if solved:
                     break
-            if len(solutions) == settings.solutions:
+            if len(solutions) == settings.solutions or (solutions and iterations <= settings.trusted_iterations):
                 break
 
     def _update_check_nodes(self, incoming: NDArray[Any], syndrome: Bits) -> NDArray[Any]:

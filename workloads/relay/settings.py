@@ -57,6 +57,13 @@ class Settings(CheckedSettings):
     solutions: int = _legs(
         1, Integer(1, 100_001), "solutions to find, of which the lightest is the answer", suggested=Integer(1, 5)
     )
+    trusted_iterations: int = _answer(
+        0,
+        Integer(0, 100_000),
+        "a solution found within so many iterations ends its shot, without further solutions",
+        suggested=Integer(10, 50, 5),
+        when=f"solutions > 1 and engine in {list(ENGINES)}",
+    )
     precision: str = _answer(
         "int16", Choice(["int16", "int8", "float32"]), "of the messages", when=f"engine in {list(ENGINES)}"
     )

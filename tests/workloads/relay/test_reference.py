@@ -111,6 +111,19 @@ def test_more_solutions_give_lighter_corrections():
     assert saved.max() > 0
 
 
+@pytest.mark.parametrize("trusted", [2, 8])
+def test_a_quick_solution_is_the_answer_and_slower_shots_seek_all_theirs(trusted):
+    model, settings = random_model(0, 12, 60), replace(SHORT, legs=12, leg_iterations=10, solutions=5)
+    syndromes = syndromes_of(model, 30)
+    one, five = (decode(model, replace(settings, solutions=n), syndromes) for n in (1, 5))
+    mixed = decode(model, replace(settings, trusted_iterations=trusted), syndromes)
+    is_quick = one["converged"] & (one["iterations"] <= trusted)
+    assert is_quick.any() and not is_quick.all()
+    for name in ("bits", "iterations", "legs"):
+        assert (mixed[name][is_quick] == one[name][is_quick]).all()
+        assert (mixed[name][~is_quick] == five[name][~is_quick]).all()
+
+
 def test_memory_strengths_are_uniform_and_unrelated():
     settings = Settings(gamma0=0.125, gamma_low=-0.25, gamma_high=0.75, legs=200)
     first, *rest = gammas(settings, 5000)

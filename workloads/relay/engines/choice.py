@@ -18,7 +18,7 @@ from workloads.support.engines import load_engine
 from workloads.support.settings import refuse_unknown
 from workloads.support.user_code import load_object
 
-_FOR_OUTSIDE_ENGINES = tuple(key for key in Settings.allowed if key not in KERNEL_PARAMETERS)
+_FOR_OUTSIDE_ENGINES = tuple(key for key in Settings.allowed if key not in (*KERNEL_PARAMETERS, "trusted_iterations"))
 _HOST_ONLY = ("numba", "numpy", "relay-bp")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from workloads.errors import BadInput, suggest
 from workloads.relay.engines.ibm import relay_bp_keywords
 from workloads.relay.settings import Settings, is_factory
+from workloads.support.library_calls import warn_caller
 from workloads.support.settings import refuse_unknown
 
 
@@ -55,9 +56,18 @@ def keywords_for(decoder: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
 
     Raises:
         BadInput: The decoder or a parameter is not known, or a value is out of range.
+
+    Warns:
+        UserWarning: The parameters use `trusted_iterations`, which those decoders lack.
     """
     if decoder not in DIALECTS:
         raise BadInput(f"there are no keywords for {decoder!r}; {suggest(decoder, DIALECTS)}")
     if not is_factory(parameters.get("engine")):  # a factory's winner has parameters of its own
         refuse_unknown(map(str, parameters), (*Settings.allowed, "engine", "devices"))
-    return DIALECTS[decoder](Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters}))
+    settings = Settings(**{name: parameters[name] for name in Settings.allowed if name in parameters})
+    if settings.trusted_iterations and settings.solutions > 1 and settings.legs:
+        warn_caller(
+            f"{decoder} has nothing like trusted_iterations = {settings.trusted_iterations}, so it will seek "
+            f"{settings.solutions} solutions on every shot, and take more iterations than this setting does here"
+        )
+    return DIALECTS[decoder](settings)

@@ -78,6 +78,7 @@ def assert_as_specified(name, model, settings, shots, device="cpu", corrections=
 CASES = {
     "awkward": (awkward_model(), SHORT),
     "one solution": (random_model(2, 30, 90, 64), replace(SHORT, solutions=1, gamma_seed=2**32 - 1)),
+    "trusted solutions": (random_model(2, 30, 90, 64), replace(SHORT, solutions=3, trusted_iterations=7)),
     "no legs": (random_model(3, 16, 33, 0), replace(SHORT, legs=0, gamma0=0)),
     "wide checks": (random_model(4, 9, 1000, 33, noise=(1e-4, 3e-3)), SHORT),
     "wide mechanisms": (random_model(5, 80, 24, 1, degrees=(9, 16, 17, 40)), replace(SHORT, pre_iterations=12)),

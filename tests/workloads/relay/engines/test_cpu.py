@@ -55,10 +55,14 @@ def sparse_model(degrees):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize(("degrees", "solutions"), [((1, 2, 3, 2), 1), ((2, 3, 3, 40), 1), ((1, 2, 3, 2), 2)])
-def test_light_shots_match_the_specification(degrees, solutions, precision):
+@pytest.mark.parametrize(
+    ("degrees", "solutions", "trusted"),
+    [((1, 2, 3, 2), 1, 0), ((2, 3, 3, 40), 1, 0), ((1, 2, 3, 2), 2, 0), ((1, 2, 3, 2), 2, 1)],
+)
+def test_light_shots_match_the_specification(degrees, solutions, trusted, precision):
     model = sparse_model(degrees)
     settings = replace(SHORT, legs=1, pre_iterations=3, leg_iterations=2, solutions=solutions, precision=precision)
+    settings = replace(settings, trusted_iterations=trusted)
     engine, syndromes = make_engine("numba", model, settings), light_shots(model)
     expected = answers(make_engine("numpy", model, settings), syndromes)
     assert_same(answers(engine, syndromes), expected)

@@ -32,6 +32,8 @@ def interpret_small_models():
     model = awkward_model(9, 16, degrees=(0, 1, 2, 3, 2))
     expected = assert_as_specified("triton", model, replace(TINY, batch_size=3), 5)
     assert 0 < expected["converged"].sum() < 5
+    trusting = assert_as_specified("triton", model, replace(TINY, batch_size=5, trusted_iterations=2), 5)
+    assert trusting["iterations"].sum() < expected["iterations"].sum()
     # One slot and six shots take both rings round.
     quick = replace(TINY, batch_size=1, solutions=1, legs=0, pre_iterations=1)
     assert_as_specified("triton", random_model(0, 3, 5, degrees=(1, 2)), quick, 6, corrections=False)

@@ -137,6 +137,11 @@ def test_relay_bp_decodes_the_same_shots_to_much_the_same_failures():
     assert theirs.metrics["mean_iterations"] == pytest.approx(ours.metrics["mean_iterations"], rel=0.2)
 
 
+def test_keywords_say_that_trusted_iterations_do_not_carry_over():
+    with pytest.warns(UserWarning, match="seek 2 solutions on every shot"):
+        assert keywords_for("pelagos", WINNER | {"trusted_iterations": 20}) == keywords_for("pelagos", WINNER)
+
+
 @pytest.mark.parametrize("change", [{}, {"solutions": 1}, {"legs": 0}, {"gamma_low": 0.7}])
 def test_relay_bp_means_the_same_by_passes_and_solutions(change):
     """An empty syndrome is solved by every pass's first iteration, and an impossible one by none."""

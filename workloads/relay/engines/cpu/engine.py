@@ -41,7 +41,7 @@ class CpuEngine(Engine):
         shots = ShotQueue(model, shards, corrections)
         arrays = self._tables, self._first, self._state(), self._free_lanes(shots.record_words), self._leg_keys
         log = np.empty((SHOTS_PER_CALL + self.lanes, shots.record_words), np.int64)
-        limits = settings.pre_iterations, settings.leg_iterations, settings.solutions
+        limits = settings.pre_iterations, settings.leg_iterations, settings.solutions, settings.trusted_iterations
         # An even number, since the sweeps alternate in direction.
         sweeps = 2 * (1 + EDGES_PER_CALL // (2 * (model.num_edges + model.num_mechanisms + model.num_detectors + 100)))
         queue = np.empty((0, 0), np.uint8)

@@ -89,7 +89,7 @@ def _compile() -> Any:
         state: State,
         shots: LaneShots,
         leg_keys: Array,
-        limits: tuple[int, int, int],
+        limits: tuple[int, int, int, int],
         queue: Array,
         ticket: int,
         log: Array,
@@ -101,9 +101,10 @@ def _compile() -> Any:
         `ticket` is that of the queue's first shot. Gives the shots taken, the records logged and the iterations spent.
         """
         _ = sources
-        pre_iterations, leg_iterations, solutions = limits
+        pre_iterations, leg_iterations, solutions, trusted_iterations = limits
         records, progress, syndromes = shots.records, shots.progress, state.syndromes
-        max_fired = first.max_fired if solutions == 1 or len(leg_keys) == 1 else -1  # a first solution ends the shot
+        ends_at_once = solutions == 1 or len(leg_keys) == 1 or trusted_iterations > 0  # if the first iteration solves
+        max_fired = first.max_fired if ends_at_once else -1
         taken = logged = spent = 0
         for count in range(sweeps):
             live = restarted = 0
@@ -157,7 +158,8 @@ def _compile() -> Any:
                         _write_correction(tables, nodes, record)
                     record[SOLUTIONS] += solved
                 progress[lane, PASS_AGE] = 0
-                if is_last_leg or record[SOLUTIONS] == solutions:
+                is_trusted = solved and record[ITERATIONS] <= trusted_iterations
+                if is_last_leg or is_trusted or record[SOLUTIONS] == solutions:
                     for word in range(len(record)):
                         log[logged, word] = record[word]
                     logged += 1

@@ -163,6 +163,7 @@ class Batch:
             "ring_rows": self.ring_rows,
             "queue_bytes": queue_bytes,
             **{name: getattr(settings, name) for name in ("pre_iterations", "leg_iterations", "legs", "solutions")},
+            "trusted_iterations": settings.trusted_iterations,
             "SHOTS": shots,
             "NODES": rows,
             "SAMPLED": counting is not None,

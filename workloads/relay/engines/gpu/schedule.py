@@ -62,7 +62,7 @@ def count_shot(record, counters, found, iterations, leg, observable_words):  # t
 @triton.jit(
     do_not_specialize=[
         *("num_nodes", "num_checks", "observable_words", "record_words", "ring_rows", "queue_bytes"),
-        *("pre_iterations", "leg_iterations", "legs", "solutions"),
+        *("pre_iterations", "leg_iterations", "legs", "solutions", "trusted_iterations"),
     ]
 )
 def advance(  # type: ignore[no-untyped-def]
@@ -96,6 +96,7 @@ def advance(  # type: ignore[no-untyped-def]
     leg_iterations,
     legs,
     solutions,
+    trusted_iterations,
     SHOTS: tl.constexpr,
     SAMPLED: tl.constexpr,
 ):
@@ -147,7 +148,7 @@ def advance(  # type: ignore[no-untyped-def]
                         bits = in_correction.to(tl.int64) << bit
                         tl.store(record + BITS + observable_words + words, tl.sum(bits, 1), words < correction_words)
                 found += solved.to(tl.int32)
-            if (leg == legs) | (found == solutions):
+            if (leg == legs) | (found == solutions) | (solved & (iterations <= trusted_iterations)):
                 tl.debug_barrier()  # the record's bits were written by other threads
                 if count_shot(record, counters, found, iterations, leg, observable_words) if SAMPLED else True:
                     entry = log + tl.atomic_add(counters + LOGGED, 1, sem="relaxed") % ring_rows * record_words
