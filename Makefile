@@ -20,7 +20,7 @@ test: setup
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile
 
 test-long: setup
-	$(BIN)/python -m pytest -q -m 'long and not gpu' --timeout 3600
+	$(BIN)/python -m pytest -q -m 'long and not gpu' --timeout 3600 -n 3 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

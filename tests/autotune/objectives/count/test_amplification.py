@@ -153,6 +153,15 @@ def test_a_multiple_stops_within_a_look_once_it_has_enough_events(tmp_path, monk
     assert 200 <= sum(each.metrics["failures"] for each in finals) < 280
 
 
+def test_parts_grow_to_the_pace_of_their_own_multiple(tmp_path, monkeypatch):
+    """The search's pace, here a second a shot, would keep every part at the stated 4,096 shots."""
+    monkeypatch.setattr(comparison.CountTable, "seconds_per_unit", lambda self, _: float(self.amplification > 1))
+    db = Store(":memory:")
+    result = study(tmp_path, scaled(0.8), db=db)
+    finals = [each for each in db.samples(result.stored.study.id) if each.stream == "finals-0-amplified-2"]
+    assert finals[0].units == 4096 < max(each.units for each in finals)
+
+
 def faithful(rng):
     return scaled(0.5, *(rng.choice([0.8, 1.06, 1.1, 1.3, 2]) for _ in range(4)))
 
