@@ -200,7 +200,7 @@ class Stages:
 
     def _store_winner(self, decision: Decision) -> Winner:
         """Stores a decision as the study's winner, with the remarks that every kind of objective shares."""
-        record, verdict = self.record, [*decision.verdict, *edge_sentences(self.study, decision.parameters)]
+        record, verdict = self.record, [*decision.verdict, *edge_sentences(self.study, decision)]
         if not self.study.is_imposed:
             verdict += _uncompared(self.study, reigning(self.store, record))
         if self.objective.guard:

@@ -1,5 +1,6 @@
 """Whether a winner lies at the edge of a range, so that a wider one might hold a better."""
 
+from autotune.objectives.finals import Decision
 from autotune.study.binding import Study
 from autotune.wording import assignments
 from search_spaces.parameters import Choice, Config, Parameter, Real
@@ -7,15 +8,19 @@ from search_spaces.parameters import Choice, Config, Parameter, Real
 _NEAR = 0.02  # of a continuous range, whose very end is seldom drawn
 
 
-def edge_sentences(study: Study, config: Config) -> list[str]:
-    """Names each parameter whose winning value ends its range, where the workload would allow a wider one."""
+def edge_sentences(study: Study, decision: Decision) -> list[str]:
+    """Names each parameter whose winning value ends its range, where the workload would allow a wider one.
+
+    A parameter is left out if the winner ties with another value of it, since the edge then gained nothing.
+    """
     if study.description.points is not None:
         return []
+    ties = [finalist.parameters for finalist in decision.finalists if finalist.role == "tie"]
     sentences = []
-    for name, value in config.items():
+    for name, value in decision.parameters.items():
         searched, knob = study.space.parameters[name], study.description.knobs.get(name)
         ends = _ends(searched)
-        if ends is None or value not in searched:
+        if ends is None or value not in searched or any(tie.get(name, value) != value for tie in ties):
             continue
         allowed = _ends(knob.allowed) if knob and knob.allowed else None
         if knob and name == "devices":  # the hardware limits it

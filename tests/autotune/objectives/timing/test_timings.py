@@ -42,6 +42,13 @@ def test_a_winner_at_the_edge_of_its_range_says_so(tmp_path, seconds, edge):
     assert [sentence[: len(edge or "")] for sentence in said] == ([edge] if edge else [])
 
 
+def test_an_edge_that_ties_with_a_value_inside_the_range_gets_no_remark(tmp_path):
+    winner = winner_of(tmp_path, 0, seconds=[3, 1, 1], memory=[1e9, 2e9, 1e9])
+    assert winner.parameters["k"] == 2
+    assert "It ties with k=1." in winner.verdict
+    assert not any("edge" in sentence for sentence in winner.verdict)
+
+
 @pytest.mark.parametrize("time_ends_in", ["search", "finals"])
 def test_with_no_time_to_compare_the_reigning_winner_stays(tmp_path, monkeypatch, caplog, time_ends_in):
     db, sample = tmp_path / "autotune.db", Bench.sample
