@@ -10,8 +10,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from workloads.tensor_network.paths.bitset_tree import BitsetTree
 from workloads.tensor_network.paths.greedy_slicing import incidence
@@ -37,15 +39,34 @@ def neighbouring_pairs(graph: Graph) -> int:
 
 
 def banded_sweep(graph: Graph) -> Tree:
-    """Returns the sweep in reverse Cuthill–McKee order, which runs along a strip however its tensors are listed."""
+    """Returns the breadth-first sweep from a far end, which runs along a strip however its tensors are listed."""
     tensors = len(graph.inputs)
     # A mode that is held all along the graph, such as a batch index, says nothing about which tensors are near.
     most_holders = max(_MOST_HOLDERS, math.isqrt(tensors))
     local_modes = [[mode for mode in term if graph.appearances[mode] <= most_holders] for term in graph.inputs]
     holds = incidence(local_modes, len(graph.sizes))
     tensors_and_modes = scipy.sparse.block_array([[None, holds], [holds.T, None]], format="csr")
-    order = reverse_cuthill_mckee(tensors_and_modes, symmetric_mode=True)
+    order = _order_from_far_ends(tensors_and_modes)
     return Tree(graph, sweep_pairs(order[order < tensors].tolist(), tensors))
+
+
+def _order_from_far_ends(adjacency: scipy.sparse.csr_array) -> NDArray[np.int32]:
+    """Orders each connected component breadth first, from the node that a first such search reached last.
+
+    A search from the middle of a strip would advance on two fronts, and hold twice as many modes.
+    """
+    nodes = adjacency.shape[0]
+    _, component = connected_components(adjacency, directed=False)
+    order = np.arange(nodes, dtype=np.int32)
+    for _ in range(2):
+        backwards = order[::-1]
+        ends = backwards[np.unique(component[backwards], return_index=True)[1]]
+        # One further node leads to an end of every component, so that a single search covers them all.
+        root = scipy.sparse.csr_array((np.ones(len(ends)), ends, [0, len(ends)]), shape=(1, nodes))
+        rooted = scipy.sparse.vstack([adjacency, root], format="csr")
+        rooted.resize(nodes + 1, nodes + 1)
+        order = breadth_first_order(rooted, nodes, return_predecessors=False)[1:]
+    return order[np.argsort(component[order], kind="stable")]
 
 
 def greedy_tree(graph: Graph) -> Tree:

@@ -33,6 +33,12 @@ def test_narrow_graphs_get_narrow_trees_in_whatever_order_they_come(all_large):
     assert search.find_trees(binary_tree, 0.0)[0].largest <= 7**3  # the size of an input
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_banded_sweep_takes_separate_strips_in_turn_and_each_from_an_end(seed):
+    edges = [(first + k, first + k + step) for first in (0, 300, 600) for step in (1, 4) for k in range(300 - step)]
+    assert large_graphs.banded_sweep(graph_of_edges(900, edges, 3, seed)).largest <= 3**7
+
+
 def test_annealing_subtrees_gives_ever_cheaper_trees():
     graph = circuit_graph()
     trees = [Tree(graph, sweep_pairs(range(len(graph.inputs)), len(graph.inputs)))]
