@@ -1,5 +1,6 @@
 """Winners as `autotune best` prints them: a table, JSON, CSV, TOML, or another decoder's keyword arguments."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from autotune.cli.printing import print_json, print_table, settings
+from autotune.cli.printing import note, print_json, print_table, settings
 from autotune.cli.side_by_side import SideBySide
 from autotune.exports import csv_text, flat
 from autotune.winners.hardware import Target
@@ -144,4 +145,8 @@ def _keywords(rows: Sequence[WinnerRow], dialect: str) -> dict[str, Any]:
             f"--format {dialect} takes one winner; pick it with STUDY, --where, --device-model or --devices: "
             + "; ".join(row.heading for row in relays)
         )
-    return keywords_for(dialect, rows[0].entry.winner.parameters)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        keywords = keywords_for(dialect, rows[0].entry.winner.parameters)
+    for warning in caught:
+        note(f"warning: {warning.message}")
+    return keywords

@@ -44,9 +44,10 @@ class EngineChoice:
         extra = {key: value for key, value in parameters.items() if key not in known}
         if not is_factory(name):
             refuse_unknown(extra, known)
-        return cls(
-            name, Settings(**{key: parameters[key] for key in Settings.allowed if key in parameters}), extra, folder
-        )
+        settings = Settings(**{key: parameters[key] for key in Settings.allowed if key in parameters})
+        if settings.trusted_iterations and name not in ENGINES:
+            raise BadInput(f"engine = {name!r} has no trusted_iterations; leave it out, or use one of our engines")
+        return cls(name, settings, extra, folder)
 
     @property
     def is_ours(self) -> bool:

@@ -142,6 +142,11 @@ def test_keywords_say_that_trusted_iterations_do_not_carry_over():
         assert keywords_for("pelagos", WINNER | {"trusted_iterations": 20}) == keywords_for("pelagos", WINNER)
 
 
+def test_another_decoder_refuses_trusted_iterations():
+    with pytest.raises(BadInput, match="'relay-bp' has no trusted_iterations"):
+        Decoder({"code": "bb72", "noise": 0.001}, engine="relay-bp", solutions=3, trusted_iterations=5)
+
+
 @pytest.mark.parametrize("change", [{}, {"solutions": 1}, {"legs": 0}, {"gamma_low": 0.7}])
 def test_relay_bp_means_the_same_by_passes_and_solutions(change):
     """An empty syndrome is solved by every pass's first iteration, and an impossible one by none."""
