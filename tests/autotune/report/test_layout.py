@@ -88,11 +88,11 @@ def test_a_long_legend_takes_no_room_from_its_plot(visit):
     shown = visit([examples.batches(model, 1000 + 100 * n, fits=10**6) for n, model in enumerate(models)])
     title = "Throughput against batch size"
     chart, of_one_model = shown.card(title), shown.page.locator(".lead .chart").filter(has_text=title)
-    for viewport in (DESKTOP, PHONE):
+    for viewport, least_height in ((DESKTOP, 250), (PHONE, 230)):
         shown.resize(viewport)
         whole, area = chart.locator(".plot").bounding_box(), chart.locator(".nsewdrag").first.bounding_box()
         assert area["height"] >= of_one_model.locator(".nsewdrag").first.bounding_box()["height"] > 200
-        assert area["width"] > 0.7 * whole["width"]
+        assert area["height"] > least_height and area["width"] > 0.7 * whole["width"]
         entries = [entry.bounding_box() for entry in chart.locator(".legendtext").all()]
         assert len(entries) >= len(models)
         for entry in entries:

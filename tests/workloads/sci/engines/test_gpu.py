@@ -98,11 +98,13 @@ def check_a_spin_adapted_round(device):
 
 def check_several_states(device):
     hamiltonian = random_hamiltonian(3, 1, 1)
+    whole = converge(on_gpu_engine(cpu_pipeline(hamiltonian), device), SolveOptions(states=2))
     cpu = cpu_pipeline(hamiltonian, screening=0)
     small = converge(cpu, SolveOptions(max_determinants=4, states=2))
-    states = SeveralStates(on_gpu_engine(cpu, device), Sectors(hamiltonian), 2).round(small, 9, 1e-5).best_states
+    grown = SeveralStates(on_gpu_engine(cpu, device), Sectors(hamiltonian), 2).round(small, 9, 1e-5)
     exact = np.linalg.eigvalsh(SlaterCondon(hamiltonian).matrix(all_determinants(hamiltonian.filling)))
-    np.testing.assert_allclose([one.energy for one in states], exact[:2], rtol=0, atol=1e-8)
+    for state in (whole, grown):
+        np.testing.assert_allclose([one.energy for one in state.best_states], exact[:2], rtol=0, atol=1e-8)
 
 
 def check_a_started_and_extrapolated_solve(device):

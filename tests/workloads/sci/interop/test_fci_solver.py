@@ -197,7 +197,8 @@ def test_a_state_average_converges_in_an_incomplete_space_and_resumes_from_its_c
         ours.Gradients().kernel(state=0)
 
 
-@pytest.mark.parametrize(("wfnsym", "nroots"), [(None, 3), ("A2", 1), ("B1", 1), ("B1", 3)])
+@pytest.mark.parametrize("wfnsym", [None, "A2", "B1"])
+@pytest.mark.parametrize("nroots", [1, 3])
 def test_wfnsym_chooses_the_irrep(wfnsym, nroots):
     ours, theirs = both(mcscf.CASCI, mean_field(WATER, symmetry=True), 6, 8, spin=0)
     theirs.fix_spin_(ss=0, shift=1)
