@@ -34,15 +34,15 @@ def bound(rate: float) -> str:
 
 
 def factor_text(factor: float) -> str:
-    """Writes a ratio, as in "1.87×" or "0.0042×"."""
-    return f"{factor:,.2f}×" if factor >= 0.1 else f"{factor:.2g}×"
+    """Writes a ratio without its ×, as in "1.87" or "0.0042"."""
+    return f"{factor:,.2f}" if factor >= 0.1 else f"{factor:.2g}"
 
 
 def gain_text(gain: Sequence[float]) -> str:
     """Writes a gain over the default, given as (estimate, low, high), as in "0.80× (0.75 to 0.85), a loss"."""
     estimate, low, high = map(factor_text, gain)
-    interval = f" ({low} to {high})".replace("×", "") if low != high else ""
-    return f"{estimate}{interval}{', a loss' if gain[2] < 1 else ''}"
+    interval = f" ({low} to {high})" if low != high else ""
+    return f"{estimate}×{interval}{', a loss' if gain[2] < 1 else ''}"
 
 
 def rate_text(rate: float) -> str:

@@ -22,6 +22,7 @@ from published_rates import ibm_table
 import autotune
 from autotune.rates import paired_p_value
 from workloads.contract import Effort
+from workloads.support.sizes import ceil_div
 
 WIDE = {
     "gamma0": {"low": 0.0, "high": 0.7, "step": 0.025},
@@ -178,7 +179,7 @@ def run_command(study, seed, cores, changes):
 
 def fresh_samples(team, problem, config, shots):
     """Every configuration gets the same shots. Large shards, which change no answer, keep the team's overhead small."""
-    samples, size = [], -(-shots // FRESH_PARTS)
+    samples, size = [], ceil_div(shots, FRESH_PARTS)
     for part, start in enumerate(range(0, shots, size or 1)):
         effort = Effort(units=min(size, shots - start))
         samples.append(team.run(measure, problem, {**config, "batch_size": 2048}, effort, part)[0])

@@ -65,7 +65,7 @@ def best(
     of_problem = [winner for winner in winners if winner.problem_hash.startswith(problem)]
     if winners and not of_problem:
         hashes = {winner.problem_hash for winner in winners}
-        tables = {each.problem_hash: each.definition.get("problem", {}) for each in studies}
+        tables = {each.problem_hash: each.problem for each in studies}
         known = ", ".join(f"{each[:_HASH_DIGITS]} ({settings(tables[each])})" for each in sorted(hashes))
         raise BadInput(f"{what} has no winner for the problem {problem!r}; use one of: {known}")
     candidates = every = Candidates(what, current_entries(studies, of_problem), COMMAND_LINE)

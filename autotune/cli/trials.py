@@ -76,7 +76,7 @@ def _swept_problems(siblings: Sequence["StudyRecord"], study: str, device_model:
         records = [each for each in records if target.is_model(each.device)]
     if not records or not (keys := records[-1].swept):
         return []
-    places = [(values_at(each.definition.get("problem", {}), keys), each) for each in records]
+    places = [(values_at(each.problem, keys), each) for each in records]
     return list({canonical(place): each for place, each in places if None not in place.values()}.values())
 
 

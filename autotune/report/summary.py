@@ -154,7 +154,7 @@ def _tiles(view: StudyView, metrics: Mapping[str, float]) -> list[Tile]:
 
 def _gain_tile(gain: Sequence[float], label: str) -> Tile:
     estimate, low, high = map(factor_text, gain)
-    return Tile(estimate, label, f"95% interval: {low} to {high}".replace("×", "") if gain[1] < gain[2] else "")
+    return Tile(f"{estimate}×", label, f"95% interval: {low} to {high}" if gain[1] < gain[2] else "")
 
 
 def _requirement_tiles(view: StudyView, metrics: Mapping[str, float], shown: Collection[str]) -> list[Tile]:

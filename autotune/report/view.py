@@ -11,7 +11,6 @@ from autotune.records import (
     Attempt,
     CurvePoint,
     Finalist,
-    StudyRecord,
     StudyResults,
     TrialRecord,
     as_raced,
@@ -65,7 +64,7 @@ class StudyView:
         self.label = _with_remarks(self.study.name, [*_problem_apart(own, siblings.values()), demands])
         self.anchor = anchor
         self.is_joint = "sweep" in self.study.definition  # it searched for one setting on all of a sweep's problems
-        self.problem = _problem(self.study)
+        self.problem = self.study.problem
         self.objectives = self.study.objectives
         if self.winner and self.winner.objectives:  # another objective took over during the run
             self.objectives = self.winner.objectives
@@ -210,10 +209,6 @@ def views_of(results: Sequence[StudyResults]) -> list[StudyView]:
     return sorted(views, key=lambda view: view.study.name)
 
 
-def _problem(study: StudyRecord) -> Mapping[str, Any]:
-    return study.definition.get("problem") or {}
-
-
 def _with_remarks(name: str, remarks: Sequence[str]) -> str:
     return f"{name} ({', '.join(filter(None, remarks))})" if any(remarks) else name
 
@@ -223,11 +218,11 @@ def _problem_apart(own: Asked, siblings: Collection[Asked]) -> list[str]:
     study, others = own.study, [sibling.study for sibling in siblings]
     if len({other.problem_hash for other in others}) == 1:
         return []
-    keys = differing([_problem(other) for other in others])
-    if _problem(study).get("device") == study.device:  # a replay's. The hardware stands beside every label.
+    keys = differing([other.problem for other in others])
+    if study.problem.get("device") == study.device:  # a replay's. The hardware stands beside every label.
         keys = [key for key in keys if key != "device"]
-    apart = [shortened(settings(_problem(study), keys), 80)]
-    if any(_problem(other) == _problem(study) and other.problem_hash != study.problem_hash for other in others):
+    apart = [shortened(settings(study.problem, keys), 80)]
+    if any(other.problem == study.problem and other.problem_hash != study.problem_hash for other in others):
         apart.append(f"problem {study.problem_hash[:8]}")  # a file that it names has changed
     return apart
 

@@ -37,19 +37,14 @@ class _Side:
     config: Config
     samples: list[SampleRecord] = field(default_factory=list)  # of true inputs
     totals_at: dict[float, Totals] = field(default_factory=lambda: defaultdict(Totals))  # by multiple
-    paces: list[tuple[float, float]] = field(default_factory=list)  # each amplified part's multiple and seconds a unit
+    # Seconds a unit, by amplified multiple. The quickest part counts, since a small part mostly waits for its slowest
+    # unit, and a larger one hides that wait.
+    pace_at: dict[float, float] = field(default_factory=dict)
     error: str | None = None
 
     @property
     def totals(self) -> Totals:
         return self.totals_at[1]
-
-    def pace_at(self, multiple: float) -> float | None:
-        """Returns the seconds that a unit takes at an amplified `multiple`, once a part has been measured there.
-
-        The quickest part counts. A small part mostly waits for its slowest unit, and a larger one hides that wait.
-        """
-        return min((pace for measured_at, pace in self.paces if measured_at == multiple), default=None)
 
 
 class PairedComparison:
@@ -262,7 +257,7 @@ class PairedComparison:
         """Brings every side up to `units` at this multiple, a part at a time."""
         parts = self._parts[multiple]
         while (left := units - sum(parts)) > 0 and not (self._is_out_of_time or self._has_enough_events(multiple)):
-            slowest = [side.pace_at(multiple) or paces.seconds_per_unit(side.config) for side in self._running()]
+            slowest = [side.pace_at.get(multiple) or paces.seconds_per_unit(side.config) for side in self._running()]
             size = min(left, max(self._study.description.units, part_size(self._study, slowest)))
             for side in self._running():
                 self._measure(side, multiple, len(parts), size, stored)
@@ -283,7 +278,8 @@ class PairedComparison:
             if multiple == 1:
                 side.samples.append(sample)
             else:
-                side.paces.append((multiple, sample.wall_seconds / units))
+                pace = sample.wall_seconds / units
+                side.pace_at[multiple] = min(pace, side.pace_at.get(multiple, pace))
 
     def _running(self) -> list[_Side]:
         return [side for side in self._sides if side.error is None]

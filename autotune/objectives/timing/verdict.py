@@ -111,7 +111,7 @@ def _size(study: Study, judgement: Judgement, lead: Lead, whom: str) -> str:
     name = plain_name(next(iter(study.goal.objectives)), judgement.finalists[0].metrics)
     metric = study.goal.metric(name)
     if gain := lead.gain:
-        estimate, low, high = map(factor_text, gain)
+        estimate, low, high = (f"{factor_text(each)}×" for each in gain)
         is_speed = name == "seconds" or name.endswith("_per_second")
         size = f"{estimate} as fast as {whom}" if is_speed else f"{estimate} as good as {whom} in {name}"
     else:
